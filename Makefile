@@ -1,0 +1,42 @@
+# Every target sets up what it needs in .venv. Choose an interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench pins
+
+demo: .venv/installed
+	$(BIN)/hitherto check examples/code_review/review.cpl examples/code_review/failure_seen.jsonl
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# Needs uv.
+pins:
+	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements-dev.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(INSTALL) --constraint requirements-dev.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+.venv/installed-bench: .venv/installed benchmarks/requirements.txt
+	$(INSTALL) --requirement benchmarks/requirements.txt
+	@touch $@

@@ -1,0 +1,1 @@
+"""The compiled vector-clock monitor (spec/monitor.md)."""

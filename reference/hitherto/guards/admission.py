@@ -1,0 +1,115 @@
+"""Checking and copying the values that an event sets."""
+
+import dataclasses
+import datetime
+import enum
+import functools
+import pathlib
+import uuid
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from hitherto.guards.plan import Plan
+from hitherto.guards.source import Source
+from hitherto_spec import values
+from hitherto_spec.errors import BadValue, GuardError
+from hitherto_spec.guards import declarations, syntax
+from hitherto_spec.guards.syntax import Type
+from hitherto_spec.values import Value
+
+# Both are well inside the limit on digits. The first test is the one that Python does fastest.
+_INTEGER = "type({0}) is int and (0 <= {0} < 1000000000 or {0}.bit_length() < 3000)"
+_FLOAT = "type({0}) is float and -9e15 < {0} < 9e15"  # inside FLOAT_BOUND, and not NaN
+_PLAIN = {
+    "bool": "{0} is True or {0} is False",
+    "int": _INTEGER,
+    "number": f"{_INTEGER} or {_FLOAT}",
+    "str": "type({0}) is str",
+}
+_USUAL_TYPES = {"boolean": "bool", "number": "number"}
+
+
+def json_form(value: Any) -> object:
+    """One step from a Python object towards the JSON value that it stands for."""
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    for base in (int, float, Decimal):
+        if isinstance(value, base):
+            return base(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if hasattr(type(value), "model_dump"):
+        try:
+            return value.model_dump(mode="json")
+        except ValueError as error:
+            raise BadValue(f"a {type(value).__name__} has no JSON form: {error}") from None
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, uuid.UUID | pathlib.PurePath):
+        return str(value)
+    raise BadValue(
+        f"a {type(value).__name__} is not a JSON value",
+        hint="give None, a bool, a number, a string, or a list, dict or dataclass of these",
+    )
+
+
+def admit(declared: Mapping[str, Type], name: str, given: object) -> Value:
+    try:
+        value = values.copy_value(given, json_form)
+    except BadValue as error:
+        raise GuardError(f"cannot set `{name}`: {error.message}", hint=error.hint) from None
+    try:
+        declarations.check_value(declared, name, value)
+    except BadValue as error:
+        raise GuardError._from(error) from None
+    return value
+
+
+def as_dict(given: object) -> dict[str, object]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"values are a mapping from names, not a {type(given).__name__}")
+    return dict(given)
+
+
+def write_assignments(plan: Plan, code: Source, depth: int) -> None:
+    """Code that takes each variable vN from `values`, if it is there. Plain values skip `admit`."""
+    declared, usual = plan.source.variables, _usual_types(plan)
+    code.helper("admit", functools.partial(admit, declared))
+    for name, slot in plan.variables.items():
+        key, type_ = code.constant(name), declared.get(name, Type("any"))
+        if type_.name == "choice":
+            words = frozenset(c.value for c in type_.choices if isinstance(c.value, str))
+            plain = f"{_PLAIN['str']} and {{0}} in {code.constant(words)}"
+        else:
+            plain = _PLAIN[usual.get(name, "str") if type_.name == "any" else type_.name]
+        code.add(depth, f"if {key} in values:")
+        code.add(depth + 1, f"v{slot} = values[{key}]", f"if not ({plain.format(f'v{slot}')}):")
+        code.add(depth + 2, f"v{slot} = admit({key}, v{slot})")
+
+
+def _usual_types(plan: Plan) -> dict[str, str]:
+    """A guess at each open variable's type, from its comparisons. It only picks the shortcut."""
+    usual = {}
+    for formula, _ in plan.parts:
+        if isinstance(formula, syntax.Compare):
+            kinds = [
+                values.kind(side.value) if isinstance(side, syntax.Literal) else "number"
+                for side in (formula.left, formula.right)
+                if isinstance(side, syntax.Literal | syntax.Arithmetic)
+            ]
+            for term in syntax.readings(formula):
+                local = term.term if isinstance(term, syntax.Remote) else term
+                if kinds and isinstance(local, syntax.Variable):
+                    usual[local.path] = _USUAL_TYPES.get(kinds[0], "str")
+    return usual

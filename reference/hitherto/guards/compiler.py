@@ -1,0 +1,170 @@
+"""A plan as one straight-line, pure Python function for each role (spec/monitor.md, M1 to M5)."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hitherto.guards import state
+from hitherto.guards.admission import write_assignments
+from hitherto.guards.atoms import arithmetic_code, atom_code
+from hitherto.guards.plan import Plan
+from hitherto.guards.source import Source, tuple_of
+from hitherto.guards.state import Known, State, Variables
+from hitherto_spec import values
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.syntax import Term
+
+Step = Callable[[State, dict[str, Any] | None, str, Iterable[Known]], State]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`step(state, values, label, incoming)` is one event of a lifeline in this role."""
+
+    step: Step
+    source: str
+    slots: dict[int, int]  # each part's place among the state's truths
+    verdicts: dict[str, int]  # the same for each guard and invariant that is asked here
+    invariants: dict[str, int]
+
+
+def compile_role(plan: Plan, role: str | None) -> Program:
+    slots = {part: slot for slot, part in enumerate(plan.needed(role))}
+    asked = {name: d for name, d in plan.asked.items() if d.is_asked_on(role)}
+    verdicts = {name: slots[plan.names[name]] for name in asked}
+    invariants = {name: verdicts[name] for name, d in asked.items() if d.keyword == "invariant"}
+    code = _StepWriter(plan, role, slots).write([plan.names[name] for name in invariants])
+    return Program(code.function("step"), code.text(), slots, verdicts, invariants)
+
+
+class _StepWriter:
+    """Names: rN a held record, qN an offered one, vN a variable, xN a term, tN a part's truth."""
+
+    def __init__(self, plan: Plan, role: str | None, slots: dict[int, int]) -> None:
+        self._plan = plan
+        self._role = role
+        self._slots = slots
+        self._code = Source()
+        self._terms: dict[Term, str] = {syntax.Label(): "label"}
+
+    def write(self, invariants: list[int]) -> Source:
+        plan, code = self._plan, self._code
+        records = [f"r{watch.slot}" for watch in plan.watched.values()]
+        known = tuple_of(records + [f"t{part}" for part in plan.sticky])
+        code.add(0, "def step(state, values, label, incoming):")
+        code.add(1, "known, count, _, variables, before, _ = state")
+        if plan.variables:
+            variables = tuple_of(f"v{slot}" for slot in plan.variables.values())
+            code.add(1, f"{variables} = variables", "if values:")
+            write_assignments(plan, code, 2)
+            code.add(2, f"variables = {variables}")
+        if plan.watched or plan.sticky:
+            code.add(1, f"{known} = known")
+            self._merge(known)
+        for part in self._slots:
+            code.add(1, f"t{part} = {self._truth(part)}")
+        code.add(1, "count += 1")
+        if self._role in plan.watched:
+            watch = plan.watched[self._role]
+            fields = [f"t{i}" if isinstance(i, int) else self._term(i) for i in watch.fields]
+            code.add(1, f"r{watch.slot} = {tuple_of(['count', f'r{watch.slot}[1]', *fields])}")
+        if self._role in plan.watched or plan.sticky:
+            code.add(1, f"known = {known}")
+        truths = tuple_of(f"t{part}" for part in self._slots)
+        sound = " and ".join(f"t{part}" for part in invariants) or "True"
+        code.add(1, f"return known, count, label, variables, {truths}, {sound}")
+        return code
+
+    def _merge(self, known: str) -> None:
+        plan, code = self._plan, self._code
+        offered = [f"q{watch.slot}" for watch in plan.watched.values()]
+        code.add(1, "if incoming:")
+        code.add(2, f"for {tuple_of(offered + [f's{part}' for part in plan.sticky])} in incoming:")
+        for lifeline, watch in plan.watched.items():
+            r, q, name = f"r{watch.slot}", f"q{watch.slot}", code.constant(lifeline)
+            code.add(3, f"if {q} is not {r}:")
+            if lifeline == self._role:
+                code.add(4, f"if {q}[1] != {r}[1] or {q}[0] >= {r}[0]:")
+                code.add(5, f"{code.helper('check_own', state.check_own)}({r}, {q}, {name})")
+            else:
+                code.add(4, f"if {q}[1] != {r}[1] or {q}[0] == {r}[0]:")
+                code.add(5, f"{r} = {code.helper('reconcile', state.reconcile)}({r}, {q}, {name})")
+                code.add(4, f"elif {q}[0] > {r}[0]:", f"    {r} = {q}")
+        code.add(3, *(f"t{part} = t{part} or s{part}" for part in plan.sticky))
+        code.add(2, f"known = {known}")
+
+    def _truth(self, part: int) -> str:
+        formula, operands = self._plan.parts[part]
+        t = [f"t{operand}" for operand in operands]
+        earlier = f"before[{self._slots[part]}]"  # false at the first event
+        match formula:
+            case syntax.Constant(value):
+                return str(value)
+            case syntax.On(lifeline):
+                return str(lifeline == self._role)
+            case syntax.Compare() | syntax.Matches() | syntax.Defined():
+                return atom_code(formula, self._code, self._term)
+            case syntax.Not():
+                return f"not {t[0]}"
+            case syntax.And():
+                return " and ".join(t)
+            case syntax.Or():
+                return " or ".join(t)
+            case syntax.Implies():
+                return f"not {t[0]} or {t[1]}"
+            case syntax.Iff():
+                return f"{t[0]} is {t[1]}"
+            case syntax.Prev():
+                return f"before[{self._slots[operands[0]]}]"
+            case syntax.Once():
+                return f"{t[0]} or {earlier}"
+            case syntax.Historically():
+                return f"{t[0]} and ({earlier} or count == 0)"
+            case syntax.Since():
+                return f"{t[1]} or {t[0]} and {earlier}"
+            case syntax.Seen():
+                return f"t{part} or {t[0]}"
+            case syntax.At(lifeline):
+                return t[0] if lifeline == self._role else self._field(lifeline, operands[0])
+        raise AssertionError(f"a plan has no {formula!r}")
+
+    def _field(self, lifeline: str, item: int | syntax.Local) -> str:
+        watch = self._plan.watched[lifeline]
+        return f"r{watch.slot}[{watch.fields[item]}]"
+
+    def _term(self, term: Term) -> str:
+        if term not in self._terms:
+            expression = self._value(term)
+            if not expression.isidentifier():
+                name = f"x{len(self._terms)}"
+                self._code.add(1, f"{name} = {expression}")
+                expression = name
+            self._terms[term] = expression
+        return self._terms[term]
+
+    def _value(self, term: Term) -> str:
+        match term:
+            case syntax.Literal(value):
+                return self._code.constant(value)
+            case syntax.Variable(path) if "." not in path:
+                return f"v{self._plan.variables[path]}"
+            case syntax.Variable(path):
+                return self._path(path)
+            case syntax.Remote(lifeline, local):
+                return self._term(local) if lifeline == self._role else self._field(lifeline, local)
+            case syntax.Arithmetic(operator, left, right):
+                return arithmetic_code(operator, self._term(left), self._term(right), self._code)
+        return "label"
+
+    def _path(self, path: str) -> str:
+        code = self._code
+        choices = tuple((self._plan.variables[name], keys) for name, keys in values.prefixes(path))
+        return f"{code.helper('follow', follow)}(variables, {code.constant(choices)})"
+
+
+def follow(variables: Variables, choices: Iterable[tuple[int, list[str]]]) -> values.MaybeValue:
+    """The value of a dotted path, given the slot and the remaining keys of each of its prefixes."""
+    for slot, keys in choices:
+        if variables[slot] is not values.UNDEFINED:
+            return values.descend(variables[slot], keys)
+    return values.UNDEFINED

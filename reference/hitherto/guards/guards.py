@@ -1,0 +1,84 @@
+"""The entry point: a guard file, compiled once."""
+
+import os
+import secrets
+from typing import NoReturn
+
+from hitherto.guards import wire
+from hitherto.guards.compiled import Compiled, read_guards
+from hitherto.guards.errors import StampError
+from hitherto.guards.monitor import Handler, Monitor, Recorder
+from hitherto.guards.stamps import Stamp
+from hitherto_spec.guards.declarations import check_lifeline
+from hitherto_spec.guards.parser import parse_guards
+
+
+class Guards:
+    """Guards and invariants, ready to run. Get them from `load` or `parse`, and share them."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        if not isinstance(compiled, Compiled):
+            raise TypeError("use Guards.load(path) or Guards.parse(text)")
+        self._compiled = compiled
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Guards":
+        return cls(Compiled(read_guards(path), os.fspath(path)))
+
+    @classmethod
+    def parse(cls, text: str) -> "Guards":
+        return cls(Compiled(parse_guards(text)))
+
+    def __repr__(self) -> str:
+        return f"<Guards {', '.join(self._compiled.plan.asked)}>"
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "guards are true or false only at an event: ask monitor.decide(name) "
+            "or monitor.holds(name)"
+        )
+
+    def monitor(
+        self,
+        lifeline: str,
+        *,
+        run: str = "",
+        record: Recorder | None = None,
+        on_violation: Handler | None = None,
+    ) -> Monitor:
+        """A new monitor, with a new identity, for one lifeline of one run.
+
+        `record` is given each event as a trace line. `on_violation` is given each `Violation`,
+        which is otherwise raised.
+        """
+        if not isinstance(lifeline, str) or not isinstance(run, str):
+            raise TypeError("a lifeline and a run are named by strings")
+        lifeline, run = str.__str__(lifeline), str.__str__(run)
+        check_lifeline(self._compiled.plan.lifelines, lifeline)
+        state = self._compiled.start(lifeline, secrets.token_urlsafe(6))
+        return Monitor(self._compiled, run, lifeline, state, record, on_violation)
+
+    def restore(
+        self, saved: str, *, record: Recorder | None = None, on_violation: Handler | None = None
+    ) -> Monitor:
+        """The monitor that `Monitor.save` wrote, with its identity."""
+        stamp, state = wire.restore(self._compiled, _text(saved))
+        return Monitor(self._compiled, stamp.run, stamp.lifeline, state, record, on_violation)
+
+    def encode(self, stamp: Stamp, *, key: bytes | None = None) -> str:
+        """`stamp` as ASCII text that is fit for an HTTP header, signed if there is a `key`."""
+        if not isinstance(stamp, Stamp):
+            raise StampError(f"expected a stamp, but got a {type(stamp).__name__}")
+        return wire.encode(self._compiled.plan, stamp, key)
+
+    def decode(self, text: str | bytes, *, key: bytes | None = None) -> Stamp:
+        """The stamp in `text`. With a `key`, only a stamp signed with it is accepted."""
+        return wire.decode(self._compiled.plan, _text(text), key)
+
+
+def _text(given: object) -> str:
+    if isinstance(given, bytes):
+        return given.decode("latin-1")
+    if not isinstance(given, str):
+        raise StampError(f"expected text, but got a {type(given).__name__}")
+    return given

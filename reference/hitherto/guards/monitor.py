@@ -1,0 +1,209 @@
+"""The monitor of one lifeline: a state, and the effects around its pure step."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn, TypeAlias
+
+from hitherto.guards import wire
+from hitherto.guards.admission import as_dict, json_form
+from hitherto.guards.compiled import Compiled
+from hitherto.guards.envelope import STAMP
+from hitherto.guards.errors import StampError, Violation
+from hitherto.guards.stamps import Stamp, message_id
+from hitherto.guards.state import COUNT, KNOWN, LABEL, TRUTHS, VARIABLES, Known, State
+from hitherto.guards.why import PresentArguer
+from hitherto_spec.errors import GuardError
+from hitherto_spec.guards.declarations import undeclared
+from hitherto_spec.values import copy_value
+
+Values: TypeAlias = Mapping[str, object] | None
+Recorder: TypeAlias = Callable[[dict[str, Any]], object]
+Handler: TypeAlias = Callable[[Violation], object]
+_Cause: TypeAlias = Stamp | list[Stamp] | str | None  # what was received, or the guard decided
+
+
+class Monitor:
+    """Follows one lifeline of one run. Get one from `Guards.monitor` or `Guards.restore`.
+
+    `act`, `send`, `receive` and `decide` are each one event. A refused event changes nothing.
+    """
+
+    __slots__ = (
+        "_compiled",
+        "_declared",
+        "_digest",
+        "_lifeline",
+        "_lock",
+        "_on_violation",
+        "_record",
+        "_run",
+        "_state",
+        "_step",
+        "_verdicts",
+    )
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        run: str,
+        lifeline: str,
+        state: State,
+        record: Recorder | None,
+        on_violation: Handler | None,
+    ) -> None:
+        program = compiled.program(lifeline)
+        self._compiled = compiled
+        self._digest = compiled.plan.digest
+        self._declared = compiled.declared
+        self._step = program.step
+        self._verdicts = program.verdicts
+        self._run = run
+        self._lifeline = lifeline
+        self._state = state
+        self._record = record
+        self._on_violation = on_violation
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"<Monitor of {self._lifeline!r} at #{self._state[COUNT]} in run {self._run!r}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy of a monitor would fork its lifeline: use save() and restore()")
+
+    def act(self, values: Values = None, event: str = "") -> None:
+        """A local event, labelled `event`, that sets `values`."""
+        self._advance(values, event, (), None)
+
+    def send(self, values: Values = None, event: str = "") -> Stamp:
+        """An event that sends. Put its stamp on the message."""
+        state = self._advance(values, event, (), None)
+        return Stamp(self._run, self._lifeline, state[1], self._digest, state[0])
+
+    def receive(
+        self, stamp: Stamp | Iterable[Stamp], values: Values = None, event: str = ""
+    ) -> None:
+        """An event that receives one message, or several at once."""
+        if type(stamp) is Stamp and stamp.run == self._run and stamp._digest == self._digest:
+            self._advance(values, event, (stamp._known,), stamp)
+        else:
+            stamps = self._accepted(stamp)
+            self._advance(values, event, [one._known for one in stamps], stamps)
+
+    def decide(self, name: str) -> bool:
+        """A new event, at which the guard `name` is asked."""
+        if name not in self._verdicts:
+            raise self._compiled.cannot_ask(name, self._lifeline)
+        return self._advance(None, "", (), name)[4][self._verdicts[name]]
+
+    def holds(self, name: str) -> bool:
+        """Whether a guard or invariant holds at the latest event."""
+        state = self._state
+        if name not in self._verdicts or not state[1]:
+            raise self._no_answer(name)
+        return state[4][self._verdicts[name]]
+
+    def why(self, name: str) -> str:
+        """The reason for `holds(name)`, from what this lifeline knows."""
+        self.holds(name)
+        return self._argue(name, self._state)
+
+    @property
+    def stamp(self) -> Stamp:
+        """The stamp of the latest event. Before the first, it knows nothing."""
+        return self._stamp(self._state)
+
+    def save(self) -> str:
+        """The whole state as ASCII text, for `Guards.restore`."""
+        state = self._state
+        return wire.save(self._compiled.plan, self._stamp(state), state)
+
+    def _advance(self, values: Any, label: str, incoming: Iterable[Known], cause: _Cause) -> State:
+        # The path of every event. Here and in its callers, a state is indexed by plain numbers
+        # (see state.py), and the lock is taken without `with`, because both are measurably faster.
+        if values is not None:
+            if type(values) is not dict:
+                values = as_dict(values)
+            if self._declared and not self._declared.issuperset(values):
+                name = next(name for name in values if name not in self._declared)
+                raise undeclared(self._compiled.plan.source.variables, str(name))
+        if type(label) is not str:
+            label = _label(label)
+        step = self._step
+        self._lock.acquire()
+        try:
+            self._state = state = step(self._state, values, label, incoming)
+            if self._record is not None:
+                self._record(self._trace_line(state, values, cause))
+        finally:
+            self._lock.release()
+        if not state[5]:
+            self._report(state)
+        return state
+
+    def _stamp(self, state: State) -> Stamp:
+        return Stamp(self._run, self._lifeline, state[COUNT], self._digest, state[KNOWN])
+
+    def _argue(self, name: str, state: State) -> str:
+        return PresentArguer(self._compiled, self._lifeline, state).argue(name, None)
+
+    def _no_answer(self, name: str) -> GuardError:
+        if name not in self._verdicts:
+            return self._compiled.cannot_ask(name, self._lifeline)
+        return GuardError(
+            f"{self._lifeline} has had no event yet, so `{name}` has no value",
+            hint="decide() asks at a new event",
+        )
+
+    def _accepted(self, given: object) -> list[Stamp]:
+        many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+        stamps = list(given) if many else [given]  # type: ignore[call-overload]
+        for stamp in stamps:
+            if not isinstance(stamp, Stamp):
+                raise StampError(
+                    f"expected a stamp, but got a {type(stamp).__name__}",
+                    hint="a stamp comes from send(), or from guards.decode(text)",
+                )
+            if stamp._digest != self._digest:
+                raise wire.other_guards(STAMP)
+            if stamp.run != self._run:
+                raise StampError(f"the stamp is from run `{stamp.run}`, not from `{self._run}`")
+        return stamps
+
+    def _trace_line(self, state: State, values: Values, cause: _Cause) -> dict[str, Any]:
+        stamps = [cause] if isinstance(cause, Stamp) else cause if isinstance(cause, list) else []
+        slots = self._compiled.plan.variables
+        received = [message_id(one.lifeline, one.index) for one in stamps if one.index]
+        line: dict[str, Any] = {
+            "run": self._run,
+            "lifeline": self._lifeline,
+            "event": state[LABEL],
+            "recv": received[0] if len(received) == 1 else received,
+            "set": {n: copy_value(state[VARIABLES][slots[n]]) for n in values or () if n in slots},
+            # Any event may turn out to be a send, through `stamp`.
+            "send": message_id(self._lifeline, state[COUNT]),
+        }
+        line = {key: value for key, value in line.items() if value}
+        if isinstance(cause, str):
+            line |= {"decide": cause, "result": state[TRUTHS][self._verdicts[cause]]}
+        return line
+
+    def _report(self, state: State) -> None:
+        for name, slot in self._compiled.program(self._lifeline).invariants.items():
+            if not state[TRUTHS][slot]:
+                violation = Violation(
+                    self._argue(name, state),
+                    name=name,
+                    run=self._run,
+                    lifeline=self._lifeline,
+                    index=state[COUNT],
+                )
+                if self._on_violation is None:
+                    raise violation
+                self._on_violation(violation)
+
+
+def _label(given: object) -> str:
+    label = json_form(given) if isinstance(given, str) else given
+    if type(label) is not str:
+        raise TypeError(f"an event's label is a string, not a {type(given).__name__}")
+    return label

@@ -1,0 +1,109 @@
+"""What a guard file needs computed, remembered and sent.
+
+The order of parts, variables and record fields is part of the stamp and saved-monitor formats
+(spec/monitor.md). Changing it needs a new format version.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.data import file_as_data
+from hitherto_spec.guards.syntax import Formula, GuardFile, Local
+from hitherto_spec.values import prefixes, spell
+
+
+class Part(NamedTuple):
+    """A distinct subformula. Its operands are the numbers of earlier parts."""
+
+    formula: Formula
+    operands: tuple[int, ...]
+
+
+@dataclass
+class Watch:
+    """What is read of one lifeline after `@`: each item, and its place in the record.
+
+    A record is a tuple: the event's number, the monitor's identity, and then these items.
+    """
+
+    slot: int
+    fields: dict[int | Local, int] = field(default_factory=dict)
+
+    def keep(self, item: int | Local) -> None:
+        self.fields.setdefault(item, 2 + len(self.fields))
+
+
+class Plan:
+    def __init__(self, source: GuardFile) -> None:
+        self.source = source
+        self.lifelines = dict.fromkeys(source.lifelines)
+        self.parts: list[Part] = []
+        self.names: dict[str, int] = {}
+        self.watched: dict[str, Watch] = {}
+        self.sticky: list[int] = []
+        self.variables = {name: slot for slot, name in enumerate(source.variables)}
+        self._numbers: dict[object, int] = {}
+        self.asked = {n: d for n, d in source.definitions.items() if d.keyword != "let"}
+        self._singled_out = {d.at for d in self.asked.values()}
+        for name in self.asked:
+            self._add(syntax.Named(name))
+        tree = spell(file_as_data(source), gap="").encode("utf-8", "surrogatepass")
+        self.digest = hashlib.sha256(tree).hexdigest()[:16]
+
+    def role(self, lifeline: str) -> str | None:
+        """The lifeline itself if the guards single it out. All others share one program."""
+        return lifeline if lifeline in self.watched or lifeline in self._singled_out else None
+
+    def needed(self, role: str | None) -> list[int]:
+        """The parts that are evaluated at each event of a lifeline, in order."""
+        roots = [self.names[name] for name, d in self.asked.items() if d.is_asked_on(role)]
+        if role in self.watched:
+            roots += [item for item in self.watched[role].fields if isinstance(item, int)]
+        return sorted(self.local_parts(roots + self.sticky, role))
+
+    def local_parts(self, roots: Iterable[int], role: str | None) -> Iterator[int]:
+        """`roots` and what they rest on, short of anything under another lifeline's `@`."""
+        pending, met = list(roots), set()
+        while pending:
+            number = pending.pop()
+            if number not in met:
+                met.add(number)
+                yield number
+                formula, operands = self.parts[number]
+                if not isinstance(formula, syntax.At) or formula.lifeline == role:
+                    pending += reversed(operands)
+
+    def _add(self, formula: Formula) -> int:
+        if isinstance(formula, syntax.Named):
+            if formula.name not in self.names:
+                self.names[formula.name] = self._add(self.source.definitions[formula.name].body)
+            return self.names[formula.name]
+        operands = tuple(map(self._add, syntax.operands(formula)))
+        lifeline = formula.lifeline if isinstance(formula, syntax.At) else None
+        key = (type(formula), lifeline, operands) if operands else formula
+        if key not in self._numbers:
+            self._numbers[key] = len(self.parts)
+            self._note_needs(formula, operands)
+            self.parts.append(Part(formula, operands))
+        return self._numbers[key]
+
+    def _note_needs(self, formula: Formula, operands: tuple[int, ...]) -> None:
+        if isinstance(formula, syntax.At):
+            self._watch(formula.lifeline).keep(operands[0])
+        elif isinstance(formula, syntax.Seen):
+            self.sticky.append(len(self.parts))
+        elif isinstance(formula, syntax.On):
+            self._singled_out.add(formula.lifeline)
+        for term in syntax.readings(formula):
+            if isinstance(term, syntax.Remote):
+                self._watch(term.lifeline).keep(term.term)
+                term = term.term
+            if isinstance(term, syntax.Variable):
+                for name, _ in prefixes(term.path):
+                    self.variables.setdefault(name, len(self.variables))
+
+    def _watch(self, lifeline: str) -> Watch:
+        return self.watched.setdefault(lifeline, Watch(len(self.watched)))

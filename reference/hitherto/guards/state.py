@@ -1,0 +1,68 @@
+"""A monitor's state, as immutable tuples, and the rules for merging records.
+
+A step returns a new state or raises, so a refused event leaves nothing behind.
+"""
+
+from typing import Any, Final, TypeAlias
+
+from hitherto.guards.errors import StampError
+from hitherto.guards.plan import Plan, Watch
+from hitherto_spec.values import UNDEFINED, MaybeValue
+
+Record: TypeAlias = tuple[Any, ...]  # see Watch
+Known: TypeAlias = tuple[Any, ...]  # a record for each watched lifeline, then the sticky bits
+Variables: TypeAlias = tuple[MaybeValue, ...]
+State: TypeAlias = tuple[Known, int, str, Variables, tuple[bool, ...], bool]
+
+KNOWN: Final = 0
+COUNT: Final = 1
+LABEL: Final = 2
+VARIABLES: Final = 3
+TRUTHS: Final = 4
+SOUND: Final = 5  # whether every invariant holds
+
+_RESUME = "resume a lifeline with guards.restore(saved), from its latest save, or start a new run"
+
+
+def blank_record(watch: Watch, identity: str = "") -> Record:
+    """The record of an unseen lifeline: `@A(f)` reads as false, and `@A.x` as undefined."""
+    return (0, identity, *(False if isinstance(item, int) else UNDEFINED for item in watch.fields))
+
+
+def blank_knowledge(plan: Plan) -> Known:
+    return (*map(blank_record, plan.watched.values()), *[False] * len(plan.sticky))
+
+
+def reconcile(held: Record, offered: Record, lifeline: str) -> Record:
+    """The record to keep of another lifeline, when the numbers alone do not settle it."""
+    if not held[0]:
+        return offered
+    _check_same_history(held, offered, lifeline)
+    return held
+
+
+def check_own(held: Record, offered: Record, lifeline: str) -> None:
+    _check_same_history(held, offered, lifeline)
+    if offered[0] > held[0]:
+        raise StampError(
+            f"the stamp knows {lifeline} #{offered[0]}, but {lifeline} has had only "
+            f"{held[0]} of its events",
+            hint=_RESUME,
+        )
+
+
+def _check_same_history(held: Record, offered: Record, lifeline: str) -> None:
+    if not offered[0]:
+        return
+    if offered[1] != held[1]:
+        raise StampError(
+            f"the stamp knows {lifeline} under another identity: two monitors have used that "
+            "name in this run, as after a restart",
+            hint=_RESUME,
+        )
+    if offered[0] == held[0] and offered != held:
+        raise StampError(
+            f"the stamp tells of a different {lifeline} #{held[0]} than the one already known: "
+            f"{lifeline} has gone back to an older save",
+            hint=_RESUME,
+        )

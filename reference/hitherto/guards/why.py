@@ -1,0 +1,80 @@
+"""The argument that a monitor can give: it has its present state, and no history."""
+
+from hitherto.guards.argument import Arguer, Grounds, show_value
+from hitherto.guards.compiled import Compiled
+from hitherto.guards.compiler import follow
+from hitherto.guards.state import COUNT, KNOWN, LABEL, TRUTHS, VARIABLES, State
+from hitherto_spec.guards import syntax
+from hitherto_spec.values import prefixes, spell
+
+
+class PresentArguer(Arguer[None]):
+    def __init__(self, compiled: Compiled, lifeline: str, state: State) -> None:
+        super().__init__(compiled.plan)
+        self._lifeline = lifeline
+        self._slots = compiled.program(lifeline).slots
+        self._state = state
+
+    def truth(self, part: int, at: None = None) -> bool:
+        return self._state[TRUTHS][self._slots[part]]
+
+    def cite(self, at: None) -> str:
+        return f"{self._lifeline} #{self._state[COUNT]}"
+
+    def reading(self, term: syntax.Local | syntax.Remote, at: None) -> str:
+        name = self.term_text(term)
+        if isinstance(term, syntax.Label):
+            return show_value(name, self._state[LABEL])
+        if isinstance(term, syntax.Variable):
+            choices = [(self.plan.variables[n], keys) for n, keys in prefixes(term.path)]
+            return show_value(name, follow(self._state[VARIABLES], choices))
+        watch = self.plan.watched[term.lifeline]
+        record = self._state[KNOWN][watch.slot]
+        if not record[0]:
+            return f"no {term.lifeline} event is known"
+        value = show_value(name, record[watch.fields[term.term]])
+        return f"{value} at {term.lifeline} #{record[0]}"
+
+    def elsewhere(self, lifeline: str, body: int, at: None) -> Grounds[None]:
+        if lifeline == self._lifeline:
+            return "", [(body, None)]
+        watch = self.plan.watched[lifeline]
+        record = self._state[KNOWN][watch.slot]
+        if not record[0]:
+            return f"no {lifeline} event is known", ()
+        carried = dict.fromkeys(
+            show_value(self.term_text(term), record[watch.fields[term]])
+            for part in self.plan.local_parts([body], lifeline)
+            for term in syntax.readings(self.plan.parts[part].formula)
+            if not isinstance(term, syntax.Remote) and term in watch.fields
+        )
+        where = ", where " + " and ".join(list(carried)[:4]) if carried else ""
+        return f"the latest {lifeline} event known is {lifeline} #{record[0]}{where}", ()
+
+    def earlier(self, part: int, at: None) -> Grounds[None]:
+        formula, operands = self.plan.parts[part]
+        truth, first, last = self.truth(part), operands[0], operands[-1]
+        body, count = self.quote(last), self._state[COUNT]
+        match formula:
+            case syntax.Prev() if count == 1:
+                return f"this is the first event of {self._lifeline}", ()
+            case syntax.Prev():
+                return f"{body} was {spell(truth)} at {self._lifeline} #{count - 1}", ()
+            case syntax.Historically() if truth:
+                return f"{body} has held at every event of {self._lifeline}", ()
+            case syntax.Historically():
+                if self.truth(last):
+                    return f"{body} failed at an earlier event of {self._lifeline}", ()
+                return f"{body} fails now", [(last, None)]
+            case _ if truth and self.truth(last):
+                return f"{body} holds now", [(last, None)]
+            case syntax.Once():
+                when = "held at an earlier" if truth else "has held at no"
+                return f"{body} {when} event of {self._lifeline}", [(last, None)] * (not truth)
+            case syntax.Seen():
+                return f"{body} held at {'an' if truth else 'no'} event in the causal past", ()
+        if truth:
+            return f"{body} held earlier, and {self.quote(first)} at every event after that", ()
+        if not self.truth(first):
+            return f"neither {self.quote(first)} nor {body} holds now", [(first, None), (last, None)]
+        return f"{body} has never held, or not since {self.quote(first)} failed", [(last, None)]

@@ -1,0 +1,27 @@
+"""An event as a trace line states it (spec/traces.md)."""
+
+from typing import Any
+
+import msgspec
+
+MessageId = str | int
+
+
+class Event(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """One trace line. A key that is null counts as absent."""
+
+    lifeline: str
+    event: str | None = None
+    set: dict[str, Any] | None = None
+    send: MessageId | None = None
+    recv: MessageId | list[MessageId] | None = None
+    to: str | list[str] | None = None
+    decide: str | None = None
+    result: bool | None = None
+    run: str | int | None = None
+    time: Any = None
+
+    def received(self) -> list[str]:
+        if self.recv is None:
+            return []
+        return [str(one) for one in self.recv] if isinstance(self.recv, list) else [str(self.recv)]

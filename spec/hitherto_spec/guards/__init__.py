@@ -1,0 +1,1 @@
+"""The guard language: its syntax, its text, and its meaning."""

@@ -1,0 +1,278 @@
+"""Guard text to its syntax tree, with every check that needs no run."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from lark import Token, Tree
+
+from hitherto_spec import limits
+from hitherto_spec.errors import GuardError, HithertoError
+from hitherto_spec.guards import declarations, syntax
+from hitherto_spec.guards.grammar import parse_tree, too_deep
+from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
+from hitherto_spec.guards.tokens import KEYWORDS, error_at, unquote
+from hitherto_spec.text import did_you_mean
+from hitherto_spec.values import Value, read_number
+
+_Result = TypeVar("_Result")
+_Tree = Tree[Any]
+
+_CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+_ALIASES = {"!": "not", "¬": "not", "Y": "prev", "P": "seen"}
+_TERMS = ("scalar", "list", "variable", "label", "remote", "arithmetic")
+
+
+def parse_guards(text: str, file: str | None = None) -> GuardFile:
+    """Parse a guard file. `file` is its name in errors."""
+    return _parse(text, file, "file", _Builder(GuardFile()).guard_file)
+
+
+def parse_formula(text: str, file: str | None = None, within: GuardFile | None = None) -> Formula:
+    """Parse one formula, which may use the names of `within` and must obey its declarations."""
+    builder = _Builder(GuardFile() if within is None else within)
+    return _parse(text, file, "formula", lambda tree: builder.formula(tree.children[0], 0))
+
+
+def too_large(file: str | None) -> GuardError:
+    message = f"the guards are larger than the limit of 1 MB ({limits.GUARD_FILE_BYTES:,} bytes)"
+    return GuardError(message, file=file)
+
+
+def _parse(text: str, file: str | None, start: str, build: Callable[[_Tree], _Result]) -> _Result:
+    size = len(text[: limits.GUARD_FILE_BYTES + 1].encode("utf-8", "replace"))
+    if size > limits.GUARD_FILE_BYTES:
+        raise too_large(file)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return build(parse_tree(text, start))
+    except GuardError as error:
+        raise GuardError._from(error, file) from None
+
+
+def _first_token(node: _Tree | Token) -> Token:
+    while isinstance(node, Tree):
+        node = node.children[0]
+    return node
+
+
+@contextmanager
+def _blaming(node: _Tree | Token) -> Iterator[None]:
+    try:
+        yield
+    except HithertoError as error:
+        token = _first_token(node)
+        raise GuardError._from(error, None, token.line, token.column) from None
+
+
+def _value(tree: _Tree) -> Value:
+    if tree.data == "list":
+        return [_value(member) for member in tree.children[1:]]
+    token = tree.children[-1]
+    if token.type == "STRING":
+        return unquote(token)
+    if token.type == "CONSTANT":
+        return _CONSTANTS[token.lower()]
+    with _blaming(tree):
+        return read_number("".join(tree.children))
+
+
+def _path(segments: list[Token]) -> str:
+    path = ".".join(map(unquote, segments))
+    if path.count(".") > limits.NESTING:
+        raise too_deep(segments[0])
+    return path
+
+
+def _type(nodes: list[Any]) -> Type:
+    if isinstance(nodes[0], Tree):
+        return Type("choice", tuple(syntax.Literal(_value(node)) for node in nodes))
+    if nodes[0] not in syntax.TYPE_NAMES:
+        hint = 'use bool, int, number, str, any, or literals such as "a" | "b"'
+        raise error_at(nodes[0], f"unknown type `{nodes[0]}`", hint)
+    return Type(str(nodes[0]))
+
+
+def _pattern(node: _Tree) -> str:
+    token = _first_token(node)
+    if node.data != "scalar" or token.type != "STRING":
+        raise error_at(token, "`matches` needs a quoted regex on its right")
+    pattern = unquote(token)
+    if "\b" in pattern:
+        hint = f"for a word boundary, use a raw string: r{token}"
+        raise error_at(token, "in a plain string, `\\b` is a backspace", hint)
+    try:
+        compile_pattern(pattern)
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise error_at(token, f"this regex is not valid: {error}") from None
+    return pattern
+
+
+def compile_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # `re` warns of what "[[" may mean one day
+        return re.compile(pattern, flags)
+
+
+class _Builder:
+    """Builds formulas against the declarations and the definitions met so far."""
+
+    def __init__(self, known: GuardFile) -> None:
+        self._lifelines = dict.fromkeys(known.lifelines)
+        self._variables = dict(known.variables)
+        self._definitions: dict[str, Definition] = {}
+        self._depths: dict[str, int] = {}
+        self._taken: dict[str, Token] = {}
+        for definition in known.definitions.values():
+            self._define(definition)
+
+    def guard_file(self, tree: _Tree) -> GuardFile:
+        # Declarations hold for the whole file, wherever they stand.
+        for item in tree.children:
+            if item.data == "lifelines":
+                for token in item.children[1:]:
+                    with _blaming(token):
+                        declarations.check_lifeline((), unquote(token))
+                    self._lifelines[self._claim(unquote(token), token)] = None
+            elif item.data == "var":
+                segments = item.children[1].children
+                name = self._claim(_path(segments), segments[0])
+                self._variables[name] = _type(item.children[2:])
+            else:
+                self._claim(str(item.children[1]), item.children[1])
+        for item in tree.children:
+            if item.data in ("let", "asked"):
+                keyword, name, *at, body = item.children
+                lifeline = self._lifeline(at[0]) if at else None
+                formula = self.formula(body, 0)
+                self._define(Definition(str(keyword), str(name), formula, lifeline, keyword.line))
+        return GuardFile(tuple(self._lifelines), self._variables, self._definitions)
+
+    def _claim(self, name: str, token: Token) -> str:
+        if name in self._taken:
+            message = f"`{name}` is already declared on line {self._taken[name].line}"
+            raise error_at(token, message, "rename one of them")
+        self._taken[name] = token
+        return name
+
+    def _define(self, definition: Definition) -> None:
+        self._definitions[definition.name] = definition
+        self._depths[definition.name] = self._depth(definition.body)
+
+    def _depth(self, node: Formula | Term) -> int:
+        match node:
+            case syntax.Named(name):
+                return 1 + self._depths[name]
+            case syntax.Compare(_, left, right):
+                return max(self._depth(left), self._depth(right))
+            case syntax.Arithmetic(_, left, right):
+                return 1 + max(self._depth(left), self._depth(right))
+            case syntax.Matches(term) | syntax.Defined(term):
+                return self._depth(term)
+        if isinstance(node, Term):
+            return 0
+        return 1 + max(map(self._depth, syntax.operands(node)), default=-1)
+
+    def _lifeline(self, token: Token) -> str:
+        with _blaming(token):
+            declarations.check_lifeline(self._lifelines, unquote(token))
+        return unquote(token)
+
+    def formula(self, tree: _Tree, depth: int) -> Formula:
+        if depth > limits.NESTING:
+            raise too_deep(_first_token(tree))
+        rule, children = str(tree.data), tree.children
+        if rule in syntax.CHAINS:
+            parts = [self.formula(child, depth + 1) for child in children[::2]]
+            return syntax.chain(syntax.CHAINS[rule], parts)
+        if rule in syntax.BINARIES:
+            if len(children) > 3:
+                hint = "add parentheses: `(a since b) since c`, or `a since (b since c)`"
+                raise error_at(children[3], "`since` does not chain", hint)
+            left, right = self.formula(children[0], depth + 1), self.formula(children[2], depth + 1)
+            return syntax.BINARIES[rule](left, right)
+        if rule == "prefixed":
+            word = _ALIASES.get(children[0], str(children[0]))
+            return syntax.PREFIXES[word](self.formula(children[1], depth + 1))
+        if rule == "at":
+            return syntax.At(self._lifeline(children[1]), self.formula(children[2], depth + 1))
+        if rule == "on":
+            return syntax.On(self._lifeline(children[1]))
+        if rule == "defined":
+            return syntax.Defined(self._term(children[1], depth))
+        if rule == "comparison":
+            return self._checked(self._comparison(children, depth), tree)
+        return self._bare(tree, depth)
+
+    def _comparison(self, children: list[Any], depth: int) -> syntax.Atom:
+        if len(children) > 3:
+            hint = "join two comparisons with `and`, as in `1 < x and x < 3`, or add parentheses"
+            raise error_at(_first_token(children[3]), "comparisons do not chain", hint)
+        left, relation, right = children
+        if relation.children[0] == "matches":
+            return syntax.Matches(self._term(left, depth), _pattern(right))
+        operator = "not in" if len(relation.children) == 2 else str(relation.children[0])
+        return syntax.Compare(operator, self._term(left, depth), self._term(right, depth))
+
+    def _bare(self, tree: _Tree, depth: int) -> Formula:
+        token = _first_token(tree)
+        if tree.data == "variable" and len(tree.children) == 1 and token.type == "NAME":
+            name = str(token)
+            if name in self._definitions:
+                if depth + 1 + self._depths[name] > limits.NESTING:
+                    raise too_deep(token)
+                return syntax.Named(name)
+            if name in self._taken and name not in self._variables and name not in self._lifelines:
+                hint = "move its definition up; or, for a variable of that name, use backticks"
+                raise error_at(token, f"`{name}` is used before it is defined", hint)
+            if self._variables and name not in self._variables:
+                hint = did_you_mean(name, self._variables | self._depths, "declare it with `var`")
+                raise error_at(token, f"`{name}` is not declared", hint)
+        term = self._term(tree, depth)
+        if isinstance(term, syntax.Literal) and isinstance(term.value, bool):
+            return syntax.Constant(term.value)
+        return self._checked(syntax.Compare("==", term, syntax.Literal(True)), tree)
+
+    def _checked(self, atom: syntax.Atom, tree: _Tree) -> syntax.Atom:
+        if self._variables:
+            with _blaming(tree):
+                declarations.check_atom(self._variables, atom)
+        return atom
+
+    def _term(self, tree: _Tree, depth: int) -> Term:
+        if depth > limits.NESTING:
+            raise too_deep(_first_token(tree))
+        children = tree.children
+        if tree.data not in _TERMS:
+            hint = "combine formulas with `and`, `or` or `<->`"
+            raise error_at(_first_token(tree), "expected a term, but found a formula", hint)
+        if tree.data == "arithmetic":
+            left, right = self._term(children[0], depth + 1), self._term(children[2], depth + 1)
+            return syntax.Arithmetic(str(children[1]), left, right)
+        if tree.data == "label":
+            return syntax.Label()
+        if tree.data == "variable":
+            return self._variable(children)
+        if tree.data == "remote":
+            lifeline = self._lifeline(children[1])
+            is_label = children[2:] == [Token("FIELD", ".event")]
+            return syntax.Remote(
+                lifeline, syntax.Label() if is_label else self._variable(children[2:])
+            )
+        return syntax.Literal(_value(tree))
+
+    def _variable(self, segments: list[Token]) -> syntax.Variable:
+        first = segments[0].removeprefix(".")
+        if first in KEYWORDS:
+            hint = "put a variable of that name in backticks"
+            raise error_at(segments[0], f"`{first}` is reserved", hint)
+        if first in self._definitions and len(segments) == 1:
+            hint = f"write `{first}` or `@A({first})`; for a variable of that name, use backticks"
+            raise error_at(segments[0], f"`{first}` is a formula, not a term", hint)
+        path = _path(segments)
+        if self._variables:
+            with _blaming(segments[0]):
+                declarations.type_of(self._variables, path)
+        return syntax.Variable(path)

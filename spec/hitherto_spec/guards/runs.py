@@ -1,0 +1,76 @@
+"""A run as a causal order over its events (spec/traces.md), for the oracle."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import networkx as nx
+
+from hitherto_spec.errors import BadValue, TraceError
+from hitherto_spec.events import Event
+from hitherto_spec.values import Value, copy_value
+
+
+@dataclass(frozen=True)
+class Moment:
+    """An event in its run. Events are named by their positions in the trace."""
+
+    lifeline: str
+    label: str
+    variables: Mapping[str, Value]
+    history: tuple[int, ...]  # its lifeline's events in order, up to and including itself
+    past: frozenset[int]  # its causal past, including itself
+
+
+def moments(trace: Iterable[Mapping[str, object]]) -> list[Moment]:
+    events = [_event(line, position) for position, line in enumerate(trace)]
+    order = _messages(events)
+    histories: list[tuple[int, ...]] = []
+    latest: dict[tuple[str, str], tuple[int, ...]] = {}
+    for position, event in enumerate(events):
+        earlier = latest.get((_run(event), event.lifeline), ())
+        if earlier:
+            order.add_edge(earlier[-1], position)
+        histories.append((*earlier, position))
+        latest[_run(event), event.lifeline] = histories[position]
+    if not nx.is_directed_acyclic_graph(order):
+        raise TraceError("the events form a causal cycle", line=nx.find_cycle(order)[0][0] + 1)
+    return [
+        Moment(
+            event.lifeline,
+            event.event or "",
+            {name: value for e in history for name, value in (events[e].set or {}).items()},
+            history,
+            frozenset(nx.ancestors(order, position) | {position}),
+        )
+        for position, (event, history) in enumerate(zip(events, histories, strict=True))
+    ]
+
+
+def _run(event: Event) -> str:
+    return "" if event.run is None else str(event.run)
+
+
+def _event(line: Mapping[str, object], position: int) -> Event:
+    try:
+        event = msgspec.convert(line, Event)
+        event.set = {name: copy_value(value) for name, value in (event.set or {}).items()}
+    except (msgspec.ValidationError, BadValue) as error:
+        raise TraceError(error.args[0], line=position + 1) from None
+    return event
+
+
+def _messages(events: list[Event]) -> "nx.DiGraph[int]":
+    order: nx.DiGraph[int] = nx.DiGraph()
+    order.add_nodes_from(range(len(events)))
+    senders: dict[tuple[str, str], int] = {}
+    for position, event in enumerate(events):
+        key = (_run(event), str(event.send))
+        if event.send is not None and senders.setdefault(key, position) != position:
+            raise TraceError(f"message `{event.send}` is sent twice", line=position + 1)
+    for position, event in enumerate(events):
+        for message in event.received():
+            if (_run(event), message) not in senders:
+                raise TraceError(f"message `{message}` is never sent", line=position + 1)
+            order.add_edge(senders[_run(event), message], position)
+    return order

@@ -1,0 +1,8 @@
+"""The sizes past which input is refused. docs/limits.md states them for users."""
+
+NESTING = 200
+GUARD_FILE_BYTES = 1 << 20
+TRACE_LINE_BYTES = 16 << 20
+DOCUMENT_CHARACTERS = 1 << 30
+STAMP_BYTES = 64 << 10
+NUMBER_DIGITS = 1000

@@ -1,0 +1,208 @@
+"""The value rules (spec/guards.md, G20 to G27). No operation on values raises."""
+
+import decimal
+import enum
+import json
+import operator
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, Final, TypeAlias
+
+from hitherto_spec import limits
+from hitherto_spec.errors import BadValue
+
+
+class Undefined(enum.Enum):
+    UNDEFINED = "undefined"
+
+
+UNDEFINED: Final = Undefined.UNDEFINED
+
+Number: TypeAlias = int | float | Decimal
+Value: TypeAlias = "bool | Number | str | list[Value] | dict[str, Value] | None"
+MaybeValue: TypeAlias = "Value | Undefined"
+
+# Below this, floats order among themselves and against integers as their spellings do.
+FLOAT_BOUND: Final = 2.0**53
+INTEGER_BOUND: Final[int] = 10**limits.NUMBER_DIGITS
+
+_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+_KINDS: dict[type, str] = {
+    type(None): "null",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    Decimal: "number",
+    str: "string",
+    list: "list",
+    dict: "object",
+    Undefined: "undefined",
+}
+
+
+def kind(value: MaybeValue) -> str:
+    return _KINDS[type(value)]
+
+
+def exact(number: Number) -> Decimal:
+    return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
+
+
+def _too_long() -> BadValue:
+    return BadValue(
+        f"a number has more than {limits.NUMBER_DIGITS:,} digits before or after its point"
+    )
+
+
+def canonical_number(number: Number) -> Number:
+    """An int if whole, else a float if one has this spelling, else a Decimal."""
+    if isinstance(number, int):
+        if abs(number) >= INTEGER_BOUND:
+            raise _too_long()
+        return number
+    if isinstance(number, float) and abs(number) < FLOAT_BOUND:
+        return int(number) if number.is_integer() else number
+    if not exact(number).is_finite():
+        raise BadValue("NaN and infinity are not values", hint="use null, or a string")
+    shortest = _EXACT.normalize(exact(number))
+    exponent = int(shortest.as_tuple().exponent)
+    if shortest.adjusted() >= limits.NUMBER_DIGITS or exponent < -limits.NUMBER_DIGITS:
+        raise _too_long()
+    if exponent >= 0:
+        return int(shortest)
+    nearest = float(shortest)
+    return nearest if exact(nearest) == shortest else shortest
+
+
+def read_number(spelling: str) -> Number:
+    try:
+        return canonical_number(Decimal(spelling))
+    except decimal.InvalidOperation:
+        raise _too_long() from None
+
+
+def _refuse(value: object) -> object:
+    raise BadValue(f"a {type(value).__name__} is not a JSON value")
+
+
+def copy_value(value: Any, convert: Callable[[Any], object] = _refuse, depth: int = 0) -> Value:
+    """A private copy of `value`. `convert` gives the JSON form of any other type, or raises."""
+    cls = type(value)
+    if cls is str or cls is bool or value is None:
+        return value  # type: ignore[no-any-return]
+    if cls is int or cls is float or cls is Decimal:
+        return canonical_number(value)
+    if cls is not list and cls is not dict:
+        return copy_value(convert(value), convert, depth)
+    if depth >= limits.NESTING:
+        raise BadValue(f"a value is nested more than {limits.NESTING} deep, or contains itself")
+    if cls is list:
+        return [copy_value(item, convert, depth + 1) for item in value]
+    if not all(type(key) is str for key in value):
+        raise BadValue("an object has a key that is not a string")
+    return {key: copy_value(item, convert, depth + 1) for key, item in value.items()}
+
+
+def spell(value: Any, gap: str = " ") -> str:
+    """`value` as JSON text, with its numbers exact."""
+    if isinstance(value, list | tuple):
+        return "[" + f",{gap}".join([spell(item, gap) for item in value]) + "]"
+    if isinstance(value, dict):
+        pairs = [f"{spell(key)}:{gap}{spell(item, gap)}" for key, item in value.items()]
+        return "{" + f",{gap}".join(pairs) + "}"
+    if isinstance(value, Decimal):
+        return _EXACT.to_sci_string(value)
+    return _spell_scalar(value)
+
+
+_spell_scalar = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def prefixes(path: str) -> list[tuple[str, list[str]]]:
+    """Each variable that `path` may name, longest first, with the keys that then remain."""
+    segments = path.split(".")
+    return [(".".join(segments[:n]), segments[n:]) for n in range(len(segments), 0, -1)]
+
+
+def descend(value: MaybeValue, keys: list[str]) -> MaybeValue:
+    for key in keys:
+        if not isinstance(value, dict) or key not in value:
+            return UNDEFINED
+        value = value[key]
+    return value
+
+
+def look_up(variables: Mapping[str, Value], path: str) -> MaybeValue:
+    for name, keys in prefixes(path):
+        if name in variables:
+            return descend(variables[name], keys)
+    return UNDEFINED
+
+
+def equal(left: Any, right: Any) -> bool:
+    shared = kind(left)
+    if shared != kind(right) or shared == "undefined":
+        return False
+    if shared == "number":
+        return exact(left) == exact(right)
+    if shared == "list":
+        return len(left) == len(right) and all(map(equal, left, right))
+    if shared == "object":
+        return left.keys() == right.keys() and all(map(equal, left.values(), map(right.get, left)))
+    return bool(left == right)
+
+
+def unequal(left: MaybeValue, right: MaybeValue) -> bool:
+    return left is not UNDEFINED and right is not UNDEFINED and not equal(left, right)
+
+
+def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def compare(left: Any, right: Any) -> bool:
+        if kind(left) == kind(right) == "number":
+            return holds(exact(left), exact(right))
+        return kind(left) == kind(right) == "string" and holds(left, right)
+
+    return compare
+
+
+def within(item: MaybeValue, whole: MaybeValue) -> bool:
+    if isinstance(whole, list):
+        return any(equal(item, member) for member in whole)
+    return isinstance(item, str) and isinstance(whole, str) and item in whole
+
+
+def outside(item: MaybeValue, whole: MaybeValue) -> bool:
+    if isinstance(whole, list):
+        return item is not UNDEFINED and not within(item, whole)
+    return isinstance(item, str) and isinstance(whole, str) and item not in whole
+
+
+def _arithmetic(
+    on_integers: Callable[[int, int], int], on_decimals: Callable[[Decimal, Decimal], Decimal]
+) -> Callable[[Any, Any], MaybeValue]:
+    def calculate(left: Any, right: Any) -> MaybeValue:
+        if type(left) is int and type(right) is int:
+            return on_integers(left, right)
+        if kind(left) == kind(right) == "number":
+            return on_decimals(exact(left), exact(right))
+        return UNDEFINED
+
+    return calculate
+
+
+COMPARISONS: Final[Mapping[str, Callable[[MaybeValue, MaybeValue], bool]]] = {
+    "==": equal,
+    "!=": unequal,
+    "<": _ordering(operator.lt),
+    "<=": _ordering(operator.le),
+    ">": _ordering(operator.gt),
+    ">=": _ordering(operator.ge),
+    "in": within,
+    "not in": outside,
+}
+
+ARITHMETIC: Final[Mapping[str, Callable[[MaybeValue, MaybeValue], MaybeValue]]] = {
+    "+": _arithmetic(operator.add, _EXACT.add),
+    "-": _arithmetic(operator.sub, _EXACT.subtract),
+    "*": _arithmetic(operator.mul, _EXACT.multiply),
+}
