@@ -12,7 +12,9 @@ from benchmarks.workload import lifelines, review_run, review_text
 from hitherto import Guards
 
 # Twenty nodes, of which no two are alike, so sharing subformulas gains nothing.
-LOCAL = "((p since q) and once (x > 3) -> prev not r) or historically (y < 9 or s) and not prev once t"
+LOCAL = (
+    "((p since q) and once (x > 3) -> prev not r) or historically (y < 9 or s) and not prev once t"
+)
 LOCAL_REELAY = (
     "((({p} since {q}) and (once {x > 3})) -> (pre (not {r}))) "
     "or ((historically ({y < 9} or {s})) and (not (pre (once {t}))))"

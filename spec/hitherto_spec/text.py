@@ -26,11 +26,12 @@ def printable(text: str) -> str:
     """`text` on one line, with everything that could steer a terminal written as an escape."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else _escape(char) for char in text)
+    return "".join(char if char.isprintable() else escape(char) for char in text)
 
 
-def _escape(char: str) -> str:
-    units = char.encode("utf-16-be", "surrogatepass").hex()
+def escape(text: str) -> str:
+    """Every character as JSON's `\\uXXXX`."""
+    units = text.encode("utf-16-be", "surrogatepass").hex()
     return "".join(f"\\u{units[start : start + 4]}" for start in range(0, len(units), 4))
 
 

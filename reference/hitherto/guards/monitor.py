@@ -154,9 +154,9 @@ class Monitor:
             hint="decide() asks at a new event",
         )
 
-    def _accepted(self, given: object) -> list[Stamp]:
+    def _accepted(self, given: Any) -> list[Stamp]:
         many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-        stamps = list(given) if many else [given]  # type: ignore[call-overload]
+        stamps = list(given) if many else [given]
         for stamp in stamps:
             if not isinstance(stamp, Stamp):
                 raise StampError(

@@ -76,5 +76,8 @@ class PresentArguer(Arguer[None]):
         if truth:
             return f"{body} held earlier, and {self.quote(first)} at every event after that", ()
         if not self.truth(first):
-            return f"neither {self.quote(first)} nor {body} holds now", [(first, None), (last, None)]
+            return f"neither {self.quote(first)} nor {body} holds now", [
+                (first, None),
+                (last, None),
+            ]
         return f"{body} has never held, or not since {self.quote(first)} failed", [(last, None)]

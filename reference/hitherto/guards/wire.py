@@ -74,7 +74,9 @@ def restore(compiled: Compiled, text: str) -> tuple[Stamp, State]:
     try:
         data = _open(plan, SAVED, text, None, _SavedData)
         stamp, program = _stamp(plan, data), compiled.program(data.lifeline)
-        variables = tuple(_unboxed(box) for box, _ in zip(data.variables, plan.variables, strict=True))
+        variables = tuple(
+            _unboxed(box) for box, _ in zip(data.variables, plan.variables, strict=True)
+        )
         truths = _truths(data.truths, len(program.slots))
     except _MISSHAPEN:
         raise envelope.damaged(SAVED) from None
@@ -125,7 +127,11 @@ def _record(watch: Watch, data: list[Any]) -> Record:
     if len(bits) + len(boxes) != len(watch.fields):
         raise ValueError("wrong number of values")
     values = iter([_unboxed(box) for box in boxes])
-    return (count, identity, *[next(truths if isinstance(i, int) else values) for i in watch.fields])
+    return (
+        count,
+        identity,
+        *[next(truths if isinstance(i, int) else values) for i in watch.fields],
+    )
 
 
 def _bits(truths: Iterable[bool]) -> str:

@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from typing import Any, Protocol
 
-from lark import Lark, Token, Tree, UnexpectedToken
+from lark import Lark, Token, UnexpectedToken
 from lark.lexer import Lexer
 
 from hitherto_spec import limits
@@ -28,6 +28,11 @@ _EXPECTED = {
 }
 
 
+class ParseTree(Protocol):
+    data: str  # the rule's name in grammar.lark
+    children: list[Any]  # its tokens and subtrees
+
+
 class _FedByHand(Lexer):
     def __init__(self, _: object) -> None:
         pass
@@ -46,7 +51,7 @@ def too_deep(token: Token) -> GuardError:
     return error_at(token, f"nesting is deeper than the limit of {limits.NESTING}")
 
 
-def parse_tree(text: str, start: str) -> Tree[Token]:
+def parse_tree(text: str, start: str) -> ParseTree:
     parser = _parser().parse_interactive("", start=start)
     brackets = 0
     previous = Token("", "")
@@ -60,11 +65,15 @@ def parse_tree(text: str, start: str) -> Tree[Token]:
         if len(parser.parser_state.state_stack) > _DEEPEST_STACK:
             raise too_deep(token)
         try:
-            tree: Tree[Token] = parser.feed_token(token)
+            tree: ParseTree = parser.feed_token(token)
         except UnexpectedToken:
-            raise _unexpected(token, previous, set(parser.accepts())) from None
+            raise _unexpected(token, previous, _accepted(parser)) from None
         previous = token
     return tree
+
+
+def _accepted(parser: Any) -> set[str]:
+    return set(parser.accepts())
 
 
 def _unexpected(token: Token, previous: Token, accepted: set[str]) -> GuardError:

@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from lark import Token, Tree
+from lark import Token
 
 from hitherto_spec import limits
 from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards import declarations, syntax
-from hitherto_spec.guards.grammar import parse_tree, too_deep
+from hitherto_spec.guards.grammar import ParseTree, parse_tree, too_deep
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
 from hitherto_spec.guards.tokens import KEYWORDS, error_at, unquote
 from hitherto_spec.text import did_you_mean
 from hitherto_spec.values import Value, read_number
 
 _Result = TypeVar("_Result")
-_Tree = Tree[Any]
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 _ALIASES = {"!": "not", "¬": "not", "Y": "prev", "P": "seen"}
@@ -41,7 +40,9 @@ def too_large(file: str | None) -> GuardError:
     return GuardError(message, file=file)
 
 
-def _parse(text: str, file: str | None, start: str, build: Callable[[_Tree], _Result]) -> _Result:
+def _parse(
+    text: str, file: str | None, start: str, build: Callable[[ParseTree], _Result]
+) -> _Result:
     size = len(text[: limits.GUARD_FILE_BYTES + 1].encode("utf-8", "replace"))
     if size > limits.GUARD_FILE_BYTES:
         raise too_large(file)
@@ -52,14 +53,14 @@ def _parse(text: str, file: str | None, start: str, build: Callable[[_Tree], _Re
         raise GuardError._from(error, file) from None
 
 
-def _first_token(node: _Tree | Token) -> Token:
-    while isinstance(node, Tree):
+def _first_token(node: ParseTree | Token) -> Token:
+    while not isinstance(node, Token):
         node = node.children[0]
     return node
 
 
 @contextmanager
-def _blaming(node: _Tree | Token) -> Iterator[None]:
+def _blaming(node: ParseTree | Token) -> Iterator[None]:
     try:
         yield
     except HithertoError as error:
@@ -67,7 +68,7 @@ def _blaming(node: _Tree | Token) -> Iterator[None]:
         raise GuardError._from(error, None, token.line, token.column) from None
 
 
-def _value(tree: _Tree) -> Value:
+def _value(tree: ParseTree) -> Value:
     if tree.data == "list":
         return [_value(member) for member in tree.children[1:]]
     token = tree.children[-1]
@@ -87,7 +88,7 @@ def _path(segments: list[Token]) -> str:
 
 
 def _type(nodes: list[Any]) -> Type:
-    if isinstance(nodes[0], Tree):
+    if not isinstance(nodes[0], Token):
         return Type("choice", tuple(syntax.Literal(_value(node)) for node in nodes))
     if nodes[0] not in syntax.TYPE_NAMES:
         hint = 'use bool, int, number, str, any, or literals such as "a" | "b"'
@@ -95,7 +96,7 @@ def _type(nodes: list[Any]) -> Type:
     return Type(str(nodes[0]))
 
 
-def _pattern(node: _Tree) -> str:
+def _pattern(node: ParseTree) -> str:
     token = _first_token(node)
     if node.data != "scalar" or token.type != "STRING":
         raise error_at(token, "`matches` needs a quoted regex on its right")
@@ -128,7 +129,7 @@ class _Builder:
         for definition in known.definitions.values():
             self._define(definition)
 
-    def guard_file(self, tree: _Tree) -> GuardFile:
+    def guard_file(self, tree: ParseTree) -> GuardFile:
         # Declarations hold for the whole file, wherever they stand.
         for item in tree.children:
             if item.data == "lifelines":
@@ -180,7 +181,7 @@ class _Builder:
             declarations.check_lifeline(self._lifelines, unquote(token))
         return unquote(token)
 
-    def formula(self, tree: _Tree, depth: int) -> Formula:
+    def formula(self, tree: ParseTree, depth: int) -> Formula:
         if depth > limits.NESTING:
             raise too_deep(_first_token(tree))
         rule, children = str(tree.data), tree.children
@@ -216,7 +217,7 @@ class _Builder:
         operator = "not in" if len(relation.children) == 2 else str(relation.children[0])
         return syntax.Compare(operator, self._term(left, depth), self._term(right, depth))
 
-    def _bare(self, tree: _Tree, depth: int) -> Formula:
+    def _bare(self, tree: ParseTree, depth: int) -> Formula:
         token = _first_token(tree)
         if tree.data == "variable" and len(tree.children) == 1 and token.type == "NAME":
             name = str(token)
@@ -235,13 +236,13 @@ class _Builder:
             return syntax.Constant(term.value)
         return self._checked(syntax.Compare("==", term, syntax.Literal(True)), tree)
 
-    def _checked(self, atom: syntax.Atom, tree: _Tree) -> syntax.Atom:
+    def _checked(self, atom: syntax.Atom, tree: ParseTree) -> syntax.Atom:
         if self._variables:
             with _blaming(tree):
                 declarations.check_atom(self._variables, atom)
         return atom
 
-    def _term(self, tree: _Tree, depth: int) -> Term:
+    def _term(self, tree: ParseTree, depth: int) -> Term:
         if depth > limits.NESTING:
             raise too_deep(_first_token(tree))
         children = tree.children

@@ -1,0 +1,3 @@
+from hitherto_checker.cli import main
+
+main()

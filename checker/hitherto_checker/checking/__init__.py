@@ -1,0 +1,1 @@
+"""Running guards over recorded runs, and arguing for what is found."""

@@ -1,0 +1,80 @@
+"""`check`: guards and recorded runs in, a report out."""
+
+import os
+from collections.abc import Sequence
+
+from hitherto import Guards
+from hitherto.guards.compiled import Compiled
+from hitherto_checker.checking import order
+from hitherto_checker.checking.evaluation import evaluate
+from hitherto_checker.checking.findings import Findings
+from hitherto_checker.checking.report import Report
+from hitherto_checker.checking.trace import Progress, Trace
+from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
+from hitherto_spec.errors import TraceError
+from hitherto_spec.text import printable
+
+
+def check(
+    guards: Guards | str | os.PathLike[str],
+    *traces: Input,
+    format: Format | None = None,
+    regex: str | None = None,
+    delimiter: str | None = None,
+    verdicts: bool = False,
+    log_order: bool = False,
+) -> Report:
+    """Check recorded runs against `guards`, or against the guard file at that path.
+
+    Each trace is a path, "-" for standard input, or trace lines as mappings. The options are
+    those of `hitherto check`. Bad input raises `GuardError` or `TraceError`.
+    """
+    loaded = guards if isinstance(guards, Guards) else Guards.load(guards)
+    options = Options(format, regex, delimiter)
+    return run_check(loaded._compiled, traces, options, verdicts, log_order, lambda *_: None)
+
+
+def run_check(
+    compiled: Compiled,
+    inputs: Sequence[Input],
+    options: Options,
+    verdicts: bool,
+    log_order: bool,
+    progress: Progress,
+) -> Report:
+    warnings: list[str] = []
+    trace = Trace(compiled.plan)
+    for file, events in read_inputs(
+        inputs, options, compiled.plan.source.variables, warnings.append
+    ):
+        trace.add(file, events, progress)
+    trace.close()
+    if not trace:
+        raise TraceError("there is no event to check", hint="; ".join(warnings[:3]))
+    findings = Findings(
+        evaluate(compiled, trace, order.causal_order(trace), progress), warnings.append
+    )
+    warnings += trace.vocabulary.warnings(trace.place)
+    programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
+    asked = any(program.verdicts if verdicts else program.invariants for program in programs)
+    if not asked and not findings.decisions:
+        mend = 'mark a decision with "decide", write an `invariant`, or ask for --verdicts'
+        raise TraceError(
+            "nothing was checked: the run has no decision, and no invariant applies to its events",
+            hint="; ".join([*warnings[:3], mend]),
+            file=trace.file(0),
+        )
+    differing = None
+    if log_order:
+        differing = findings.differing(evaluate(compiled, trace, order.log_order(trace), progress))
+    return Report(
+        runs=trace.runs,
+        events=len(trace),
+        violations=findings.violations,
+        violating_runs=findings.violating_runs,
+        decisions=findings.decisions,
+        blocked=findings.blocked,
+        log_order=differing or [],
+        verdicts=findings.verdicts() if verdicts else [],
+        warnings=[printable(warning) for warning in warnings],
+    )

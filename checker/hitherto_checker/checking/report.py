@@ -1,0 +1,94 @@
+"""What `check` returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, overload
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Citation:
+    """An event that a reason cites, with the values set there that the reason uses."""
+
+    lifeline: str
+    index: int
+    event: str
+    file: str
+    line: int
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """The value of a guard or an invariant at one event."""
+
+    name: str
+    kind: Literal["invariant", "decision"]
+    value: bool
+    recorded: bool | None  # the decision's `result` in the trace
+    run: str
+    lifeline: str
+    index: int
+    event: str
+    file: str
+    line: int
+    time: Any
+    reason: str  # empty for a true decision that is no violation
+    evidence: tuple[Citation, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdicts:
+    """Every guard and invariant that is asked at one event."""
+
+    run: str
+    lifeline: str
+    index: int
+    verdicts: Mapping[str, bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Its sequences are in reading order. Their items are worked out as they are taken."""
+
+    runs: int
+    events: int
+    violations: Sequence[Finding]
+    violating_runs: int
+    decisions: Sequence[Finding]
+    blocked: Sequence[Finding]  # the false decisions that are no violations
+    log_order: Sequence[Finding]  # empty unless asked for
+    verdicts: Sequence[Verdicts]  # empty unless asked for
+    warnings: Sequence[str]
+
+
+class Lazy(Sequence[Item]):
+    """A sequence that makes each item from its key, so that counting a million costs nothing."""
+
+    def __init__(self, keys: Sequence[int], make: Callable[[int], Item]) -> None:
+        self._keys = keys
+        self._make = make
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+
+    def __getitem__(self, index: int | slice) -> Item | list[Item]:
+        if isinstance(index, slice):
+            return [self._make(key) for key in self._keys[index]]
+        return self._make(self._keys[index])
+
+    def __iter__(self) -> "map[Item]":
+        return map(self._make, self._keys)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(self) == len(other) and self[:] == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self[:]) if len(self) <= 3 else f"[{self[0]!r}, and {len(self) - 1:,} more]"

@@ -1,0 +1,40 @@
+"""The `hitherto` command. Each subcommand has a module of its own."""
+
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from hitherto_checker.cli import check, terminal
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("check")(check.command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hitherto {metadata.version('hitherto')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Causal guards for multi-agent systems.
+
+    Exit status: 0 if all holds, 1 for a finding, 2 for bad input or usage.
+    """
+
+
+def main() -> None:
+    terminal.prepare_streams()
+    app(prog_name="hitherto")

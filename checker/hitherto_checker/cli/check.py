@@ -1,0 +1,140 @@
+"""`hitherto check`."""
+
+import enum
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from hitherto import Guards
+from hitherto.guards.compiled import Compiled
+from hitherto_checker.checking.check import run_check
+from hitherto_checker.checking.report import Finding, Report
+from hitherto_checker.cli import terminal
+from hitherto_checker.readers.inputs import Options
+from hitherto_spec.errors import HithertoError
+from hitherto_spec.guards.parser import parse_formula
+from hitherto_spec.guards.syntax import Definition, GuardFile
+from hitherto_spec.text import clip, counted, printable
+from hitherto_spec.values import spell
+
+_FIRST_FEW = 5
+_USAGE = "use `hitherto check GUARDS TRACE...` or `hitherto check -e FORMULA TRACE...`"
+
+
+class FormatChoice(enum.Enum):
+    jsonl = "jsonl"
+    shiviz = "shiviz"
+    chat = "chat"
+
+
+def command(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="GUARDS TRACE...", help="A trace of - is standard input."),
+    ] = None,
+    formulas: Annotated[
+        list[str] | None,
+        typer.Option("-e", metavar="FORMULA", help="Check one invariant, in place of GUARDS."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    verdicts: Annotated[
+        bool, typer.Option("--verdicts", help="Print every event's verdicts, as JSON Lines.")
+    ] = False,
+    log_order: Annotated[
+        bool,
+        typer.Option("--log-order", help="List decisions that a sequential log answers otherwise."),
+    ] = False,
+    show_all: Annotated[
+        bool, typer.Option("--all", help=f"Show every finding, not the first {_FIRST_FEW}.")
+    ] = False,
+    format_: Annotated[
+        FormatChoice | None,
+        typer.Option("--format", case_sensitive=False, help="Skip detecting the traces' format."),
+    ] = None,
+    regex: Annotated[
+        str | None, typer.Option(help="ShiViz: a record, with groups host, clock and event.")
+    ] = None,
+    delimiter: Annotated[str | None, typer.Option(help="ShiViz: what separates runs.")] = None,
+) -> None:
+    """Check recorded runs against guards, and say what was violated and why."""
+    with terminal.reporting_errors():
+        if verdicts and log_order and not as_json:
+            raise HithertoError("--verdicts and --log-order go together only with --json")
+        compiled, traces = _guards_and_traces(files or [], formulas or [])
+        options = Options(format_.value if format_ else None, regex, delimiter)
+        with terminal.progress_bar() as progress:
+            report = run_check(compiled, traces, options, verdicts, log_order, progress)
+        for warning in report.warnings:
+            terminal.warn(warning)
+        with terminal.writing_results(), terminal.progress_bar() as progress:
+            if as_json:
+                keys = ["runs", "events", "violations", "decisions", "warnings"]
+                keys += ["log_order"] * log_order + ["verdicts"] * verdicts
+                terminal.print_json_object({key: getattr(report, key) for key in keys}, progress)
+            elif verdicts:
+                terminal.print_json_lines(report.verdicts)
+            else:
+                for block in _blocks(report, log_order, None if show_all else _FIRST_FEW):
+                    print(block)
+    raise typer.Exit(terminal.FINDING if report.violations else 0)
+
+
+def _guards_and_traces(files: list[str], formulas: list[str]) -> tuple[Compiled, list[str]]:
+    if len(formulas) > 1:
+        raise HithertoError("-e is given twice", hint="join the formulas with `and`")
+    if len(files) < (1 if formulas else 2):
+        raise HithertoError("both guards and a trace are needed", hint=_USAGE)
+    if formulas:
+        invariant = Definition("invariant", "formula", parse_formula(formulas[0], "-e"))
+        return Compiled(GuardFile(definitions={"formula": invariant})), files
+    try:
+        return Guards.load(files[0])._compiled, files[1:]
+    except HithertoError as error:
+        if files[0].lower().endswith((".jsonl", ".json", ".log")):
+            error.hint = f"this looks like a trace: {_USAGE}"
+        raise
+
+
+def _blocks(report: Report, log_order: bool, limit: int | None) -> Iterator[str]:
+    yield from _section(report.violations, "VIOLATION", "red", "violation", limit)
+    yield from _section(report.blocked, "BLOCKED", "yellow", "blocked decision", limit)
+    yield from _section(report.log_order, "LOG ORDER", "cyan", "such decision", limit)
+    parts = [counted(len(report.violations), "violation") if report.violations else "no violation"]
+    if report.violations and report.runs > 1:
+        parts[0] += f" in {counted(report.violating_runs, 'run')}"
+    if report.decisions:
+        parts.append(
+            f"{counted(len(report.decisions), 'decision')}, {len(report.blocked):,} blocked"
+        )
+    if log_order:
+        parts.append(f"{len(report.log_order):,} answered otherwise by log order")
+    extent = f"{counted(report.events, 'event')} in {counted(report.runs, 'run')}"
+    yield f"Checked {extent}: {'; '.join(parts)}."
+
+
+def _section(
+    findings: Sequence[Finding], title: str, colour: str, noun: str, limit: int | None
+) -> Iterator[str]:
+    for finding in findings if limit is None else findings[:limit]:
+        heading = _heading(finding, title == "LOG ORDER")
+        yield f"{terminal.emphasis(title, colour)} {heading}"
+        yield textwrap.indent(finding.reason, "  ") + "\n"
+    if limit is not None and len(findings) > limit:
+        yield f"... and {counted(len(findings) - limit, f'more {noun}')} (--all shows them)\n"
+
+
+def _heading(finding: Finding, by_log_order: bool) -> str:
+    parts = [f"{finding.name} at {finding.file}:{finding.line}"]
+    if finding.run:
+        parts.append(f"run {clip(finding.run)}")
+    if finding.time is not None:
+        time = finding.time if isinstance(finding.time, str) else spell(finding.time)
+        parts.append(f"time {clip(time)}")
+    text = ", ".join(parts)
+    if by_log_order:
+        text += f": {spell(finding.value)} on what {clip(finding.lifeline)} knew"
+    elif finding.recorded not in (None, finding.value):
+        text += f": the run recorded {spell(finding.recorded)}"
+    return printable(text)

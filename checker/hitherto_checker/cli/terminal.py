@@ -1,0 +1,133 @@
+"""What every subcommand does with the terminal: errors, warnings, progress and JSON."""
+
+import io
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import msgspec
+import typer
+
+from hitherto_checker.checking.trace import Progress
+from hitherto_spec.errors import HithertoError
+from hitherto_spec.text import escape
+from hitherto_spec.values import spell
+
+FINDING, BAD_INPUT = 1, 2
+
+_PATIENCE = 1.0  # seconds of work before progress is shown
+_NOT_ASCII = re.compile("[^ -~]+")
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def emphasis(text: str, colour: str, stream: Any = None) -> str:
+    plain = "NO_COLOR" in os.environ or not (stream or sys.stdout).isatty()
+    return text if plain else typer.style(text, fg=colour, bold=True)
+
+
+def warn(message: str) -> None:
+    print(f"{emphasis('warning', 'yellow', sys.stderr)}: {message}", file=sys.stderr)
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except HithertoError as error:
+        print(f"{emphasis('error', 'red', sys.stderr)}: {error}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def writing_results() -> Iterator[None]:
+    """A reader that stops early, as `head` does, changes no exit status. A full disk does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise HithertoError(f"cannot write the results: {error.strerror}") from None
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Shows on a terminal, once the work has turned out to be slow."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import console, progress
+
+    bar = progress.Progress(
+        "{task.description}",
+        progress.BarColumn(),
+        "{task.completed:,.0f}",
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    tasks: dict[str, progress.TaskID] = {}
+    start = time.monotonic()
+    with ExitStack() as stack:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if time.monotonic() - start < _PATIENCE:
+                return
+            if not tasks:
+                stack.enter_context(bar)
+            if stage not in tasks:
+                for task in tasks.values():
+                    bar.update(task, visible=False)
+                tasks[stage] = bar.add_task(stage, total=total)
+            bar.update(tasks[stage], completed=done)
+
+        yield show
+
+
+def json_text(data: object) -> str:
+    """JSON in ASCII, with exact numbers."""
+    try:
+        text = _encode(data).decode()
+    except UnicodeEncodeError:  # a lone surrogate
+        text = spell(_plain(data), gap="")
+    return _NOT_ASCII.sub(lambda found: escape(found[0]), text)
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        return [_plain(item) for item in data]
+    if hasattr(data, "__dataclass_fields__"):
+        return {name: _plain(item) for name, item in vars(data).items()}
+    return data
+
+
+def print_json_lines(items: Iterable[object]) -> None:
+    for item in items:
+        sys.stdout.write(json_text(item) + "\n")
+
+
+def print_json_object(members: Mapping[str, object], progress: Progress) -> None:
+    """One object, written an item at a time so that a long list is never held whole."""
+    write = sys.stdout.write
+    for place, (key, value) in enumerate(members.items()):
+        write(f"{', ' if place else '{'}{json_text(key)}: ")
+        if not isinstance(value, Sequence) or isinstance(value, str):
+            write(json_text(value))
+            continue
+        write("[")
+        for done, item in enumerate(value):
+            write(f"{',' if done else ''}\n  {json_text(item)}")
+            if not done % 1024 and not sys.stdout.isatty():
+                progress(f"writing {key}", done, len(value))
+        write("\n]" if value else "]")
+    write("}\n")

@@ -1,0 +1,1 @@
+"""Recorded runs, in any format, as events."""

@@ -1,0 +1,143 @@
+"""JSON with exact numbers, line numbers, and located errors."""
+
+import json
+import json.decoder
+import json.scanner
+import re
+from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+
+import msgspec
+
+from hitherto_checker.readers.source import Source
+from hitherto_spec.errors import TraceError
+from hitherto_spec.text import UNDECODED
+
+_GAP = re.compile(r"[\s\ufeff]*")
+_OUTSIDE_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity|[eE][-+]?\d{17})')
+
+
+class Placed(dict[str, Any]):
+    """An object that knows the line on which it opens."""
+
+    line: int
+
+
+class _NoValue(ValueError):
+    pass
+
+
+def exact_float(spelling: str) -> float | Decimal:
+    """A float if it surely stands for this spelling, which 15 digits do, else a Decimal."""
+    if len(spelling) <= 16 and "e" not in spelling and "E" not in spelling:
+        return float(spelling)
+    try:
+        return Decimal(spelling)
+    except InvalidOperation:
+        raise _NoValue("this number's exponent is too large") from None
+
+
+def _integer(spelling: str) -> int | Decimal:
+    return int(spelling) if len(spelling) < 100 else Decimal(spelling)
+
+
+def _constant(word: str) -> NoReturn:
+    raise _NoValue(f"{word} is not a value: use null, or a string")
+
+
+def _decoder() -> json.JSONDecoder:
+    return json.JSONDecoder(parse_float=exact_float, parse_int=_integer, parse_constant=_constant)
+
+
+_thorough = _decoder()
+_quick = msgspec.json.Decoder(float_hook=exact_float)
+
+
+def loads(text: str) -> Any:
+    """Raises ValueError or RecursionError."""
+    try:
+        return _quick.decode(text)
+    except (ValueError, msgspec.DecodeError):
+        # The standard decoder takes lone surrogates and long integers, and its errors have places.
+        return _thorough.decode(text)
+
+
+def line_value(source: Source, text: str, number: int) -> list[Any]:
+    """The one value on a line, or none if the line is blank or torn."""
+    if "\ufeff" in text:  # a byte-order mark, where two files were joined
+        text = re.sub(r"^\s*\ufeff", "", text)
+    if not text.strip("\0 \t\f\v\xa0\x1a"):
+        return []
+    if number == source.unterminated and _is_cut_short(text.rstrip("\0")):
+        source.warn("the last line is torn, and was left out", number)
+        return []
+    source.refuse_undecoded(text, number)
+    try:
+        return [loads(text.rstrip("\0") if number == source.unterminated else text)]
+    except (ValueError, RecursionError) as error:
+        raise _located(source, error, text, number, "each line holds one JSON object") from None
+
+
+def document_values(source: Source) -> Iterator[Any]:
+    """The values of a file that is not one a line. Each object in them is Placed."""
+    text = source.whole()
+    source.refuse_undecoded(text, 1)
+    line, counted = 1, 0
+
+    def parse_object(state: tuple[str, int], *arguments: Any) -> tuple[Placed, int]:
+        nonlocal line, counted
+        line, counted = line + text.count("\n", counted, state[1]), state[1]
+        opening = line
+        members, end = json.decoder.JSONObject(state, *arguments)  # type: ignore[attr-defined]
+        placed = Placed(members)
+        placed.line = opening
+        return placed, end
+
+    decoder: Any = _decoder()
+    decoder.parse_object = parse_object
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    position = 0
+    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, gap.end())
+        except RecursionError as error:
+            raise _located(source, error, "", line, "") from None
+        except ValueError as error:
+            raise _located(source, error, text, 1, "") from None
+        yield value
+
+
+def is_document(source: Source) -> bool:
+    """Whether the file is laid out as JSON documents, and not as one value a line."""
+    first = source.head.lstrip().partition("\n")[0].strip()
+    return first.startswith("[") or (first.startswith("{") and first.endswith(("{", "[")))
+
+
+def _is_cut_short(text: str) -> bool:
+    """Whether `text` is the start of an object. The cut may fall inside a character."""
+    if not text.lstrip().startswith("{"):
+        return False
+    try:
+        msgspec.json.decode(UNDECODED.sub("?", text), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        if "truncated" not in str(error) and not re.search(r"\d[.eE][-+]?$|-$", text):
+            return False
+        try:
+            _thorough.decode(text)
+        except (ValueError, RecursionError):
+            return True
+    return False
+
+
+def _located(source: Source, error: Exception, text: str, line: int, hint: str) -> TraceError:
+    if isinstance(error, RecursionError):
+        return source.error("the JSON is nested too deeply", line)
+    if isinstance(error, json.JSONDecodeError):
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        message, offset = f"this is not JSON: {cause[0].lower()}{cause[1:]}", error.pos
+    else:
+        message, hint = str(error), ""
+        offset = next((m.start() for m in _OUTSIDE_STRINGS.finditer(text) if m[1]), 0)
+    column = offset - text.rfind("\n", 0, offset)
+    return source.error(message, line + text.count("\n", 0, offset), column, hint)

@@ -1,0 +1,113 @@
+"""Traces as JSON Lines (spec/traces.md)."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from hitherto_checker.readers import json_text
+from hitherto_checker.readers.source import Located, Source
+from hitherto_spec.events import Event
+from hitherto_spec.text import clip, closest
+
+_EXPECTED = {
+    "lifeline": "a string",
+    "event": "a string",
+    "set": "an object, from names to values",
+    "send": "one message id (several lifelines may receive it)",
+    "recv": "a message id, or a list of them",
+    "to": "a lifeline, or a list of them",
+    "decide": "a guard's name",
+    "result": "true or false",
+    "run": "a string or an integer",
+    "time": "any value",
+}
+_MOST_UNKNOWN_KEYS = 20
+
+_decode = msgspec.json.Decoder(Event, float_hook=json_text.exact_float).decode
+
+
+def read_jsonl(source: Source) -> Iterator[Located]:
+    shaper = _Shaper(source)
+    if json_text.is_document(source):
+        for value in json_text.document_values(source):
+            for item in value if isinstance(value, list) else [value]:
+                line = getattr(item, "line", 1)
+                yield shaper.event(item, line), line, 0
+        return
+    for number, text in enumerate(source.lines(), 1):
+        if shaper.plain:
+            try:
+                yield _decode(text), number, 0
+                continue
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                pass
+        for value in json_text.line_value(source, text, number):
+            yield shaper.event(value, number, text), number, 0
+
+
+def read_lines(source: Source, lines: Iterable[Mapping[str, object]]) -> Iterator[Located]:
+    """Trace lines that are already in memory, as a monitor records them."""
+    shaper = _Shaper(source)
+    for number, line in enumerate(lines, 1):
+        yield shaper.event(line, number), number, 0
+
+
+class _Shaper:
+    """Makes events of objects whose keys may be unknown, or in another letter case."""
+
+    def __init__(self, source: Source) -> None:
+        self.plain = True  # no such key so far, so decoding straight to an Event is worth trying
+        self._source = source
+        self._fields: dict[object, str] = {name: name for name in _EXPECTED}
+        self._unknown: set[str] = set()
+
+    def event(self, value: Any, line: int, text: str = "") -> Event:
+        if not isinstance(value, dict | Mapping):
+            hint = 'an event looks like {"lifeline": "A", "set": {"x": 1}}'
+            raise self._source.error("expected an object", line, 1, hint)
+        fields: dict[str, Any] = {}
+        for key, item in value.items():
+            name = self._fields.get(key)
+            if name is None:
+                name = self._learn(key, line)
+            if name in fields:
+                raise self._source.error(f"`{name}` is given twice", line, _column(text, str(key)))
+            if name:
+                fields[name] = item
+        if fields.get("lifeline") is None:
+            near = closest("lifeline", map(str, value))
+            hint = f"is `{near}` meant to be `lifeline`?" if near else "name the event's agent"
+            raise self._source.error("the event has no `lifeline`", line, 1, hint)
+        try:
+            return msgspec.convert(fields, Event)
+        except msgspec.ValidationError as error:
+            found = re.search(r"\$\.([a-z]+)", str(error))
+            name = found[1] if found else "lifeline"
+            message = f"`{name}` must be {_EXPECTED[name]}"
+            raise self._source.error(message, line, _column(text, name)) from None
+
+    def _learn(self, key: object, line: int) -> str:
+        """The field that `key` names, or "" for none."""
+        self.plain = False
+        name = str(key).strip().lower()
+        if name not in _EXPECTED:
+            if name not in self._unknown and len(self._unknown) <= _MOST_UNKNOWN_KEYS:
+                self._unknown.add(name)
+                self._source.warn(self._complaint(str(key)), line)
+            name = ""
+        self._fields[key] = name
+        return name
+
+    def _complaint(self, key: str) -> str:
+        if len(self._unknown) > _MOST_UNKNOWN_KEYS:
+            return "further unknown keys are ignored too"
+        near = closest(key, _EXPECTED, cutoff=0.5)
+        mend = f"did you mean `{near}`?" if near else "variables go under `set`"
+        return f"unknown key `{clip(key)}` is ignored; {mend}"
+
+
+def _column(text: str, key: str) -> int | None:
+    found = re.search(f'"{re.escape(key)}"\\s*:', text, re.IGNORECASE)
+    return found.start() + 1 if found else None

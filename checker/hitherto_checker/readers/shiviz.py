@@ -1,0 +1,159 @@
+"""Vector-clock logs in ShiViz's format: finding their records (docs/traces.md)."""
+
+import re
+from collections.abc import Iterator
+
+from hitherto_checker.readers import json_text
+from hitherto_checker.readers.clocks import Entry
+from hitherto_checker.readers.source import Source
+from hitherto_spec.errors import TraceError
+from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.text import clip, counted
+
+_GROUPS = ("host", "clock", "event")
+_GOVECTOR = r"(?<host>\S*) (?<clock>{.*})\n(?<event>.*)"
+_GOVECTOR_SWAPPED = r"(?<event>.*)\n(?<host>\S*) (?<clock>{.*})"
+
+# The same two, allowing for stray spaces, and anchored so that a long line is tried only once.
+_CLOCK_FIRST = r"(?<!\S)(?P<host>\S*+) (?P<clock>\{.*\})[ \t]*\n(?P<event>.*)"
+_EVENT_FIRST = r"^(?P<event>.*)\n[ \t]*(?P<host>\S*) (?P<clock>\{.*\})"
+_TOLERANT = {_GOVECTOR: _CLOCK_FIRST, _GOVECTOR_SWAPPED: _EVENT_FIRST}
+
+_CLOCK = r'\{\s*+\\?"[^"\n]*+"\s*+:\s*+\d++\s*+(?:,\s*+\\?"[^"\n]*+"\s*+:\s*+\d++\s*+)*+\}'
+CLOCK = re.compile(_CLOCK)
+_CLOCK_LINE = re.compile(rf"(?:\S++ )?{_CLOCK}")
+_JAVASCRIPT = re.compile(r"\\k<(\w+)>|\\.|\[\^\]|\[(?:[^\]\\]|\\.)*\]|\(\?<(?![=!])")
+
+
+def is_header(line: str) -> bool:
+    return bool(re.search(r"\(\?P?<(host|clock)>", line))
+
+
+def compile_option(pattern: str, what: str, groups: tuple[str, ...] = ()) -> re.Pattern[str]:
+    """A regex in JavaScript's spelling or Python's."""
+
+    def respell(piece: re.Match[str]) -> str:
+        if piece[1]:
+            return f"(?P={piece[1]})"
+        return {"[^]": r"[\s\S]", "(?<": "(?P<"}.get(piece[0], piece[0])
+
+    python = _TOLERANT.get(pattern.replace("(?P<", "(?<")) or _JAVASCRIPT.sub(respell, pattern)
+    try:
+        regex = compile_pattern(python, re.MULTILINE)
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise TraceError(f"{what} is not valid: {error}") from None
+    if missing := [group for group in groups if group not in regex.groupindex]:
+        raise TraceError(f"{what} has no group `{missing[0]}`", hint=f"for example: {_GOVECTOR}")
+    return regex
+
+
+def read_entries(source: Source, regex: str | None, delimiter: str | None) -> Iterator[Entry]:
+    lines = [line.removeprefix("\ufeff") for line in source.lines()]
+    record = None if regex is None else compile_option(regex, "the regex", _GROUPS)
+    divider = None if delimiter is None else compile_option(delimiter, "the delimiter")
+    first = next((n for n, line in enumerate(lines) if line.strip()), 0)
+    if lines and is_header(lines[first]):
+        second = "".join(lines[first + 1 : first + 2]).strip()
+        has_delimiter = second.startswith("^") or "<trace>" in second
+        try:
+            record = record or compile_option(lines[first].strip(), "the regex", _GROUPS)
+            if has_delimiter:
+                divider = divider or compile_option(second, "the delimiter")
+                lines[first + 1] = ""
+        except TraceError as error:
+            raise TraceError._from(error, source.name, first + 1) from None
+        header = lines[first]
+        lines = ["" if line == header else line for line in lines]  # joined files each have one
+    text = "\n".join(lines) + "\n"
+    source.refuse_undecoded(text, 1)
+    scanner = _Scanner(source)
+    for run, section, line in _sections(text, divider):
+        yield from scanner.entries(record or _govector(source, section, line), section, line, run)
+    scanner.finish()
+
+
+def _sections(text: str, divider: re.Pattern[str] | None) -> Iterator[tuple[str, str, int]]:
+    """Each run's name, text and first line."""
+    if divider is None:
+        yield "", text, 1
+        return
+    name, start, line, used = "", 0, 1, set[str]()
+    for match in [*(found for found in divider.finditer(text) if found[0]), None]:
+        section = text[start : match.start() if match else None]
+        if section.strip():
+            number = str(len(used) + 1)
+            name = f"{name} ({number})" if name in used else name or number
+            used.add(name)
+            yield name, section, line
+        if match:
+            line += text.count("\n", start, match.end())
+            name, start = match.groupdict().get("trace") or "", match.end()
+
+
+def _govector(source: Source, section: str, line: int) -> re.Pattern[str]:
+    """A log that starts with a clock has them first, and one that ends with a clock, second."""
+    body = section.strip()
+    if _CLOCK_LINE.fullmatch(body.partition("\n")[0].strip()):
+        return compile_option(_GOVECTOR, "")
+    if _CLOCK_LINE.fullmatch(body.rpartition("\n")[2].strip()) or not CLOCK.search(body):
+        return compile_option(_GOVECTOR_SWAPPED, "")
+    raise source.error(
+        "cannot tell how this log's records are laid out: it neither starts nor ends with a "
+        'line like `host {"host": 1}`',
+        line,
+        hint=f"give --regex, such as '{_GOVECTOR}' or '{_GOVECTOR_SWAPPED}'",
+    )
+
+
+class _Scanner:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._matched = self._unmatched = self._first_unmatched = 0
+
+    def entries(self, regex: re.Pattern[str], text: str, line: int, run: str) -> Iterator[Entry]:
+        done = 0
+        for match in regex.finditer(text):
+            self._skip(text[done : match.start()], line, done == 0, False)
+            # A record is cited by its first line.
+            line += text.count("\n", done, match.start())
+            yield self._entry(match, line, run)
+            line += match[0].count("\n")
+            done = match.end()
+            self._matched += 1
+        self._skip(text[done:], line, done == 0, True)
+
+    def finish(self) -> None:
+        if not self._matched and self._unmatched:
+            hint = "give a --regex with the groups host, clock and event"
+            raise self._source.error("no line is a record", self._first_unmatched, hint=hint)
+        if self._unmatched:
+            message = f"{counted(self._unmatched, 'line')} did not match the regex, the first here"
+            self._source.warn(message, self._first_unmatched)
+
+    def _skip(self, gap: str, line: int, at_start: bool, at_end: bool) -> None:
+        """Count the whole lines between two records."""
+        pieces = list(enumerate(gap.split("\n"), line))
+        for number, piece in pieces[0 if at_start else 1 : None if at_end else -1]:
+            if CLOCK.fullmatch(piece.strip()):
+                raise self._source.error("this record has a clock, but no host", number)
+            if piece.strip():
+                self._unmatched += 1
+                self._first_unmatched = self._first_unmatched or number
+
+    def _entry(self, match: re.Match[str], line: int, run: str) -> Entry:
+        groups = {name: text for name, text in match.groupdict().items() if text is not None}
+        host, spelling, label = (groups.pop(name, "") for name in _GROUPS)
+        clock_line = line + match.string.count("\n", match.start(), max(match.start("clock"), 0))
+        if not host.strip():
+            raise self._source.error("this record has a clock, but no host", clock_line)
+        try:
+            clock = json_text.loads(
+                spelling.replace('\\"', '"') if '{\\"' in spelling else spelling
+            )
+        except (ValueError, RecursionError):
+            clock = None
+        if not isinstance(clock, dict) or any(type(n) is not int or n < 0 for n in clock.values()):
+            hint = 'a clock is a JSON object of whole numbers: {"a": 2, "b": 1}'
+            raise self._source.error(f"`{clip(spelling)}` is not a clock", clock_line, hint=hint)
+        clock = {name: count for name, count in clock.items() if count}
+        return Entry(run, host.strip(), clock, label, groups, self._source.name, line, clock_line)
