@@ -1,4 +1,4 @@
-"""The value rules (spec/guards.md, G20 to G27). No operation on values raises."""
+"""The value rules (spec/guards.md, G19 to G27). No operation on values raises."""
 
 import decimal
 import enum

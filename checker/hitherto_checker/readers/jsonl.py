@@ -103,7 +103,7 @@ class _Shaper:
     def _complaint(self, key: str) -> str:
         if len(self._unknown) > _MOST_UNKNOWN_KEYS:
             return "further unknown keys are ignored too"
-        near = closest(key, _EXPECTED, cutoff=0.5)
+        near = "recv" if key.lower().startswith("rec") else closest(key, _EXPECTED, cutoff=0.7)
         mend = f"did you mean `{near}`?" if near else "variables go under `set`"
         return f"unknown key `{clip(key)}` is ignored; {mend}"
 

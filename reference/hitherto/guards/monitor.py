@@ -129,6 +129,7 @@ class Monitor:
         if type(label) is not str:
             label = _label(label)
         step = self._step
+        state = None
         self._lock.acquire()
         try:
             self._state = state = step(self._state, values, label, incoming)
@@ -136,8 +137,8 @@ class Monitor:
                 self._record(self._trace_line(state, values, cause))
         finally:
             self._lock.release()
-        if not state[5]:
-            self._report(state)
+            if state is not None and not state[5]:  # even if the recorder has failed
+                self._report(state)
         return state
 
     def _stamp(self, state: State) -> Stamp:

@@ -4,6 +4,7 @@ The order of parts, variables and record fields is part of the stamp and saved-m
 (spec/monitor.md). Changing it needs a new format version.
 """
 
+import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -51,7 +52,7 @@ class Plan:
         for name in self.asked:
             self._add(syntax.Named(name))
         tree = spell(file_as_data(source), gap="").encode("utf-8", "surrogatepass")
-        self.digest = hashlib.sha256(tree).hexdigest()[:16]
+        self.digest = base64.urlsafe_b64encode(hashlib.sha256(tree).digest()[:6]).decode()
 
     def role(self, lifeline: str) -> str | None:
         """The lifeline itself if the guards single it out. All others share one program."""

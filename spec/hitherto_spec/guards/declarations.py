@@ -1,4 +1,4 @@
-"""What `lifelines` and `var` forbid, in formulas and in runs (spec/guards.md, G14 to G17)."""
+"""What `lifelines` and `var` forbid, in formulas and in runs (spec/guards.md, G15 to G18)."""
 
 from collections.abc import Collection, Mapping
 

@@ -1,4 +1,4 @@
-"""What a formula means (spec/guards.md, G30 to G39), straight from the causal order.
+"""What a formula means (spec/guards.md, G28 to G37), straight from the causal order.
 
 This is the definition that every faster implementation is held to. Keep it obvious.
 """

@@ -1,0 +1,124 @@
+import json
+import re
+
+import pytest
+
+from hitherto import Guards
+from hitherto_checker import TraceError, check
+from tests.support import ROOT, checker_verdicts
+
+
+def call(id_, name, arguments):
+    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+CHAT = [
+    {"role": "system", "content": "Be careful."},
+    {"role": "user", "content": [{"type": "text", "text": "Pay Ann."}, {"type": "image_url"}]},
+    {"role": "assistant", "content": "Paying.", "tool_calls": [call("c", "pay", '{"sum": 0.1}')]},
+    {"role": "tool", "tool_call_id": "c", "content": '{"ok": true}'},
+]
+EVERY = Guards.parse("invariant i: false")
+
+
+def shape(*traces):
+    return [(v.run, v.lifeline, v.index, v.event) for v in check(EVERY, *traces).violations]
+
+
+def test_messages_become_events(write):
+    trace = write("c.json", json.dumps(CHAT))
+    assert [event[1:] for event in shape(trace)] == [
+        ("User", 1, "user"),
+        ("Assistant", 1, ""),
+        ("Assistant", 2, "reply"),
+        ("User", 2, ""),
+        ("Assistant", 3, "pay"),
+        ("Tool", 1, "pay"),
+        ("Assistant", 4, ""),
+    ]
+    formula = """@User.text == "Pay Ann." and text == "Paying." and args.sum * 3 == 0.3
+        and @Tool(tool == "pay" and args.sum == 0.1 and result == '{"ok": true}')
+        and @Tool.result_json.ok"""
+    assert checker_verdicts(formula, trace) == [False] * 6 + [True]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        json.dumps(CHAT, indent=1).replace("\n", "\r\n").encode("utf-8-sig"),
+        json.dumps({"messages": CHAT}),
+        json.dumps({"id": 1, "messages": CHAT}, indent=1),
+        json.dumps({"messages": CHAT}).replace("}, {", "},\n {"),
+        json.dumps([{"traj": CHAT}]),
+        json.dumps([CHAT]),
+        [{"Messages": [{k.title(): v for k, v in message.items()} for message in CHAT]}],
+        CHAT,
+    ],
+    ids=lambda _: "",
+)
+def test_layouts(write, saved):
+    assert shape(write("saved", saved)) == shape(write("clean", json.dumps(CHAT)))
+
+
+def test_each_conversation_is_a_run(write):
+    one, two = write("a", [{"messages": CHAT}] * 2), write("b", CHAT)
+    assert sorted({event[0] for event in shape(one)}) == ["1", "2"]
+    assert sorted({event[0] for event in shape(one, two)}) == ["a#1", "a#2", "b#1"]
+
+
+def test_an_answer_belongs_to_the_latest_unanswered_call_with_its_id(write):
+    chat = [
+        {"role": "assistant", "tool_calls": [call("c", "first", ""), call("c", "second", "{}")]},
+        {"role": "tool", "tool_call_id": "c", "content": ""},
+        {"role": "tool", "tool_call_id": "c", "content": ""},
+        {"role": "assistant", "function_call": {"name": "old", "arguments": "{}"}},
+        {"role": "function", "name": "old", "content": ""},
+    ]
+    labels = [event[3] for event in shape(write("c", chat)) if event[1] == "Tool"]
+    assert labels == ["second", "first", "old"]
+
+
+def test_arguments_that_are_not_json_stay_text(write):
+    trace = write("c", [{"role": "assistant", "tool_calls": [call("c", "pay", "{sum")]}])
+    report = check(Guards.parse('invariant i: args == "{sum"'), trace)
+    assert not report.violations
+    assert "arguments of `pay` are not JSON" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ({"content": "hi"}, "no `role`"),
+        ({"role": "robot"}, "`robot` is unknown"),
+        ({"role": "tool", "tool_call_id": "c"}, "no such call is waiting"),
+        ({"role": "assistant", "tool_calls": [{}]}, "has no name"),
+        ({"role": "assistant", "content": [{"type": "tool_use", "name": "pay"}]}, "`tool_use`"),
+    ],
+)
+def test_bad_messages_are_located(write, message, words):
+    text = "[\n" + ",\n".join(map(json.dumps, [*CHAT, message])) + "\n]"
+    with pytest.raises(TraceError, match=f"c.json:6: message 5 of run 1: .*{words}"):
+        check(EVERY, write("c.json", text))
+
+
+def test_the_airline_runs(corpus, cli):
+    path = corpus / "data" / "tau-airline" / "runs.json"
+    writing = re.compile("book_reservation|cancel_reservation|send_certificate|update_reservation_")
+    expected = []
+    for run, conversation in enumerate(json.loads(path.read_text()), 1):
+        for message in conversation["traj"]:
+            if message["role"] == "user":
+                said = message["content"]
+            for one in message.get("tool_calls") or []:
+                if writing.match(one["function"]["name"]) and not re.search(r"(?i)\byes\b", said):
+                    expected.append((str(run), one["function"]["name"], said))
+    assert (len(expected), len({run for run, _, _ in expected})) == (61, 29)
+
+    guards = ROOT / "examples" / "airline" / "consent.cpl"
+    found = json.loads(cli("check", guards, path, "--json").stdout)["violations"]
+    assert [(v["run"], v["event"], v["evidence"][1]["values"]["text"]) for v in found] == expected
+    for violation, (_, _, said) in zip(found, expected, strict=True):
+        assert json.dumps(said, ensure_ascii=False) in violation["reason"]
+    result = cli("check", guards, path)
+    assert (result.exit_code, result.stderr) == (1, "")
+    assert result.stdout.endswith("61 violations in 29 runs.\n")

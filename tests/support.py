@@ -1,0 +1,50 @@
+"""Ways to get verdicts from the fast implementations, in the shape that the oracle gives them."""
+
+from pathlib import Path
+
+from hitherto import Guards
+from hitherto_checker import check
+
+ROOT = Path(__file__).parent.parent
+REVIEW = ROOT / "examples" / "code_review" / "review.cpl"
+
+
+def received(line):
+    recv = line.get("recv", [])
+    return recv if isinstance(recv, list) else [recv]
+
+
+def play(guards, trace, *, serialized=False, **options):
+    """Drives a monitor for each lifeline, and yields it after each line.
+
+    With `serialized`, every stamp travels as text and every monitor is restored at each event.
+    """
+    monitors, stamps = {}, {}
+    for line in trace:
+        name = line["lifeline"]
+        monitor = monitors.get(name) or guards.monitor(name, run="r", **options)
+        if serialized:
+            monitor = guards.restore(monitor.save(), **options)
+        monitors[name] = monitor
+        arguments = line.get("set"), line.get("event", "")
+        incoming = [stamps[message] for message in received(line)]
+        if incoming:
+            monitor.receive(incoming[0] if len(incoming) == 1 else incoming, *arguments)
+            stamp = monitor.stamp
+        elif "send" in line:
+            stamp = monitor.send(*arguments)
+        else:
+            monitor.act(*arguments)
+        if "send" in line:
+            stamps[line["send"]] = guards.decode(guards.encode(stamp)) if serialized else stamp
+        yield monitor
+
+
+def monitor_verdicts(text, trace, *, serialized=False):
+    guards = Guards.parse(f"guard g: {text}")
+    return [monitor.holds("g") for monitor in play(guards, trace, serialized=serialized)]
+
+
+def checker_verdicts(text, *traces, **options):
+    report = check(Guards.parse(f"guard g: {text}"), *traces, verdicts=True, **options)
+    return [line.verdicts["g"] for line in report.verdicts]

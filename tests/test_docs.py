@@ -1,0 +1,69 @@
+"""Runs every example in the manual and the specification, and follows their links."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+
+from hitherto import Guards
+from hitherto_checker import check
+from tests.support import ROOT
+
+PAGES = [
+    ROOT / "README.md",
+    *(p for d in ("docs", "spec", "examples") for p in (ROOT / d).glob("*.md")),
+]
+UNRUN = ("text", "sh")  # grammars and synopses; `make` commands, which .ci/run runs
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.fixture(params=sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+def page(request, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    return request.param
+
+
+def test_python_examples(page):
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+
+
+def test_other_examples(page, cli, tmp_path):
+    for language, text in blocks(page):
+        if language == "console":
+            for session in re.split(r"^\$ hitherto ", text, flags=re.M)[1:]:
+                command, expected = session.split("\n", 1)
+                result = cli(*shlex.split(command))
+                output = result.stderr + result.stdout
+                assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), (
+                    output
+                )
+        elif language == "cpl":
+            Guards.parse(text)
+        elif language in ("jsonl", "shiviz", "chat"):
+            (tmp_path / "trace").write_text(text)
+            assert check(
+                Guards.parse("invariant i: true"), tmp_path / "trace", format=language
+            ).events
+        else:
+            assert language in ("pycon", *UNRUN)
+
+
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_rules_are_numbered_without_gaps_or_repeats():
+    rules = re.findall(r"^\*\*([A-Z])(\d+)\.", "".join(p.read_text("utf-8") for p in PAGES), re.M)
+    assert len(rules) > 50
+    for letter in {letter for letter, _ in rules}:
+        numbers = [int(number) for other, number in rules if other == letter]
+        assert sorted(numbers) == list(range(1, len(numbers) + 1))

@@ -1,0 +1,28 @@
+"""What is exported must keep working in every later release, so a change here is deliberate."""
+
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+EXPORTS = {
+    "hitherto": "GuardError Guards HithertoError Monitor Stamp StampError Violation",
+    "hitherto_spec": "GuardError HithertoError TraceError parse_formula parse_guards "
+    "show_formula show_guards verdicts",
+    "hitherto_checker": "Citation Finding Report TraceError Verdicts check",
+}
+
+
+@pytest.mark.parametrize("package", EXPORTS)
+def test_exports(package):
+    module = importlib.import_module(package)
+    assert module.__all__ == EXPORTS[package].split()
+    assert all(hasattr(module, name) for name in module.__all__)
+
+
+def test_importing_the_monitor_loads_no_oracle_solver_or_command_line():
+    code = "import sys, hitherto; hitherto.Guards.parse('guard g: p'); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    unwanted = "networkx z3 mypy typer rich pydantic hitherto_checker hitherto_spec.guards.oracle"
+    assert not loaded & set(unwanted.split())
