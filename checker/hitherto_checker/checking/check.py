@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled
+from hitherto_checker.chart import page
+from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking import order
 from hitherto_checker.checking.evaluation import evaluate
 from hitherto_checker.checking.findings import Findings
@@ -23,15 +25,17 @@ def check(
     delimiter: str | None = None,
     verdicts: bool = False,
     log_order: bool = False,
+    html: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Check recorded runs against `guards`, or against the guard file at that path.
 
     Each trace is a path, "-" for standard input, or trace lines as mappings. The options are
-    those of `hitherto check`. Bad input raises `GuardError` or `TraceError`.
+    those of `hitherto check`. Bad input raises `GuardError` or `TraceError`, and a chart that
+    cannot be written to `html` raises `HithertoError`.
     """
     loaded = guards if isinstance(guards, Guards) else Guards.load(guards)
     options = Options(format, regex, delimiter)
-    return run_check(loaded._compiled, traces, options, verdicts, log_order, lambda *_: None)
+    return run_check(loaded._compiled, traces, options, verdicts, log_order, lambda *_: None, html)
 
 
 def run_check(
@@ -41,19 +45,21 @@ def run_check(
     verdicts: bool,
     log_order: bool,
     progress: Progress,
+    html: str | os.PathLike[str] | None = None,
 ) -> Report:
+    if html is not None:
+        page.refuse_overwriting(html, [compiled.file, *inputs])
     warnings: list[str] = []
-    trace = Trace(compiled.plan)
+    trace, annotations = Trace(compiled.plan), Annotations()
     for file, events in read_inputs(
         inputs, options, compiled.plan.source.variables, warnings.append
     ):
-        trace.add(file, events, progress)
+        trace.add(file, events if html is None else annotations.tap(events), progress)
     trace.close()
     if not trace:
         raise TraceError("there is no event to check", hint="; ".join(warnings[:3]))
-    findings = Findings(
-        evaluate(compiled, trace, order.causal_order(trace), progress), warnings.append
-    )
+    evaluation = evaluate(compiled, trace, order.causal_order(trace), progress)
+    findings = Findings(evaluation, warnings.append)
     warnings += trace.vocabulary.warnings(trace.place)
     programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
@@ -67,6 +73,9 @@ def run_check(
     differing = None
     if log_order:
         differing = findings.differing(evaluate(compiled, trace, order.log_order(trace), progress))
+    if html is not None:
+        notes = [f"warning: {printable(warning)}" for warning in warnings]
+        page.write_page(html, page.check_page(evaluation, findings, annotations, notes, progress))
     return Report(
         runs=trace.runs,
         events=len(trace),

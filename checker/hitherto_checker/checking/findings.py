@@ -37,9 +37,14 @@ class Findings:
         violations = array("Q", merge(self._broken_invariants(), wrong))
         lanes = self._trace.lanes
         self.violating_runs = len({lanes[self._parts(key)[0]].run for key in violations})
+        self._violations = violations
         self.violations = Lazy(violations, self._finding)
         self.decisions = Lazy(self._decided, self._finding)
         self.blocked = Lazy(blocked, self._finding)
+
+    def bare_violations(self) -> Iterator[tuple[int, str, bool, bool | None]]:
+        """Each one's event, name, whether it is a decision, and recorded result, with no reason."""
+        return map(self._parts, self._violations)
 
     def verdicts(self) -> Sequence[Verdicts]:
         def at(event: int) -> Verdicts:

@@ -49,6 +49,9 @@ def command(
     show_all: Annotated[
         bool, typer.Option("--all", help=f"Show every finding, not the first {_FIRST_FEW}.")
     ] = False,
+    html: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the runs' chart, as one page.")
+    ] = None,
     format_: Annotated[
         FormatChoice | None,
         typer.Option("--format", case_sensitive=False, help="Skip detecting the traces' format."),
@@ -65,7 +68,7 @@ def command(
         compiled, traces = _guards_and_traces(files or [], formulas or [])
         options = Options(format_.value if format_ else None, regex, delimiter)
         with terminal.progress_bar() as progress:
-            report = run_check(compiled, traces, options, verdicts, log_order, progress)
+            report = run_check(compiled, traces, options, verdicts, log_order, progress, html)
         for warning in report.warnings:
             terminal.warn(warning)
         with terminal.writing_results(), terminal.progress_bar() as progress:

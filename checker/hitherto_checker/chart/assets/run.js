@@ -1,0 +1,116 @@
+// One run, as runs.py wrote it. An event is its row, and every cause is in an earlier row.
+// Truth values are only looked up here: all of them come from the checker's evaluation.
+
+const NONE = -1;
+const KINDS = ["violation", "blocked", "witness", "allowed", "unchecked"]; // most telling first
+const PASTS_KEPT = 64;
+
+class Run {
+  #pasts = new Map();
+  #tables = new Map();
+
+  constructor(data, entry, guards) {
+    Object.assign(this, data);
+    this.title = entry.title;
+    this.guards = guards;
+    this.size = this.lane.length;
+    this.quoted = new Map(data.quoted);
+    this.slots = guards.roles.map((role) => new Map(role.parts.map((part, slot) => [part, slot])));
+    this.histories = this.lifelines.map(() => []);
+    this.index = this.lane.map((lane, row) => this.histories[lane].push(row));
+    this.messages = this.senders.flatMap((senders, to) => senders.map((from) => [from, to]));
+    this.receivers = lookUp(this.messages);
+    this.lostTo = lookUp(this.lost);
+    this.marks.sort((a, b) => a.row - b.row || KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+    this.marksAt = lookUp(this.marks.map((mark) => [mark.row, mark]));
+    this.findings = this.marks.filter((mark) => mark.kind in entry.findings);
+  }
+
+  // The row to show first.
+  get opening() {
+    const first = (kind) => this.marks.find((mark) => mark.kind === kind);
+    return (first("witness") ?? first("violation") ?? first("blocked") ?? this.marks[0])?.row ?? 0;
+  }
+
+  name(row) {
+    return `${clip(this.lifelines[this.lane[row]], 60)} #${this.index[row]}`;
+  }
+
+  labelOf(row) {
+    return this.texts[this.label[row]];
+  }
+
+  along(row, steps) {
+    return this.histories[this.lane[row]][this.index[row] - 1 + steps] ?? NONE;
+  }
+
+  // For each lifeline, its latest row in the causal past of `row`, or NONE.
+  past(row) {
+    if (!this.#pasts.has(row)) {
+      if (this.#pasts.size >= PASTS_KEPT) this.#pasts.clear();
+      const { lane, senders } = this;
+      const latest = new Int32Array(this.lifelines.length).fill(NONE);
+      latest[lane[row]] = row;
+      for (let known = row; known >= 0; known--) {
+        if (known > latest[lane[known]]) continue;
+        for (const from of senders[known]) latest[lane[from]] = Math.max(latest[lane[from]], from);
+      }
+      this.#pasts.set(row, latest);
+    }
+    return this.#pasts.get(row);
+  }
+
+  knows(row, other) {
+    return other <= this.past(row)[this.lane[other]];
+  }
+
+  // The event that `@` reads at `row`, for the lifeline at this place in `guards.watched`.
+  latestWatched(row, watched) {
+    return this.past(row)[this.watched[watched]] ?? NONE;
+  }
+
+  // The last event up to `row`, on its lifeline, that passes `test`.
+  last(row, test) {
+    while (row !== NONE && !test(row)) row = this.along(row, -1);
+    return row;
+  }
+
+  asked(row) {
+    return this.guards.roles[this.roles[this.lane[row]]].asked;
+  }
+
+  truth(part, row) {
+    const slot = this.slots[this.roles[this.lane[row]]].get(part);
+    const table = this.table[row];
+    if (!this.#tables.has(table)) this.#tables.set(table, atob(this.tables[table]));
+    return Boolean(this.#tables.get(table).charCodeAt(slot >> 3) & (128 >> (slot & 7)));
+  }
+
+  // Every variable at `row`, in the order first set, with the event that set it last.
+  variables(row) {
+    const found = new Map();
+    for (const setter of this.histories[this.lane[row]].slice(0, this.index[row])) {
+      for (const [name, value] of this.sets[setter]) found.set(name, [value, setter]);
+    }
+    const { texts } = this;
+    return [...found].map(([name, [value, setter]]) => [texts[name], texts[value], setter]);
+  }
+
+  // What a path in the guards is at `row`, and the event that set it. No path means the label.
+  reading(path, row) {
+    if (path === undefined) return [this.texts[this.quoted.get(this.label[row])], row];
+    const change = (at) => this.reads[at].find(([changed]) => changed === path);
+    const setter = this.last(row, change);
+    return [setter === NONE ? undefined : this.texts[change(setter)[1]], setter];
+  }
+}
+
+// From [key, item] pairs to a function that gives each key's items.
+function lookUp(pairs) {
+  const groups = new Map();
+  for (const [key, item] of pairs) {
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return (key) => groups.get(key) ?? [];
+}

@@ -1,0 +1,136 @@
+"""The chart as one self-contained page, of checked runs or of a solver's witnesses."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hitherto.guards.compiled import Compiled
+from hitherto_checker.chart import limits
+from hitherto_checker.chart.annotations import Annotations
+from hitherto_checker.chart.document import data_line, document
+from hitherto_checker.chart.formulas import Formulas
+from hitherto_checker.chart.layout import rows_by_run
+from hitherto_checker.chart.marks import LISTED, add_witness, marks_of
+from hitherto_checker.chart.runs import Subject, run_data
+from hitherto_checker.checking.evaluation import Evaluation, evaluate
+from hitherto_checker.checking.findings import Findings
+from hitherto_checker.checking.order import causal_order
+from hitherto_checker.checking.trace import Progress, Trace
+from hitherto_checker.readers.inputs import Options, read_inputs
+from hitherto_spec.errors import HithertoError
+from hitherto_spec.text import clip, counted, printable
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A witness, as trace lines in causal order. The last is the event in question."""
+
+    title: str
+    compiled: Compiled
+    lines: Sequence[Mapping[str, object]]
+
+
+def witness_page(heading: str, notes: Sequence[str], exhibits: Sequence[Exhibit]) -> str:
+    """A page that lists `notes`, and has each exhibit as a run that opens on its last event."""
+    formulas = {c: Formulas(c.plan) for c in dict.fromkeys(one.compiled for one in exhibits)}
+    runs = [_exhibited(exhibit, formulas[exhibit.compiled]) for exhibit in exhibits]
+    return _page(heading, notes, runs, _ignore)
+
+
+def check_page(
+    evaluation: Evaluation,
+    findings: Findings,
+    annotations: Annotations,
+    notes: Sequence[str],
+    progress: Progress,
+) -> str:
+    trace, compiled = evaluation.trace, evaluation.compiled
+    rows = rows_by_run(evaluation)
+    progress("charting", 0, len(rows))
+    marks = marks_of(evaluation, findings)
+    subject = Subject(evaluation, annotations, marks, Formulas(compiled.plan))
+    runs = [
+        (f"run {run}" if run else os.path.basename(trace.file(min(events))), subject, events)
+        for run, events in rows.items()
+    ]
+    files = [*dict.fromkeys(map(trace.file, range(len(trace))))]
+    heading = os.path.basename(files[0]) if len(files) == 1 else counted(len(files), "trace")
+    if compiled.file:
+        heading += f" against {os.path.basename(compiled.file)}"
+    return _page(heading, notes, runs, progress)
+
+
+def refuse_overwriting(path: str | os.PathLike[str], inputs: Iterable[object]) -> None:
+    """Raise if `path` is one of the files among `inputs`, under any name. "-" is standard input."""
+    file = os.fspath(path)
+    if file in ("", "-"):
+        raise HithertoError("the chart needs a file's name", hint="give one, as in chart.html")
+    for one in inputs:
+        if isinstance(one, str | os.PathLike):
+            with suppress(OSError, ValueError):
+                source = os.fstat(sys.stdin.fileno()) if os.fspath(one) == "-" else os.stat(one)
+                if os.path.samestat(source, os.stat(file)):
+                    message = "the chart would overwrite this input"
+                    raise HithertoError(message, hint="give it a file of its own", file=file)
+
+
+def write_page(path: str | os.PathLike[str], html: str) -> None:
+    file, data = os.fspath(path), html.encode()
+    try:
+        with open(file, "wb") as stream:
+            stream.write(data)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise HithertoError(f"cannot write the chart: {cause}", file=file) from None
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _exhibited(exhibit: Exhibit, formulas: Formulas) -> tuple[str, Subject, list[int]]:
+    plan, annotations = exhibit.compiled.plan, Annotations()
+    trace = Trace(plan)
+    for _, events in read_inputs([exhibit.lines], Options(), plan.source.variables, _ignore):
+        trace.add("witness", annotations.tap(events), _ignore)
+    trace.close()
+    evaluation = evaluate(exhibit.compiled, trace, causal_order(trace), _ignore)
+    marks = marks_of(evaluation, Findings(evaluation, _ignore))
+    add_witness(marks, evaluation, len(trace) - 1)
+    rows = rows_by_run(evaluation)[trace.lanes[-1].run]
+    return exhibit.title, Subject(evaluation, annotations, marks, formulas), rows
+
+
+def _page(
+    heading: str,
+    notes: Sequence[str],
+    runs: Sequence[tuple[str, Subject, list[int]]],
+    progress: Progress,
+) -> str:
+    """The data is an index and then a line for each run, which is parsed only when it is shown."""
+    guards: dict[Formulas, int] = {}
+    entries, lines, size = [], [], 0
+    for done, (title, subject, events) in enumerate(runs):
+        progress("charting", done, len(runs))
+        data = run_data(subject, events)
+        kinds = Counter(mark["kind"] for mark in data["marks"])
+        entries.append(
+            {
+                "title": printable(clip(title, 200)),
+                "guards": guards.setdefault(subject.formulas, len(guards)),
+                "events": len(events),
+                "findings": {kind: kinds[kind] for kind in LISTED},
+            }
+        )
+        lines.append(data_line(data))
+        size += len(lines[-1])
+        limits.refuse_over(limits.PAGE_BYTES, size, "bytes of data")
+    index = {
+        "notes": [printable(line) for note in notes for line in note.split("\n")],
+        "runs": entries,
+        "guards": [formulas.data() for formulas in guards],
+    }
+    return document(printable(heading), [data_line(index), *lines])
