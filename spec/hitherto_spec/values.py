@@ -27,7 +27,7 @@ FLOAT_BOUND: Final = 2.0**53
 INTEGER_BOUND: Final[int] = 10**limits.NUMBER_DIGITS
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
-_KINDS: dict[type, str] = {
+KINDS: dict[type, str] = {
     type(None): "null",
     bool: "boolean",
     int: "number",
@@ -41,7 +41,7 @@ _KINDS: dict[type, str] = {
 
 
 def kind(value: MaybeValue) -> str:
-    return _KINDS[type(value)]
+    return KINDS[type(value)]
 
 
 def exact(number: Number) -> Decimal:

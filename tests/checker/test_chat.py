@@ -51,6 +51,7 @@ def test_messages_become_events(write):
         json.dumps({"messages": CHAT}).replace("}, {", "},\n {"),
         json.dumps([{"traj": CHAT}]),
         json.dumps([CHAT]),
+        json.dumps(CHAT).replace("tool_calls", "toolCalls").replace("tool_call_id", "toolCallId"),
         [{"Messages": [{k.title(): v for k, v in message.items()} for message in CHAT]}],
         CHAT,
     ],
@@ -58,6 +59,10 @@ def test_messages_become_events(write):
 )
 def test_layouts(write, saved):
     assert shape(write("saved", saved)) == shape(write("clean", json.dumps(CHAT)))
+
+
+def test_a_conversation_in_memory():
+    assert check(EVERY, CHAT, format="chat").events == 7
 
 
 def test_each_conversation_is_a_run(write):
@@ -89,6 +94,7 @@ def test_arguments_that_are_not_json_stay_text(write):
     ("message", "words"),
     [
         ({"content": "hi"}, "no `role`"),
+        ({"role": "user", "parts": [{"text": "hi"}]}, "no `content`"),
         ({"role": "robot"}, "`robot` is unknown"),
         ({"role": "tool", "tool_call_id": "c"}, "no such call is waiting"),
         ({"role": "assistant", "tool_calls": [{}]}, "has no name"),

@@ -130,6 +130,14 @@ def test_log_order_is_the_run_in_which_each_line_hears_from_the_one_before(formu
         ('not @B(stauts == "failed")', "variable `stauts` is never set; did you mean `status`?"),
         ("status", "variable `status` is never set on A; did you mean `@B.status`?"),
         ("args.amout > 1", "`args.amout` never has a value; did you mean `args.amount`?"),
+        (
+            "@B.status > 100",
+            "`status` is compared with a number, but its values are of kind string",
+        ),
+        (
+            "args.amount",
+            "`args.amount` is compared with a boolean, but its values are of kind number",
+        ),
         ("@b(q)", "lifeline `b` has no event; did you mean `B`?"),
         ('@B.event == "merge"', "event label `merge` never occurs; did you mean `merge_pr`?"),
         ('event in ["", "merge_pr"]', "event label `merge_pr` never occurs on A, but on B"),
@@ -147,6 +155,14 @@ def test_a_variable_close_to_a_declared_one_gets_a_warning():
     assert report.warnings == [
         "<lines>:1: `stauts` is set, but is not declared; did you mean `status`?"
     ]
+
+
+def test_a_lifeline_in_another_letter_case_gets_a_warning():
+    guards = Guards.parse("invariant i at Pay: true")
+    report = check(guards, [{"lifeline": "Pay"}, {"lifeline": "pay "}])
+    assert report.warnings == ["lifeline `pay ` is not `Pay`, so its events count apart"]
+    with pytest.warns(UserWarning, match="the guards name 'Pay'"):
+        guards.monitor("pay")
 
 
 def test_decisions_without_any_guard_are_said_to_be_unchecked():

@@ -40,6 +40,20 @@ def test_a_file_as_people_save_it(write, saved):
     assert outcome(write("t", saved)) == outcome(LINES)
 
 
+def test_lines_of_text_in_memory(write):
+    assert outcome(CLEAN.splitlines()) == outcome(LINES)
+    with pytest.raises(TraceError, match="this is a path"):
+        outcome([write("t", CLEAN)])
+
+
+@pytest.mark.parametrize("declared", ["var args.sum: int", "var args: any var args.sum: int"])
+def test_a_declared_path_binds_the_field_of_an_object(declared):
+    guards = Guards.parse(f"{declared} invariant i: not args.sum > 100")
+    assert not check(guards, [{"lifeline": "A", "set": {"args": {"sum": 5}}}]).violations
+    with pytest.raises(TraceError, match=r'`args\.sum` is set to "500"'):
+        check(guards, [{"lifeline": "A", "set": {"args": {"sum": "500"}}}])
+
+
 def test_one_file_for_each_lifeline(write):
     names = ["Committer", "Tests", "Security", "Author"]
     files = [write(name, [line for line in LINES if line["lifeline"] == name]) for name in names]

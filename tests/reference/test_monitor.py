@@ -175,6 +175,23 @@ def test_arguments_in_the_wrong_place_are_type_errors():
     assert monitor.stamp.index == 0
 
 
+@pytest.mark.parametrize("hook", ["record", "on_violation"])
+def test_a_hook_that_could_never_run_is_refused(review, hook):
+    async def later(_):
+        pass
+
+    for wrong in (later, "log.jsonl"):
+        with pytest.raises(TypeError, match=hook):
+            review.monitor("Tests", **{hook: wrong})
+
+
+def test_why_does_not_offer_some_of_the_values_as_the_cause():
+    guards = Guards.parse("guard g: @B(x == 1 and ok) and @B.x > 0")
+    monitor = guards.monitor("A")
+    monitor.receive(guards.monitor("B").send({"x": 1}))
+    assert monitor.why("g").endswith("the latest B event known is B #1")
+
+
 def test_values_are_copied_and_unread_ones_ignored():
     lines, items = [], ["a"]
     monitor = Guards.parse('guard g: items == ["a"]').monitor("A", record=lines.append)

@@ -8,7 +8,7 @@ from typing import Any
 from hitherto.guards.plan import Plan
 from hitherto_spec.guards import syntax
 from hitherto_spec.text import clip, closest, did_you_mean
-from hitherto_spec.values import UNDEFINED, descend, prefixes
+from hitherto_spec.values import KINDS, UNDEFINED, descend, kind, prefixes
 
 _MOST_WARNINGS = 50
 _MOST_FIELDS = 200
@@ -23,19 +23,50 @@ class Words:
     variables: set[str] = field(default_factory=set)
 
 
+@dataclass(slots=True)
+class _Awaited:
+    kinds: set[str] = field(default_factory=set)  # empty if any will do
+    met: set[str] = field(default_factory=set)
+    neighbours: set[str] = field(default_factory=set)  # the paths that were there in its place
+
+
+def _awaited(plan: Plan) -> dict[str, _Awaited]:
+    paths: dict[str, _Awaited] = {}
+    for atom, _ in plan.parts:
+        for term in syntax.readings(atom):
+            local = term.term if isinstance(term, syntax.Remote) else term
+            if isinstance(local, syntax.Variable):
+                paths.setdefault(local.path, _Awaited()).kinds.update(_kinds_wanted(atom, term))
+    return {path: awaited for path, awaited in paths.items() if awaited.kinds or "." in path}
+
+
+def _kinds_wanted(atom: syntax.Formula, term: syntax.Term) -> set[str]:
+    match atom:
+        case syntax.Matches():
+            return {"string"}
+        case syntax.Compare(_, left, right) if term not in (left, right):
+            return {"number"}  # it is inside arithmetic
+        case syntax.Compare("in" | "not in", _, syntax.Literal(list(members))):
+            return set(map(kind, members)) - {"null"}
+        case syntax.Compare("in" | "not in"):
+            return set()
+        case syntax.Compare(_, _, syntax.Literal(value)) | syntax.Compare(_, syntax.Literal(value)):
+            return {kind(value)} - {"null"}
+    return set()
+
+
 class Vocabulary:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._kept = frozenset(plan.variables)
         self.lifelines: dict[str, Words] = {}
         self._first_set: dict[str, int] = {}
-        # Dotted paths that have had no value yet, each with the paths met in its place.
-        self._absent: dict[str, set[str]] = {}
+        # Paths that have had no value yet, or none of a kind that they are compared with.
+        self._awaited = _awaited(plan)
         self._through: dict[str, dict[str, list[str]]] = {}
-        for name in plan.variables:
-            for variable, keys in prefixes(name) if "." in name else ():
-                self._absent[name] = set()
-                self._through.setdefault(variable, {})[name] = keys
+        for path in self._awaited:
+            for variable, keys in prefixes(path):
+                self._through.setdefault(variable, {})[path] = keys
 
     def of(self, lifeline: str) -> Words:
         if lifeline not in self.lifelines:
@@ -48,7 +79,7 @@ class Vocabulary:
             words.variables.update(values)
             for name in values:
                 self._first_set.setdefault(name, event)
-        if self._absent:
+        if self._awaited:
             for name in self._through.keys() & values.keys():
                 self._look_for_paths(name, values[name])
         if self._kept.issuperset(values):
@@ -57,15 +88,18 @@ class Vocabulary:
 
     def _look_for_paths(self, variable: str, value: Any) -> None:
         for path, keys in self._through[variable].items():
-            if path not in self._absent:
+            if (awaited := self._awaited.get(path)) is None:
                 continue
-            # Only plain data is looked into. Any other object may have the field.
-            opaque = not isinstance(value, dict | list | str | int | float | None)
-            if opaque or descend(value, keys) is not UNDEFINED:
-                del self._absent[path]
-            elif isinstance(holder := descend(value, keys[:-1]), dict):
-                met, parent = self._absent[path], path.rpartition(".")[0]
-                met.update(f"{parent}.{key}" for key in islice(holder, _MOST_FIELDS - len(met)))
+            # Only plain data is looked into. Any other object may be what is wanted.
+            found = descend(value, keys) if type(value) in KINDS else value
+            if found is UNDEFINED:
+                if isinstance(holder := descend(value, keys[:-1]), dict):
+                    near, parent = awaited.neighbours, path.rpartition(".")[0]
+                    near.update(f"{parent}.{k}" for k in islice(holder, _MOST_FIELDS - len(near)))
+            elif not awaited.kinds or type(found) not in KINDS or kind(found) in awaited.kinds:
+                del self._awaited[path]
+            else:
+                awaited.met.add(kind(found))
 
     def warnings(self, place_of: Callable[[int], str]) -> list[str]:
         found: dict[str, None] = {}
@@ -76,6 +110,9 @@ class Vocabulary:
         return list(found)
 
     def _strangers(self, place_of: Callable[[int], str]) -> Iterator[str]:
+        for lifeline in self.lifelines:
+            if (meant := self._plan.mistaken_for(lifeline)) in self.lifelines:
+                yield f"lifeline `{clip(lifeline)}` is not `{meant}`, so its events count apart"
         declared = self._plan.source.variables
         others = (name for name in self._first_set if declared and name not in self._kept)
         for name in islice(others, 1000):
@@ -86,12 +123,12 @@ class Vocabulary:
                 )
 
     def _unmet(self) -> Iterator[str]:
-        for kind, name, lifeline in dict.fromkeys(_mentions(self._plan)):
-            if kind == "lifeline":
+        for sort, name, lifeline in dict.fromkeys(_mentions(self._plan)):
+            if sort == "lifeline":
                 if name not in self.lifelines:
                     yield _advise(f"lifeline `{clip(name)}` has no event", name, self.lifelines)
             elif lifeline is None or lifeline in self.lifelines:
-                complain = self._unmet_label if kind == "label" else self._unmet_variable
+                complain = self._unmet_label if sort == "label" else self._unmet_variable
                 yield from complain(name, lifeline)
 
     def _scope(self, lifeline: str | None) -> list[Words]:
@@ -118,8 +155,11 @@ class Vocabulary:
                 f"variable `{clip(path)}` is never set on {lifeline}; did you mean "
                 f"`@{having[0]}.{clip(path)}`?"
             )
-        elif path in self._absent:
-            yield _advise(f"`{clip(path)}` never has a value", path, self._absent[path])
+        elif (awaited := self._awaited.get(path)) and not awaited.met:
+            yield _advise(f"`{clip(path)}` never has a value", path, awaited.neighbours)
+        elif awaited and awaited.met != {"null"}:
+            wanted, met = (" or ".join(sorted(kinds)) for kinds in (awaited.kinds, awaited.met))
+            yield f"`{clip(path)}` is compared with a {wanted}, but its values are of kind {met}"
 
 
 def _advise(complaint: str, word: str, known: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """OpenAI-style chat transcripts as runs of User, Assistant and Tool (docs/traces.md)."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hitherto_checker.readers import json_text
@@ -11,13 +11,19 @@ from hitherto_spec.events import Event
 from hitherto_spec.text import clip
 
 _HOLDERS = ("messages", "traj")
+_RESPELT = {key.replace("_", ""): key for key in ("tool_calls", "tool_call_id", "function_call")}
+_BODY_KEYS = {"content", "tool_calls", "function_call", "refusal"}
 _SILENT_ROLES = ("system", "developer")
 _TEXTLESS_PARTS = ("image", "image_url", "input_image", "input_audio", "file", "input_file")
 
 
-def read_chat(source: Source, prefix: str) -> Iterator[Located]:
-    """Runs are named by their place in the file, from 1, after `prefix`."""
-    for place, (messages, line) in enumerate(_conversations(source), 1):
+def read_chat(source: Source, prefix: str, loaded: list[Any] | None = None) -> Iterator[Located]:
+    """Runs are named by their place in the file, from 1, after `prefix`.
+
+    `loaded` is the file's content, if that is already in memory.
+    """
+    values = _top_values(source) if loaded is None else [(loaded, 1)]
+    for place, (messages, line) in enumerate(_conversations(source, values), 1):
         conversation = _Conversation(source, f"{prefix}{place}")
         for number, message in enumerate(messages, 1):
             line = getattr(message, "line", line)
@@ -42,9 +48,11 @@ def _spans_lines(first_line: str) -> bool:
     return first_line.rstrip().endswith((",", ":"))
 
 
-def _conversations(source: Source) -> Iterator[tuple[list[Any], int]]:
+def _conversations(
+    source: Source, values: Iterable[tuple[Any, int]]
+) -> Iterator[tuple[list[Any], int]]:
     loose: list[Any] = []  # messages that stand one a line
-    for value, line in _top_values(source):
+    for value, line in values:
         if "role" in _fields(value) and _held(value) is None:
             loose.append(value)
             continue
@@ -66,7 +74,9 @@ def _held(value: Any) -> list[Any] | None:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
+    """An object's members, under keys in lower case, with `toolCalls` as `tool_calls`."""
+    members = value.items() if isinstance(value, dict) else ()
+    return {_RESPELT.get(key.lower(), key.lower()): item for key, item in members}
 
 
 class _Conversation:
@@ -83,6 +93,8 @@ class _Conversation:
         if not isinstance(fields.get("role"), str):
             raise self._error("it has no `role`")
         role = fields["role"].strip().lower()
+        if role in ("user", "assistant") and not _BODY_KEYS & fields.keys():
+            raise self._error("it has no `content`", "only OpenAI-style messages are read")
         if role == "user":
             yield from self._say("User", "Assistant", "user", {"text": self._text(fields)})
         elif role == "assistant":

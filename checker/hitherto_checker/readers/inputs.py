@@ -16,7 +16,7 @@ from hitherto_spec.events import Event
 from hitherto_spec.guards.syntax import Type
 
 Format: TypeAlias = Literal["jsonl", "shiviz", "chat"]
-Input: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, object]]
+Input: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, object] | str]
 
 _CHAT_KEYS = {"role", "messages", "traj"}
 _TELLING_KEY = re.compile(r'"(lifeline|role|messages|traj)"\s*:', re.IGNORECASE)
@@ -49,7 +49,13 @@ def read_inputs(
     for place, one in enumerate(inputs, 1):
         if not isinstance(one, str | os.PathLike):
             name, others = "<lines>" if len(inputs) == 1 else f"<lines {place}>", True
-            yield name, jsonl.read_lines(Source(name, io.StringIO(), warn), one)
+            source = Source(name, io.StringIO(), warn)
+            if options.format == "shiviz" or options.implies_shiviz:
+                raise source.error("a ShiViz log is read from a file, or from standard input")
+            if options.format == "chat":
+                yield name, chat.read_chat(source, f"{name}#" * (len(inputs) > 1), list(one))
+            else:
+                yield name, jsonl.read_lines(source, one)
             continue
         with open_source(os.fspath(one), warn) as source:
             if not source.head.strip() and not source.first_line():

@@ -1,5 +1,6 @@
 """Traces as JSON Lines (spec/traces.md)."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -47,11 +48,18 @@ def read_jsonl(source: Source) -> Iterator[Located]:
             yield shaper.event(value, number, text), number, 0
 
 
-def read_lines(source: Source, lines: Iterable[Mapping[str, object]]) -> Iterator[Located]:
-    """Trace lines that are already in memory, as a monitor records them."""
+def read_lines(source: Source, lines: Iterable[Mapping[str, object] | str]) -> Iterator[Located]:
+    """Trace lines that are already in memory: as a monitor records them, or as their text."""
     shaper = _Shaper(source)
     for number, line in enumerate(lines, 1):
-        yield shaper.event(line, number), number, 0
+        if isinstance(line, str) and os.path.isfile(line):
+            raise source.error(
+                "this is a path, not a trace line", number, hint="use check(guards, *paths)"
+            )
+        for value in (
+            json_text.line_value(source, line, number) if isinstance(line, str) else [line]
+        ):
+            yield shaper.event(value, number), number, 0
 
 
 class _Shaper:

@@ -64,13 +64,21 @@ def json_form(value: Any) -> object:
     )
 
 
-def admit(declared: Mapping[str, Type], name: str, given: object) -> Value:
+def admit(
+    declared: Mapping[str, Type],
+    fields: Mapping[str, list[tuple[str, list[str]]]],
+    name: str,
+    given: object,
+) -> Value:
     try:
         value = values.copy_value(given, json_form)
     except BadValue as error:
         raise GuardError(f"cannot set `{name}`: {error.message}", hint=error.hint) from None
     try:
         declarations.check_value(declared, name, value)
+        for path, keys in fields.get(name, ()):
+            if (field := values.descend(value, keys)) is not values.UNDEFINED:
+                declarations.check_value(declared, path, field)
     except BadValue as error:
         raise GuardError._from(error) from None
     return value
@@ -85,7 +93,7 @@ def as_dict(given: object) -> dict[str, object]:
 def write_assignments(plan: Plan, code: Source, depth: int) -> None:
     """Code that takes each variable vN from `values`, if it is there. Plain values skip `admit`."""
     declared, usual = plan.source.variables, _usual_types(plan)
-    code.helper("admit", functools.partial(admit, declared))
+    code.helper("admit", functools.partial(admit, declared, declarations.declared_fields(declared)))
     for name, slot in plan.variables.items():
         key, type_ = code.constant(name), declared.get(name, Type("any"))
         if type_.name == "choice":

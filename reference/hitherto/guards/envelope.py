@@ -64,7 +64,7 @@ def _tag(body: str, key: bytes | None) -> str:
     if key is None:
         return _base64(hashlib.sha256(body.encode()).digest()[:6])
     if not isinstance(key, bytes | bytearray) or not key:
-        raise StampError("a key is bytes, and not empty", hint="use secrets.token_bytes(32)")
+        raise StampError("a key is bytes, and not empty", hint="for text, use key.encode()")
     return _base64(hmac.digest(key, body.encode(), "sha256")[:18])
 
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import warnings
 from typing import NoReturn
 
 from hitherto.guards import wire
@@ -27,6 +28,8 @@ class Guards:
 
     @classmethod
     def parse(cls, text: str) -> "Guards":
+        if not isinstance(text, str):
+            raise TypeError(f"expected text, not a {type(text).__name__}; Guards.load reads a file")
         return cls(Compiled(parse_guards(text)))
 
     def __repr__(self) -> str:
@@ -55,6 +58,10 @@ class Guards:
             raise TypeError("a lifeline and a run are named by strings")
         lifeline, run = str.__str__(lifeline), str.__str__(run)
         check_lifeline(self._compiled.plan.lifelines, lifeline)
+        if meant := self._compiled.plan.mistaken_for(lifeline):
+            warnings.warn(
+                f"the guards name {meant!r}, and {lifeline!r} is another lifeline", stacklevel=2
+            )
         state = self._compiled.start(lifeline, secrets.token_urlsafe(6))
         return Monitor(self._compiled, run, lifeline, state, record, on_violation)
 

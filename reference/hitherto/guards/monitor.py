@@ -1,5 +1,6 @@
 """The monitor of one lifeline: a state, and the effects around its pure step."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeAlias
@@ -51,6 +52,9 @@ class Monitor:
         record: Recorder | None,
         on_violation: Handler | None,
     ) -> None:
+        for name, hook in {"record": record, "on_violation": on_violation}.items():
+            if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
+                raise TypeError(f"`{name}` must be a function, and not an async one")
         program = compiled.program(lifeline)
         self._compiled = compiled
         self._digest = compiled.plan.digest
@@ -156,7 +160,7 @@ class Monitor:
         )
 
     def _accepted(self, given: Any) -> list[Stamp]:
-        many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+        many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
         stamps = list(given) if many else [given]
         for stamp in stamps:
             if not isinstance(stamp, Stamp):

@@ -45,18 +45,28 @@ class Plan:
         self.names: dict[str, int] = {}
         self.watched: dict[str, Watch] = {}
         self.sticky: list[int] = []
-        self.variables = {name: slot for slot, name in enumerate(source.variables)}
+        self.variables: dict[str, int] = {}
+        for path in source.variables:
+            self._keep(path)
         self._numbers: dict[object, int] = {}
         self.asked = {n: d for n, d in source.definitions.items() if d.keyword != "let"}
         self._singled_out = {d.at for d in self.asked.values()}
         for name in self.asked:
             self._add(syntax.Named(name))
+        named = sorted(filter(None, self._singled_out | self.watched.keys()))
+        self._by_folded_name = {name.strip().casefold(): name for name in named}
         tree = spell(file_as_data(source), gap="").encode("utf-8", "surrogatepass")
         self.digest = base64.urlsafe_b64encode(hashlib.sha256(tree).digest()[:6]).decode()
 
     def role(self, lifeline: str) -> str | None:
         """The lifeline itself if the guards single it out. All others share one program."""
         return lifeline if lifeline in self.watched or lifeline in self._singled_out else None
+
+    def mistaken_for(self, lifeline: str) -> str | None:
+        """The lifeline of the guards from which this one differs only in letter case or spaces."""
+        if self.lifelines or self.role(lifeline) is not None:
+            return None
+        return self._by_folded_name.get(lifeline.strip().casefold())
 
     def needed(self, role: str | None) -> list[int]:
         """The parts that are evaluated at each event of a lifeline, in order."""
@@ -103,8 +113,11 @@ class Plan:
                 self._watch(term.lifeline).keep(term.term)
                 term = term.term
             if isinstance(term, syntax.Variable):
-                for name, _ in prefixes(term.path):
-                    self.variables.setdefault(name, len(self.variables))
+                self._keep(term.path)
+
+    def _keep(self, path: str) -> None:
+        for name, _ in prefixes(path):
+            self.variables.setdefault(name, len(self.variables))
 
     def _watch(self, lifeline: str) -> Watch:
         return self.watched.setdefault(lifeline, Watch(len(self.watched)))

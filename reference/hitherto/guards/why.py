@@ -42,13 +42,18 @@ class PresentArguer(Arguer[None]):
         record = self._state[KNOWN][watch.slot]
         if not record[0]:
             return f"no {lifeline} event is known", ()
-        carried = dict.fromkeys(
-            show_value(self.term_text(term), record[watch.fields[term]])
+        terms = dict.fromkeys(
+            term
             for part in self.plan.local_parts([body], lifeline)
             for term in syntax.readings(self.plan.parts[part].formula)
-            if not isinstance(term, syntax.Remote) and term in watch.fields
         )
-        where = ", where " + " and ".join(list(carried)[:4]) if carried else ""
+        carried = [
+            show_value(self.term_text(term), record[watch.fields[term]])
+            for term in terms
+            if not isinstance(term, syntax.Remote) and term in watch.fields
+        ]
+        # Some of the values, without the rest, would pass for the cause.
+        where = ", where " + " and ".join(carried) if 0 < len(carried) == len(terms) <= 4 else ""
         return f"the latest {lifeline} event known is {lifeline} #{record[0]}{where}", ()
 
     def earlier(self, part: int, at: None) -> Grounds[None]:

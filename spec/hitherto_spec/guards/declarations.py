@@ -34,12 +34,21 @@ def check_value(declared: Mapping[str, Type], name: str, value: Value) -> None:
         )
 
 
+def declared_fields(declared: Mapping[str, Type]) -> dict[str, list[tuple[str, list[str]]]]:
+    """For each variable, the declared paths that lead into its value, with their keys."""
+    fields: dict[str, list[tuple[str, list[str]]]] = {}
+    for path in declared:
+        for name, keys in prefixes(path)[1:]:
+            fields.setdefault(name, []).append((path, keys))
+    return fields
+
+
 def type_of(declared: Mapping[str, Type], path: str) -> Type:
     """The type of what `path` reads. Only a variable of type `any` has fields."""
-    if not declared or any(keys and declared.get(name) == _ANY for name, keys in prefixes(path)):
-        return _ANY
     if path in declared:
         return declared[path]
+    if not declared or any(declared.get(name) == _ANY for name, _ in prefixes(path)):
+        return _ANY
     for name, _ in prefixes(path):
         if name in declared:
             raise GuardError(

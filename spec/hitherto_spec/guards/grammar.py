@@ -18,6 +18,12 @@ from hitherto_spec.text import clip, closest
 _DEEPEST_STACK = 6 * limits.NESTING + 20
 
 _DECLARING = ("lifelines", "var", "let", "guard", "invariant")
+_SLIPS = {
+    "is": "write `== null`, or `not defined(x)` for an unset variable",
+    "always": "an invariant is checked at every event; `historically f` looks back",
+    "implies": "write `->`",
+    "contains": "write `item in whole`",
+}
 _EXPECTED = {
     "_CLOSE": "`)`",
     "_CLOSE_LIST": "`]`",
@@ -105,6 +111,10 @@ def _mend(token: Token, previous: Token, accepted: set[str]) -> str:
     for word in (token, previous):
         if word.type == "NAME" and word.lower() in KEYWORDS:
             return f"keywords are in lower case: `{word.lower()}`"
+    if slip := _SLIPS.get(token) or _SLIPS.get(previous):
+        return slip
+    if previous.type in ("NAME", "FIELD") and token.type in ("OPEN_LIST", "_OPEN"):
+        return "there is no indexing, and there are no functions: set a variable of its own"
     if token.type == "NAME" and "LET" in accepted:
         if keyword := closest(token, _DECLARING):
             return f"did you mean `{keyword}`?"
@@ -115,6 +125,6 @@ def _mend(token: Token, previous: Token, accepted: set[str]) -> str:
         return f"`{token}` takes a formula, and a comparison takes terms"
     if token in KEYWORDS and "NAME" in accepted:
         return f"`{token}` is reserved: put a variable in backticks, a lifeline in double quotes"
-    if previous in KEYWORDS and token.type in ("RELATION", "IN", "FIELD", "$END"):
+    if previous in KEYWORDS and token.type in ("RELATION", "IN", "FIELD"):
         return f"`{previous}` is reserved: put a variable of that name in backticks"
     return ""

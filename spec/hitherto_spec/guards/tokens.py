@@ -96,7 +96,7 @@ def _describe_stray(char: str) -> tuple[str, str]:
         "\u201c\u201d\u2018\u2019": "use straight quotes",
         "&": "write `and`",
         "/": "there is no division, so multiply the other side; comments start with #",
-        ".": "a name follows a dot directly, and a number starts with a digit",
+        ".": "a field's name follows a dot; lists have no indexes; a number starts with a digit",
         "{": "there are no object literals: compare the fields, as in `a.b == 1`",
         ";": "declarations need no separator",
         "\0": "save the file as UTF-8",
