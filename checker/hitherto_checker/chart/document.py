@@ -9,7 +9,7 @@ from importlib import resources
 from string import Template
 
 # They are joined into one script, so each may use what those before it define.
-_SCRIPTS = ("dom", "run")
+_SCRIPTS = ("dom", "run", "symbols", "drawing", "parts", "details", "findings", "main")
 
 
 def data_line(data: object) -> str:

@@ -30,4 +30,12 @@ def _depths(evaluation: Evaluation) -> list[int]:
     for event in evaluation.order.events:
         causes = (trace.previous[event], *senders_of(trace.senders[event]))
         depths[event] = 1 + max((depths[cause] for cause in causes if cause != NONE), default=0)
+    # An event that receives nothing can wait until just before its first effect.
+    deadlines: dict[int, int] = {}
+    for event in reversed(evaluation.order.events):
+        senders = senders_of(trace.senders[event])
+        if not senders:
+            depths[event] = deadlines.get(event, depths[event])
+        for cause in (trace.previous[event], *senders):
+            deadlines[cause] = min(deadlines.get(cause, len(trace)), depths[event] - 1)
     return depths

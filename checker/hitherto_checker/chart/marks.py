@@ -8,6 +8,7 @@ from hitherto_checker.chart import limits
 from hitherto_checker.checking.evaluation import Evaluation
 from hitherto_checker.checking.evidence import RunArguer
 from hitherto_checker.checking.findings import Findings
+from hitherto_checker.checking.trace import Progress
 
 Kind: TypeAlias = Literal["violation", "blocked", "witness", "allowed", "unchecked"]
 
@@ -26,7 +27,7 @@ class Mark(NamedTuple):
 Marks: TypeAlias = dict[int, list[Mark]]  # by event
 
 
-def marks_of(evaluation: Evaluation, findings: Findings) -> Marks:
+def marks_of(evaluation: Evaluation, findings: Findings, progress: Progress) -> Marks:
     arguer = RunArguer(evaluation)
     marks: Marks = {}
     argued = 0
@@ -35,6 +36,7 @@ def marks_of(evaluation: Evaluation, findings: Findings) -> Marks:
         if mark.kind in LISTED and argued < limits.REASONS:
             mark = mark._replace(reason=arguer.explain(mark.name, event)[0])
             argued += 1
+            progress("explaining", argued, None)
         marks.setdefault(event, []).append(mark)
     return marks
 

@@ -49,8 +49,7 @@ def check_page(
 ) -> str:
     trace, compiled = evaluation.trace, evaluation.compiled
     rows = rows_by_run(evaluation)
-    progress("charting", 0, len(rows))
-    marks = marks_of(evaluation, findings)
+    marks = marks_of(evaluation, findings, progress)
     subject = Subject(evaluation, annotations, marks, Formulas(compiled.plan))
     runs = [
         (f"run {run}" if run else os.path.basename(trace.file(min(events))), subject, events)
@@ -98,7 +97,7 @@ def _exhibited(exhibit: Exhibit, formulas: Formulas) -> tuple[str, Subject, list
         trace.add("witness", annotations.tap(events), _ignore)
     trace.close()
     evaluation = evaluate(exhibit.compiled, trace, causal_order(trace), _ignore)
-    marks = marks_of(evaluation, Findings(evaluation, _ignore))
+    marks = marks_of(evaluation, Findings(evaluation, _ignore), _ignore)
     add_witness(marks, evaluation, len(trace) - 1)
     rows = rows_by_run(evaluation)[trace.lanes[-1].run]
     return exhibit.title, Subject(evaluation, annotations, marks, formulas), rows
