@@ -4,7 +4,7 @@ import importlib
 import platform
 import sys
 
-SUITES = ["checking", "peers", "footprint"]
+SUITES = ["checking", "peers", "footprint", "solving", "chart"]
 
 
 def main() -> int:

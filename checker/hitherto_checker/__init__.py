@@ -1,7 +1,23 @@
-"""Checking recorded runs against guards. `check` is what `hitherto check` calls."""
+"""Checking recorded runs, and asking questions about guards: a function for each command."""
 
 from hitherto_checker.checking.check import check
 from hitherto_checker.checking.report import Citation, Finding, Report, Verdicts
+from hitherto_checker.solver.answers import Answer
+from hitherto_checker.solver.comparison import compare
+from hitherto_checker.solver.linting import lint
+from hitherto_checker.solver.satisfiability import sat, valid
 from hitherto_spec.errors import TraceError
 
-__all__ = ["Citation", "Finding", "Report", "TraceError", "Verdicts", "check"]
+__all__ = [
+    "Answer",
+    "Citation",
+    "Finding",
+    "Report",
+    "TraceError",
+    "Verdicts",
+    "check",
+    "compare",
+    "lint",
+    "sat",
+    "valid",
+]

@@ -23,7 +23,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        # Applications load this package for its syntax, and should not pay for networkx.
+        # Applications load this package for its syntax, and have no use for the oracle.
         if name == "verdicts":
             from hitherto_spec.guards.oracle import verdicts
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hitherto_checker.cli import check, terminal
+from hitherto_checker.cli import check, solve, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -15,6 +15,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("check")(check.command)
+app.command("sat", help="Can a guard ever hold?")(solve.asking("sat"))
+app.command("valid", help="Does a guard always hold?")(solve.asking("valid"))
+app.command("compare")(solve.compare)
+app.command("lint")(solve.lint)
 
 
 def _show_version(wanted: bool) -> None:
@@ -31,7 +35,7 @@ def _root(
 ) -> None:
     """Causal guards for multi-agent systems.
 
-    Exit status: 0 if all holds, 1 for a finding, 2 for bad input or usage.
+    Exit status: 0 if all holds, 1 for a finding, 2 for bad input or usage, 3 if undecided.
     """
 
 

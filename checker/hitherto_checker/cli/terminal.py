@@ -35,6 +35,12 @@ def emphasis(text: str, colour: str, stream: Any = None) -> str:
     return text if plain else typer.style(text, fg=colour, bold=True)
 
 
+def one_formula(given: list[str] | None) -> str | None:
+    if given and len(given) > 1:
+        raise HithertoError("-e is given twice", hint="join the formulas with `and`")
+    return given[0] if given else None
+
+
 def warn(message: str) -> None:
     print(f"{emphasis('warning', 'yellow', sys.stderr)}: {message}", file=sys.stderr)
 

@@ -1,10 +1,9 @@
 """A run as a causal order over its events (spec/traces.md), for the oracle."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
-import networkx as nx
 
 from hitherto_spec.errors import BadValue, TraceError
 from hitherto_spec.events import Event
@@ -23,8 +22,12 @@ class Moment:
 
 
 def moments(trace: Iterable[Mapping[str, object]]) -> list[Moment]:
+    import networkx as nx  # slow to load, and most commands never build a run
+
     events = [_event(line, position) for position, line in enumerate(trace)]
-    order = _messages(events)
+    order: nx.DiGraph[int] = nx.DiGraph()
+    order.add_nodes_from(range(len(events)))
+    order.add_edges_from(_messages(events))
     histories: list[tuple[int, ...]] = []
     latest: dict[tuple[str, str], tuple[int, ...]] = {}
     for position, event in enumerate(events):
@@ -60,9 +63,7 @@ def _event(line: Mapping[str, object], position: int) -> Event:
     return event
 
 
-def _messages(events: list[Event]) -> "nx.DiGraph[int]":
-    order: nx.DiGraph[int] = nx.DiGraph()
-    order.add_nodes_from(range(len(events)))
+def _messages(events: list[Event]) -> Iterator[tuple[int, int]]:
     senders: dict[tuple[str, str], int] = {}
     for position, event in enumerate(events):
         key = (_run(event), str(event.send))
@@ -72,5 +73,4 @@ def _messages(events: list[Event]) -> "nx.DiGraph[int]":
         for message in event.received():
             if (_run(event), message) not in senders:
                 raise TraceError(f"message `{message}` is never sent", line=position + 1)
-            order.add_edge(senders[_run(event), message], position)
-    return order
+            yield senders[_run(event), message], position

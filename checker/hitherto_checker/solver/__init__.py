@@ -1,0 +1,1 @@
+"""Questions about all runs, answered with Z3 (spec/solver.md)."""

@@ -1,0 +1,111 @@
+"""What the solver's calls return, and what they share."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from hitherto import Guards
+from hitherto.guards.compiled import Compiled, read_guards
+from hitherto_checker.chart import page
+from hitherto_checker.solver.decide import Decision
+from hitherto_spec.errors import GuardError, HithertoError
+from hitherto_spec.guards.syntax import Definition, Formula, GuardFile
+from hitherto_spec.text import counted
+
+Path: TypeAlias = str | os.PathLike[str]
+Witness: TypeAlias = Sequence[Mapping[str, Any]]
+
+DEFAULT_TIMEOUT = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """A witness is a trace in causal order, whose last line is the event in question."""
+
+    name: str
+    result: str
+    message: str
+    witness: Witness | None = None
+    second_witness: Witness | None = None  # of incomparable guards: what only the old one passes
+    bound: int | None = None  # of an unknown: no run of this many events or fewer is a witness
+
+    def __bool__(self) -> bool:
+        raise TypeError("an answer may be unknown, so it is no condition: compare its `result`")
+
+
+@dataclass
+class Outcome:
+    """The answers of one command, with what it takes to draw them."""
+
+    heading: str
+    answers: list[Answer] = field(default_factory=list)
+    drawn: list[tuple[str, GuardFile, Witness]] = field(default_factory=list)
+    has_finding: bool = False
+
+    def show(
+        self,
+        title: str,
+        witness: Witness | None,
+        bodies: Mapping[str, Formula],
+        asked: Mapping[str, str | None],
+    ) -> None:
+        """Draw `witness` with the values of the `asked` names, each at its lifeline."""
+        if witness is not None:
+            definitions = {
+                name: Definition("guard" if name in asked else "let", name, body, asked.get(name))
+                for name, body in bodies.items()
+            }
+            self.drawn.append((title, GuardFile(definitions=definitions), witness))
+
+    def finish(self, html: Path | None) -> list[Answer]:
+        if html is not None:
+            notes = [f"{a.name}: {a.result}. {a.message}" for a in self.answers] or ["No finding."]
+            exhibits = [
+                page.Exhibit(title, Compiled(file), lines) for title, file, lines in self.drawn
+            ]
+            page.write_page(html, page.witness_page(self.heading, notes, exhibits))
+        return self.answers
+
+
+def source_of(guards: Guards | Path) -> GuardFile:
+    return guards._compiled.plan.source if isinstance(guards, Guards) else read_guards(guards)
+
+
+def refuse_overwriting(output: Path | None, inputs: Iterable[object]) -> None:
+    if output is not None:
+        files = [one._compiled.file if isinstance(one, Guards) else one for one in inputs]
+        page.refuse_overwriting(output, files)
+
+
+def bodies_of(source: GuardFile) -> dict[str, Formula]:
+    return {name: definition.body for name, definition in source.definitions.items()}
+
+
+def asked_in(source: GuardFile, guards: Guards | Path | None) -> dict[str, Definition]:
+    asked = {name: d for name, d in source.definitions.items() if d.keyword != "let"}
+    if not asked:
+        file = os.fspath(guards) if isinstance(guards, str | os.PathLike) else None
+        hint = "add `guard NAME: FORMULA` or `invariant NAME: FORMULA`"
+        raise GuardError("there is no guard or invariant to ask about", hint=hint, file=file)
+    return asked
+
+
+def deadline_after(timeout: float) -> float:
+    if math.isnan(timeout) or timeout <= 0:
+        raise HithertoError("the timeout must be more than 0 seconds")
+    return time.monotonic() + timeout
+
+
+def as_decision(witness: Witness | None, definition: Definition) -> Witness | None:
+    """A guard's witness ends in a decision, so that `check` can replay it."""
+    if witness is None or definition.keyword != "guard":
+        return witness
+    return [*witness[:-1], {**witness[-1], "decide": definition.name}]
+
+
+def undecided(decision: Decision) -> str:
+    searched = f"of up to {counted(decision.bound, 'event')}" if decision.bound else "so far"
+    return f"There is no witness {searched}, and no proof: {decision.cause}."

@@ -1,0 +1,144 @@
+"""What a formula can tell about values (spec/solver.md, Q8).
+
+Variables that meet in some atom share a domain. Its strings and lists are known to Z3 only by a
+rank among the domain's literals, and by the tests that they pass.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from hitherto.guards.plan import Plan
+from hitherto_spec import values
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.guards.syntax import Local, Type
+from hitherto_spec.values import Value
+
+Signature = tuple[tuple[int, bool], ...]  # the outcomes of some tests, by their numbers
+
+_TYPE_KINDS = {"bool": "boolean", "int": "number", "number": "number", "str": "string"}
+
+
+class Test(NamedTuple):
+    """`v matches LITERAL`, `LITERAL in v` ("has"), `v in STRING` ("inside"), `v > STRING`."""
+
+    how: Literal["matches", "has", "inside", "above"]
+    literal: syntax.Literal
+
+    def passes(self, value: Value) -> bool:
+        operand = self.literal.value
+        if self.how == "matches":
+            return isinstance(value, str) and bool(compile_pattern(str(operand)).search(value))
+        if self.how == "above":
+            return values.COMPARISONS[">"](value, operand)
+        return values.within(*((operand, value) if self.how == "has" else (value, operand)))
+
+
+@dataclass(eq=False)
+class Domain:
+    number: int
+    strings: list[str] = field(default_factory=lambda: [""])  # sorted; a rank is a place here
+    lists: list[syntax.Literal] = field(default_factory=list)
+    tests: dict[Test, int] = field(default_factory=dict)
+    ordered: bool = False
+    whole: bool = True  # whether its variables are all declared as int
+    usual_kinds: set[str] = field(default_factory=set)  # a plain witness keeps to these
+    impossible: list[Signature] = field(default_factory=list)  # proved of all strings not listed
+    avoided: list[Signature] = field(default_factory=list)  # no string was found: for search only
+
+    def add_literal(self, value: Value) -> None:
+        if isinstance(value, str):
+            self.strings.append(value)
+        elif isinstance(value, list):
+            if syntax.Literal(value) not in self.lists:
+                self.lists.append(syntax.Literal(value))
+            for member in value:
+                self.add_literal(member)
+
+    def sort(self) -> None:
+        self.strings = sorted(set(self.strings))
+
+
+def local(reading: Local | syntax.Remote) -> Local:
+    return reading.term if isinstance(reading, syntax.Remote) else reading
+
+
+def test_in(atom: syntax.Atom) -> Test | None:
+    """The test that this atom puts to a single value, if it is of that shape."""
+    match atom:
+        case syntax.Matches(_, pattern):
+            return Test("matches", syntax.Literal(pattern))
+        case syntax.Compare("in" | "not in", _, syntax.Literal(value) as whole):
+            return Test("inside", whole) if isinstance(value, str) else None
+        case syntax.Compare("in" | "not in", syntax.Literal() as item, _):
+            return Test("has", item)
+    return None
+
+
+class Domains:
+    def __init__(self, plan: Plan, types: Mapping[str, tuple[Type, ...]]) -> None:
+        from networkx.utils import UnionFind  # slow to load, and `check` has no use for it
+
+        atoms = [formula for formula, _ in plan.parts if isinstance(formula, syntax.Atom)]
+        groups: UnionFind[object] = UnionFind()
+        for atom in atoms:
+            groups.union(atom, *map(local, syntax.readings(atom)))
+        self.terms = list(dict.fromkeys(local(t) for atom in atoms for t in syntax.readings(atom)))
+        self._types = types
+        self._of: dict[object, Domain] = {}
+        self.all: list[Domain] = []
+        by_root: dict[object, Domain] = {}
+        for member in (*atoms, *self.terms):
+            if groups[member] not in by_root:
+                self.all.append(by_root.setdefault(groups[member], Domain(len(self.all))))
+            self._of[member] = by_root[groups[member]]
+        for atom in atoms:
+            _describe(self._of[atom], atom)
+        for term in self.terms:
+            for type_ in self.types(term):
+                self._of[term].whole &= type_.name == "int"
+                self._of[term].usual_kinds.update(_kinds(type_))
+                for choice in type_.choices:
+                    self._of[term].add_literal(choice.value)
+        for domain in self.all:
+            domain.usual_kinds = domain.usual_kinds or {"number"}
+            domain.sort()
+            # A regex may confine a string to a range, so order must be among the tests too.
+            for text in domain.strings if domain.ordered and domain.tests else ():
+                domain.tests[Test("above", syntax.Literal(text))] = len(domain.tests)
+
+    def of(self, member: syntax.Atom | Local) -> Domain:
+        return self._of[member]
+
+    def types(self, term: Local) -> tuple[Type, ...]:
+        if isinstance(term, syntax.Label):
+            return (Type("str"),)
+        return self._types.get(term.path, (Type("any"),))
+
+
+def _kinds(type_: Type) -> Iterator[str]:
+    if type_.name in _TYPE_KINDS:
+        yield _TYPE_KINDS[type_.name]
+    yield from (values.kind(choice.value) for choice in type_.choices)
+
+
+def _describe(domain: Domain, atom: syntax.Atom) -> None:
+    if test := test_in(atom):
+        domain.tests.setdefault(test, len(domain.tests))
+        domain.usual_kinds.add("string" if isinstance(test.literal.value, str) else "list")
+    sides = [atom.left, atom.right] if isinstance(atom, syntax.Compare) else [atom.term]
+    operator = atom.operator if isinstance(atom, syntax.Compare) else ""
+    membership = operator in ("in", "not in")
+    domain.ordered |= operator in ("<", "<=", ">", ">=")
+    if membership and not any(isinstance(side, syntax.Literal) for side in sides):
+        domain.usual_kinds |= {"list", "string"}
+    while sides:
+        side = sides.pop()
+        if isinstance(side, syntax.Arithmetic):
+            domain.usual_kinds.add("number")
+            sides += [side.left, side.right]
+        elif isinstance(side, syntax.Literal):
+            domain.add_literal(side.value)
+            members = side.value if membership and isinstance(side.value, list) else [side.value]
+            domain.usual_kinds.update(map(values.kind, members))

@@ -1,0 +1,168 @@
+"""`lint`: guards that are probably not what their author meant."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+from hitherto import Guards
+from hitherto.guards.plan import Plan
+from hitherto_checker.checking.trace import Progress
+from hitherto_checker.solver import answers, rewriting
+from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
+from hitherto_checker.solver.decide import Decision, decide_all
+from hitherto_checker.solver.problem import Question, World, names_used, renamed
+from hitherto_checker.solver.witness import Lines
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.oracle import Oracle
+from hitherto_spec.guards.printer import show_formula, show_lifeline
+from hitherto_spec.guards.runs import moments
+from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Named, Not
+from hitherto_spec.text import clip, counted
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """A question, and the finding that one of its outcomes makes."""
+
+    name: str
+    question: Callable[[], Question]
+    telling: str  # "sat" or "unsat"
+    result: str
+    message: str
+    site: rewriting.Site = ()
+
+
+def lint(
+    guards: Guards | Path, *, timeout: float = DEFAULT_TIMEOUT, html: Path | None = None
+) -> list[Answer]:
+    """Findings: never-true, always-true, passes-unheard, equivalent, redundant-part, unknown."""
+    answers.refuse_overwriting(html, [guards])
+    return run_lint(guards, timeout, lambda *_: None).finish(html)
+
+
+def run_lint(guards: Guards | Path, timeout: float, progress: Progress) -> Outcome:
+    deadline = answers.deadline_after(timeout)
+    source = answers.source_of(guards)
+    linter = _Linter(source, answers.asked_in(source, guards))
+    # A hard question here must leave time for the others.
+    results = _settle(list(linter.constancy()), deadline - min(timeout, 1e9) / 2, progress)
+    constant = {probe.name for probe, decision in results if decision.outcome == "unsat"}
+    linter.asked = {name: d for name, d in linter.asked.items() if name not in constant}
+    samples = [decision.witness for _, decision in results if decision.witness]
+    probes = [*linter.silence(), *linter.equivalence(samples), *linter.redundancy()]
+    return linter.outcome(results + _settle(probes, deadline, progress))
+
+
+def _settle(
+    probes: list[_Probe], deadline: float, progress: Progress
+) -> list[tuple[_Probe, Decision]]:
+    decisions = decide_all([probe.question for probe in probes], deadline, progress)
+    return list(zip(probes, decisions, strict=True))
+
+
+class _Linter:
+    def __init__(self, source: GuardFile, asked: dict[str, Definition]) -> None:
+        self.asked = asked
+        self._source = source
+        self._bodies = answers.bodies_of(source)
+        self._world = World.of(source)
+
+    def _quick(self, formula: Formula, at: str | None) -> Callable[[], Question]:
+        return partial(Question, formula, at, self._bodies, self._world, polish=False)
+
+    def constancy(self) -> Iterator[_Probe]:
+        for name, d in self.asked.items():
+            never, always = self._quick(Named(name), d.at), self._quick(Not(Named(name)), d.at)
+            yield _Probe(name, never, "unsat", "never-true", "It holds in no run.")
+            yield _Probe(
+                name, always, "unsat", "always-true", "It cannot fail, so it checks nothing."
+            )
+
+    def silence(self) -> Iterator[_Probe]:
+        for name, d in self.asked.items():
+            if d.keyword != "guard":
+                continue
+            plan = Plan(Question(Named(name), d.at, self._bodies, self._world).as_file())
+            for lifeline in (lifeline for lifeline in plan.watched if lifeline != d.at):
+                shown = show_lifeline(lifeline)
+                message = (
+                    f"It holds at the witness's last event only because {shown} has never been "
+                    f"heard from. Demand `@{shown}(true)`, or test for good news, not against bad."
+                )
+                question = partial(self._silence_question, plan, d, lifeline)
+                yield _Probe(name, question, "sat", "passes-unheard", message)
+
+    def _silence_question(self, plan: Plan, guard: Definition, lifeline: str) -> Question:
+        surely, bodies = rewriting.distrusting(plan, guard.name, lifeline)
+        formula = syntax.And((Named(guard.name), Not(rewriting.heard_from(lifeline)), Not(surely)))
+        return Question(formula, guard.at, {**self._bodies, **bodies}, self._world)
+
+    def equivalence(self, samples: list[Lines]) -> Iterator[_Probe]:
+        """Runs that are already at hand tell most pairs apart."""
+        oracles = [Oracle(moments(lines), self._source) for lines in samples if len(lines) <= 32]
+        alike: dict[object, list[Definition]] = {}
+        for name, d in self.asked.items():
+            truths = tuple(
+                e in oracle.named[name]
+                for oracle in oracles
+                for e, event in enumerate(oracle.run)
+                if d.is_asked_on(event.lifeline)
+            )
+            alike.setdefault((d.keyword, d.at, truths), []).append(d)
+        for group in alike.values():
+            for one, other in combinations(group, 2):
+                differ = self._quick(Not(syntax.Iff(Named(one.name), Named(other.name))), one.at)
+                message = f"It agrees with `{one.name}` at every event."
+                yield _Probe(other.name, differ, "unsat", "equivalent", message)
+
+    def redundancy(self) -> Iterator[_Probe]:
+        """A part of a `let` must be idle in everything that uses it."""
+        uses = {name: names_used(Named(name), self._bodies) for name in self.asked}
+        for name, d in self._source.definitions.items():
+            users = [u for u in self.asked.values() if name in uses[u.name]]
+            users = users if d.keyword == "let" else [u for u in users if u is d]
+            for site, operand in rewriting.removable(d.body) if users else ():
+                text = clip(show_formula(operand, self._source))
+                message = f"The part `{text}` never matters: deleting just that changes no verdict."
+                question = partial(self._deletion_question, d, site, users)
+                yield _Probe(name, question, "unsat", "redundant-part", message, site)
+
+    def _deletion_question(
+        self, edited: Definition, site: rewriting.Site, users: list[Definition]
+    ) -> Question:
+        after = self._bodies | {edited.name: rewriting.without(edited.body, site)}
+        bodies = self._bodies | {f"{n}'": renamed(body, "{}'".format) for n, body in after.items()}
+        at = users[0].at if len({user.at for user in users}) == 1 else None
+        changes = []
+        for user in users:
+            differs = Not(syntax.Iff(Named(user.name), Named(f"{user.name}'")))
+            elsewhere = user.at is not None and user.at != at
+            changes.append(syntax.And((syntax.On(str(user.at)), differs)) if elsewhere else differs)
+        return Question(syntax.Or(tuple(changes)), at, bodies, self._world, polish=False)
+
+    def outcome(self, results: list[tuple[_Probe, Decision]]) -> Outcome:
+        outcome, told = Outcome("hitherto lint"), set[tuple[str, object]]()
+        unknown = [(probe.name, d) for probe, d in results if d.outcome == "unknown"]
+        for probe, decision in results:
+            outer = [(probe.name, probe.site[:n]) for n in range(1, len(probe.site))]
+            if decision.outcome != probe.telling or told & {*outer, (probe.name, probe.message)}:
+                continue
+            told |= {(probe.name, probe.site), (probe.name, probe.message)}
+            definition = self._source.definitions[probe.name]
+            witness = answers.as_decision(decision.witness, definition)
+            outcome.answers.append(
+                Answer(name=probe.name, result=probe.result, message=probe.message, witness=witness)
+            )
+            outcome.show(probe.name, decision.witness, self._bodies, {probe.name: definition.at})
+            outcome.has_finding = True
+        for name, count in Counter(name for name, _ in unknown).items():
+            weakest = min((d for other, d in unknown if other == name), key=lambda d: d.bound)
+            message = f"{counted(count, 'check')} of it stayed open. {answers.undecided(weakest)}"
+            outcome.answers.append(
+                Answer(name=name, result="unknown", message=message, bound=weakest.bound)
+            )
+        order = {name: place for place, name in enumerate(self._source.definitions)}
+        outcome.answers.sort(key=lambda answer: order[answer.name])
+        return outcome

@@ -1,0 +1,59 @@
+"""Proving that a formula holds at no event of any run."""
+
+from hitherto_checker.solver import smt
+from hitherto_checker.solver.abstraction import Abstraction, Clause
+from hitherto_checker.solver.problem import Problem
+from hitherto_checker.solver.symbolic import is_nonlinear
+from hitherto_checker.solver.z3_process import Z3, Refused
+from hitherto_spec.guards import syntax
+
+# Without these rewritings, the solution is a plain formula for each predicate, fit to be checked.
+_SPACER = """(reset)
+(set-logic HORN)
+(set-option :fp.engine spacer)
+(set-option :fp.xform.slice false)
+(set-option :fp.xform.inline_linear false)
+(set-option :fp.xform.inline_eager false)
+"""
+
+
+def prove_impossible(problem: Problem, z3: Z3) -> bool:
+    """False says nothing: the abstraction may hold events that no run has."""
+    for linear in (True, False) if _has_products(problem) else (True,):
+        system = Abstraction(problem, z3.poll, linear=linear)
+        clauses = list(system.clauses())
+        try:
+            script = [_SPACER, *system.declarations(), *map(_assertion, clauses), "(check-sat)"]
+            if z3.send("\n".join(script)) == "sat":
+                return _is_solution(z3.send("(get-model)"), clauses, z3)
+        except Refused:
+            continue
+    return False
+
+
+def _assertion(clause: Clause) -> str:
+    rule = f"(=> {smt.every(clause.script.facts)} {clause.head})"
+    if not clause.script.variables:
+        return f"(assert {rule})"
+    variables = " ".join(f"({name} {sort})" for name, sort in clause.script.variables)
+    return f"(assert (forall ({variables}) {rule}))"
+
+
+def _is_solution(model: str, clauses: list[Clause], z3: Z3) -> bool:
+    """Check the invariants clause by clause, so that the answer does not rest on Spacer."""
+    z3.send("(reset)\n" + model.strip()[1:-1].removeprefix("model"))
+    return all(
+        z3.send(f"(push) {script.text()} (assert (not {head})) (check-sat) (pop)") == "unsat"
+        for script, head in clauses
+    )
+
+
+def _has_products(problem: Problem) -> bool:
+    pending: list[object] = [formula for formula, _ in problem.plan.parts]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, syntax.Arithmetic) and is_nonlinear(node):
+            return True
+        if isinstance(node, syntax.Compare | syntax.Arithmetic):
+            pending += [node.left, node.right]
+    return False

@@ -1,0 +1,69 @@
+"""The truth of each part at one event, as SMT terms (spec/monitor.md, M5)."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from hitherto.guards.plan import Plan
+from hitherto_checker.solver.smt import both, either, every, implies, negate, same, some, truth
+from hitherto_checker.solver.symbolic import Encoder, Symbol
+from hitherto_spec.guards import syntax
+
+
+class Surroundings(Protocol):
+    """All that an event's truths depend on. The search and the proof each supply their own."""
+
+    truths: dict[int, str]
+
+    def is_first(self) -> str: ...
+
+    def is_on(self, lifeline: str) -> str: ...
+
+    def before(self, part: int) -> str:
+        """The part's truth at the previous event, or false."""
+
+    def at(self, lifeline: str, part: int) -> str: ...
+
+    def heard(self, seen: int) -> str:
+        """Whether the body of this `seen` holds somewhere in the strict causal past."""
+
+    def read(self, term: syntax.Local | syntax.Remote) -> Symbol: ...
+
+
+def evaluate(plan: Plan, parts: Iterable[int], encoder: Encoder, event: Surroundings) -> None:
+    for part in parts:
+        event.truths[part] = encoder.script.name(_truth(plan, part, encoder, event))
+
+
+def _truth(plan: Plan, part: int, encoder: Encoder, event: Surroundings) -> str:
+    formula, operands = plan.parts[part]
+    if isinstance(formula, syntax.At):
+        return event.at(formula.lifeline, operands[0])
+    now = [event.truths[operand] for operand in operands]
+    match formula:
+        case syntax.Constant(value):
+            return truth(value)
+        case syntax.On(lifeline):
+            return event.is_on(lifeline)
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return encoder.atom(formula, event.read)
+        case syntax.Not():
+            return negate(now[0])
+        case syntax.And():
+            return every(now)
+        case syntax.Or():
+            return some(now)
+        case syntax.Implies():
+            return implies(*now)
+        case syntax.Iff():
+            return same(*now)
+        case syntax.Prev():
+            return event.before(operands[0])
+        case syntax.Once():
+            return either(now[0], event.before(part))
+        case syntax.Historically():
+            return both(now[0], either(event.is_first(), event.before(part)))
+        case syntax.Since():
+            return either(now[1], both(now[0], event.before(part)))
+        case syntax.Seen():
+            return either(now[0], event.heard(part))
+    raise AssertionError(f"a plan has no {formula!r}")

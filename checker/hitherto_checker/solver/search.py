@@ -1,0 +1,150 @@
+"""Bounded search for a witness: ever longer runs, and then the plainest of those found."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from hitherto_checker.solver import smt, witness
+from hitherto_checker.solver.concrete import Concrete, Lessons
+from hitherto_checker.solver.problem import Problem
+from hitherto_checker.solver.smt import either, every, implies, negate
+from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
+from hitherto_checker.solver.witness import Judge, Lines
+from hitherto_checker.solver.z3_process import Z3
+
+_EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
+_LONGEST_RUN = 96  # across lifelines, where the script grows as the cube of this
+_PLACES = (0, 1, 3, 9, 40)  # the decimal places allowed to numbers, in order of preference
+
+
+class Refine(Exception):
+    """A model needed a string that is not to be had, so the domains must learn that."""
+
+    def __init__(self, lessons: Lessons) -> None:
+        self.lessons = lessons
+
+
+class Search:
+    """Whenever it is stopped, `best` and `bound` are true to what it has done so far."""
+
+    def __init__(self, problem: Problem, z3: Z3, z3_for_strings: Z3) -> None:
+        self.best: Lines | None = None  # replayed on the oracle
+        self.bound = 0  # no run of this many events or fewer is a witness
+        self.unrealized = False  # some model could not be made into a run
+        self._problem, self._z3, self._z3_for_strings = problem, z3, z3_for_strings
+        self._flags = 0
+        self._judge = Judge(problem.question, z3.poll)
+
+    def sizes(self) -> Iterator[int]:
+        """Look at each size in turn, yielding after each that holds no witness."""
+        for effort in (_EFFORT * 8**n for n in count()):
+            size, gave_up = self.bound + 1, False
+            while size <= _LONGEST_RUN or has_one_lane(self._problem):
+                run = self._load(size)
+                outcome = self._z3.check(effort=0 if has_one_lane(self._problem) else effort)
+                if outcome == "sat" and (lines := self._best_at(run, [], self.bound)):
+                    self._make_plain(lines)
+                    return
+                if outcome == "unsat" and not any(d.avoided for d in self._problem.domains.all):
+                    self.bound = size
+                self.unrealized |= outcome == "sat"
+                gave_up |= outcome == "unknown"
+                yield size
+                size += max(1, size // 2)
+            if not gave_up:
+                return
+
+    def _load(self, size: int) -> Unrolling:
+        run = Unrolling(self._problem, size, self._z3.poll)
+        self._z3.send("(reset) (set-option :smt.relevancy 0)\n" + run.script.text())
+        return run
+
+    def _flag(self, fact: str) -> str:
+        """A name to assume, for a fact that is not always wanted."""
+        self._flags += 1
+        name = f"flag{self._flags}"
+        self._z3.send(f"(declare-const {name} Bool) (assert {implies(name, fact)})")
+        return name
+
+    def _best_at(self, run: Unrolling, assumed: list[str], too_few: int) -> Lines | None:
+        """The shortest witness in `run` that takes little effort to find, given that it has one."""
+        size = enough = len(run.slots)
+        while enough - too_few > 1 and self._problem.question.polish:
+            middle = (too_few + enough) // 2
+            shorter = negate(run.slots[size - middle - 1].used)
+            if self._z3.check([*assumed, shorter], _EFFORT) == "sat":
+                enough = middle
+            else:
+                too_few = middle
+        lengths = [[negate(run.slots[size - enough - 1].used)]] if enough < size else []
+        lessons = Lessons()
+        for length in (*lengths, []):
+            for preference in self._preferences(run):
+                if self._z3.check([*assumed, *length, self._flag(preference)], _EFFORT) == "sat":
+                    lines, taught = self._realize(run)
+                    if lines:
+                        return lines
+                    if taught.impossible:
+                        raise Refine(taught)
+                    lessons = lessons or taught
+        if lessons:
+            raise Refine(lessons)
+        return None
+
+    def _preferences(self, run: Unrolling) -> Iterator[str]:
+        """Restrictions on values, from the plainest to none."""
+        domains = self._problem.domains
+        cells = [(slot, term, symbol) for slot in run.slots for term, symbol in slot.values.items()]
+        usual = every(s.is_a("undefined", *sorted(domains.of(t).usual_kinds)) for _, t, s in cells)
+        scalar = every(negate(symbol.is_a("list", "object")) for _, _, symbol in cells)
+        lasting = every(slot.stays_set(term, symbol) for slot, term, symbol in cells)
+
+        def rounded(places: int) -> str:
+            return every(
+                either(negate(s.is_a("number")), f"(is_int (* {smt.real(10**places)} {s.number}))")
+                for _, _, s in cells
+            )
+
+        for places in _PLACES[:3]:
+            yield smt.both(usual, lasting, rounded(places))
+        yield smt.both(usual, rounded(0))
+        yield smt.both(usual, rounded(3))
+        yield smt.both(scalar, lasting, rounded(0))
+        yield smt.both(lasting, rounded(0))
+        yield smt.TRUE
+        for places in _PLACES[2:]:
+            yield rounded(places)
+
+    def _realize(self, run: Unrolling) -> tuple[Lines | None, Lessons]:
+        domains, memberships = self._problem.domains, run.encoder.memberships.values()
+        wanted = [bit for s in run.slots for bit in (s.used, *s.lanes, *s.messages.values())]
+        wanted += [
+            field for s in run.slots for symbol in s.values.values() for field in symbol.fields
+        ]
+        wanted += [f for m in memberships for f in (m.holds, *m.item.fields, *m.whole.fields)]
+        model = self._z3.values(wanted)
+        used = [slot for slot in run.slots if model[slot.used]]
+        symbols = [(domains.of(term), symbol) for s in used for term, symbol in s.values.items()]
+        concrete = Concrete(model, symbols, memberships, self._z3_for_strings)
+        for nested in (True, False):
+            lines = witness.lines_of(run, model, concrete, nested=nested)
+            if self._judge.quickly(lines):
+                lines = witness.shrunk(lines, self._judge.quickly)
+                if self._judge.surely(trace := witness.finished(lines)):
+                    self.best = trace
+                    return lines, concrete.lessons
+        return None, concrete.lessons
+
+    def _make_plain(self, lines: Lines) -> None:
+        """Spend a few more events, if that gives each event at most one message."""
+        if witness.is_plain(lines) or not self._problem.question.polish:
+            return
+        enough = len(lines) + 2 * sum(len(line["recv"]) for line in lines)
+        for size in sorted({len(lines) + 1, (len(lines) + enough) // 2, enough}):
+            run = self._load(min(size, _LONGEST_RUN))
+            plain = self._flag(run.one_message_an_event())
+            if self._z3.check([plain], _EFFORT) == "sat":
+                try:
+                    self._best_at(run, [plain], len(lines) - 1)
+                except Refine:
+                    continue
+                return

@@ -1,0 +1,188 @@
+"""A model as trace lines, made as plain as it can be, and replayed on the oracle."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from string import ascii_uppercase
+from typing import Any, TypeAlias
+
+from hitherto.guards.compiled import Compiled
+from hitherto.guards.state import KNOWN, TRUTHS, Known, State
+from hitherto_checker.solver.concrete import Concrete, Model
+from hitherto_checker.solver.problem import GOAL, Problem, Question
+from hitherto_checker.solver.unrolling import Slot, Unrolling
+from hitherto_spec.errors import HithertoError
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.oracle import Oracle
+from hitherto_spec.guards.runs import moments
+from hitherto_spec.values import UNDEFINED, Value, copy_value, look_up, spell
+
+Lines: TypeAlias = list[dict[str, Any]]  # until `finished`, `recv` holds positions of lines
+
+_LONGEST_SHRUNK = 64
+
+
+def lines_of(run: Unrolling, model: Model, concrete: Concrete, *, nested: bool) -> Lines:
+    """A dotted path is set as a field of an object if `nested`, else as a variable of its own."""
+    slots = [slot for slot in run.slots if model[slot.used]]
+    lanes = {slot: next(n for n, lane in enumerate(slot.lanes) if model[lane]) for slot in slots}
+    names = _lifeline_names(run.problem, list(dict.fromkeys(reversed(lanes.values()))))
+    domains, declared = run.problem.domains, run.problem.question.world.types
+    held: dict[int, dict[str, Value]] = {}
+    lines = []
+    for slot in slots:
+        wanted: dict[str, Any] = {}
+        label: object = ""
+        for term in sorted(slot.values, key=lambda term: len(getattr(term, "path", ""))):
+            value = concrete.value(domains.of(term), slot.values[term])
+            if isinstance(term, syntax.Label):
+                label = value
+            elif nested and term.path not in declared:
+                _put(wanted, term.path, value, declared)
+            elif value is not UNDEFINED:
+                wanted[term.path] = value
+        before = held.setdefault(lanes[slot], {})
+        changed = {
+            n: v for n, v in wanted.items() if n not in before or spell(before[n]) != spell(v)
+        }
+        before |= changed
+        recv = [slots.index(sender) for sender in _senders(slot, model)]
+        lines.append({"lifeline": names[lanes[slot]], "event": label, "recv": recv, "set": changed})
+    return lines
+
+
+def _senders(slot: Slot, model: Model) -> list[Slot]:
+    return [sender for sender, message in reversed(slot.messages.items()) if model[message]]
+
+
+def _put(variables: dict[str, Any], path: str, value: object, declared: Any) -> None:
+    *parents, key = path.split(".")
+    root = next((n for n in range(len(parents), 0, -1) if ".".join(parents[:n]) in declared), 1)
+    for parent in [".".join(parents[:root]), *parents[root:]] if parents else []:
+        if value is UNDEFINED and parent in variables:
+            return
+        inner = variables.get(parent)
+        variables[parent] = dict(inner) if isinstance(inner, dict) else {}
+        variables = variables[parent]
+    if value is not UNDEFINED:
+        variables[key] = value
+
+
+def _lifeline_names(problem: Problem, lanes: list[int]) -> dict[int, str]:
+    mentioned = {*problem.named, *(getattr(f, "lifeline", "") for f, _ in problem.plan.parts)}
+    letters = (c for c in ascii_uppercase if c not in "PSY")  # those three are keywords
+    invented = (name for names in (letters, (f"L{n}" for n in count(1))) for name in names)
+    others = iter(problem.spare or (name for name in invented if name not in mentioned))
+    return {n: problem.named[n] if n < len(problem.named) else next(others) for n in lanes}
+
+
+class Judge:
+    """Whether the formula holds at the last line: quickly by a monitor, surely by the oracle."""
+
+    def __init__(self, question: Question, poll: Callable[[], None]) -> None:
+        self._question, self._poll = question, poll
+        self._file = question.as_file()
+        self._compiled: Compiled | None = None
+
+    def quickly(self, lines: Lines) -> bool:
+        self._poll()
+        compiled = self._compiled = self._compiled or Compiled(self._file)
+        states: dict[str, State] = {}
+        stamps: list[Known] = []
+        for line in lines:
+            name = line["lifeline"]
+            state = states.get(name) or compiled.start(name, "witness")
+            incoming = [stamps[sender] for sender in line["recv"]]
+            try:
+                states[name] = compiled.program(name).step(
+                    state, line["set"], line["event"], incoming
+                )
+            except HithertoError:
+                return False
+            stamps.append(states[name][KNOWN])
+        return states[name][TRUTHS][compiled.program(name).verdicts[GOAL]]
+
+    def surely(self, trace: Lines) -> bool:
+        """Takes finished lines, and also holds them to the declarations."""
+        question, run = self._question, moments(trace)
+        world = question.world
+        for event in run:
+            if world.lifelines and event.lifeline not in world.lifelines:
+                return False
+            for path, types in world.types.items():
+                value = look_up(event.variables, path)
+                if value is not UNDEFINED and not any(type_.admits(value) for type_ in types):
+                    return False
+        holding = Oracle(run, self._file).named[GOAL]
+        return question.at in (None, run[-1].lifeline) and len(run) - 1 in holding
+
+
+def shrunk(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
+    """`lines`, without any event, message, label or value that can go."""
+    improved = len(lines) <= _LONGEST_SHRUNK
+    while improved:
+        improved = False
+        for position in reversed(range(len(lines))):
+            while smaller := next(filter(holds, _smaller(lines, position)), None):
+                improved, dropped, lines = True, len(smaller) < len(lines), smaller
+                if dropped:
+                    break
+    return lines
+
+
+def _smaller(lines: Lines, position: int) -> Iterator[Lines]:
+    line = lines[position]
+
+    def changed(**fields: object) -> Lines:
+        return [*lines[:position], line | fields, *lines[position + 1 :]]
+
+    if position < len(lines) - 1:
+        yield [
+            other | {"recv": [n - (n > position) for n in other["recv"] if n != position]}
+            for other in lines
+            if other is not line
+        ]
+    if line["set"]:
+        yield changed(set={})
+    if line["event"]:
+        yield changed(event="")
+    for sender in line["recv"]:
+        yield changed(recv=[other for other in line["recv"] if other != sender])
+    if len(line["set"]) <= _LONGEST_SHRUNK:
+        for values in _with_a_key_less(line["set"]):
+            yield changed(set=values)
+
+
+def _with_a_key_less(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield {other: item for other, item in value.items() if other != key}
+            yield from (value | {key: smaller} for smaller in _with_a_key_less(inner))
+
+
+def is_plain(lines: Lines) -> bool:
+    """Whether each event sends or receives at most one message, to or from one other event."""
+    ends = [end for n, line in enumerate(lines) for sender in line["recv"] for end in (n, sender)]
+    return len(ends) == len(set(ends))
+
+
+def finished(lines: Lines) -> Lines:
+    """The lines in the trace format."""
+    senders = sorted({sender for line in lines for sender in line["recv"]})
+    ids = {sender: f"m{n}" for n, sender in enumerate(senders, 1)}
+    trace = []
+    for position, line in enumerate(lines):
+        receivers = (
+            [o["lifeline"] for o in lines if position in o["recv"]] if position in ids else []
+        )
+        fields = line | {
+            "recv": _one_or_list([ids[sender] for sender in line["recv"]]),
+            "set": copy_value(line["set"]),
+            "send": ids.get(position),
+            "to": _one_or_list(list(dict.fromkeys(receivers))),
+        }
+        trace.append({key: value for key, value in fields.items() if value})
+    return trace
+
+
+def _one_or_list(items: list[str]) -> str | list[str]:
+    return items[0] if len(items) == 1 else items

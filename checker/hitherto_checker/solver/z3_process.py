@@ -1,0 +1,120 @@
+"""Z3 in a process of its own. Killing it always works, whatever Z3 is doing."""
+
+import functools
+import math
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from fractions import Fraction
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from hitherto_checker.solver import smt
+from hitherto_spec.errors import HithertoError
+
+Outcome = Literal["sat", "unsat", "unknown"]
+
+_END = "end-of-reply"
+_MEMORY_MEGABYTES = 4096
+_LONGEST_RUN = 10**6  # seconds; Z3 counts its own time limit in 32-bit milliseconds
+
+
+class Stopped(Exception):
+    """Z3 was stopped, or it died."""
+
+
+class Refused(Exception):
+    """Z3 answered a command with an error."""
+
+
+@functools.cache
+def _program() -> str:
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("z3-solver") or ():
+            if file.name in ("z3", "z3.exe") and Path(str(file.locate())).is_file():
+                return str(file.locate())
+    if found := shutil.which("z3"):
+        return found
+    raise HithertoError("the z3 program was not found", hint="install z3-solver, or put z3 on PATH")
+
+
+class Z3:
+    """Starts at the first command. One thread gives commands, and any thread may `stop` it."""
+
+    def __init__(self, deadline: float) -> None:
+        self._path = _program()
+        self._deadline = deadline
+        self._process: subprocess.Popen[str] | None = None
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._process is not None:
+                self._process.kill()
+
+    def close(self) -> None:
+        self.stop()
+        if self._process is not None:
+            with suppress(OSError):
+                self._process.__exit__(None, None, None)
+
+    def poll(self) -> None:
+        """Raise Stopped if it is time to. Long work in Python calls this."""
+        if self._stopped or time.monotonic() > self._deadline:
+            raise Stopped
+
+    def send(self, commands: str) -> str:
+        process = self._started()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        lines = []
+        try:
+            process.stdin.write(f'{commands}\n(echo "{_END}")\n')
+            process.stdin.flush()
+            while (line := process.stdout.readline()).strip() != _END:
+                if not line:
+                    raise Stopped
+                lines.append(line)
+        except OSError:
+            raise Stopped from None
+        if errors := [line for line in lines if line.startswith("(error")]:
+            raise Refused(errors[0].strip())
+        return "".join(lines).strip()
+
+    def check(self, assumptions: Iterable[str] = (), effort: int = 0) -> Outcome:
+        """`effort` bounds Z3's steps, and not its time, so that a search is repeatable."""
+        check = f"(check-sat-assuming ({' '.join(assumptions)}))"
+        try:
+            reply = self.send(f"(set-option :rlimit {effort}) {check} (set-option :rlimit 0)")
+        except Refused:
+            return "unknown"
+        return "sat" if reply == "sat" else "unsat" if reply == "unsat" else "unknown"
+
+    def values(self, terms: Iterable[str]) -> dict[str, bool | Fraction | None]:
+        wanted = list(dict.fromkeys(terms))
+        (pairs,) = smt.parse(self.send(f"(get-value ({' '.join(wanted)}))"))
+        return {term: smt.constant(pair[1]) for term, pair in zip(wanted, pairs, strict=True)}
+
+    def _started(self) -> "subprocess.Popen[str]":
+        with self._lock:
+            self.poll()
+            if self._process is None:
+                # Its own limit ends it even if this process is killed outright.
+                seconds = math.ceil(min(self._deadline - time.monotonic(), _LONGEST_RUN)) + 2
+                try:
+                    self._process = subprocess.Popen(
+                        [self._path, "-in", f"-T:{seconds}", f"-memory:{_MEMORY_MEGABYTES}"],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        stderr=subprocess.DEVNULL,
+                        text=True,
+                    )
+                except OSError as error:
+                    raise HithertoError(f"cannot start z3: {error.strerror}") from None
+            return self._process
