@@ -16,6 +16,7 @@ class History:
         self._evaluation = evaluation
         self._trace = evaluation.trace
         self._answers: dict[Hashable, dict[int, int]] = {}
+        self._witnesses: dict[tuple[int, int], int] = {}
         self._views: dict[str, tuple[array[int], int]] = {}
 
     def latest_known(self, lifeline: str, event: int) -> int:
@@ -62,10 +63,16 @@ class History:
             before = self._trace.previous[e]
             return before == NONE or not evaluation.truth(seen, before)
 
+        relays = []  # remembered, since news may have come by a chain of thousands of lifelines
         while (local := self.last_with(body, True, event)) == NONE:
             arrival = self._search(seen, event, learnt_here)
+            if (seen, arrival) in self._witnesses:
+                local = self._witnesses[seen, arrival]
+                break
+            relays.append((seen, arrival))
             senders = senders_of(evaluation.order.senders[arrival])
             event = next(sender for sender in senders if evaluation.truth(seen, sender))
+        self._witnesses.update(dict.fromkeys(relays, local))
         return local
 
     def _setter(self, name: str, event: int) -> int:
