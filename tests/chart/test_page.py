@@ -265,3 +265,12 @@ def test_a_shiviz_log_is_drawn_with_its_own_clocks(chart, corpus):
         *("kv-node-40 #200", "kv-node-60 #154", "kv-node-70 #43"),
     ]
     assert elements(page) < 1000
+
+
+def test_news_is_traced_back_along_a_chain_of_relays(chart):
+    lines = [{"lifeline": "L0", "send": 0, "set": {"leak": True}}]
+    lines += [{"lifeline": f"L{n}", "recv": n - 1, "send": n} for n in range(1, 2000)]
+    page = chart("invariant i: not seen leak", lines)
+    assert after(page, "End") == "L1999 #1"
+    assert "held at L0 #1" in texts(page, ".reason")[0]
+    assert texts(page, ".part > .remark") == ["true at L0 #1"]

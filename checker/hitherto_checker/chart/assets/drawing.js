@@ -157,7 +157,7 @@ class Drawing {
     const own = this.run.lane[row];
     const targets = this.run.lostTo(row).map((lane) => clamp(lane, lanes[0] - 1, lanes.at(-1) + 1));
     return [...new Set(targets)].flatMap((lane) => {
-      const end = this.#point(row, lane)[0] + (lane > own ? -24 : 24);
+      const end = this.#point(row, lane)[0] + (lane > own ? -44 : 44);
       return [
         svg("path", { class: "lost", d: `M${x} ${y}L${end} ${y + ROW * 0.6}` }),
         svg("path", { class: "lost-end", d: cross(end, y + ROW * 0.6) }),
