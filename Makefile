@@ -37,6 +37,6 @@ $(BIN)/python:
 	$(INSTALL) --requirement requirements-dev.txt
 	@touch $@
 
-.venv/installed-bench: .venv/installed benchmarks/requirements.txt
+.venv/installed-bench: .venv/installed-dev benchmarks/requirements.txt
 	$(INSTALL) --requirement benchmarks/requirements.txt
 	@touch $@

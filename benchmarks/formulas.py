@@ -15,6 +15,8 @@ from hitherto_spec import parse_formula
 NAMED = "ABC"
 LIFELINES = "ABCD"  # D is unnamed
 SHORT = 4
+SHAPES = ["and"] * 3 + ["or", "->", "<->", "since"] + ["not"] * 3 + ["prev"] * 2
+SHAPES += ["once", "historically", "seen"] + ["@"] * 3
 
 
 def atom(rng: random.Random) -> str:
@@ -34,9 +36,7 @@ def atom(rng: random.Random) -> str:
 def formula(rng: random.Random, depth: int) -> str:
     if not depth:
         return atom(rng)
-    shape = rng.choice(
-        ["and", "and", "and", "or", "->", "<->", "since", "not", "not", "not", "prev", "prev", "once", "historically", "seen", "@", "@", "@"]
-    )
+    shape = rng.choice(SHAPES)
     deep = formula(rng, depth - 1)
     if shape == "@":
         return f"@{rng.choice(NAMED)}({deep})"

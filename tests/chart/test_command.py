@@ -46,7 +46,7 @@ def test_no_input_is_overwritten(cli, write, path):
     before = Path(path).read_bytes()
     result = cli("check", *files, "--html", path)
     assert result.exit_code == 2
-    assert result.stderr.startswith(f"error: {path}: the chart would overwrite this input")
+    assert result.stderr.startswith(f"error: {path}: the output would overwrite this input")
     with pytest.raises(HithertoError, match="overwrite"):
         check(Guards.load("g.cpl"), Path("t.jsonl"), html=Path(path))
     assert Path(path).read_bytes() == before

@@ -61,6 +61,14 @@ def test_one_file_for_each_lifeline(write):
     assert "at Tests #2 (Tests:2)" in check(REVIEW, *files).violations[0].reason
 
 
+def test_an_unnamed_run_that_spans_files_gets_a_warning(write):
+    guards, line = Guards.parse("invariant i: true"), {"lifeline": "A"}
+    (warning,) = check(guards, write("mon", [line]), write("tue", [line])).warnings
+    assert warning.startswith("tue:1: A #2 continues from mon")
+    line["run"] = "r"
+    assert not check(guards, write("mon", [line]), write("tue", [line])).warnings
+
+
 def test_runs_are_independent():
     trace = [
         {"run": 1, "lifeline": "A", "send": 7, "set": {"x": 1}},

@@ -60,6 +60,7 @@ def run_check(
         raise TraceError("there is no event to check", hint="; ".join(warnings[:3]))
     evaluation = evaluate(compiled, trace, order.causal_order(trace), progress)
     findings = Findings(evaluation, warnings.append)
+    warnings += _joined_files(trace)
     warnings += trace.vocabulary.warnings(trace.place)
     programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
@@ -87,3 +88,15 @@ def run_check(
         verdicts=findings.verdicts() if verdicts else [],
         warnings=[printable(warning) for warning in warnings],
     )
+
+
+def _joined_files(trace: Trace) -> list[str]:
+    """Separate recordings, given together, would lend each other their pasts."""
+    for event in trace.continuations():
+        if not trace.lanes[event].run:
+            before = trace.previous[event]
+            return [
+                f"{trace.place(event)}: {trace.name(event)} continues from {trace.file(before)}; "
+                "if these are separate recordings, give each its own `run`"
+            ]
+    return []

@@ -7,8 +7,9 @@ the guards need are kept, packed as bytes.
 import pickle
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from hitherto.guards.admission import json_form
@@ -71,6 +72,15 @@ class Trace:
 
     def file(self, event: int) -> str:
         return self._files[bisect_right(self._file_starts, event) - 1]
+
+    def continuations(self) -> Iterator[int]:
+        """The events whose lifeline's previous event is in another file."""
+        for start, end in pairwise([*self._file_starts[1:], len(self)]):
+            for event in range(start, end):
+                if NONE < self.previous[event] < start and self.file(
+                    self.previous[event]
+                ) != self.file(event):
+                    yield event
 
     def name(self, event: int) -> str:
         return f"{clip(self.lanes[event].lifeline)} #{self.indexes[event]}"

@@ -65,7 +65,7 @@ def command(
     with terminal.reporting_errors():
         if verdicts and log_order and not as_json:
             raise HithertoError("--verdicts and --log-order go together only with --json")
-        compiled, traces = _guards_and_traces(files or [], formulas or [])
+        compiled, traces = _guards_and_traces(files or [], terminal.one_formula(formulas))
         options = Options(format_.value if format_ else None, regex, delimiter)
         with terminal.progress_bar() as progress:
             report = run_check(compiled, traces, options, verdicts, log_order, progress, html)
@@ -84,13 +84,11 @@ def command(
     raise typer.Exit(terminal.FINDING if report.violations else 0)
 
 
-def _guards_and_traces(files: list[str], formulas: list[str]) -> tuple[Compiled, list[str]]:
-    if len(formulas) > 1:
-        raise HithertoError("-e is given twice", hint="join the formulas with `and`")
-    if len(files) < (1 if formulas else 2):
+def _guards_and_traces(files: list[str], formula: str | None) -> tuple[Compiled, list[str]]:
+    if len(files) < (2 if formula is None else 1):
         raise HithertoError("both guards and a trace are needed", hint=_USAGE)
-    if formulas:
-        invariant = Definition("invariant", "formula", parse_formula(formulas[0], "-e"))
+    if formula is not None:
+        invariant = Definition("invariant", "formula", parse_formula(formula, "-e"))
         return Compiled(GuardFile(definitions={"formula": invariant})), files
     try:
         return Guards.load(files[0])._compiled, files[1:]

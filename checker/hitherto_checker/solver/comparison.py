@@ -1,6 +1,5 @@
 """`compare`: what an edit to a guard file lets through, and what it keeps out."""
 
-from dataclasses import replace
 from functools import partial
 
 from hitherto import Guards
@@ -53,7 +52,7 @@ def run_compare(
         for name, definition in source.definitions.items()
     }
     world, questions = _either_world(*sources), []
-    shared = [name for name in after if name in before]
+    shared = [n for n in after if n in before and before[n].keyword == after[n].keyword]
     for name in shared:
         at = before[name].at if before[name].at == after[name].at else None
         was, now = _passes("old", before[name], at), _passes("new", after[name], at)
@@ -65,16 +64,13 @@ def run_compare(
     outcome = Outcome("hitherto compare")
     for name, more, less in zip(shared, decisions[::2], decisions[1::2], strict=True):
         outcome.answers.append(answer := _answer(after[name], more, less))
-        if before[name].keyword != after[name].keyword:
-            note = f" It has changed from {before[name].keyword} to {after[name].keyword}."
-            outcome.answers[-1] = replace(answer, message=answer.message + note)
         outcome.has_finding |= answer.witness is not None
         asked = {f"old {name}": before[name].at, f"new {name}": after[name].at}
         outcome.show(f"{name}: only the new one holds", more.witness, bodies, asked)
         outcome.show(f"{name}: only the old one holds", less.witness, bodies, asked)
     for result, having, side in (("added", after, "new"), ("removed", before, "old")):
         for name in (name for name in having if name not in shared):
-            message = f"Only the {side} file has it."
+            message = f"Only the {side} file has this {having[name].keyword}."
             outcome.answers.append(Answer(name=name, result=result, message=message))
             outcome.has_finding = True
     return outcome

@@ -1,17 +1,19 @@
 """Bounded search for a witness: ever longer runs, and then the plainest of those found."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 
 from hitherto_checker.solver import smt, witness
 from hitherto_checker.solver.concrete import Concrete, Lessons
 from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.smt import either, every, implies, negate
+from hitherto_checker.solver.smt import either, every, negate
 from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
 from hitherto_checker.solver.z3_process import Z3
 
 _EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
+_PATIENCE = 1000  # milliseconds for a preference among values
 _LONGEST_RUN = 96  # across lifelines, where the script grows as the cube of this
 _PLACES = (0, 1, 3, 9, 40)  # the decimal places allowed to numbers, in order of preference
 
@@ -31,7 +33,6 @@ class Search:
         self.bound = 0  # no run of this many events or fewer is a witness
         self.unrealized = False  # some model could not be made into a run
         self._problem, self._z3, self._z3_for_strings = problem, z3, z3_for_strings
-        self._flags = 0
         self._judge = Judge(problem.question, z3.poll)
 
     def sizes(self) -> Iterator[int]:
@@ -41,7 +42,7 @@ class Search:
             while size <= _LONGEST_RUN or has_one_lane(self._problem):
                 run = self._load(size)
                 outcome = self._z3.check(effort=0 if has_one_lane(self._problem) else effort)
-                if outcome == "sat" and (lines := self._best_at(run, [], self.bound)):
+                if outcome == "sat" and (lines := self._best_at(run, self.bound)):
                     self._make_plain(lines)
                     return
                 if outcome == "unsat" and not any(d.avoided for d in self._problem.domains.all):
@@ -58,20 +59,19 @@ class Search:
         self._z3.send("(reset) (set-option :smt.relevancy 0)\n" + run.script.text())
         return run
 
-    def _flag(self, fact: str) -> str:
-        """A name to assume, for a fact that is not always wanted."""
-        self._flags += 1
-        name = f"flag{self._flags}"
-        self._z3.send(f"(declare-const {name} Bool) (assert {implies(name, fact)})")
-        return name
+    @contextmanager
+    def _assuming(self, fact: str) -> Iterator[None]:
+        self._z3.send(f"(push) (assert {fact})")
+        yield
+        self._z3.send("(pop)")
 
-    def _best_at(self, run: Unrolling, assumed: list[str], too_few: int) -> Lines | None:
+    def _best_at(self, run: Unrolling, too_few: int) -> Lines | None:
         """The shortest witness in `run` that takes little effort to find, given that it has one."""
         size = enough = len(run.slots)
         while enough - too_few > 1 and self._problem.question.polish:
             middle = (too_few + enough) // 2
             shorter = negate(run.slots[size - middle - 1].used)
-            if self._z3.check([*assumed, shorter], _EFFORT) == "sat":
+            if self._z3.check([shorter], _EFFORT) == "sat":
                 enough = middle
             else:
                 too_few = middle
@@ -79,13 +79,17 @@ class Search:
         lessons = Lessons()
         for length in (*lengths, []):
             for preference in self._preferences(run):
-                if self._z3.check([*assumed, *length, self._flag(preference)], _EFFORT) == "sat":
+                with self._assuming(preference):
+                    # Whole numbers can send Z3 down an endless path that costs it few steps.
+                    limits = (_EFFORT, _PATIENCE) if preference != smt.TRUE else ()
+                    if self._z3.check(length, *limits) != "sat":
+                        continue
                     lines, taught = self._realize(run)
-                    if lines:
-                        return lines
-                    if taught.impossible:
-                        raise Refine(taught)
-                    lessons = lessons or taught
+                if lines:
+                    return lines
+                if taught.impossible:
+                    raise Refine(taught)
+                lessons = lessons or taught
         if lessons:
             raise Refine(lessons)
         return None
@@ -125,8 +129,10 @@ class Search:
         used = [slot for slot in run.slots if model[slot.used]]
         symbols = [(domains.of(term), symbol) for s in used for term, symbol in s.values.items()]
         concrete = Concrete(model, symbols, memberships, self._z3_for_strings)
-        for nested in (True, False):
-            lines = witness.lines_of(run, model, concrete, nested=nested)
+        dotted = [path for term in domains.terms if "." in (path := getattr(term, "path", ""))]
+        declared = set(self._problem.question.world.types)
+        for whole in (declared, {*declared, *dotted}, set())[: 3 if dotted else 1]:
+            lines = witness.lines_of(run, model, concrete, whole)
             if self._judge.quickly(lines):
                 lines = witness.shrunk(lines, self._judge.quickly)
                 if self._judge.surely(trace := witness.finished(lines)):
@@ -141,10 +147,10 @@ class Search:
         enough = len(lines) + 2 * sum(len(line["recv"]) for line in lines)
         for size in sorted({len(lines) + 1, (len(lines) + enough) // 2, enough}):
             run = self._load(min(size, _LONGEST_RUN))
-            plain = self._flag(run.one_message_an_event())
-            if self._z3.check([plain], _EFFORT) == "sat":
+            self._z3.send(f"(assert {run.one_message_an_event()})")
+            if self._z3.check((), _EFFORT) == "sat":
                 try:
-                    self._best_at(run, [plain], len(lines) - 1)
+                    self._best_at(run, len(lines) - 1)
                 except Refine:
                     continue
                 return

@@ -108,7 +108,9 @@ def parse(text: str) -> list[Any]:
 
 
 def constant(node: Any) -> bool | Fraction | None:
-    """A model's value. An irrational number gives None."""
+    """A model's value. An irrational number gives None, and so does one of thousands of digits."""
+    if len(str(node)) > 4000:
+        return None
     match node:
         case "true" | "false":
             return bool(node == TRUE)

@@ -1,6 +1,6 @@
 """A model as trace lines, made as plain as it can be, and replayed on the oracle."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import count
 from string import ascii_uppercase
 from typing import Any, TypeAlias
@@ -21,12 +21,12 @@ Lines: TypeAlias = list[dict[str, Any]]  # until `finished`, `recv` holds positi
 _LONGEST_SHRUNK = 64
 
 
-def lines_of(run: Unrolling, model: Model, concrete: Concrete, *, nested: bool) -> Lines:
-    """A dotted path is set as a field of an object if `nested`, else as a variable of its own."""
+def lines_of(run: Unrolling, model: Model, concrete: Concrete, whole: Container[str]) -> Lines:
+    """A dotted path is set as a field of an object, unless it is among the `whole` names."""
     slots = [slot for slot in run.slots if model[slot.used]]
     lanes = {slot: next(n for n, lane in enumerate(slot.lanes) if model[lane]) for slot in slots}
     names = _lifeline_names(run.problem, list(dict.fromkeys(reversed(lanes.values()))))
-    domains, declared = run.problem.domains, run.problem.question.world.types
+    domains = run.problem.domains
     held: dict[int, dict[str, Value]] = {}
     lines = []
     for slot in slots:
@@ -36,8 +36,8 @@ def lines_of(run: Unrolling, model: Model, concrete: Concrete, *, nested: bool) 
             value = concrete.value(domains.of(term), slot.values[term])
             if isinstance(term, syntax.Label):
                 label = value
-            elif nested and term.path not in declared:
-                _put(wanted, term.path, value, declared)
+            elif term.path not in whole:
+                _put(wanted, term.path, value, whole)
             elif value is not UNDEFINED:
                 wanted[term.path] = value
         before = held.setdefault(lanes[slot], {})
@@ -54,9 +54,9 @@ def _senders(slot: Slot, model: Model) -> list[Slot]:
     return [sender for sender, message in reversed(slot.messages.items()) if model[message]]
 
 
-def _put(variables: dict[str, Any], path: str, value: object, declared: Any) -> None:
+def _put(variables: dict[str, Any], path: str, value: object, whole: Container[str]) -> None:
     *parents, key = path.split(".")
-    root = next((n for n in range(len(parents), 0, -1) if ".".join(parents[:n]) in declared), 1)
+    root = next((n for n in range(len(parents), 0, -1) if ".".join(parents[:n]) in whole), 1)
     for parent in [".".join(parents[:root]), *parents[root:]] if parents else []:
         if value is UNDEFINED and parent in variables:
             return
@@ -176,7 +176,7 @@ def finished(lines: Lines) -> Lines:
         )
         fields = line | {
             "recv": _one_or_list([ids[sender] for sender in line["recv"]]),
-            "set": copy_value(line["set"]),
+            "set": {name: copy_value(value) for name, value in line["set"].items()},
             "send": ids.get(position),
             "to": _one_or_list(list(dict.fromkeys(receivers))),
         }

@@ -42,6 +42,10 @@ def _program() -> str:
     raise HithertoError("the z3 program was not found", hint="install z3-solver, or put z3 on PATH")
 
 
+def _limits(effort: int, milliseconds: int) -> str:
+    return f"(set-option :rlimit {effort}) (set-option :timeout {milliseconds or 2**32 - 1})"
+
+
 class Z3:
     """Starts at the first command. One thread gives commands, and any thread may `stop` it."""
 
@@ -87,11 +91,13 @@ class Z3:
             raise Refused(errors[0].strip())
         return "".join(lines).strip()
 
-    def check(self, assumptions: Iterable[str] = (), effort: int = 0) -> Outcome:
+    def check(
+        self, assumptions: Iterable[str] = (), effort: int = 0, milliseconds: int = 0
+    ) -> Outcome:
         """`effort` bounds Z3's steps, and not its time, so that a search is repeatable."""
         check = f"(check-sat-assuming ({' '.join(assumptions)}))"
         try:
-            reply = self.send(f"(set-option :rlimit {effort}) {check} (set-option :rlimit 0)")
+            reply = self.send(f"{_limits(effort, milliseconds)} {check} {_limits(0, 0)}")
         except Refused:
             return "unknown"
         return "sat" if reply == "sat" else "unsat" if reply == "unsat" else "unknown"

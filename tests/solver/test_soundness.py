@@ -1,0 +1,152 @@
+"""Nothing that some run shows to hold may be proved impossible."""
+
+import random
+import re
+import time
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import formulas
+from hitherto_checker import sat
+from hitherto_checker.solver import proof, regexes
+from hitherto_checker.solver.abstraction import Abstraction
+from hitherto_checker.solver.problem import Problem, Question, World
+from hitherto_checker.solver.trends import trends
+from hitherto_checker.solver.unrolling import Unrolling
+from hitherto_checker.solver.z3_process import Z3
+from hitherto_spec import parse_formula, verdicts
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.runs import moments
+from tests.strategies import FORMULAS, LIFELINES, runs
+
+FEW = settings(max_examples=settings().max_examples // 4)
+
+
+@pytest.fixture(scope="module")
+def z3():
+    with closing(Z3(time.monotonic() + 86_400)) as process:
+        yield process
+
+
+def description(parts, trace, at=None, lifelines=()):
+    """The problem that says of each part just what is true of it at the trace's last event."""
+    facts = [part if verdicts(part, trace)[-1] else syntax.Not(part) for part in parts]
+    return Problem(Question(syntax.And(tuple(facts)), at, {}, World(tuple(lifelines))))
+
+
+def assert_allowed(problem, size, z3):
+    assert not proof.prove_impossible(problem, z3)
+    z3.send("(reset)" + Unrolling(problem, size, z3.poll).script.text())
+    assert z3.check(effort=20_000_000) != "unsat"
+
+
+@FEW
+@given(st.lists(FORMULAS, min_size=1, max_size=3), runs(), st.booleans(), st.booleans())
+def test_what_a_run_shows_is_allowed_over_the_whole_language(z3, parts, trace, pinned, closed):
+    trace = trace[:7]
+    at = trace[-1]["lifeline"] if pinned else None
+    assert_allowed(description(parts, trace, at, LIFELINES * closed), len(trace), z3)
+
+
+@pytest.mark.parametrize("seed", range(FEW.max_examples))
+def test_a_close_description_of_a_run_is_allowed(z3, seed):
+    rng = random.Random(seed)
+    trace = [
+        {"lifeline": lifeline, "recv": senders, "send": n, "set": values}
+        for n, (lifeline, senders, values) in enumerate(formulas.random_run(rng, 7))
+    ]
+    parts = [parse_formula(formulas.formula(rng, rng.randint(1, 3))) for _ in range(5)]
+    assert_allowed(description(parts, trace, trace[-1]["lifeline"]), len(trace), z3)
+
+
+@given(FORMULAS, runs())
+def test_rising_and_falling_parts_do_so(formula, trace):
+    plan, run = Problem(Question(formula, None, {}, World())).plan, moments(trace)
+    for parts, wrong_way in zip(trends(plan), ((True, False), (False, True)), strict=True):
+        for part in parts:
+            truths = verdicts(plan.parts[part].formula, trace)
+            steps = [e.history[-2:] for e in run if len(e.history) > 1]
+            assert wrong_way not in [(truths[before], truths[now]) for before, now in steps]
+
+
+def test_generated_formulas():
+    chosen = formulas.selection(60, seed=2)
+    answers = {formula: sat(formula=formula, timeout=300)[0] for formula in chosen}
+    unsat = [formula for formula, answer in answers.items() if answer.result == "unsat"]
+    assert len(unsat) >= 15
+    for formula in answers.keys() - set(unsat):
+        assert verdicts(formula, answers[formula].witness)[-1]
+    control = "prev @B(p) and @B(not p)"
+    refuter, rng = formulas.Refuter([*unsat, control]), random.Random(0)
+    refuter.play_all(2)
+    for _ in range(1000):
+        refuter.play(formulas.random_run(rng, 15))
+    assert refuter.held == {control}
+
+
+def test_a_wrong_invariant_is_not_taken_for_a_proof(z3):
+    system = Abstraction(
+        Problem(Question(parse_formula("p"), None, {}, World())), z3.poll, linear=True
+    )
+    (sorts,) = (re.search(r"\(([\w ]+)\) Bool", line)[1].split() for line in system.declarations())
+    parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))
+    for body in ("true", "false", "(not x0)"):
+        model = f"((define-fun reach0 ({parameters}) Bool {body}))"
+        assert not proof._is_solution(model, list(system.clauses()), z3)
+
+
+pieces = st.sampled_from(
+    ["a", "b", "K", ".", r"\w", r"\W", r"\d", "[^a]", " ", r"\n", "(?i:k)", "(?s:.)"]
+)
+bodies = st.recursive(
+    pieces,
+    lambda inner: st.one_of(
+        st.builds("{}{}".format, inner, inner),
+        st.builds("({}|{})".format, inner, inner | st.just("")),
+        st.builds(
+            "(?:{}){}".format, inner, st.sampled_from(["*", "+", "?", "{2}", "{0,2}?", "{2,}"])
+        ),
+    ),
+    max_leaves=3,
+)
+patterns = st.builds(
+    "{}{}{}{}{}".format,
+    st.sampled_from(["", "(?i)", "(?m)", "(?s)", "(?a)", "(?ai)"]),
+    st.sampled_from(["", "^", r"\A", r"\b"]),
+    bodies,
+    st.sampled_from(["", "$", r"\Z", r"\b"]),
+    st.sampled_from(["", "", "|b$"]),
+)
+texts = st.lists(st.text("aab kK\n\u212aé٣\U000e0041", max_size=4), min_size=6, max_size=6)
+
+
+def members(z3, translator, language, candidates):
+    pairs = [translator.text(text) for text in candidates]
+    z3.send("(reset) (declare-const s String)" + translator.alphabet())
+    query = "(push) (assert (str.in_re s {})) (assert (str.in_re s {})) (check-sat) (pop)"
+    return [{"sat": True, "unsat": False}[z3.send(query.format(one, language))] for one in pairs]
+
+
+@given(patterns, texts)
+def test_a_translated_regex_matches_what_python_s_does(z3, pattern, candidates):
+    translator = regexes.Translator()
+    try:
+        language = translator.search(pattern)
+    except regexes.Inexpressible:
+        return
+    candidates.append(regexes.sample(pattern))
+    expected = [bool(re.search(pattern, text)) for text in candidates]
+    assert members(z3, translator, language, candidates) == expected
+
+
+@FEW
+@given(texts)
+def test_order_and_substrings_as_regexes(z3, candidates):
+    translator, pivot = regexes.Translator(), candidates[0]
+    candidates += [pivot[1:], pivot[:-1], pivot + "\0"]
+    above, parts = translator.above(pivot), translator.parts_of(pivot)
+    assert members(z3, translator, above, candidates) == [text > pivot for text in candidates]
+    assert members(z3, translator, parts, candidates) == [text in pivot for text in candidates]
