@@ -23,6 +23,7 @@ from hitherto_spec.text import printable
 
 _MOST_EVENTS = 24
 _MOST_COLUMNS = 100
+_MOST_ROWS = 80
 
 
 def draw(lines: Sequence[Mapping[str, object]]) -> str | None:
@@ -31,7 +32,8 @@ def draw(lines: Sequence[Mapping[str, object]]) -> str | None:
         return None
     grid = _Grid([msgspec.convert(line, Event) for line in lines])
     rows = [row.rstrip() for row in grid.rows()]
-    return "\n".join(rows) if max(map(cell_len, rows)) <= _MOST_COLUMNS else None
+    fits = len(rows) <= _MOST_ROWS and max(map(cell_len, rows)) <= _MOST_COLUMNS
+    return "\n".join(rows) if fits else None
 
 
 class _Grid:
