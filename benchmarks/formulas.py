@@ -60,6 +60,13 @@ def random_run(rng: random.Random, length: int) -> list[tuple]:
     ]
 
 
+def random_trace(rng: random.Random, length: int) -> list[dict]:
+    return [
+        {"lifeline": lifeline, "recv": senders, "send": n, "set": values}
+        for n, (lifeline, senders, values) in enumerate(random_run(rng, length))
+    ]
+
+
 class Refuter:
     """Looks for events at which formulas hold, with the monitor's own step."""
 

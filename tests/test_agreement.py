@@ -2,10 +2,13 @@
 
 import itertools
 import json
+import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import formulas
 from hitherto import Guards
 from hitherto_checker import check
 from hitherto_spec import parse_formula, parse_guards, show_formula, show_guards, verdicts
@@ -42,6 +45,19 @@ def test_monitor_and_checker_agree_with_the_oracle(formula, trace):
     assert monitor_verdicts(text, trace) == expected
     assert monitor_verdicts(text, trace, serialized=True) == expected
     assert checker_verdicts(text, trace) == expected
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_lively_formulas_on_longer_runs(seed):
+    """Simple atoms change often, which tests time and messages harder than rich ones do."""
+    rng = random.Random(seed)
+    text = "".join(f"guard g{n}: {formulas.formula(rng, 1 + n % 4)}\n" for n in range(60))
+    trace, guards = formulas.random_trace(rng, 30), Guards.parse(text)
+    holding = Oracle(moments(trace), parse_guards(text)).named
+    checked = check(guards, trace, verdicts=True).verdicts
+    for e, monitor in enumerate(play(guards, trace, serialized=seed % 2)):
+        expected = {name: e in events for name, events in holding.items()}
+        assert {name: monitor.holds(name) for name in holding} == checked[e].verdicts == expected
 
 
 @given(guard_files(), runs())

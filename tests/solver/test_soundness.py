@@ -11,14 +11,16 @@ from hypothesis import strategies as st
 
 from benchmarks import formulas
 from hitherto_checker import sat
-from hitherto_checker.solver import proof, regexes
-from hitherto_checker.solver.abstraction import Abstraction
+from hitherto_checker.solver import proof, regexes, smt
+from hitherto_checker.solver.abstraction import Abstraction, _Step
 from hitherto_checker.solver.problem import Problem, Question, World
+from hitherto_checker.solver.symbolic import Encoder
 from hitherto_checker.solver.trends import trends
 from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec import parse_formula, verdicts
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
 from tests.strategies import FORMULAS, LIFELINES, runs
 
@@ -54,12 +56,63 @@ def test_what_a_run_shows_is_allowed_over_the_whole_language(z3, parts, trace, p
 @pytest.mark.parametrize("seed", range(FEW.max_examples))
 def test_a_close_description_of_a_run_is_allowed(z3, seed):
     rng = random.Random(seed)
-    trace = [
-        {"lifeline": lifeline, "recv": senders, "send": n, "set": values}
-        for n, (lifeline, senders, values) in enumerate(formulas.random_run(rng, 7))
-    ]
+    trace = formulas.random_trace(rng, 7)
     parts = [parse_formula(formulas.formula(rng, rng.randint(1, 3))) for _ in range(5)]
     assert_allowed(description(parts, trace, trace[-1]["lifeline"]), len(trace), z3)
+
+
+class ActualStates:
+    """The states of a run's events (spec/solver.md, Q9), by the oracle. Values are left open."""
+
+    def __init__(self, system, trace):
+        self.system, self.run = system, moments(trace)
+        self.oracle = Oracle(self.run, syntax.GuardFile())
+        self.holding = [self.oracle.where(formula) for formula, _ in system.plan.parts]
+
+    def role(self, e):
+        lifeline = self.run[e].lifeline
+        return lifeline if lifeline in self.system.roles else None
+
+    def is_record(self, record, e):
+        event = None if e is None else self.run[e]
+        bits = [(record.exists, event), (record.has_previous, event and len(event.history) > 1)]
+        bits += [(bit, e in self.holding[part]) for part, bit in record.truths.items()]
+        bits += [(bit, event and t.path in event.variables) for t, bit in record.is_set.items()]
+        return smt.every(bit if actual else smt.negate(bit) for bit, actual in bits)
+
+    def is_state(self, state, e):
+        views = [
+            self.is_record(view, None if e is None else self.oracle.latest(name, e))
+            for name, view in state.views.items()
+        ]
+        return smt.both(self.is_record(state.own, e), *views)
+
+    def reach(self, events):
+        """Each role's predicate, as true of just the blank state and those of `events`."""
+        for number, role in enumerate(self.system.roles):
+            encoder = Encoder(self.system.problem.domains, smt.Script())
+            state = self.system.any_state(role, encoder)
+            own = [None, *(e for e in events if self.role(e) == role)]
+            parameters = " ".join(f"({name} {sort})" for name, sort in encoder.script.variables)
+            body = smt.some(self.is_state(state, e) for e in own)
+            yield f"(define-fun reach{number} ({parameters}) Bool {body})"
+
+
+@pytest.mark.parametrize("seed", range(FEW.max_examples))
+def test_each_event_of_a_run_is_a_step_of_the_clauses(z3, seed):
+    """The induction step of Q12."""
+    rng = random.Random(seed)
+    parts = tuple(parse_formula(formulas.formula(rng, rng.randint(1, 3))) for _ in range(8))
+    problem = Problem(Question(syntax.And(parts), None, {}, World()))
+    system = Abstraction(problem, z3.poll, linear=True)
+    actual = ActualStates(system, formulas.random_trace(rng, 16))
+    z3.send("(reset)")
+    for e, event in enumerate(actual.run):
+        step = _Step(system, actual.role(e))
+        step.script.require(actual.is_state(step.after(), e))
+        step.script.require(actual.is_state(step._old, [None, *event.history][-2]))
+        script = "\n".join([*actual.reach(event.past - {e}), step.script.text()])
+        assert z3.send(f"(push) {script} (check-sat) (pop)") == "sat", e
 
 
 @given(FORMULAS, runs())
