@@ -130,6 +130,14 @@ def test_a_witness_is_short_and_plain():
     assert len(witness) == 6
 
 
+def test_values_are_round_and_familiar_where_they_can_be():
+    formula = "x > 100 and y > x and 7 * z > y and 7 * z < y + 20"
+    formula += r' and t matches r"^[A-Z]{2}\d\d$" and t matches "^DE"'
+    values = answer_to(formula).witness[0]["set"]
+    assert all(round(values[name], 1) == values[name] for name in "xyz")
+    assert values["t"].isascii()
+
+
 def test_a_join_is_used_where_it_is_needed():
     witness = answer_to("@B(not @C(true)) and @C(not @B(true)) and not prev true", at="A").witness
     assert len(received(witness[-1])) == 2

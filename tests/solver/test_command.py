@@ -67,6 +67,8 @@ def test_no_witness_writes_no_file(cli, write):
         (["sat", REVIEW, "-e", "stauts"], "did you mean `status`"),
         (["sat", "-e", "p", "--timeout", "0"], "more than 0"),
         (["sat", "lets", "-e", "a", "--witness", "lets"], "overwrite"),
+        (["sat", "-e", "p", "--witness", "o", "--html", "./o"], "the same file"),
+        (["sat", "x > 1"], "after -e"),
         (["lint", "lets", "--html", "lets"], "overwrite"),
         (["sat", "-e", "p", "--witness", "no/such/folder"], "cannot write"),
         (["compare", REVIEW, "absent"], "cannot read"),

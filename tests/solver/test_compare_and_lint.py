@@ -41,6 +41,19 @@ def test_compare(old, new, result, at_witnesses):
     ]
 
 
+def test_a_changed_declaration_is_noted():
+    (answer,) = compared(
+        'var s: "ok" | "bad" guard g: s != "bad"', 'var s: str guard g: s != "bad"'
+    )
+    assert answer.result == "equivalent"
+    assert "declare `s` differently" in answer.message
+
+
+def test_an_unchanged_let_that_rests_on_a_changed_one_is_changed():
+    text = "let a = {} let b = once a guard g: b"
+    assert compared(text.format("p"), text.format("p or q"))[0].result == "looser"
+
+
 def test_added_removed_and_demoted_guards():
     answers = compared("guard a: p invariant b: p", "guard b: p guard c: p")
     assert [(a.name, a.result) for a in answers] == [
@@ -69,6 +82,8 @@ def test_added_removed_and_demoted_guards():
             [("h", "equivalent", "`g`"), ("h", "redundant-part", "`true`")],
         ),
         ("guard g at A: p guard h at B: p", []),
+        ("guard g at A: @A(p) and p guard h at B: g and q", []),
+        ("invariant i: p -> q and not once p", [("i", "redundant-part", "with `false` in")]),
         ("guard g at C: not @Tests(failed)", [("g", "passes-unheard", "Tests")]),
         ('guard g: ok and not (@Tests.status == "failed")', [("g", "passes-unheard", "Tests")]),
         ("guard g: @Boss(not @Tests(failed))", [("g", "passes-unheard", "Tests")]),

@@ -66,6 +66,7 @@ def run_check(
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
     if not asked and not findings.decisions:
         mend = 'mark a decision with "decide", write an `invariant`, or ask for --verdicts'
+        mend = "every guard is `at` a lifeline that has no event" if verdicts else mend
         raise TraceError(
             "nothing was checked: the run has no decision, and no invariant applies to its events",
             hint="; ".join([*warnings[:3], mend]),

@@ -89,7 +89,9 @@ def _run(
     html: str | None,
 ) -> None:
     with terminal.reporting_errors():
-        answers.refuse_overwriting(html, [*inputs, witness_file])
+        if html and witness_file and Path(html).resolve() == Path(witness_file).resolve():
+            raise HithertoError("--html and --witness name the same file", file=html)
+        answers.refuse_overwriting(html, inputs)
         answers.refuse_overwriting(witness_file, inputs)
         with terminal.progress_bar() as progress:
             outcome = solve(progress)

@@ -99,13 +99,14 @@ def deadline_after(timeout: float) -> float:
     return time.monotonic() + timeout
 
 
-def as_decision(witness: Witness | None, definition: Definition) -> Witness | None:
+def as_decision(witness: Witness | None, definition: Definition | None) -> Witness | None:
     """A guard's witness ends in a decision, so that `check` can replay it."""
-    if witness is None or definition.keyword != "guard":
+    if witness is None or definition is None or definition.keyword != "guard":
         return witness
     return [*witness[:-1], {**witness[-1], "decide": definition.name}]
 
 
 def undecided(decision: Decision) -> str:
     searched = f"of up to {counted(decision.bound, 'event')}" if decision.bound else "so far"
-    return f"There is no witness {searched}, and no proof: {decision.cause}."
+    mend = " A longer --timeout may settle it." * decision.timed_out
+    return f"There is no witness {searched}, and no proof: {decision.cause}.{mend}"

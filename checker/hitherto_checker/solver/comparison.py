@@ -1,5 +1,6 @@
 """`compare`: what an edit to a guard file lets through, and what it keeps out."""
 
+from dataclasses import replace
 from functools import partial
 
 from hitherto import Guards
@@ -8,9 +9,10 @@ from hitherto_checker.checking.trace import Progress
 from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
 from hitherto_checker.solver.decide import Decision, decide_all
-from hitherto_checker.solver.problem import Question, World, renamed
+from hitherto_checker.solver.problem import Question, World, names_used, renamed
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile
+from hitherto_spec.text import clip
 
 _LETS_THROUGH = "The new one holds at the witness's last event, and the old one does not"
 _RESULTS = {
@@ -46,11 +48,7 @@ def run_compare(
     deadline = answers.deadline_after(timeout)
     sources = answers.source_of(old), answers.source_of(new)
     before, after = answers.asked_in(sources[0], old), answers.asked_in(sources[1], new)
-    bodies = {
-        f"{side} {name}": renamed(definition.body, f"{side} {{}}".format)
-        for side, source in zip(("old", "new"), sources, strict=True)
-        for name, definition in source.definitions.items()
-    }
+    bodies = _both_bodies(*sources)
     world, questions = _either_world(*sources), []
     shared = [n for n in after if n in before and before[n].keyword == after[n].keyword]
     for name in shared:
@@ -63,7 +61,14 @@ def run_compare(
     decisions = decide_all(questions, deadline, progress)
     outcome = Outcome("hitherto compare")
     for name, more, less in zip(shared, decisions[::2], decisions[1::2], strict=True):
-        outcome.answers.append(answer := _answer(after[name], more, less))
+        # A witness can end in a decision only if both files would ask it there.
+        answer = _answer(
+            name, after[name] if before[name].at == after[name].at else None, more, less
+        )
+        if changed := _retyped(name, *sources):
+            note = f" The files declare {changed} differently; the values of either were tried."
+            answer = replace(answer, message=answer.message + note)
+        outcome.answers.append(answer)
         outcome.has_finding |= answer.witness is not None
         asked = {f"old {name}": before[name].at, f"new {name}": after[name].at}
         outcome.show(f"{name}: only the new one holds", more.witness, bodies, asked)
@@ -74,6 +79,29 @@ def run_compare(
             outcome.answers.append(Answer(name=name, result=result, message=message))
             outcome.has_finding = True
     return outcome
+
+
+def _both_bodies(old: GuardFile, new: GuardFile) -> dict[str, Formula]:
+    """Every definition as "old NAME" and "new NAME". What is unchanged keeps its plain name."""
+    bodies: dict[str, Formula] = {}
+    old_bodies = answers.bodies_of(old)
+    for name, d in new.definitions.items():
+        same = name in old_bodies and old_bodies[name] == d.body
+        if same and names_used(d.body, old_bodies) <= bodies.keys():
+            bodies[name] = d.body
+    unchanged = set(bodies)
+    for side, source in (("old", old), ("new", new)):
+        names = {n: n if n in unchanged else f"{side} {n}" for n in source.definitions}
+        for name, d in source.definitions.items():
+            bodies[f"{side} {name}"] = renamed(d.body, names.__getitem__)
+    return bodies
+
+
+def _retyped(name: str, old: GuardFile, new: GuardFile) -> str:
+    """The variables that `name` reads, and that the two files give different types."""
+    read = Plan(Question(syntax.Named(name), None, answers.bodies_of(new), World()).as_file())
+    differing = [p for p in read.variables if old.variables.get(p) != new.variables.get(p)]
+    return clip(", ".join(f"`{path}`" for path in differing))
 
 
 def _passes(side: str, definition: Definition, at: str | None) -> Formula:
@@ -99,13 +127,13 @@ def _either_world(*sources: GuardFile) -> World:
     return World(tuple(lifelines), types)
 
 
-def _answer(new: Definition, more: Decision, less: Decision) -> Answer:
-    found = [answers.as_decision(d.witness, new) for d in (more, less) if d.witness is not None]
+def _answer(name: str, guard: Definition | None, more: Decision, less: Decision) -> Answer:
+    found = [answers.as_decision(d.witness, guard) for d in (more, less) if d.witness is not None]
     witness, second, *_ = (*found, None, None)
     if (more.outcome, less.outcome) in _RESULTS:
         result, message = _RESULTS[more.outcome, less.outcome]
         return Answer(
-            name=new.name, result=result, message=message, witness=witness, second_witness=second
+            name=name, result=result, message=message, witness=witness, second_witness=second
         )
     facts = {
         "sat": "Yes, at the witness's last event.",
@@ -116,4 +144,4 @@ def _answer(new: Definition, more: Decision, less: Decision) -> Answer:
         for side, d in (("new", more), ("old", less))
     )
     bound = min(d.bound for d in (more, less) if d.outcome == "unknown")
-    return Answer(name=new.name, result="unknown", message=message, witness=witness, bound=bound)
+    return Answer(name=name, result="unknown", message=message, witness=witness, bound=bound)

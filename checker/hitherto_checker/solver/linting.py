@@ -20,6 +20,12 @@ from hitherto_spec.guards.printer import show_formula, show_lifeline
 from hitherto_spec.guards.runs import moments
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Named, Not
 from hitherto_spec.text import clip, counted
+from hitherto_spec.values import spell
+
+_ADVICE = {
+    True: "The rest already demands it.",
+    False: "Either the rest already allows it, or it is mistaken and cannot hold there.",
+}
 
 
 @dataclass(frozen=True)
@@ -118,14 +124,19 @@ class _Linter:
                 yield _Probe(other.name, differ, "unsat", "equivalent", message)
 
     def redundancy(self) -> Iterator[_Probe]:
-        """A part of a `let` must be idle in everything that uses it."""
-        uses = {name: names_used(Named(name), self._bodies) for name in self.asked}
+        """A part must be idle in everything that uses it, by name or otherwise."""
+        asked = [d for d in self._source.definitions.values() if d.keyword != "let"]
+        uses = {d.name: names_used(Named(d.name), self._bodies) for d in asked}
         for name, d in self._source.definitions.items():
-            users = [u for u in self.asked.values() if name in uses[u.name]]
-            users = users if d.keyword == "let" else [u for u in users if u is d]
-            for site, operand in rewriting.removable(d.body) if users else ():
+            users = [user for user in asked if name in uses[user.name]]
+            if not any(user.name in self.asked for user in (users if d.keyword == "let" else [d])):
+                continue
+            for site, operand, neutral in rewriting.removable(d.body):
                 text = clip(show_formula(operand, self._source))
-                message = f"The part `{text}` never matters: deleting just that changes no verdict."
+                message = (
+                    f"The part `{text}` never matters: with `{spell(neutral)}` in its place, no "
+                    f"verdict changes. {_ADVICE[neutral]}"
+                )
                 question = partial(self._deletion_question, d, site, users)
                 yield _Probe(name, question, "unsat", "redundant-part", message, site)
 
@@ -155,7 +166,12 @@ class _Linter:
             outcome.answers.append(
                 Answer(name=probe.name, result=probe.result, message=probe.message, witness=witness)
             )
-            outcome.show(probe.name, decision.witness, self._bodies, {probe.name: definition.at})
+            outcome.show(
+                f"{probe.name} ({len(outcome.answers)})",
+                decision.witness,
+                self._bodies,
+                {probe.name: definition.at},
+            )
             outcome.has_finding = True
         for name, count in Counter(name for name, _ in unknown).items():
             weakest = min((d for other, d in unknown if other == name), key=lambda d: d.bound)

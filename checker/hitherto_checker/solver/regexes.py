@@ -118,6 +118,9 @@ class Translator:
             name: [v for names, v in spelt.items() if name in names] for name in self._sets.values()
         }
         members["letter"] = list(spelt.values())
+        members["familiar"] = [
+            spelt[n] for n in spelt if example_of(tuple(letters[n])) in _PREFERRED
+        ]
         return "\n".join(f"(define-fun {n} () RegLan {_union(v)})" for n, v in members.items())
 
     def decode(self, literal: str) -> str:

@@ -10,11 +10,11 @@ from hitherto_spec.guards.syntax import Formula
 Site = tuple[int, ...]  # the way down to an operand
 
 
-def removable(formula: Formula, site: Site = ()) -> Iterator[tuple[Site, Formula]]:
-    """Each operand that could be deleted, outer ones first."""
+def removable(formula: Formula, site: Site = ()) -> Iterator[tuple[Site, Formula, bool]]:
+    """Each operand that could be deleted, outer ones first, with the constant to replace it."""
     for place, operand in enumerate(syntax.operands(formula)):
-        if _neutral(formula, place) is not None:
-            yield (*site, place), operand
+        if (neutral := _neutral(formula, place)) is not None:
+            yield (*site, place), operand, neutral
         yield from removable(operand, (*site, place))
 
 

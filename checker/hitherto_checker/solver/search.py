@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from hitherto_checker.solver import smt, witness
+from hitherto_checker.solver import shrinking, smt, witness
 from hitherto_checker.solver.concrete import Concrete, Lessons
 from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.smt import either, every, negate
@@ -15,7 +15,7 @@ from hitherto_checker.solver.z3_process import Z3
 _EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
 _PATIENCE = 1000  # milliseconds for a preference among values
 _LONGEST_RUN = 96  # across lifelines, where the script grows as the cube of this
-_PLACES = (0, 1, 3, 9, 40)  # the decimal places allowed to numbers, in order of preference
+_PLACES = (0, 3, 40)  # the decimal places allowed to numbers, in order of preference
 
 
 class Refine(Exception):
@@ -95,7 +95,7 @@ class Search:
         return None
 
     def _preferences(self, run: Unrolling) -> Iterator[str]:
-        """Restrictions on values, from the plainest to none."""
+        """Restrictions on values, in the order to try them."""
         domains = self._problem.domains
         cells = [(slot, term, symbol) for slot in run.slots for term, symbol in slot.values.items()]
         usual = every(s.is_a("undefined", *sorted(domains.of(t).usual_kinds)) for _, t, s in cells)
@@ -108,15 +108,10 @@ class Search:
                 for _, _, s in cells
             )
 
-        for places in _PLACES[:3]:
-            yield smt.both(usual, lasting, rounded(places))
-        yield smt.both(usual, rounded(0))
-        yield smt.both(usual, rounded(3))
-        yield smt.both(scalar, lasting, rounded(0))
-        yield smt.both(lasting, rounded(0))
-        yield smt.TRUE
-        for places in _PLACES[2:]:
-            yield rounded(places)
+        # Whole numbers are slow to find, so they come last. Rounding afterwards mostly serves.
+        yield from (smt.both(usual, lasting), usual, smt.both(scalar, lasting), lasting, smt.TRUE)
+        for places in _PLACES:
+            yield from (smt.both(usual, lasting, rounded(places)), rounded(places))
 
     def _realize(self, run: Unrolling) -> tuple[Lines | None, Lessons]:
         domains, memberships = self._problem.domains, run.encoder.memberships.values()
@@ -134,7 +129,7 @@ class Search:
         for whole in (declared, {*declared, *dotted}, set())[: 3 if dotted else 1]:
             lines = witness.lines_of(run, model, concrete, whole)
             if self._judge.quickly(lines):
-                lines = witness.shrunk(lines, self._judge.quickly)
+                lines = shrinking.simplest(lines, self._judge.quickly)
                 if self._judge.surely(trace := witness.finished(lines)):
                     self.best = trace
                     return lines, concrete.lessons

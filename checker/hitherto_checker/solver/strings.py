@@ -60,7 +60,10 @@ def ask(domain: Domain, signature: Signature, others: Iterable[str], z3: Z3) -> 
             + [f"(assert {fact})" for fact in facts]
         )
     )
-    outcome = z3.check(demands, _EFFORT)
+    z3.send("(declare-const plain Bool) (assert (= plain (str.in_re s (re.* familiar))))")
+    outcome = z3.check([*demands, "plain"], _EFFORT)
+    if outcome != "sat":
+        outcome = z3.check(demands, _EFFORT)
     if outcome == "sat":
         return Verdict(example=translator.decode(z3.send("(get-value (s))")))
     if outcome == "unsat":

@@ -1,6 +1,6 @@
-"""A model as trace lines, made as plain as it can be, and replayed on the oracle."""
+"""A model as trace lines, and their replay on the oracle."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from itertools import count
 from string import ascii_uppercase
 from typing import Any, TypeAlias
@@ -17,8 +17,6 @@ from hitherto_spec.guards.runs import moments
 from hitherto_spec.values import UNDEFINED, Value, copy_value, look_up, spell
 
 Lines: TypeAlias = list[dict[str, Any]]  # until `finished`, `recv` holds positions of lines
-
-_LONGEST_SHRUNK = 64
 
 
 def lines_of(run: Unrolling, model: Model, concrete: Concrete, whole: Container[str]) -> Lines:
@@ -114,49 +112,6 @@ class Judge:
                     return False
         holding = Oracle(run, self._file).named[GOAL]
         return question.at in (None, run[-1].lifeline) and len(run) - 1 in holding
-
-
-def shrunk(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
-    """`lines`, without any event, message, label or value that can go."""
-    improved = len(lines) <= _LONGEST_SHRUNK
-    while improved:
-        improved = False
-        for position in reversed(range(len(lines))):
-            while smaller := next(filter(holds, _smaller(lines, position)), None):
-                improved, dropped, lines = True, len(smaller) < len(lines), smaller
-                if dropped:
-                    break
-    return lines
-
-
-def _smaller(lines: Lines, position: int) -> Iterator[Lines]:
-    line = lines[position]
-
-    def changed(**fields: object) -> Lines:
-        return [*lines[:position], line | fields, *lines[position + 1 :]]
-
-    if position < len(lines) - 1:
-        yield [
-            other | {"recv": [n - (n > position) for n in other["recv"] if n != position]}
-            for other in lines
-            if other is not line
-        ]
-    if line["set"]:
-        yield changed(set={})
-    if line["event"]:
-        yield changed(event="")
-    for sender in line["recv"]:
-        yield changed(recv=[other for other in line["recv"] if other != sender])
-    if len(line["set"]) <= _LONGEST_SHRUNK:
-        for values in _with_a_key_less(line["set"]):
-            yield changed(set=values)
-
-
-def _with_a_key_less(value: object) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield {other: item for other, item in value.items() if other != key}
-            yield from (value | {key: smaller} for smaller in _with_a_key_less(inner))
 
 
 def is_plain(lines: Lines) -> bool:

@@ -58,7 +58,10 @@ def read_guards(path: str | os.PathLike[str]) -> GuardFile:
         with open(file, "rb") as stream:
             data = stream.read(limits.GUARD_FILE_BYTES + 1)
     except OSError as error:
-        raise GuardError(f"cannot read the guards: {error.strerror}", file=file) from None
+        hint = "on the command line, a formula goes after -e" * bool(set(file) & set("@<>=("))
+        raise GuardError(
+            f"cannot read the guards: {error.strerror}", hint=hint, file=file
+        ) from None
     if len(data) > limits.GUARD_FILE_BYTES:
         raise too_large(file)
     hint = "save the file as UTF-8"
