@@ -1,6 +1,7 @@
 """`hitherto check`."""
 
 import enum
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Annotated
@@ -71,7 +72,7 @@ def command(
             report = run_check(compiled, traces, options, verdicts, log_order, progress, html)
         for warning in report.warnings:
             terminal.warn(warning)
-        with terminal.writing_results(), terminal.progress_bar() as progress:
+        with terminal.writing_results(), terminal.progress_bar(not sys.stdout.isatty()) as progress:
             if as_json:
                 keys = ["runs", "events", "violations", "decisions", "warnings"]
                 keys += ["log_order"] * log_order + ["verdicts"] * verdicts

@@ -4,9 +4,9 @@ import io
 import os
 import re
 import sys
-import time
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -67,37 +67,36 @@ def writing_results() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(wanted: bool = True) -> Iterator[Progress]:
     """Shows on a terminal, once the work has turned out to be slow."""
-    if not sys.stderr.isatty():
+    if not wanted or not sys.stderr.isatty():
         yield lambda *_: None
         return
     from rich import console, progress
 
     bar = progress.Progress(
+        progress.SpinnerColumn(),
         "{task.description}",
-        progress.BarColumn(),
-        "{task.completed:,.0f}",
+        progress.TimeElapsedColumn(),
         console=console.Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     )
-    tasks: dict[str, progress.TaskID] = {}
-    start = time.monotonic()
-    with ExitStack() as stack:
+    task = bar.add_task("working", total=None)
 
-        def show(stage: str, done: int, total: int | None) -> None:
-            if time.monotonic() - start < _PATIENCE:
-                return
-            if not tasks:
-                stack.enter_context(bar)
-            if stage not in tasks:
-                for task in tasks.values():
-                    bar.update(task, visible=False)
-                tasks[stage] = bar.add_task(stage, total=total)
-            bar.update(tasks[stage], completed=done)
+    def show(stage: str, done: int, total: int | None) -> None:
+        bar.update(task, description=f"{stage} {done:,}" + f" of {total or 0:,}" * bool(total))
 
+    # A timer, because one long step reports nothing until it ends.
+    delay = threading.Timer(_PATIENCE, bar.start)
+    delay.start()
+    try:
         yield show
+    finally:
+        delay.cancel()
+        delay.join()
+        if bar.live.is_started:
+            bar.stop()
 
 
 def json_text(data: object) -> str:
@@ -133,7 +132,7 @@ def print_json_object(members: Mapping[str, object], progress: Progress) -> None
         write("[")
         for done, item in enumerate(value):
             write(f"{',' if done else ''}\n  {json_text(item)}")
-            if not done % 1024 and not sys.stdout.isatty():
+            if not done % 1024:
                 progress(f"writing {key}", done, len(value))
         write("\n]" if value else "]")
     write("}\n")

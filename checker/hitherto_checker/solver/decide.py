@@ -42,7 +42,7 @@ def decide_all(
             left = deadline - time.monotonic()
             share = min(left, max(left / (len(pending) - done), _LEAST_SHARE))
             if share > spent[n]:
-                progress("solving", done, len(pending))
+                progress("solving question", done + 1, len(pending))
                 decisions[n], spent[n] = decide(questions[n](), time.monotonic() + share), share
                 retry += [n] * decisions[n].timed_out
         pending = retry
