@@ -6,6 +6,9 @@ import msgspec
 
 MessageId = str | int
 
+# What `msgspec.convert` raises of a wrong line. The second is for a misplaced lone surrogate.
+MISSHAPEN = (msgspec.ValidationError, UnicodeEncodeError)
+
 
 class Event(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     """One trace line. A key that is null counts as absent."""

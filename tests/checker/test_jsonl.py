@@ -119,6 +119,7 @@ def test_a_last_line_torn_anywhere_is_a_warning(write):
         ('{"lifeline": ""}\n', "2", "cannot be empty"),
         ('{"lifeline": "A", "Lifeline": "B"}\n', "2:2", "given twice"),
         ('{"lifeline": "A", "set": [1]}\n', "2:19", "`set` must be an object"),
+        ('{"lifeline": "A", "set": "\\ud800"}\n', "2:19", "`set` must be an object"),
         ('{"lifeline": "A", "recv": [null]}\n', "2:19", "`recv` must be"),
         ('{"lifeline": "A", "decide": "g", "result": "no"}\n', "2:34", "true or false"),
         ('{"lifeline": "A", "result": true}\n', "2", "decides nothing"),

@@ -46,6 +46,7 @@ def test_a_number_s_spelling_is_json_and_reads_back(number):
         ([{"lifeline": "A", "recv": "m"}, {"lifeline": "A", "send": "m"}], "cycle"),
         ([{"lifeline": "A", "recv": "m", "send": "m"}], "cycle"),
         ([{"set": {}}], "lifeline"),
+        ([{"lifeline": "A", "set": "\ud800"}], "surrogates"),
     ],
 )
 def test_the_oracle_refuses_what_is_no_run(trace, words):

@@ -9,7 +9,7 @@ import msgspec
 
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import Located, Source
-from hitherto_spec.events import Event
+from hitherto_spec.events import MISSHAPEN, Event
 from hitherto_spec.text import clip, closest
 
 _EXPECTED = {
@@ -90,9 +90,8 @@ class _Shaper:
             raise self._source.error("the event has no `lifeline`", line, 1, hint)
         try:
             return msgspec.convert(fields, Event)
-        except msgspec.ValidationError as error:
-            found = re.search(r"\$\.([a-z]+)", str(error))
-            name = found[1] if found else "lifeline"
+        except MISSHAPEN:
+            name = next(name for name, item in fields.items() if not _fits(name, item))
             message = f"`{name}` must be {_EXPECTED[name]}"
             raise self._source.error(message, line, _column(text, name)) from None
 
@@ -114,6 +113,14 @@ class _Shaper:
         near = "recv" if key.lower().startswith("rec") else closest(key, _EXPECTED, cutoff=0.7)
         mend = f"did you mean `{near}`?" if near else "variables go under `set`"
         return f"unknown key `{clip(key)}` is ignored; {mend}"
+
+
+def _fits(name: str, item: object) -> bool:
+    try:
+        msgspec.convert({"lifeline": "", name: item}, Event)
+    except MISSHAPEN:
+        return False
+    return True
 
 
 def _column(text: str, key: str) -> int | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from hitherto_spec.errors import BadValue, TraceError
-from hitherto_spec.events import Event
+from hitherto_spec.events import MISSHAPEN, Event
 from hitherto_spec.values import Value, copy_value
 
 
@@ -58,8 +58,8 @@ def _event(line: Mapping[str, object], position: int) -> Event:
     try:
         event = msgspec.convert(line, Event)
         event.set = {name: copy_value(value) for name, value in (event.set or {}).items()}
-    except (msgspec.ValidationError, BadValue) as error:
-        raise TraceError(error.args[0], line=position + 1) from None
+    except (*MISSHAPEN, BadValue) as error:
+        raise TraceError(str(error).partition("\n")[0], line=position + 1) from None
     return event
 
 
