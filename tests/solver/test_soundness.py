@@ -4,6 +4,7 @@ import random
 import re
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -18,7 +19,7 @@ from hitherto_checker.solver.symbolic import Encoder
 from hitherto_checker.solver.trends import trends
 from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_checker.solver.z3_process import Z3
-from hitherto_spec import parse_formula, verdicts
+from hitherto_spec import parse_formula, parse_guards, verdicts
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
@@ -59,6 +60,22 @@ def test_a_close_description_of_a_run_is_allowed(z3, seed):
     trace = formulas.random_trace(rng, 7)
     parts = [parse_formula(formulas.formula(rng, rng.randint(1, 3))) for _ in range(5)]
     assert_allowed(description(parts, trace, trace[-1]["lifeline"]), len(trace), z3)
+
+
+@pytest.mark.parametrize("seed", range(FEW.max_examples // 2))
+def test_a_run_within_declared_types_is_allowed(z3, seed):
+    rng = random.Random(seed)
+    declared, choices = rng.choice(
+        [("int", [-1, 0, 1, 2]), ("number", [0, 0.5, 1]), ('0 | 1 | "a" | null', [0, 1, "a", None])]
+    )
+    trace = formulas.random_trace(rng, 6)
+    for line in trace:
+        line["set"] |= {"x": rng.choice(choices)} if "x" in line["set"] else {}
+    parts = [parse_formula(formulas.formula(rng, rng.randint(0, 2))) for _ in range(8)]
+    world = World.of(
+        parse_guards(f"lifelines A, B, C, D var p: bool var q: bool var x: {declared}")
+    )
+    assert_allowed(Problem(replace(description(parts, trace).question, world=world)), 6, z3)
 
 
 class ActualStates:
