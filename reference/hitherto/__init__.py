@@ -9,7 +9,7 @@ from hitherto.guards.monitor import Monitor
 from hitherto.guards.stamps import Stamp
 from hitherto.settlement.calls import Call, Queued
 from hitherto.settlement.engine import Engine
-from hitherto.settlement.errors import Aborted, LedgerError, Stuck
+from hitherto.settlement.errors import Aborted, Declined, LedgerError, Stuck
 from hitherto.settlement.files.paths import path_scope
 from hitherto.settlement.files.tools import FileTools
 from hitherto.settlement.tools import buffered, irreversible, reads, reversible
@@ -23,6 +23,7 @@ from hitherto_spec.errors import GuardError, HithertoError
 __all__ = [
     "Aborted",
     "Call",
+    "Declined",
     "Engine",
     "FileTools",
     "GuardError",

@@ -138,6 +138,7 @@ def _offer(frame: Frame, effect: Effect) -> bool:
         return False
     if frame.parent is not None:
         frame.take_turn()
+    effect.stem = live.stem
     if (refusal := hub.submit(live, effect)) is None:
         return True
     live.refused += (effect.request,)

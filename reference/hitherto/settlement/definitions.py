@@ -11,6 +11,7 @@ from hitherto.settlement import data, scopes
 from hitherto.settlement.calls import Call
 from hitherto.settlement.data import Frozen
 from hitherto.settlement.errors import Misuse
+from hitherto.settlement.ledgers.rows import Ledger
 from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement import messages as m
 
@@ -31,6 +32,8 @@ class Promises:
 
 
 class Definition:
+    check_ledger: Callable[[Ledger], None] | None = None  # raises if the tool is unsafe on it
+
     def __init__(
         self,
         function: Callable[..., Any],

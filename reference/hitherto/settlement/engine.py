@@ -260,6 +260,7 @@ class Engine:
         hub = self._hub
         try:
             with hub.lock:
+                hub.add_tools(hub.tools)
                 lives = hub.recover(pace.loop)
             for live in lives:
                 await driving.drive(hub, live, pace)

@@ -12,6 +12,22 @@ class Aborted(HithertoError):
         self.epoch = epoch
 
 
+class Declined(Aborted):
+    """The transaction's only write is known not to have happened. Its error is the cause."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reason: str = "declined",
+        epoch: int = 0,
+        tool: str = "",
+        hint: str = "",
+    ) -> None:
+        super().__init__(message, reason=reason, epoch=epoch, hint=hint)
+        self.tool = tool
+
+
 class Stuck(HithertoError):
     """An effect or an undo could not be settled, and waits for a person.
 
@@ -37,6 +53,22 @@ class Stuck(HithertoError):
 
 class LedgerError(HithertoError):
     """A ledger cannot be opened, read or written."""
+
+
+class LeaseLost(HithertoError):
+    """Other processes have taken the transaction over. With a run key, run it again."""
+
+
+class AbortedElsewhere(LeaseLost, Aborted):
+    """It was undecided."""
+
+
+class FinishedElsewhere(LeaseLost, Stuck):
+    """It was decided."""
+
+
+class SettledElsewhere(LeaseLost, LedgerError):
+    """This process cannot tell whether it was decided."""
 
 
 class Misuse(HithertoError):

@@ -56,6 +56,16 @@ class Hub(ABC):
         self._released = False
         _hubs.add(self)
 
+    def add_tools(self, tools: Mapping[str, Definition]) -> None:
+        for name, tool in tools.items():
+            if self.tools.get(name, tool) is not tool:
+                raise Misuse(
+                    f"the engine has another tool named `{name}`", hint="give one a `name=`"
+                )
+            if tool.check_ledger is not None:
+                tool.check_ledger(self.ledger)
+        self.tools = {**self.tools, **tools}
+
     def check(self, live: Live | None = None) -> None:
         if (failure := self.failure) is not None:
             error = type(failure)(failure.message, hint=failure.hint, file=failure.file)

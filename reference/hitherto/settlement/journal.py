@@ -68,6 +68,8 @@ def detail_of(effect: Effect) -> dict[str, Any]:
     detail: dict[str, Any] = {}
     if request.kind != "read":
         detail = {"args": effect.args, "idempotent": request.idempotent, "voids": request.voids}
+        if effect.stem is not None:
+            detail["stem"] = effect.stem
         if effect.typed:
             detail["typed"] = effect.typed
         for name, frozen in (("result", effect.stored_result), ("before", effect.before)):
@@ -118,7 +120,7 @@ def _effect(epoch: int, row: CallRow, tool: Definition | None) -> Effect:
         )
     effect = Effect(row.tool, tool, request, detail.get("args", {}), detail.get("typed", []))
     effect.number, effect.state, effect.reply = row.number, row.state, "dropped"
-    effect.began, effect.ended = row.began, row.ended
+    effect.began, effect.ended, effect.stem = row.began, row.ended, detail.get("stem")
     effect.stored_result, effect.before = _frozen(detail, "result"), _frozen(detail, "before")
     effect.doubt, effect.error_text = detail.get("doubt", False), detail.get("error", "")
     effect.resolutions = tuple(detail.get("resolutions", ()))

@@ -1,6 +1,7 @@
 """What the engine keeps for a transaction and its calls, beside what the core keeps."""
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from hitherto.settlement.calls import Call
 from hitherto.settlement.core.state import UNDECIDED, Entry, Txn
 from hitherto.settlement.data import Frozen
 from hitherto.settlement.definitions import Definition
+from hitherto.settlement.ledgers.rows import call_key
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement import messages as m
 
@@ -24,6 +26,7 @@ Job: TypeAlias = m.Run | m.LookUp | m.Undo
 
 class Effect:
     number = 0
+    stem: str | None = None  # of its key; a call from schema version 1 has none
     entry: Entry | None = None
     state: m.State | None = None  # as last recorded
     job: m.Run | None = None  # for the caller to take
@@ -59,7 +62,7 @@ class Effect:
         self.alarms: Alarms = []
 
     def key(self, ledger_id: str) -> str:
-        return f"{ledger_id}-{self.request.epoch}-{self.number}"
+        return call_key(self.stem or ledger_id, self.request.epoch, self.number)
 
     def as_call(self, tool: Definition, ledger_id: str) -> Call:
         args = tool.thaw_arguments(self.args, self.typed)
@@ -97,6 +100,7 @@ class Live:
 
     def __init__(self, epoch: int, timeout: float, loop: asyncio.AbstractEventLoop | None) -> None:
         self.epoch = epoch
+        self.stem = os.urandom(16).hex()
         self.loop = loop
         self.clock = time.monotonic if loop is None else loop.time
         self.timeout = timeout

@@ -3,7 +3,13 @@
 import logging
 import shlex
 
-from hitherto.settlement.errors import Aborted, LedgerError, Stuck
+from hitherto.settlement.errors import (
+    Aborted,
+    AbortedElsewhere,
+    FinishedElsewhere,
+    SettledElsewhere,
+    Stuck,
+)
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.settlement.live import Live
 from hitherto_spec.errors import HithertoError
@@ -40,7 +46,8 @@ def aborted(live: Live, reason: str | None = None, detail: str = "", hint: str =
     if reason == "timed out" and detail.endswith(_IS_STUCK):
         usual_hint = "resolve that transaction first"
     message = f"transaction {live.epoch} aborted ({reason}): {detail or why}"
-    error = Aborted(message, reason=reason, epoch=live.epoch, hint=hint or usual_hint)
+    kind = AbortedElsewhere if reason == "crashed" else Aborted
+    error = kind(message, reason=reason, epoch=live.epoch, hint=hint or usual_hint)
     error.__cause__ = live.cause
     return error
 
@@ -86,9 +93,9 @@ def taken_over(ledger: Ledger, live: Live, *, known: bool) -> HithertoError:
     if known:
         message = f"transaction {live.epoch} committed, but its process lost its lease"
         hint = f"it is finished without this block: {hint}"
-        return Stuck(message, epoch=live.epoch, committed=True, hint=hint)
+        return FinishedElsewhere(message, epoch=live.epoch, committed=True, hint=hint)
     message = f"this process lost its lease, and transaction {live.epoch} may have committed"
-    return LedgerError(message, hint=hint, file=ledger.name)
+    return SettledElsewhere(message, hint=hint, file=ledger.name)
 
 
 def verdict(ledger: Ledger, live: Live, error: BaseException | None) -> BaseException | None:

@@ -18,6 +18,15 @@ class CallRow(NamedTuple):
     detail: dict[str, Any]
 
 
+def call_key(stem: str, epoch: int, number: int) -> str:
+    """What an endpoint knows a call by.
+
+    The stem is random for each transaction, since a restored backup hands its epochs out again.
+    It is in each write's detail, as "stem". A call from schema version 1 has its ledger's id there.
+    """
+    return f"{stem}-{epoch}-{number}"
+
+
 class TransactionRow(NamedTuple):
     epoch: int
     phase: m.Phase
