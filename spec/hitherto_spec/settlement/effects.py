@@ -62,9 +62,11 @@ def acknowledge(tx: Transaction, entry: Entry, out: Output) -> None:
 def report(tx: Transaction, entry: Entry, outcome: m.Outcome, out: Output) -> None:
     job, entry.job = entry.job, None
     if job == "run" and not tx.committed:
-        answer_caller(tx, entry, outcome, out)
+        answer_caller(tx, entry, "not done" if outcome == "not tried" else outcome, out)
     elif outcome == "done":
         acknowledge(tx, entry, out)
+    elif outcome == "not tried":
+        entry.untried = True
     elif job != "lookup":
         entry.failures += 1
         entry.doubt = entry.doubt or outcome == "unknown"
@@ -100,6 +102,8 @@ def release(tx: Transaction, entry: Entry, out: Output) -> bool:
     call = entry.call
     tries_left = entry.failures < call.tries
     worth_asking = not entry.looked_up or (tries_left and not call.idempotent)
+    if entry.untried:
+        return False
     if entry.state == "queued":
         start(tx, entry, out)
     elif entry.doubt and call.lookup and worth_asking:
@@ -113,7 +117,7 @@ def release(tx: Transaction, entry: Entry, out: Output) -> bool:
 
 def undo(tx: Transaction, entry: Entry, out: Output) -> bool:
     """S21. Takes the next step, unless there is none to take."""
-    if entry.failures >= entry.call.tries:
+    if entry.untried or entry.failures >= entry.call.tries:
         return False
     if entry.doubt and not entry.call.voids:
         if entry.state == "undoing" or not entry.call.lookup:
@@ -147,11 +151,22 @@ def carry_out(tx: Transaction, out: Output) -> bool:
     entry = tx.next_release() if tx.committed else tx.next_undo()
     if entry is None:
         return True
-    if not (release if tx.committed else undo)(tx, entry, out):
-        tx.move("stick")
-        out.dirty.add(tx.epoch)
-        out.add(m.Stick(tx.epoch, entry.number, entry.doubt))
+    if (release if tx.committed else undo)(tx, entry, out):
+        return False
+    if tx.committed and not entry.untried and tx.declinable(entry):
+        decline(tx, entry)
+        return True
+    tx.move("stick")
+    out.dirty.add(tx.epoch)
+    out.add(m.Stick(tx.epoch, entry.number, entry.doubt))
     return False
+
+
+def decline(tx: Transaction, entry: Entry) -> None:
+    """S18. Nothing is left to undo, so the transaction settles in this step."""
+    entry.state = "failed"
+    tx.move("decline")
+    tx.committed, tx.declined, tx.reason = False, True, "declined"
 
 
 def stuck_call(tx: Transaction) -> Entry:
@@ -165,10 +180,15 @@ def resolve(tx: Transaction, answer: m.Resolution, out: Output) -> None:
     entry = stuck_call(tx)
     tx.move("resume commit" if tx.committed else "resume abort")
     out.dirty.add(tx.epoch)
-    entry.failures, entry.looked_up = 0, False
+    entry.failures, entry.looked_up, entry.untried = 0, False, False
     if answer == "done":
         acknowledge(tx, entry, out)
     elif answer == "not done":
         entry.doubt = False
         if entry.state == "started" and not tx.committed:
             entry.state = "failed"
+    elif answer == "abandon":
+        if tx.committed and tx.declinable(entry):
+            decline(tx, entry)
+        else:
+            entry.state = "abandoned"

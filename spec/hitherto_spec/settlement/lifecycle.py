@@ -16,6 +16,7 @@ TRANSITIONS: dict[tuple[Phase, str], Phase] = {
     ("failing", "abort"): "aborting",
     ("committing", "settle"): "committed",
     ("committing", "stick"): "stuck",
+    ("committing", "decline"): "aborting",
     ("aborting", "settle"): "aborted",
     ("aborting", "stick"): "stuck",
     ("stuck", "resume commit"): "committing",

@@ -23,10 +23,10 @@ Phase: TypeAlias = Literal[
     "stuck",
 ]
 State: TypeAlias = Literal[
-    "waiting", "queued", "dropped", "started", "done", "failed", "undoing", "undone"
+    "waiting", "queued", "dropped", "started", "done", "failed", "undoing", "undone", "abandoned"
 ]
-Outcome: TypeAlias = Literal["done", "not done", "unknown"]
-Resolution: TypeAlias = Literal["done", "not done", "retry"]
+Outcome: TypeAlias = Literal["done", "not done", "unknown", "not tried"]
+Resolution: TypeAlias = Literal["done", "not done", "retry", "abandon"]
 Reply: TypeAlias = Literal["queued", "done", "failed", "unknown", "dropped", "refused"]
 Refusal: TypeAlias = Literal["not open", "own write", "sibling", "late"]
 

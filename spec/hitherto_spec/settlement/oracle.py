@@ -49,6 +49,14 @@ class Machine:
             if other.epoch < epoch
         )
 
+    def only_stuck_in_the_way(self, tx: Transaction) -> bool:
+        """S5."""
+        return all(
+            other.phase == "stuck"
+            for other in self.unsettled.values()
+            if other.epoch < tx.epoch and conflict(tx.declared, other.claims)
+        )
+
     def rely(self, tx: Transaction, claims: list[Claim]) -> None:
         self.reliances.update((tx.epoch, claim) for claim in claims)
 
@@ -215,13 +223,15 @@ class Machine:
 
     def start(self, tx: Transaction) -> None:
         """S5, S25."""
-        needs = tx.key_claims + (tx.declared if tx.wait else [])
-        if not self.clear(tx.epoch, needs):
+        if not self.clear(tx.epoch, tx.key_claims):
+            return
+        if tx.wait and not self.only_stuck_in_the_way(tx):
             return
         if tx.key in self.bound_keys:
             effects.abort(tx, "duplicate")
         else:
-            self.rely(tx, needs)
+            awaited = tx.key_claims + (tx.declared if tx.wait else [])
+            self.rely(tx, [claim for claim in awaited if self.clear(tx.epoch, [claim])])
             tx.move("open")
             self.out.add(m.Open(tx.epoch))
 
@@ -239,11 +249,12 @@ class Machine:
         in_play = tx.group is None or tx.picked
         if not in_play or tx.asked or any(entry.unfinished for entry in tx.calls):
             return
-        if tx.gated:
+        if not tx.gated:
+            tx.move("pass gates")
+        elif self.clear(tx.epoch, tx.footprint):
+            self.rely(tx, tx.footprint)
             tx.asked = True
             self.out.add(m.Ask(tx.epoch))
-        else:
-            tx.move("pass gates")
 
     def decide(self, tx: Transaction) -> None:
         """S16."""
@@ -258,6 +269,8 @@ class Machine:
         """S22."""
         tx.move("settle")
         del self.unsettled[tx.epoch]
+        if tx.declined and tx.key is not None:  # S25
+            self.bound_keys.remove(tx.key)
         self.out.dirty.add(tx.epoch)
         self.out.add(m.Settle(tx.epoch, tx.reason))
         self.spoil_readers(tx)
@@ -286,7 +299,8 @@ def restored(record: Transaction) -> Transaction:
     )
     halted = effects.stuck_call(record) if record.phase == "stuck" else None
     for old in record.calls:
-        doubt = old.doubt if old is halted else old.state in ("started", "undoing")
+        known = old is halted or old.state == "abandoned"
+        doubt = old.doubt if known else old.state in ("started", "undoing")
         lost_read = old.call.kind == "read" and old.state == "started"
         state = "dropped" if old.state == "waiting" else "failed" if lost_read else old.state
         tx.calls.append(Entry(old.number, old.call, state, doubt=doubt))

@@ -37,6 +37,7 @@ class Entry:
     unwanted: bool = False  # its savepoint has failed
     doubt: bool = False  # an attempt may have landed, or may yet
     looked_up: bool = False  # since the last run
+    untried: bool = False  # the driver could not start its last job
     failures: int = 0
 
     @property
@@ -72,6 +73,7 @@ class Transaction:
     asked: bool = False
     rolling: bool = False  # a savepoint is being rolled back
     committed: bool = False
+    declined: bool = False  # its decision was withdrawn; a caller's `reason` may be any word
     reason: str | None = None
     calls: list[Entry] = field(default_factory=list)
 
@@ -126,6 +128,11 @@ class Transaction:
             and entry.number < later.number
             and conflict(entry.claims, later.claims)
         ]
+
+    def declinable(self, release: Entry) -> bool:
+        """Whether no write has left an effect, and none but `release` is still to come."""
+        others = (e for e in self.calls if e is not release and e.call.kind != "read")
+        return not release.doubt and all(e.state in ("dropped", "failed", "undone") for e in others)
 
     def next_release(self) -> Entry | None:
         return next((e for e in self.in_release_order() if e.state in ("queued", "started")), None)

@@ -30,6 +30,8 @@ class Twin:
         return actions
 
     def hand_over_keys(self):
-        """What a driver does once its ledger knows the bound keys."""
+        """What a driver does once its ledger knows which keys are bound."""
         self.ledger_keys |= self.core.bound
+        self.ledger_keys -= self.core.unbound
         self.core.bound.clear()
+        self.core.unbound.clear()

@@ -28,6 +28,7 @@ class Walk:
         self.crowd = dice.between(1, 6)
         self.trouble = dice.pick([0.05, 0.3, 0.7])
         self.rates = {habit: dice.pick([0, 0.3, 1, 3]) for habit in _HABITS}
+        self.patience = dice.pick([0.2, 0.2, 0.8])  # how often a `begin` has `wait`, or a key
         if dice.chance(0.3):
             # Readers and writers of two scopes, and one kind of upset, which others would mask.
             upset = dice.pick(["rollback", "rollback", "crash", "speculate", "fail"])
@@ -95,8 +96,8 @@ class Walk:
 
     def _begin(self) -> m.Command:
         reads, writes = self._some_scopes(0, 0, 1, 2), self._some_scopes(0, 0, 1, 2)
-        key = self.dice.pick(_KEYS) if self.dice.chance(0.25) else None
-        return m.Begin(reads, writes, key, wait=self.dice.chance(0.2))
+        key = self.dice.pick(_KEYS) if self.dice.chance(self.patience) else None
+        return m.Begin(reads, writes, key, wait=self.dice.chance(self.patience))
 
     def _call(self, epoch: int) -> m.Command:
         dice = self.dice
@@ -106,7 +107,7 @@ class Walk:
         return m.Call(epoch, kind, scopes, idempotent, lookup, not unvoiding, overlay, tries)
 
     def _outcome(self) -> m.Outcome:
-        setbacks: list[m.Outcome] = ["not done", "unknown"]
+        setbacks: list[m.Outcome] = ["not done", "not done", "unknown", "unknown", "not tried"]
         return self.dice.pick(setbacks) if self.dice.chance(self.trouble) else "done"
 
     def _some_scopes(self, *counts: int) -> tuple[m.Scope, ...]:

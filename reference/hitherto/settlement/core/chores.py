@@ -9,7 +9,9 @@ Job: TypeAlias = type[m.Run | m.LookUp | m.Undo]
 
 
 def to_release(entry: Entry) -> Job | None:
-    """None means that it is stuck."""
+    """None means that it is stuck, or declined."""
+    if entry.untried:
+        return None
     call = entry.call
     spent = entry.failures >= call.tries
     if entry.doubt:
@@ -23,7 +25,7 @@ def to_release(entry: Entry) -> Job | None:
 def to_undo(entry: Entry) -> Job | None:
     """None means that it is stuck."""
     call = entry.call
-    if entry.failures >= call.tries:
+    if entry.untried or entry.failures >= call.tries:
         return None
     if call.voids or not entry.doubt:
         return m.Undo
@@ -31,7 +33,9 @@ def to_undo(entry: Entry) -> Job | None:
 
 
 def note_setback(entry: Entry, job: Job, outcome: m.Outcome, releasing: bool) -> None:
-    if job is not m.LookUp:
+    if outcome == "not tried":
+        entry.untried = True
+    elif job is not m.LookUp:
         entry.failures += 1
         entry.doubt |= outcome == "unknown"
     elif entry.call.voids and outcome == "not done":

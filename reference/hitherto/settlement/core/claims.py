@@ -43,6 +43,9 @@ class Claims:
     def free(self, tx: Txn, claims: set[Claim]) -> None:
         for scope, write in claims:
             self._held[write].remove(scope, tx.epoch)
+        self.wake_watchers(tx)
+
+    def wake_watchers(self, tx: Txn) -> None:
         for epoch in tx.watchers:
             heappush(self.woken, epoch)
         tx.watchers.clear()
@@ -52,18 +55,34 @@ class Claims:
 
         Watching the latest makes a queue on one scope a chain, in which each wakes only the next.
         """
-        reads, writes = self._held
-        for scope, write in claims:
-            latest = writes.latest_before(scope, before)
-            if write and reads.at:
-                latest = max(latest, reads.latest_before(scope, before))
-            if latest:
-                blocker = self.unsettled[latest]
-                if tx.epoch not in blocker.watchers:
-                    blocker.watchers.add(tx.epoch)
-                    tx.blockers.append(blocker)
+        for claim in claims:
+            if latest := self._latest_before(claim, before):
+                _watch(tx, self.unsettled[latest])
                 return False
         return True
+
+    def clear_but_for_stuck(self, tx: Txn, claims: Iterable[Claim]) -> list[Claim] | None:
+        """The claims on which `tx` is clear, if only stuck transactions are in the way of the rest.
+
+        If not, `tx` is woken when the latest other one in its way sticks or lets go of something.
+        """
+        clear = []
+        for claim in claims:
+            latest = self._latest_before(claim, tx.epoch)
+            if not latest:
+                clear.append(claim)
+            while latest and self.unsettled[latest].phase == "stuck":
+                latest = self._latest_before(claim, latest)
+            if latest:
+                _watch(tx, self.unsettled[latest])
+                return None
+        return clear
+
+    def _latest_before(self, claim: Claim, before: int) -> int:
+        """The latest holder of a conflicting claim, or 0."""
+        (scope, write), (reads, writes) = claim, self._held
+        latest = writes.latest_before(scope, before)
+        return max(latest, reads.latest_before(scope, before)) if write and reads.at else latest
 
     def stop_watching(self, tx: Txn) -> None:
         for blocker in tx.blockers:
@@ -122,6 +141,12 @@ class Claims:
             return []
         epochs = set().union(*(self._readers.after(s, writer.epoch) for s in written(writer)))
         return [self.unsettled[epoch] for epoch in epochs]
+
+
+def _watch(tx: Txn, blocker: Txn) -> None:
+    if tx.epoch not in blocker.watchers:
+        blocker.watchers.add(tx.epoch)
+        tx.blockers.append(blocker)
 
 
 def written(tx: Txn) -> set[Scope]:

@@ -238,13 +238,18 @@ class Core(Progress):
             return False
         tx.phase = "committing" if tx.committed else "aborting"
         self._dirty[tx.epoch] = tx
-        entry.failures, entry.looked_up = 0, False
+        entry.failures, entry.looked_up, entry.untried = 0, False, False
         if command.answer == "done":
             self._acknowledge(tx, entry)
         elif command.answer == "not done":
             entry.doubt = False
             if not tx.committed and entry.state == "started":
                 tx.set_state(entry, "failed")
+        elif command.answer == "abandon":
+            if tx.committed and tx.declinable(entry):
+                self._decline(tx, entry)
+            else:
+                tx.set_state(entry, "abandoned")  # its doubt stays, for the driver to record
         return True
 
     _WITHOUT: ClassVar[dict[type, Callable[["Core", Any], bool]]] = {

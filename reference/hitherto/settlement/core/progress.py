@@ -18,6 +18,7 @@ class Progress:
         self.unsettled: dict[int, Txn] = {}  # in epoch order
         self.claims = Claims(self.unsettled)
         self.bound: set[str] = set()  # a driver may empty it once `was_bound` knows these keys
+        self.unbound: set[str] = set()  # likewise; till then, it overrides `was_bound`
         self._was_bound = was_bound
         self._actions: list[m.Action] = []
         self._dirty: dict[int, Txn] = {}
@@ -41,16 +42,21 @@ class Progress:
             self._carry_out(tx)
 
     def _open(self, tx: Txn) -> None:
-        needs = tx.footprint | tx.declared if tx.wait else tx.footprint
-        if needs:
-            if not self.claims.clear(tx, needs, tx.epoch):
+        if tx.footprint or tx.wait:  # so far, the footprint is the key's claim
+            if not self.claims.clear(tx, tx.footprint, tx.epoch):
                 return
-            if tx.key is not None and (tx.key in self.bound or self._was_bound(tx.key)):
+            clear = self.claims.clear_but_for_stuck(tx, tx.declared) if tx.wait else []
+            if clear is None:
+                return
+            if tx.key is not None and self._is_bound(tx.key):
                 self._abort(tx, "duplicate")
                 return
-            self.claims.rely(tx, needs)
+            self.claims.rely(tx, [*tx.footprint, *clear])
         tx.phase = "open"
         self._actions.append(m.Open(tx.epoch))
+
+    def _is_bound(self, key: str) -> bool:
+        return key in self.bound or (key not in self.unbound and self._was_bound(key))
 
     def _proceed(self, tx: Txn) -> None:
         if len(tx.unfinished) > tx.jobs:
@@ -58,11 +64,12 @@ class Progress:
                 self._start_call(tx, entry)
         if tx.phase == "open" or tx.unfinished or tx.asked or (tx.group and not tx.picked):
             return
-        if tx.gated:
+        if not tx.gated:
+            tx.phase = "waiting"
+        elif self.claims.clear(tx, tx.footprint, tx.epoch):
+            self.claims.rely(tx, tx.footprint)
             tx.asked = True
             self._actions.append(m.Ask(tx.epoch))
-        else:
-            tx.phase = "waiting"
 
     def _start_call(self, tx: Txn, entry: Entry) -> None:
         if tx.group and _needs_a_rival(tx, entry):
@@ -118,7 +125,16 @@ class Progress:
             tx.queue.sort(key=release_rank, reverse=True)
         if tx.key is not None:
             self.bound.add(tx.key)
+            self.unbound.discard(tx.key)
         self._dirty[tx.epoch] = tx
+
+    def _decline(self, tx: Txn, entry: Entry) -> None:
+        """Nothing is left to undo, so the transaction settles in this step."""
+        tx.set_state(entry, "failed")
+        tx.phase, tx.committed, tx.reason = "aborting", False, "declined"
+        if tx.key is not None:
+            self.bound.discard(tx.key)
+            self.unbound.add(tx.key)
 
     def _fail(self, tx: Txn, reason: str) -> None:
         tx.phase, tx.reason = "failing", reason
@@ -145,10 +161,14 @@ class Progress:
             self._settle(tx)
         elif job := (chores.to_release if tx.committed else chores.to_undo)(entry):
             self._issue(tx, entry, job)
+        elif tx.committed and not entry.untried and tx.declinable(entry):
+            self._decline(tx, entry)
+            self._settle(tx)
         else:
             tx.phase = "stuck"
             self._dirty[tx.epoch] = tx
             self._actions.append(m.Stick(tx.epoch, entry.number, entry.doubt))
+            self.claims.wake_watchers(tx)
 
     def _issue(self, tx: Txn, entry: Entry, job: chores.Job) -> None:
         if entry.state == "queued" or (job is m.Undo and entry.state != "undoing"):

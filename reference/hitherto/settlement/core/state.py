@@ -10,12 +10,13 @@ Claim: TypeAlias = tuple[m.Scope, bool]  # True for a write
 ACTIVE = ("open", "sealed")
 UNDECIDED = ("open", "sealed", "waiting", "failing", "starting")
 NEVER_RUN = ("waiting", "queued", "dropped")
+_VOID = ("dropped", "failed", "undone")
 
 
 class SavedCall(NamedTuple):
     call: m.Call
     state: m.State
-    doubt: bool  # read only for the call at which the transaction is stuck
+    doubt: bool  # read only for an abandoned call, and the one at which the transaction is stuck
 
 
 class Saved(NamedTuple):
@@ -40,6 +41,7 @@ class Entry:
         "number",
         "recorded",
         "state",
+        "untried",
         "unwanted",
         "write",
     )
@@ -52,7 +54,7 @@ class Entry:
         self.needs = call.scopes  # those that must be clear before it starts
         self.recorded: m.State | None = None
         self.job: type[m.Run | m.LookUp | m.Undo] | None = None
-        self.unwanted = self.doubt = self.looked_up = False
+        self.unwanted = self.doubt = self.looked_up = self.untried = False
         self.failures = 0
 
 
@@ -78,7 +80,7 @@ class Txn:
         self.unfinished: dict[int, Entry] = {}  # reads and reversible calls, until answered
         self.queue: list[Entry] = []  # in call order; from the decision on, next release last
         self.standing: list[Entry] = []  # reversible calls that were run, in call order
-        self.watchers: set[int] = set()  # to wake when its claims shrink
+        self.watchers: set[int] = set()  # to wake when its claims shrink, or it sticks
         self.blockers: list[Txn] = []  # whose watchers it is among
 
     def set_state(self, entry: Entry, state: m.State) -> None:
@@ -99,18 +101,23 @@ class Txn:
 
     def next_release(self) -> Entry | None:
         queue = self.queue
-        while queue and queue[-1].state in ("done", "dropped"):
+        while queue and queue[-1].state in ("done", "dropped", "abandoned"):
             queue.pop()
         return queue[-1] if queue else None
 
     def next_undo(self) -> Entry | None:
         standing = self.standing
-        while standing and standing[-1].state in ("failed", "undone"):
+        while standing and standing[-1].state in ("failed", "undone", "abandoned"):
             standing.pop()
         return standing[-1] if standing else None
 
     def next_chore(self) -> Entry | None:
         return self.next_release() if self.committed else self.next_undo()
+
+    def declinable(self, release: Entry) -> bool:
+        """Whether no write has left an effect, and none but `release` is still to come."""
+        others = (entry for entry in self.calls if entry.write and entry is not release)
+        return not release.doubt and all(entry.state in _VOID for entry in others)
 
     def record(self) -> m.Record:
         news = []
@@ -153,9 +160,10 @@ def restored(record: Saved) -> Txn:
     tx.committed, tx.reason, tx.key = record.committed, record.reason, record.key
     if tx.key is not None:
         tx.footprint.add(((m.RUN_KEYS, tx.key), True))
-    for number, (call, state, _) in enumerate(record.calls, 1):
+    for number, (call, state, doubt) in enumerate(record.calls, 1):
         entry = Entry(number, call, state)
-        entry.recorded, entry.doubt = state, state in ("started", "undoing")
+        entry.recorded = state
+        entry.doubt = doubt if state == "abandoned" else state in ("started", "undoing")
         tx.calls.append(entry)
         tx.footprint.update((scope, entry.write) for scope in call.scopes)
         if state == "waiting":
