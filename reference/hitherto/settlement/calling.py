@@ -4,7 +4,7 @@ import functools
 from collections.abc import Coroutine
 from typing import Any
 
-from hitherto.settlement import data, driving, frames, scopes, verdicts, waiting
+from hitherto.settlement import data, driving, frames, interrupts, scopes, verdicts, waiting
 from hitherto.settlement.calls import Call, Queued
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.errors import Aborted, LedgerError, Misuse
@@ -17,9 +17,13 @@ from hitherto_spec.settlement import messages as m
 _OWN_WRITE = "give the read an `overlay=`, or make the call before the write"
 
 
+@interrupts.shielded
 def call_plain(tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _check_place(tool)
     frame, effect, bound = _prepare(tool, args, kwargs)
     value, error = complete(_make(frame, tool, effect, bound, Blocking()))
+    if interrupts.pending is not None:
+        error = interrupts.take() or error
     if error is not None:
         raise error
     return value
@@ -28,10 +32,12 @@ def call_plain(tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def call_async(
     tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Coroutine[Any, Any, Any]:
+    _check_place(tool)
     frame, effect, bound = _prepare(tool, args, kwargs)
     with frame.hub.lock:
         frame.unawaited += 1
 
+    @interrupts.shielded
     async def call() -> Any:
         with frame.hub.lock:
             frame.unawaited -= 1
@@ -48,6 +54,23 @@ def call_async(
     coroutine = call()
     coroutine.__qualname__ = tool.name  # type: ignore[attr-defined]
     return coroutine
+
+
+def _check_place(tool: Definition) -> None:
+    """A framework or a thread pool may swallow the error, and the effect be lost in silence."""
+    try:
+        frames.refuse_inside_tool(f"`{tool.name}` was called")
+        if (frame := frames.current.get()) is None:
+            raise Misuse(
+                f"`{tool.name}` was called outside a transaction",
+                hint="call it within `with engine.transaction():`; "
+                "a new thread needs `contextvars.copy_context().run` to be within one",
+            )
+        if frame.generator is not None or frame.parent is not None:
+            frames.refuse_suspended(frame, f"`{tool.name}` was called", from_anywhere=False)
+    except Misuse as error:
+        verdicts.warn_of(error)
+        raise
 
 
 def _prepare(
@@ -82,8 +105,11 @@ async def _make(
     try:
         with hub.lock:
             taken = _offer(frame, effect)
-        if not taken:
+        if not taken or live.offering:
             await _await_turn(frame, effect, pace)
+        if not effect.number:
+            hub.check(live)
+            raise effect.refusal or _cut_off(frame, effect)
         if effect.reply == "queued":
             return Queued(effect), None
         shows: tuple[int, ...] = ()
@@ -99,11 +125,14 @@ async def _make(
                 await driving.back_off(hub, effect, pace)
             ending = await _run(frame, tool, effect, bound, pace)
     except BaseException as error:
-        if effect.number and effect.reply is None:
+        if effect.offered and effect.reply is None:
             _withdraw(frame, effect)
         if isinstance(error, GeneratorExit):
             raise
         return None, pace.interrupt or error
+    effect.setbacks = 0
+    if effect.reply == "unknown" and live.tx.reason == "unknown" and live.cause is None:
+        live.cause, live.detail = ending[1], f"{_named(effect)} may or may not have happened"
     if effect.reply == "refused":
         with hub.lock:
             return None, frame.refuse(f"{_named(effect)} would wait for a rival branch")
@@ -113,43 +142,60 @@ async def _make(
 
 
 async def _await_turn(frame: Frame, effect: Effect, pace: Pace) -> None:
+    """Returns when the call has been numbered or refused, or its transaction has aborted."""
     hub, live = frame.hub, frame.live
-    live.wants_turn += 1
-    try:
-        await waiting.pause_undecided(hub, live, pace, live.alarms, lambda: _offer(frame, effect))
-    finally:
-        live.wants_turn -= 1
-    if not effect.number:
-        raise _cut_off(frame, effect)
+    while not (effect.offered or effect.refusal) and live.offering:
+        await waiting.landed(hub, live, pace)
+        with hub.lock:
+            _offer(frame, effect)
+    if not (effect.offered or effect.refusal):
+        live.wants_turn += 1
+        try:
+            await waiting.pause_undecided(
+                hub, live, pace, live.alarms, lambda: _offer(frame, effect)
+            )
+        finally:
+            live.wants_turn -= 1
+    await waiting.landed(hub, live, pace)
 
 
 def _offer(frame: Frame, effect: Effect) -> bool:
-    """Gives the call a number, or raises. False if it is another savepoint's turn."""
-    hub, live = frame.hub, frame.live
+    """Gives the call to the core, or raises. False if it is another call's or savepoint's turn."""
+    hub, live, request = frame.hub, frame.live, effect.request
     if live.clock() >= live.deadline:
         hub.expire(live)
     if frame.parent is not None:
         _check_savepoints(frame, effect)
-    if live.tx.phase != "open" or frame.over:
+    if hub.stuck and not frame.over:
+        hub.abort_if_blocked(live, [(scope, request.kind != "read") for scope in request.scopes])
+    if live.tx.phase != "open" or frame.over or live.abort_reason:
         if live.tx.phase in ("open", "sealed", "waiting"):
             hub.abort(live, "refused", f"{_named(effect)} came after the block had ended")
-        raise _cut_off(frame, effect)
-    if live.holder is not None and not frame.has_turn():
+        error = _cut_off(frame, effect)
+        if live.tx.committed or (frame.over and live.end is not None):
+            verdicts.warn_of(error)  # no block is left to fail
+        raise error
+    if live.offering or (live.holder is not None and not frame.has_turn()):
         return False
     if frame.parent is not None:
         frame.take_turn()
     effect.stem = live.stem
-    if (refusal := hub.submit(live, effect)) is None:
-        return True
+    hub.submit(live, effect, functools.partial(_refuse, frame, effect))
+    effect.offered = effect.refusal is None
+    return True
+
+
+def _refuse(frame: Frame, effect: Effect, refusal: m.Refusal) -> None:
+    live, error = frame.live, None
     live.refused += (effect.request,)
-    if refusal == "not open":  # another process's step came first
-        raise _cut_off(frame, effect)
     if refusal == "own write":
-        raise frame.refuse(f"{_named(effect)} would miss a write that is queued", _OWN_WRITE)
-    if refusal == "sibling":
-        raise frame.refuse(f"{_named(effect)} would see a rival branch's write")
-    live.detail = f"{_named(effect)} came after a later transaction had acted there"
-    raise verdicts.aborted(live)
+        error = frame.refuse(f"{_named(effect)} would miss a write that is queued", _OWN_WRITE)
+    elif refusal == "sibling":
+        error = frame.refuse(f"{_named(effect)} would see a rival branch's write")
+    elif refusal == "late":
+        live.detail = f"{_named(effect)} came after a later transaction had acted there"
+        error = verdicts.aborted(live)
+    effect.offered, effect.refusal = False, error or _cut_off(frame, effect)
 
 
 def _check_savepoints(frame: Frame, effect: Effect) -> None:
@@ -167,7 +213,7 @@ def _check_savepoints(frame: Frame, effect: Effect) -> None:
 def _cut_off(frame: Frame, effect: Effect) -> Aborted:
     """Why a call was not made."""
     live = frame.live
-    if live.tx.reason is not None:
+    if live.reason is not None:
         return verdicts.aborted(live)
     where = "the transaction had committed" if live.tx.committed else "its savepoint had failed"
     message = f"{_named(effect)} was refused: {where}"
@@ -189,16 +235,20 @@ async def _run(
         await _take_image(frame, tool, effect, pace) if effect.lacks_image else None,
     )
     outcome: m.Outcome = "not done"
-    if error is None and live.tx.reason is not None:
+    if error is None and interrupts.pending is not None:
+        error = interrupts.take()
+    if error is None and live.reason is not None:
         error = verdicts.aborted(live)
     if error is None:
         call = Call(tool.name, bound, effect.key(hub.ledger.id), effect.attempt)
         if effect.before is not None:
             call.before = data.thaw(effect.before, tool.before_type)
         work = functools.partial(tool.invoke, bound)
-        effect.job, effect.running = None, writing
+        effect.running = writing
         try:
-            hub.permit(live, effect)
+            if hub.remote or hub.failure is not None:
+                await driving.clearance(hub, live, effect, pace)
+            effect.job, effect.unreported = None, True
             value, error = await pace.attempt(work, call, live.deadline - live.clock())
         finally:
             effect.running = False
@@ -216,12 +266,8 @@ async def _run(
                 live.cause, error = error, verdicts.aborted(live)
         elif writing and pace.interrupt is not None:
             hub.abort(live, "cancelled", f"{_named(effect)} was cancelled")
-        effect.job = None
+        effect.job, effect.unreported = None, False
         hub.report(live, effect, outcome)
-        if effect.reply is not None:
-            effect.setbacks = 0
-        if effect.reply == "unknown" and live.tx.reason == "unknown" and live.cause is None:
-            live.cause, live.detail = error, f"{_named(effect)} may or may not have happened"
     return value, error
 
 
@@ -257,9 +303,10 @@ def _withdraw(frame: Frame, effect: Effect) -> None:
     hub, live = frame.hub, frame.live
     with hub.lock:
         hub.cancel(live)
-        if effect.reply is None and hub.failure is None:
-            outcome: m.Outcome = "unknown" if effect.job is None else "not done"
-            effect.job = None
+        effect.withdrawn = True
+        if (effect.job or effect.unreported) and effect.reply is None and hub.failure is None:
+            outcome: m.Outcome = "unknown" if effect.unreported else "not done"
+            effect.job, effect.unreported = None, False
             try:
                 hub.report(live, effect, outcome)
             except LedgerError as error:  # the caller has its own reason to raise

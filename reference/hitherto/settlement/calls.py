@@ -77,6 +77,8 @@ class Queued(Generic[R_co]):
             why = "a look-up or a person said that it happened, and what it returned is lost"
         elif effect.state == "started":
             why = "it is being released, or is stuck"
+        elif effect.state in ("failed", "abandoned"):
+            why = "it was declined" if effect.state == "failed" else "a person gave it up"
         elif effect.entry is not None and effect.entry.state == "dropped":
             why = "it was dropped, and never ran"
         else:

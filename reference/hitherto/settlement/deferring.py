@@ -5,7 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from hitherto.settlement import ending, frames, running
+from hitherto.settlement import ending, frames, interrupts, running
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.live import Live
@@ -16,6 +16,7 @@ from hitherto_spec.settlement import messages as m
 _NO_TIMER = 1e9  # seconds: a hub sets none for so long
 
 
+@interrupts.shielded
 async def run(
     hub: Hub,
     function: Callable[[], Awaitable[Any]],
@@ -24,20 +25,26 @@ async def run(
     loop: asyncio.AbstractEventLoop,
 ) -> Any:
     """As `Engine.arun` outside any transaction, with no key and no declared scopes."""
+    cancellations = await interrupts.heed_cancellation()
     frame, outer = Deferred(hub, timeout, loop), frames.current.get()
-    error: BaseException | None
     frames.current.set(frame)
+    error: BaseException | None
     try:
-        value, error = await function(), None
+        value, error = await interrupts.await_user(function()), None
     except GeneratorExit:
         raise
     except BaseException as raised:
         value, error = None, raised
     frames.current.set(outer)
     if not frame.close_if_unused():
-        pace = Offloading(hub)
-        ending.seal(frame, error)
-        error = await ending.settle(frame, pace, error)
+        pace, shielded = Offloading(hub), interrupts.shield()
+        frame.live.cancellations = cancellations
+        try:
+            ending.seal(frame, error)
+            error = await ending.settle(frame, pace, error)
+        finally:
+            if shielded:
+                interrupts.unshield()
         if (again := running.next_attempt(m.Begin(), frame, error, attempts - 1, pace)) is not None:
             value, error = await running.run(hub, function, again, timeout, attempts - 1, pace)
     if error is not None:

@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Callable
 
-from hitherto.settlement import verdicts, waiting
+from hitherto.settlement import interrupts, verdicts, waiting
 from hitherto.settlement.calls import Call
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.hub import Hub
@@ -35,7 +35,7 @@ async def drive(
     try:
         while True:
             with hub.lock:
-                if live.end or (enough is not None and enough()):
+                if live.end or (enough is not None and live.landed >= live.sent and enough()):
                     return
                 hub.check(live)
                 chore, live.chore = live.chore, None
@@ -46,6 +46,7 @@ async def drive(
                 if pace.interrupt is not None and undecided:
                     with hub.lock:
                         hub.abort(live, "cancelled")
+                    await waiting.landed(hub, live, pace)
                 elif chore is not None:
                     continue
                 elif undecided:
@@ -55,22 +56,32 @@ async def drive(
                     if not await waiting.pause(hub, live, pace, live.alarms, ready, limit):
                         live.abandoned = True
                         return
-            except (asyncio.CancelledError, KeyboardInterrupt) as interrupt:
-                pace.defer(interrupt)
-    except BaseException as error:
+            except BaseException as error:
+                pace.defer(error)
+    except BaseException:
         live.abandoned = True
-        if pace.interrupt is not None and isinstance(error, HithertoError):
-            raise pace.interrupt from error
         raise
     finally:
         with hub.lock:
             live.attended -= 1
-            stuck = None
-            if type(live.end) is m.Stick and not live.warned:
-                live.warned, stuck = True, verdicts.stuck(hub.ledger, live)
+            news = None
+            if verdicts.needs_telling(live) and not live.warned:
+                live.warned = True
+                if type(live.end) is m.Stick or live.abandoned:
+                    news = verdicts.verdict(hub.ledger, live, None)
             hub.see_attended(live)
-        if stuck is not None:
-            verdicts.warn_of(stuck)
+        if isinstance(news, HithertoError):
+            verdicts.warn_of(news)
+
+
+async def clearance(hub: Hub, live: Live, effect: Effect, pace: Pace) -> None:
+    """Returns when the job that `effect` was given may start."""
+    while hub.remote or hub.failure is not None:
+        await waiting.landed(hub, live, pace)
+        with hub.lock:
+            hub.check(live)
+            if hub.permits(live, effect):
+                return
 
 
 def _patience(hub: Hub, live: Live) -> float:
@@ -100,36 +111,37 @@ async def outwait_calls(hub: Hub, pace: Pace) -> None:
         try:
             await pace.sleep(pause)
             waited += pause
-        except (asyncio.CancelledError, KeyboardInterrupt) as interrupt:
-            pace.defer(interrupt)
+        except BaseException as error:
+            pace.defer(error)
 
 
 async def _perform(hub: Hub, live: Live, job: Job, pace: Pace) -> None:
     effect = live.effects[job.number - 1]
-    # Until its function is entered nothing has been sent, but nothing has been learnt either.
-    outcome: m.Outcome = "unknown" if type(job) is m.LookUp else "not done"
+    outcome: m.Outcome = "not tried"
     error: BaseException | None = None
     try:
         if (tool := effect.tool) is None:
-            raise LookupError(f"the engine has no {effect.request.kind} tool `{effect.name}`")
+            missing = f"the engine has no {effect.request.kind} tool `{effect.name}`"
+            raise LookupError(effect.unfit or missing)
         work, call = _prepare(hub, tool, effect, job)
     except Exception as problem:
         error = problem
     else:
-        if effect.setbacks:
-            try:
-                await back_off(hub, effect, pace)
-            except (asyncio.CancelledError, KeyboardInterrupt) as interrupt:
-                live.chore = job
-                effect.setbacks = 0
-                pace.defer(interrupt)
-                return
-        effect.running = True  # before the check, so that whoever closes a stopped engine sees it
         try:
-            hub.permit(live, effect)
+            if effect.setbacks:
+                await back_off(hub, effect, pace)
+            effect.running = True  # before the check, so that whoever closes the engine sees it
+            await clearance(hub, live, effect, pace)
+        except BaseException as interruption:
+            effect.running, effect.setbacks = False, 0
+            live.chore = None if live.lost else job
+            pace.defer(interruption)
+            return
+        try:
             value, error = await pace.see_through(work, call, hub.timeout)
         finally:
             effect.running = False
+        outcome = "unknown"
         if type(job) is not m.LookUp:
             outcome = tool.outcome_of(error)
             if error is None and type(job) is m.Run:
@@ -166,6 +178,7 @@ def _prepare(hub: Hub, tool: Definition, effect: Effect, job: Job) -> tuple[Work
 def adopt(hub: Hub, live: Live) -> None:
     """Has a new task or thread do the chores of a transaction whose owner is away."""
 
+    @interrupts.shielded
     async def attend(pace: Pace) -> None:
         with hub.lock:
             live.attended -= 1  # the hub counted it in advance

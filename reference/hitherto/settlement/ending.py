@@ -1,10 +1,12 @@
 """What happens when a block ends: a root is settled, and a savepoint is kept or rolled back."""
 
-from hitherto.settlement import frames, verdicts
+import asyncio
+
+from hitherto.settlement import frames, interrupts, verdicts
 from hitherto.settlement.driving import drive
-from hitherto.settlement.errors import Misuse
+from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.frames import Frame
-from hitherto.settlement.live import ring
+from hitherto.settlement.live import Live, ring
 from hitherto.settlement.paces import Pace
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement import messages as m
@@ -17,18 +19,21 @@ def seal(frame: Frame, error: BaseException | None, *, hold: bool = False) -> No
         frame.over = True
         if hub.failure is not None:
             return
-        if error is not None and not isinstance(error, Exception):
+        if interrupts.is_interruption(error):
             hub.cancel(live)
         elif live.clock() >= live.deadline:
             hub.expire(live)
-        elif live.tx.phase != "open":
+        elif live.tx.phase != "open" or live.abort_reason:
             pass
         elif error is not None:
             hub.step(m.Fail(live.epoch, "raised"))
         elif problem := frame.loose_end():
             frame.refuse(problem)
         else:
-            hub.step(m.Seal(live.epoch, hold or bool(frame.gates)))
+            # A call that has not landed may yet be refused, which must stop the commit.
+            live.gated = hold or bool(frame.gates) or live.offering
+            live.may_commit = not live.gated
+            hub.step(m.Seal(live.epoch, live.gated))
         if live.alarms:
             ring(live.alarms)
 
@@ -37,20 +42,42 @@ async def settle(frame: Frame, pace: Pace, error: BaseException | None) -> BaseE
     """Sees a sealed, failing or aborting root to its end, and gives what should be raised."""
     hub, live = frame.hub, frame.live
     try:
-        if live.tx.gated and live.tx.phase == "sealed":
+        if live.gated:
             await drive(hub, live, pace, lambda: live.asked)
-            error = await _ask_gates(frame, pace)
+            if live.tx.phase == "sealed":
+                error = await _ask_gates(frame, pace)
         await drive(hub, live, pace)
     except HithertoError as failure:
-        return pace.interrupt or _unless_interrupted(error, failure)
+        return _with_interruption(live, pace, _unless_interrupted(error, failure))
     finally:
         if live.timer is not None:
             live.timer.cancel()
-    if live.end is None and live.would_block:
-        return verdicts.aborted(live)  # the rest is done when the loop runs again
+    if live.end is None and live.would_block:  # the rest is done when the loop runs again
+        return _with_interruption(live, pace, verdicts.aborted(live))
     if error is None and frame.doom is not None and live.tx.reason == "refused":
         error = frame.doom
-    return pace.interrupt or verdicts.verdict(hub.ledger, live, error)
+    return _with_interruption(live, pace, verdicts.verdict(hub.ledger, live, error))
+
+
+def _with_interruption(
+    live: Live, pace: Pace, outcome: BaseException | None
+) -> BaseException | None:
+    """One that came after the decision must neither look like an abort nor be lost."""
+    if pace.interrupt is None and interrupts.pending is None:
+        return outcome
+    interrupt = pace.interrupt = pace.interrupt or interrupts.take()
+    if interrupt is None or not live.perhaps_committed:
+        return interrupt or outcome
+    # `asyncio.run` turns Ctrl-C into a cancellation, and forgets it if the task returns.
+    if isinstance(interrupt, asyncio.CancelledError) and (
+        pace.loop is not None and interrupts.ctrl_c_count == live.ctrl_c_count
+    ):
+        pace.interrupt = None
+        interrupts.cancel_at_next_await(live.cancellations)
+        return outcome
+    said = outcome.message if isinstance(outcome, HithertoError) else ""
+    interrupt.add_note(said or f"transaction {live.epoch} had committed, and was finished first")
+    return interrupt
 
 
 async def _ask_gates(frame: Frame, pace: Pace) -> BaseException | None:
@@ -71,18 +98,23 @@ async def _ask_gates(frame: Frame, pace: Pace) -> BaseException | None:
             break
     frames.current.set(outer)
     with hub.lock:
-        if pace.interrupt or (error is not None and not isinstance(error, Exception)):
+        pace.interrupt = pace.interrupt or interrupts.take()
+        if pace.interrupt or interrupts.is_interruption(error):
             hub.cancel(live)
         elif live.clock() >= live.deadline:
             hub.expire(live)
             if isinstance(error, TimeoutError):  # the deadline's, which is no error of the gate's
                 live.cause, error = live.cause or error, None
-        elif live.tx.phase != "sealed":
+        elif live.tx.phase != "sealed" or live.abort_reason:
             pass
+        elif isinstance(error, Aborted) and (error.reason, error.epoch) == ("stale", 0):
+            error.epoch = live.epoch  # the gate has seen a writer outside the engine
+            hub.step(m.Fail(live.epoch, "stale"))
         elif error is not None or vetoed:
             live.detail = vetoed
             hub.step(m.Fail(live.epoch, "vetoed" if vetoed else "raised"))
         else:
+            live.may_commit = True
             hub.step(m.Approve(live.epoch))
     return error
 
@@ -113,7 +145,7 @@ async def leave(frame: Frame, pace: Pace, error: BaseException | None) -> BaseEx
                 ring(live.alarms)
     if isinstance(live.end, m.Stick):
         return pace.interrupt or verdicts.verdict(hub.ledger, live, error)
-    doomed = verdicts.aborted(live) if live.tx.reason is not None else None
+    doomed = verdicts.aborted(live) if live.reason is not None else None
     return pace.interrupt or error or doomed
 
 
@@ -129,6 +161,6 @@ def _own_fault(frame: Frame) -> BaseException | None:
 
 def _unless_interrupted(error: BaseException | None, failure: HithertoError) -> BaseException:
     stands = error is not None and (
-        type(error) is type(failure) or not isinstance(error, Exception)
+        type(error) is type(failure) or interrupts.is_interruption(error)
     )
     return error if error is not None and stands else failure

@@ -1,19 +1,28 @@
 """The engine: what an application opens, and begins its transactions on."""
 
-import asyncio
 import os
 import threading
 import typing
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Literal, Self, TypeVar, overload
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Self, TypeVar, overload
 
-from hitherto.settlement import driving, frames, running, scopes, speculation, verdicts
+from hitherto.settlement import (
+    driving,
+    frames,
+    interrupts,
+    running,
+    scopes,
+    speculation,
+    verdicts,
+    waiting,
+)
 from hitherto.settlement.errors import LedgerError, Misuse, Stuck
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers import addresses
 from hitherto.settlement.ledgers.memory import MemoryLedger
 from hitherto.settlement.ledgers.rows import SoleLedger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
+from hitherto.settlement.live import Live
 from hitherto.settlement.paces import Blocking, Ending, Looping, Pace, complete
 from hitherto.settlement.scopes import ScopeLike, Scopes
 from hitherto.settlement.sole import SoleHub
@@ -26,6 +35,7 @@ from hitherto_spec.settlement import messages as m
 R = TypeVar("R")
 
 _SHORTEST_LEASE, _LONGEST_LEASE = 0.1, 86_400
+_FAREWELL = 10.0  # seconds for a server to take note that an engine has closed
 
 
 class Engine:
@@ -51,7 +61,7 @@ class Engine:
         lease: float = 10.0,
     ) -> None:
         self._open(ledger, tools, timeout, attempts, backoff, keep, lease)
-        complete(self._recover(Blocking()))
+        complete(_shielded(self._recover, Blocking()))
 
     @classmethod
     async def aopen(
@@ -68,7 +78,7 @@ class Engine:
         """Like `Engine(...)`, but recovery awaits async tools on the running loop."""
         engine = cls.__new__(cls)
         engine._open(ledger, tools, timeout, attempts, backoff, keep, lease)
-        await engine._recover(Looping())
+        await _shielded(engine._recover, Looping())
         return engine
 
     def transaction(
@@ -167,7 +177,9 @@ class Engine:
 
         `choose` gets the results of the plans that did not fail, and returns an index into them.
         """
-        result: R = _unwrap(complete(self._speculate(plans, choose, timeout, Blocking())))
+        result: R = _unwrap(
+            complete(_shielded(self._speculate, Blocking(), plans, choose, timeout))
+        )
         return result
 
     async def aspeculate(
@@ -178,43 +190,37 @@ class Engine:
         timeout: float | None = None,
     ) -> R:
         """`speculate`, with a task for each plan."""
-        result: R = _unwrap(await self._speculate(plans, choose, timeout, Looping()))
+        result: R = _unwrap(await _shielded(self._speculate, Looping(), plans, choose, timeout))
         return result
 
     def frontier(self, scope: ScopeLike) -> int:
         """The lowest epoch that has a claim on `scope`, or else the next epoch."""
         parsed = scopes.parse(scope)
-        with self._hub.lock:
-            self._hub.refresh()
-            return self._hub.core.frontier(parsed)
+        return self._look(lambda hub: hub.core.frontier(parsed))
 
     def stuck(self) -> list[Stuck]:
         """What waits for a person, in epoch order."""
-        hub = self._hub
-        with hub.lock:
-            hub.refresh()
-            return [verdicts.stuck(hub.ledger, hub.stuck[epoch]) for epoch in sorted(hub.stuck)]
+        return self._look(
+            lambda hub: [verdicts.stuck(hub.ledger, hub.stuck[e]) for e in sorted(hub.stuck)]
+        )
 
-    def resolve(
-        self, epoch: int, answer: Literal["done", "not done", "retry"], *, note: str = ""
-    ) -> None:
+    def resolve(self, epoch: int, answer: m.Resolution, *, note: str = "") -> None:
         """Say what became of the call or undo at which a transaction is stuck, and go on with it.
 
-        "not done" also promises that it never will be. Raises Stuck if it sticks again.
+        "not done" also promises that it never will be, and "abandon" gives it up. Raises Stuck if
+        it sticks again, and Declined if its only write is then turned down.
         """
-        complete(self._resolve(epoch, answer, note, Blocking()))
+        complete(_shielded(self._resolve, Blocking(), epoch, answer, note))
 
-    async def aresolve(
-        self, epoch: int, answer: Literal["done", "not done", "retry"], *, note: str = ""
-    ) -> None:
-        await self._resolve(epoch, answer, note, Looping())
+    async def aresolve(self, epoch: int, answer: m.Resolution, *, note: str = "") -> None:
+        await _shielded(self._resolve, Looping(), epoch, answer, note)
 
     def close(self) -> None:
         """Abort what is undecided, finish what is decided, and let go of the ledger."""
-        complete(self._close(Blocking()))
+        complete(_shielded(self._close, Blocking()))
 
     async def aclose(self) -> None:
-        await self._close(Looping())
+        await _shielded(self._close, Looping())
 
     def __enter__(self) -> Self:
         return self
@@ -256,62 +262,87 @@ class Engine:
         else:
             self._hub = SoleHub(_ledger(name, keep), known, timeout, backoff, driving.adopt)
 
+    def _look(self, look: Callable[[Hub], R]) -> R:
+        """A stopped or closed engine can still say what it knew."""
+        hub = self._hub
+        if hub.failure is not None:
+            return look(hub)
+
+        def afresh() -> R:
+            hub.refresh()
+            return look(hub)
+
+        return complete(waiting.query(hub, Blocking(), afresh))
+
     async def _recover(self, pace: Pace) -> None:
         hub = self._hub
         try:
             with hub.lock:
                 hub.add_tools(hub.tools)
-                lives = hub.recover(pace.loop)
-            for live in lives:
+            for live in await waiting.query(hub, pace, lambda: hub.recover(pace.loop)):
                 await driving.drive(hub, live, pace)
                 if pace.interrupt is not None:
                     raise pace.interrupt
+            interrupts.check()  # the caller would get no engine to close
         except BaseException:
-            hub.release()
+            await self._release(pace)
             raise
 
     async def _speculate(
         self,
+        pace: Pace,
         plans: Iterable[Callable[[], Any]],
         choose: Callable[[list[Any]], Any],
         timeout: float | None,
-        pace: Pace,
     ) -> Ending:
         limit = self._hub.timeout if timeout is None else seconds("timeout", timeout)
         return await speculation.speculate(self._hub, list(plans), choose, limit, pace)
 
-    async def _resolve(self, epoch: int, answer: m.Resolution, note: str, pace: Pace) -> None:
-        hub = self._hub
+    async def _resolve(self, pace: Pace, epoch: int, answer: m.Resolution, note: str) -> None:
+        hub, thread, taken = self._hub, threading.get_ident(), list[Live]()
         if answer not in typing.get_args(m.Resolution) or not isinstance(note, str):
-            raise Misuse('the answer is "done", "not done" or "retry", and the note is a string')
-        with hub.lock:
-            hub.check()
+            answers = '"done", "not done", "retry" or "abandon"'
+            raise Misuse(f"the answer is {answers}, and the note is a string")
+
+        def give() -> m.Resolution:
             hub.refresh()
             if (live := hub.stuck.get(epoch)) is None:
                 raise Misuse(f"transaction {epoch} is not stuck")
-            live.abandoned, live.deadline = False, live.clock() + hub.timeout
-            live.thread = threading.get_ident()
-            hub.resolve(live, answer, note)
-        await driving.drive(hub, live, pace)
-        if pace.interrupt is not None:
-            raise pace.interrupt
+            live.deadline, live.thread = live.clock() + hub.timeout, thread
+            first = hub.resolve(live, answer, note)
+            taken.append(live)
+            return first
+
+        try:
+            first = await waiting.query(hub, pace, give)
+        except BaseException:
+            with hub.lock:  # if the answer lands after all, someone else must go on with it
+                hub.ask(lambda: [hub.expire_later(live) for live in taken])
+            raise
+        await driving.drive(hub, live := taken[0], pace)
+        if first != answer:
+            raise Misuse(f'transaction {epoch} had been answered "{first}", and that counts')
         if not isinstance(live.end, m.Settle):
             raise verdicts.stuck(hub.ledger, live)
+        if live.end.reason == "declined" and answer != "abandon":
+            raise verdicts.aborted(live)
 
     async def _close(self, pace: Pace) -> None:
         frames.refuse_inside_tool("the engine was closed")
-        hub = self._hub
         try:
-            try:
-                await self._settle_all(pace)
-            except asyncio.CancelledError as cancellation:
-                pace.defer(cancellation)
-            if isinstance(hub.failure, LedgerError):
-                await driving.outwait_calls(hub, pace)
+            await self._settle_all(pace)
+            if isinstance(self._hub.failure, LedgerError):
+                await driving.outwait_calls(self._hub, pace)
         finally:
-            hub.release()
-        if pace.interrupt is not None:
-            raise pace.interrupt
+            await self._release(pace)
+
+    async def _release(self, pace: Pace) -> None:
+        """If the server does not hear of it, the lease runs out."""
+        if (closed := self._hub.release()) is not None:
+            try:
+                await waiting.answer(self._hub, pace, closed, min(self._hub.timeout, _FAREWELL))
+            except LedgerError as error:
+                verdicts.warn_of(error)
 
     async def _settle_all(self, pace: Pace) -> None:
         hub = self._hub
@@ -326,6 +357,19 @@ class Engine:
                     await driving.drive(hub, live, pace)
         except HithertoError as error:
             verdicts.warn_of(error)
+
+
+@interrupts.shielded
+async def _shielded(flow: Callable[..., Coroutine[Any, Any, R]], pace: Pace, *given: Any) -> R:
+    """An interruption that `flow` has deferred is raised at its end, whatever that is."""
+    shielded = interrupts.shield()
+    try:
+        return await flow(pace, *given)
+    finally:
+        if shielded:
+            interrupts.unshield()
+        if (interrupt := pace.interrupt or interrupts.take()) is not None:
+            raise interrupt
 
 
 def _ledger(name: str, keep: int | None) -> SoleLedger:

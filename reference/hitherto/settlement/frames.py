@@ -1,14 +1,18 @@
 """A block of code in a transaction: the root, or a savepoint within it."""
 
+import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from types import FrameType
 from typing import TypeAlias
 
-from hitherto.settlement import verdicts
+from hitherto.settlement import generators, verdicts
 from hitherto.settlement.calls import running
 from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.live import Live
+from hitherto.settlement.paces import running_loop
 from hitherto_spec.settlement import messages as m
 
 Gate: TypeAlias = Callable[[], bool | Awaitable[bool]]
@@ -22,6 +26,8 @@ class Frame:
     first: int | None = None  # the number of a savepoint's first call
     unawaited = 0
     deadline: float | None = None  # a savepoint's own
+    generator: FrameType | None = None  # whose `with` it is
+    consumer: object = None  # the task or thread that ran that generator
 
     def __init__(self, hub: Hub, live: Live, parent: "Frame | None") -> None:
         self.hub = hub
@@ -76,6 +82,28 @@ def refuse_inside_tool(what: str) -> None:
             f"{what} inside the tool `{call.tool}`, or its undo or look-up",
             hint="call plain functions there; a tool's own is `inspect.unwrap(tool)`",
         )
+
+
+def here() -> object:
+    return (running_loop() and asyncio.current_task()) or threading.get_ident()
+
+
+def refuse_suspended(frame: Frame, what: str, *, from_anywhere: bool) -> None:
+    """What joined a block that its generator never resumes would be lost without a word.
+
+    Another task may be the block's or the consumer's. A tool call shows that it counts on being in
+    a transaction, and so is the block's. A new transaction shows nothing.
+    """
+    for outer in frame.lineage():
+        if (generator := outer.generator) is None or not generators.is_at_yield(generator):
+            continue
+        if from_anywhere or outer.consumer == here():
+            raise Misuse(
+                f"{what} while the generator `{generator.f_code.co_name}` is suspended inside "
+                f"transaction {outer.live.epoch}",
+                hint="open the transaction round the loop that reads the generator, or close the "
+                "generator first, as `contextlib.closing` and `aclosing` do",
+            )
 
 
 def enclosing() -> Frame | None:

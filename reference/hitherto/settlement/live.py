@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from hitherto.settlement import data
+from hitherto.settlement import data, interrupts
 from hitherto.settlement.calls import Call
 from hitherto.settlement.core.state import UNDECIDED, Entry, Txn
 from hitherto.settlement.data import Frozen
@@ -29,7 +29,12 @@ class Effect:
     stem: str | None = None  # of its key; a call from schema version 1 has none
     entry: Entry | None = None
     state: m.State | None = None  # as last recorded
+    unfit = ""  # why the engine's tool of this name is not the one that was recorded
+    offered = False  # to the core, which has not refused it
+    refusal: HithertoError | None = None
+    withdrawn = False  # its caller has left, and will run nothing more
     job: m.Run | None = None  # for the caller to take
+    unreported = False  # the caller has started a job, and not said how it ended
     reply: m.Reply | None = None
     began: int | None = None
     ended: int | None = None
@@ -84,7 +89,12 @@ class Live:
     chore: Job | None = None  # a release, look-up or undo, for whoever attends to take
     chores_given = 0
     warned = False  # that it is stuck
-    asked = False
+    gated = asked = False
+    sent = landed = 0  # how many commands it has given, and how many of those have taken effect
+    offering = False  # a call has not landed, so the next one's number is not known
+    may_commit = False  # it has given the last command that a commit needs
+    abort_reason: str | None = None  # of an abort that has been asked for
+    cancellations = 0  # that its task had outstanding when it began
     attended = 0  # how many are there to take chores
     abandoned = False  # its owner cannot be counted on to come back
     holder: "Frame | None" = None  # the innermost savepoint that has made calls and is not over
@@ -106,6 +116,7 @@ class Live:
         self.timeout = timeout
         self.deadline = self.clock() + timeout
         self.began_at = time.time()
+        self.ctrl_c_count = interrupts.ctrl_c_count
         self.thread: int | None = threading.get_ident()
         self.effects: list[Effect] = []
         self.alarms: Alarms = []
@@ -113,6 +124,15 @@ class Live:
     @property
     def undecided(self) -> bool:
         return self.tx.phase in UNDECIDED
+
+    @property
+    def reason(self) -> str | None:
+        """Why it aborts, or is about to."""
+        return self.tx.reason or (None if self.tx.committed else self.abort_reason)
+
+    @property
+    def perhaps_committed(self) -> bool:
+        return self.tx.committed or (self.may_commit and self.undecided and not self.tx.reason)
 
 
 def ring(alarms: Alarms) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
+from hitherto.settlement import interrupts
 from hitherto.settlement.calls import Call, running
 
 T = TypeVar("T")
@@ -53,13 +54,16 @@ class Pace:
         raise NotImplementedError
 
     async def see_through(self, work: Work, call: Call, seconds: float) -> Ending:
-        """Like `attempt`, but a cancellation of the caller does not reach the work."""
-        return await self.attempt(work, call, seconds)
+        """Like `attempt`, but an interruption of the caller does not reach the work."""
+        raise NotImplementedError
 
-    def defer(self, interrupt: BaseException) -> None:
-        if isinstance(interrupt, KeyboardInterrupt) and self.interrupt is not None:
-            raise interrupt
-        self.interrupt = self.interrupt or interrupt
+    def defer(self, error: BaseException) -> None:
+        """Keeps an interruption for later. Raises any other error, and a second Ctrl-C."""
+        if isinstance(error, GeneratorExit) or not interrupts.is_interruption(error):
+            raise error
+        self.interrupt = self.interrupt or interrupts.take() or error
+        if isinstance(error, KeyboardInterrupt) and self.interrupt is not error:
+            raise error
 
 
 class Blocking(Pace):
@@ -67,20 +71,34 @@ class Blocking(Pace):
         gate = threading.Lock()
         gate.acquire()
 
+        @interrupts.interruptible
         async def wait(seconds: float) -> None:
+            interrupts.check()
             gate.acquire(timeout=min(seconds, _LONGEST_WAIT))
 
         return gate.release, wait
 
+    @interrupts.interruptible
     async def sleep(self, seconds: float) -> None:
+        interrupts.check()
         time.sleep(seconds)
 
     async def attempt(self, work: Work, call: Call | None, seconds: float) -> Ending:
-        token = running.set(call)
+        return self._perform(work, call, seconds, effect=False)
+
+    async def see_through(self, work: Work, call: Call, seconds: float) -> Ending:
+        return self._perform(work, call, seconds, effect=True)
+
+    def outcome(self, awaitable: Awaitable[Any], seconds: float, effect: bool) -> Ending:
+        return _on_own_loop(within(awaitable, seconds, effect))
+
+    def _perform(self, work: Work, call: Call | None, seconds: float, effect: bool) -> Ending:
+        token, enter = running.set(call), interrupts.call_effect if effect else interrupts.call_user
         try:
-            value = work()
+            value = enter(work)
             if value is not None and inspect.isawaitable(value):
-                return _on_own_loop(_within(value, seconds))
+                ending: Ending = enter(lambda: self.outcome(value, seconds, effect))
+                return ending
             return value, None
         except BaseException as error:
             return None, error
@@ -124,8 +142,8 @@ class Looping(Pace):
     async def attempt(self, work: Work, call: Call | None, seconds: float) -> Ending:
         token = running.set(call)
         try:
-            value = work()
-            return await _within(value, seconds) if inspect.isawaitable(value) else (value, None)
+            value = interrupts.call_user(work)
+            return await within(value, seconds) if inspect.isawaitable(value) else (value, None)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -136,10 +154,10 @@ class Looping(Pace):
     async def see_through(self, work: Work, call: Call, seconds: float) -> Ending:
         token = running.set(call)
         try:
-            value = work()
+            value = interrupts.call_effect(work)
             if not inspect.isawaitable(value):
                 return value, None
-            task = self.loop.create_task(_within(value, seconds))
+            task = self.loop.create_task(within(value, seconds, effect=True))
             while not task.done():
                 try:
                     await asyncio.wait([task])
@@ -165,10 +183,12 @@ def _leave(call: Call | None, token: contextvars.Token[Call | None]) -> None:
         pass
 
 
-async def _within(awaitable: Awaitable[Any], seconds: float) -> Ending:
+@interrupts.shielded
+async def within(awaitable: Awaitable[Any], seconds: float, effect: bool = False) -> Ending:
+    enter = interrupts.await_effect if effect else interrupts.await_user
     try:
         async with asyncio.timeout(seconds if seconds < 1e9 else None):
-            return await awaitable, None
+            return await enter(awaitable), None
     except GeneratorExit:
         raise
     except BaseException as error:

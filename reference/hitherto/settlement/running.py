@@ -1,11 +1,12 @@
 """Running a function as a transaction, again if need be, and at most once for a key."""
 
+import functools
 import inspect
 import json
 from collections.abc import Callable
 from typing import Any
 
-from hitherto.settlement import data
+from hitherto.settlement import data, frames, interrupts, verdicts, waiting
 from hitherto.settlement.calls import Queued
 from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.frames import Frame
@@ -16,17 +17,20 @@ from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement import messages as m
 
 _EVERYTHING = ((),)
+_TAKEN = ("duplicate", "blocked")  # the reasons that a run with the same key can cause
 
 
 async def call_body(function: Callable[[], Any], pace: Pace, instead: str) -> Ending:
     try:
-        value = function()
+        if interrupts.pending is not None:
+            interrupts.check()
+        value = interrupts.call_user(function)
         if inspect.isawaitable(value):
             if pace.loop is None:
                 if inspect.iscoroutine(value):
                     value.close()
                 raise Misuse("the function gave an awaitable", hint=f"use `await {instead}`")
-            value = await value
+            value = await interrupts.await_user(value)
     except GeneratorExit:
         raise
     except BaseException as error:
@@ -34,6 +38,7 @@ async def call_body(function: Callable[[], Any], pace: Pace, instead: str) -> En
     return value, None
 
 
+@interrupts.shielded
 async def run(
     hub: Hub,
     function: Callable[[], Any],
@@ -42,17 +47,42 @@ async def run(
     attempts: int,
     pace: Pace,
 ) -> Ending:
+    shielded = interrupts.shield()
+    try:
+        ending = await _attempts(hub, function, begin, timeout, attempts, pace)
+    finally:
+        if shielded:
+            interrupts.unshield()
+    if interrupts.pending is not None:
+        interrupts.check()
+    return ending
+
+
+async def _attempts(
+    hub: Hub,
+    function: Callable[[], Any],
+    begin: m.Begin,
+    timeout: float | None,
+    attempts: int,
+    pace: Pace,
+) -> Ending:
+    key = begin.key
+    earlier = functools.partial(_earlier_ending, hub, key or "")
+    if key is not None and frames.enclosing() is None:
+        frames.refuse_inside_tool("a transaction was begun")
+        if ending := await waiting.query(hub, pace, earlier, timeout):
+            return ending
     for attempt in range(1, attempts + 1):
         transaction = Transaction(hub, begin, timeout)
         value, error = None, await transaction._enter(pace)
         frame = transaction._entered()
         if error is None:
             value, error = await call_body(function, pace, "engine.arun(...)")
-            if error is None and begin.key is not None:
+            if error is None and key is not None:
                 value, error = _bind(frame, value)
             error = await transaction._exit(pace, error)
-        if _reason(frame) == "duplicate" and isinstance(error, Aborted):
-            return _first_result(hub, begin), None
+        if key is not None and isinstance(error, Aborted) and _reason(frame) in _TAKEN:
+            return await waiting.query(hub, pace, earlier, timeout) or (None, error)
         if (again := next_attempt(begin, frame, error, attempts - attempt, pace)) is None:
             break
         begin = again
@@ -63,7 +93,9 @@ def next_attempt(
     begin: m.Begin, frame: Frame, error: BaseException | None, left: int, pace: Pace
 ) -> m.Begin | None:
     """How to begin again, if that may cure `error`, and any attempts are `left`."""
-    if not left or not isinstance(error, Exception) or (reason := _reason(frame)) is None:
+    if not left or error is None or interrupts.is_interruption(error):
+        return None
+    if (reason := _reason(frame)) is None:
         return None
     on_a_loop = pace.loop is not None
     if reason not in ("stale", "late") and not (frame.live.would_block and on_a_loop):
@@ -89,13 +121,18 @@ def _bind(frame: Frame, value: object) -> Ending:
     return json.loads(frame.live.result), None
 
 
-def _first_result(hub: Hub, begin: m.Begin) -> Any:
-    assert begin.key is not None
-    with hub.lock:
-        hub.check()
-        text = hub.ledger.result_of(begin.key)
-    assert text is not None
-    return json.loads(text)
+def _earlier_ending(hub: Hub, key: str) -> Ending | None:
+    """How the run with this key has ended, if it has committed or is stuck.
+
+    To learn that by beginning a transaction would add a row each time, and so prune real history.
+    """
+    if not hub.stuck and hub.ledger.result_of(key) is None:
+        return None
+    hub.refresh()
+    if (live := hub.stuck_with(key)) is not None:
+        return None, verdicts.stuck(hub.ledger, live)
+    text = hub.settled_result(key)
+    return None if text is None else (json.loads(text), None)
 
 
 def _widened(begin: m.Begin, frame: Frame, *, last: bool, wait: bool) -> m.Begin:

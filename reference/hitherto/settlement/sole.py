@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hitherto.settlement import journal
+from hitherto.settlement import interrupts, journal
 from hitherto.settlement.core.machine import Core
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.errors import Misuse
-from hitherto.settlement.hub import Hub
+from hitherto.settlement.hub import Hub, Query
 from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, SoleLedger
 from hitherto.settlement.live import Effect, Live
 from hitherto_spec.settlement import messages as m
@@ -51,18 +51,19 @@ class SoleHub(Hub):
         if self.closing:
             raise Misuse("the engine is closed")
         self.check()
-        first = self.core.next_epoch
         count = command.branches if type(command) is m.Speculate else 1
         try:
-            self.ledger.reserve(first + count - 1)
-            actions, key = self.core.step(command), getattr(command, "key", None)
-            lives = [self._enrol(e, key, timeout, loop) for e in range(first, first + count)]
+            self.ledger.reserve(self.core.next_epoch + count - 1)
+            actions = self.core.step(command)
+            lives = [self._create(timeout, loop) for _ in range(count)]
+            self._enrol(lives, getattr(command, "key", None))
             self._hand_out(actions)
         except BaseException as error:
             self.stop(error)
             raise
         return lives
 
+    @interrupts.shielded
     def step(self, command: m.Command) -> None:
         if self.failure is not None:
             self.check()
@@ -72,7 +73,7 @@ class SoleHub(Hub):
             self.stop(error)
             raise
 
-    def submit(self, live: Live, effect: Effect) -> m.Refusal | None:
+    def submit(self, live: Live, effect: Effect, refused: Callable[[m.Refusal], None]) -> None:
         self.check()
         try:
             actions = self.core.step(effect.request)
@@ -84,7 +85,8 @@ class SoleHub(Hub):
         except BaseException as error:
             self.stop(error)
             raise
-        return None if taken else next(a.why for a in actions if isinstance(a, m.Refuse))
+        if not taken:
+            refused(next(a.why for a in actions if isinstance(a, m.Refuse)))
 
     def save_image(self, live: Live, effect: Effect) -> None:
         self.check()
@@ -101,21 +103,15 @@ class SoleHub(Hub):
             effect.state = state
             self.save_image(live, effect)
 
-    def permit(self, live: Live, effect: Effect) -> None:
-        if self.failure is not None:
-            self.check()
-
     def report(self, live: Live, effect: Effect, outcome: m.Outcome) -> None:
         effect.ended = self.tick()
         self.step(m.Report(live.epoch, effect.number, outcome))
-
-    def refresh(self) -> None:
-        pass
 
     def _flush(self) -> None:
         if self.journal.pending:
             self.journal.flush()
             self.core.bound.clear()
+            self.core.unbound.clear()
 
     def _hand_out(self, actions: list[Any]) -> None:
         """Nobody hears of an action until the step's records are durable."""
@@ -153,19 +149,28 @@ class SoleHub(Hub):
         resolved = []
         for epoch, answer, note in self.ledger.resolutions():
             if live := self.stuck.get(epoch):
-                self.resolve(live, answer, note)
+                self._take_answer(live, answer, note)
                 resolved.append(live)
         return resolved
 
-    def resolve(self, live: Live, answer: m.Resolution, note: str) -> None:
+    def resolve(self, live: Live, answer: m.Resolution, note: str) -> m.Resolution:
+        for first in self.ledger.resolutions():
+            if first.epoch == live.epoch:
+                answer, note = first.answer, first.note
+        live.abandoned = False
+        self._take_answer(live, answer, note)
+        return answer
+
+    def _take_answer(self, live: Live, answer: m.Resolution, note: str) -> None:
         assert isinstance(live.end, m.Stick)
         effect = live.effects[live.end.number - 1]
         effect.resolutions += ({"answer": answer, "note": note},)
-        effect.ended, effect.setbacks, effect.doubt = self.tick(), 0, False
+        effect.ended, effect.setbacks = self.tick(), 0
+        effect.doubt &= answer == "abandon"
         live.end, live.resolved, live.warned = None, True, False
-        del self.stuck[live.epoch]
+        self.stuck.remove(live.epoch)
         self.journal.amend(live, effect)
         self.step(m.Resolve(live.epoch, answer))
 
-    def _close_ledger(self) -> None:
-        self.ledger.close(None if self.failure else self.core.next_epoch)
+    def _close_ledger(self) -> Query[None]:
+        return self.ask(lambda: self.ledger.close(None if self.failure else self.core.next_epoch))

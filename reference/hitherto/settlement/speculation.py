@@ -6,10 +6,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hitherto.settlement import ending, frames, verdicts
+from hitherto.settlement import ending, frames, interrupts, verdicts, waiting
 from hitherto.settlement.errors import Misuse, Stuck
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.hub import Hub
+from hitherto.settlement.live import Live
 from hitherto.settlement.paces import Blocking, Ending, Looping, Pace, complete
 from hitherto.settlement.running import call_body
 from hitherto_spec.settlement import messages as m
@@ -24,12 +25,18 @@ class Branch:
         self.frame = frame
         self.plan = plan
 
+    @interrupts.shielded
     async def explore(self, pace: Pace) -> None:
         frames.current.set(self.frame)
         self.frame.live.thread = threading.get_ident()
         self.value, self.error = await call_body(self.plan, pace, "engine.aspeculate(...)")
         try:
             ending.seal(self.frame, self.error, hold=True)
+            while self.frame.live.landed < self.frame.live.sent:
+                try:
+                    await waiting.landed(self.frame.hub, self.frame.live, pace)
+                except asyncio.CancelledError:  # by the group, which will settle this branch
+                    return
             if self.error is not None or not self.survives:
                 outcome = await ending.settle(self.frame, pace, self.error)
                 if not isinstance(outcome, asyncio.CancelledError | Stuck):  # these may pass
@@ -50,7 +57,7 @@ class Branch:
 
     @property
     def survives(self) -> bool:
-        return self.frame.live.tx.phase == "sealed"
+        return self.frame.live.tx.phase == "sealed" and not self.frame.live.abort_reason
 
 
 async def speculate(
@@ -61,15 +68,20 @@ async def speculate(
     pace: Pace,
 ) -> Ending:
     frames.refuse_inside_tool("speculation was begun")
-    if frames.enclosing() is not None:
+    if (outer := frames.enclosing()) is not None:
+        frames.refuse_suspended(outer, "speculation was begun", from_anywhere=True)
         raise Misuse("speculating inside a transaction is refused", hint="use savepoints there")
     if not plans or not all(map(callable, plans)):
         raise Misuse("speculation takes a list of one or more functions")
+    cancellations = 0 if pace.loop is None else await interrupts.heed_cancellation()
     with hub.lock:
         lives = hub.begin(m.Speculate(len(plans)), timeout, pace.loop)
     branches = [Branch(Frame(hub, live, None), p) for live, p in zip(lives, plans, strict=True)]
     winner, error = None, None
     try:
+        for live in lives:
+            live.cancellations = cancellations
+            await waiting.landed(hub, live, pace)
         await (_in_tasks if pace.loop else _in_threads)(branches)
         winner = await _pick(hub, branches, choose, pace)
     except BaseException as interruption:
@@ -87,9 +99,14 @@ async def _in_threads(branches: list[Branch]) -> None:
     ]
     for thread in threads:
         thread.start()
-    live = branches[0].frame.live
     for thread in threads:
-        thread.join(min(max(live.deadline - live.clock(), 0), threading.TIMEOUT_MAX))
+        _join(thread, branches[0].frame.live)
+
+
+@interrupts.interruptible
+def _join(thread: threading.Thread, live: Live) -> None:
+    interrupts.check()
+    thread.join(min(max(live.deadline - live.clock(), 0), threading.TIMEOUT_MAX))
 
 
 async def _in_tasks(branches: list[Branch]) -> None:

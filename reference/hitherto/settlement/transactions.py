@@ -1,11 +1,13 @@
 """A transaction, as the context manager that users hold."""
 
 import math
+import sys
+import threading
 from collections.abc import Awaitable, Callable
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Self
 
-from hitherto.settlement import ending, frames, scopes, verdicts, waiting
+from hitherto.settlement import ending, frames, generators, interrupts, scopes, waiting
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.hub import Hub
@@ -24,6 +26,7 @@ class Transaction:
 
     _frame: Frame | None = None
     _outer: Frame | None = None
+    _shielded = False
 
     def __init__(self, hub: Hub, begin: m.Begin, timeout: float | None) -> None:
         self._hub = hub
@@ -46,11 +49,11 @@ class Transaction:
 
     @property
     def committed(self) -> bool:
-        """True from the root's decision to commit on, whatever the end of its block has raised."""
+        """True from the root's decision to commit on, unless it is then declined."""
         return self._entered().live.tx.committed
 
     def require(self, gate: Callable[[], bool | Awaitable[bool]]) -> None:
-        """Commit only if `gate` returns True. It is asked when the root's block has ended."""
+        """Commit only if `gate` returns True. It is asked just before the root's decision."""
         if not callable(gate):
             raise Misuse(
                 f"a gate is a function, not a {type(gate).__name__}",
@@ -69,27 +72,65 @@ class Transaction:
             if live.tx.phase == "open":
                 self._hub.step(m.GiveUp(live.epoch, parsed))
 
+    @interrupts.shielded
     def __enter__(self) -> Self:
-        if (error := complete(self._enter(Blocking()))) is not None:
-            raise error
+        pace = Blocking()
+        complete(self._open(pace, sys._getframe(1)))
+        if interrupts.pending is not None and (interrupt := interrupts.take()):
+            complete(self._close(pace, interrupt))
+            raise interrupt
         return self
 
+    @interrupts.shielded
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        outcome = complete(self._exit(Blocking(), error))
-        if outcome is not None and outcome is not error:
-            raise outcome
+        flow = self._close(Blocking(), error)
+        if kind is GeneratorExit and self._hub.lock.locked():
+            # The garbage collector closes generators anywhere, so this thread may hold the lock.
+            self._step_out()
+            self._entered().over = True
+            threading.Thread(target=complete, args=[flow], daemon=True).start()
+        else:
+            complete(flow)
+        if interrupts.pending is not None:
+            interrupts.check()
 
+    @interrupts.shielded
     async def __aenter__(self) -> Self:
-        if (error := await self._enter(Looping())) is not None:
-            raise error
+        pace = Looping()
+        await self._open(pace, sys._getframe(1))
+        if interrupts.pending is not None and (interrupt := interrupts.take()):
+            await self._close(pace, interrupt)
+            raise interrupt
         return self
 
+    @interrupts.shielded
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        outcome = await self._exit(Looping(), error)
+        await self._close(Looping(), error)
+
+    async def _open(self, pace: Pace, caller: FrameType) -> None:
+        shielded = interrupts.shield()
+        try:
+            if (error := await self._enter(pace)) is not None:
+                raise error
+        except BaseException:
+            if shielded:
+                interrupts.unshield()
+            raise
+        self._shielded, frame = shielded, self._entered()
+        if (generator := generators.holding(caller)) is not None:
+            frame.generator, frame.consumer = generator, frames.here()
+
+    async def _close(self, pace: Pace, error: BaseException | None) -> None:
+        try:
+            outcome = await self._exit(pace, error)
+        finally:
+            if self._shielded:
+                self._shielded = False
+                interrupts.unshield()
         if outcome is not None and outcome is not error:
             raise outcome
 
@@ -106,17 +147,18 @@ class Transaction:
         if self._outer is not None and (parent := frames.enclosing()) is not None:
             self._frame = self._savepoint(parent)
         else:
+            cancellations = 0 if pace.loop is None else await interrupts.heed_cancellation()
             with hub.lock:
-                if self._begin.key is not None:
-                    self._refuse_stuck_key()
                 (live,) = hub.begin(self._begin, self._timeout or hub.timeout, pace.loop)
-            self._frame = Frame(hub, live, None)
-            if live.tx.phase != "open" and (error := await self._await_opening(pace)):
+                opened = live.tx.phase == "open"
+            self._frame, live.cancellations = Frame(hub, live, None), cancellations
+            if not opened and (error := await self._await_opening(pace)):
                 return error
         frames.current.set(self._frame)
         return None
 
     def _savepoint(self, parent: Frame) -> Frame:
+        frames.refuse_suspended(parent, "a transaction was begun", from_anywhere=True)
         if parent.hub is not self._hub:
             raise Misuse("a transaction cannot be begun inside one of another engine")
         if self._begin.key is not None:
@@ -128,14 +170,6 @@ class Transaction:
         if self._timeout is not None:
             frame.deadline = frame.live.clock() + self._timeout
         return frame
-
-    def _refuse_stuck_key(self) -> None:
-        """Waiting for its key could only time out."""
-        if self._hub.stuck:
-            self._hub.refresh()
-        for live in self._hub.stuck.values():
-            if live.key == self._begin.key:
-                raise verdicts.stuck(self._hub.ledger, live)
 
     async def _await_opening(self, pace: Pace) -> BaseException | None:
         frame, error = self._entered(), None
@@ -153,8 +187,19 @@ class Transaction:
 
     async def _exit(self, pace: Pace, error: BaseException | None) -> BaseException | None:
         frame = self._entered()
-        frames.current.set(self._outer)
+        self._step_out()
+        if interrupts.pending is not None:
+            error = interrupts.take() or error
+        if isinstance(error, KeyboardInterrupt):
+            pace.interrupt = error  # so that the next is a second
         if frame.parent is not None:
             return await ending.leave(frame, pace, error)
         ending.seal(frame, error)
         return await ending.settle(frame, pace, error)
+
+    def _step_out(self) -> None:
+        """A generator may be closed in the midst of some other block, which must go on."""
+        frame, current = self._entered(), frames.current.get()
+        frame.generator = frame.consumer = None
+        if current is frame or (current is not None and frame in current.lineage()):
+            frames.current.set(self._outer)

@@ -3,10 +3,13 @@
 import logging
 import shlex
 
+from hitherto.settlement import interrupts
 from hitherto.settlement.errors import (
     Aborted,
     AbortedElsewhere,
+    Declined,
     FinishedElsewhere,
+    LedgerError,
     SettledElsewhere,
     Stuck,
 )
@@ -18,11 +21,11 @@ from hitherto_spec.text import clip
 
 _log = logging.getLogger("hitherto")
 
-_IS_STUCK = "is stuck"
 _RETRY = "`engine.run` retries this; declaring `reads=` and `writes=` prevents it"
 _WHY = {
     "stale": ("an earlier transaction has written what it read", _RETRY),
     "late": ("a later transaction has already acted on what it went to touch", _RETRY),
+    "blocked": ("a stuck transaction holds what it touches", "resolve that transaction first"),
     "vetoed": ("a gate said no", ""),
     "refused": ("a call was refused", ""),
     "timed out": ("its deadline passed", "give a longer `timeout=`"),
@@ -35,29 +38,67 @@ _WHY = {
     "undo failed": ("a savepoint could not be rolled back", ""),
 }
 # For these, an exception from the block is no verdict on the world, or is not the whole story.
-_OVERRIDING = ("stale", "late", "timed out")
+_OVERRIDING = ("stale", "late", "timed out", "blocked")
 
 
 def aborted(live: Live, reason: str | None = None, detail: str = "", hint: str = "") -> Aborted:
     if reason is None:
-        reason = live.tx.reason or "refused"
+        reason = live.reason or "refused"
         detail = "" if reason == "stale" else live.detail
+    if reason == "declined":
+        return _declined(live)
     why, usual_hint = _WHY.get(reason, (reason, ""))
-    if reason == "timed out" and detail.endswith(_IS_STUCK):
-        usual_hint = "resolve that transaction first"
-    message = f"transaction {live.epoch} aborted ({reason}): {detail or why}"
+    message = f"{_named(live)} aborted ({reason}): {detail or why}"
     kind = AbortedElsewhere if reason == "crashed" else Aborted
     error = kind(message, reason=reason, epoch=live.epoch, hint=hint or usual_hint)
     error.__cause__ = live.cause
     return error
 
 
+def _named(live: Live) -> str:
+    return f"transaction {live.epoch}" if live.epoch else "a transaction"
+
+
+def _declined(live: Live) -> Declined:
+    queued = (e for e in live.effects if e.request.kind in ("buffered", "irreversible"))
+    effect = next(effect for effect in queued if effect.state == "failed")
+    message = f"transaction {live.epoch} aborted (declined): `{effect.name}` did not happen"
+    message += f": {effect.error_text}" if effect.error_text else ""
+    error = Declined(message, epoch=live.epoch, tool=effect.name)
+    error.__cause__ = effect.error
+    return error
+
+
 def obstacle(live: Live) -> str:
     passed = f"its {live.timeout:g} seconds passed"
     for blocker in live.tx.blockers:
-        state = _IS_STUCK if blocker.phase == "stuck" else "has not settled"
-        return f"{passed} while it waited for transaction {blocker.epoch}, which {state}"
+        return f"{passed} while it waited for transaction {blocker.epoch}, which has not settled"
     return passed
+
+
+def needs_telling(live: Live) -> bool:
+    """Whether its end must be logged, if no caller is there to hear of it."""
+    return type(live.end) is m.Stick or (live.end is not None and live.tx.reason == "declined")
+
+
+def silent(ledger: Ledger, seconds: float) -> LedgerError:
+    message = f"the server has not answered for {seconds:.0f} s"
+    return LedgerError(message, hint="see that it is running", file=ledger.name)
+
+
+def unanswered(ledger: Ledger, live: Live, seconds: float) -> HithertoError:
+    """For a transaction whose owner waits no longer for the server."""
+    why = silent(ledger, seconds)
+    warn_of(why)
+    if live.tx.committed:
+        message = f"transaction {live.epoch} committed, but {why.message}"
+        hint = "it is finished when the server answers"
+        return Stuck(message, epoch=live.epoch, committed=True, hint=hint)
+    if live.perhaps_committed:
+        message = f"transaction {live.epoch} may have committed: {why.message}"
+        hint = "repeat it only with a run key, or when `hitherto ledger show` says that it aborted"
+        return LedgerError(message, hint=hint, file=ledger.name)
+    return aborted(live, live.abort_reason or live.reason, why.message, why.hint)
 
 
 def stuck(ledger: Ledger, live: Live) -> Stuck:
@@ -100,7 +141,7 @@ def taken_over(ledger: Ledger, live: Live, *, known: bool) -> HithertoError:
 
 def verdict(ledger: Ledger, live: Live, error: BaseException | None) -> BaseException | None:
     """What the end of a block raises, given what the block raised."""
-    if error is not None and not isinstance(error, Exception):
+    if interrupts.is_interruption(error):
         return error
     if not isinstance(live.end, m.Settle):
         return stuck(ledger, live)

@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from hitherto.settlement import paces
-from hitherto.settlement.calls import Call, running
 from hitherto.settlement.paces import Ending, Work
 
 _POLL_SECONDS = 0.1
@@ -75,7 +74,7 @@ class Caller:
             if self._cancelled:
                 task.cancel()
         try:
-            return await paces._within(awaitable, max(seconds, 0))
+            return await paces.within(awaitable, max(seconds, 0))
         finally:
             self._tasks.discard(task)
 
@@ -98,12 +97,8 @@ class Settling(paces.Blocking):
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
 
-    async def attempt(self, work: Work, call: Call | None, seconds: float) -> Ending:
-        token = running.set(call)
-        try:
-            return self._caller.call(work, seconds, cancellable=False)
-        finally:
-            paces._leave(call, token)
+    def outcome(self, awaitable: Awaitable[Any], seconds: float, effect: bool) -> Ending:
+        return self._caller.call(lambda: awaitable, seconds, cancellable=False)
 
 
 def in_background(work: Callable[[], Any]) -> concurrent.futures.Future[Ending]:

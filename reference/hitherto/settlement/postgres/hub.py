@@ -5,14 +5,16 @@ They can only make it abort, or go on; and the core rejects a command that is th
 """
 
 import asyncio
+from collections.abc import Callable
 
 from hitherto.settlement import journal
-from hitherto.settlement.core.state import Entry
+from hitherto.settlement.core.state import Entry, Txn
 from hitherto.settlement.errors import Misuse
+from hitherto.settlement.ledgers.rows import Resolution
 from hitherto.settlement.live import Effect, Live
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres.ledger import clock
-from hitherto.settlement.postgres.member import Member
+from hitherto.settlement.postgres.member import Member, Parcel
 from hitherto.settlement.postgres.replica import tick_of_job
 from hitherto_spec import limits
 from hitherto_spec.settlement import messages as m
@@ -26,23 +28,30 @@ class SharedHub(Member):
     ) -> list[Live]:
         if self.closing:
             raise Misuse("the engine is closed")
+        self.check()
         count = command.branches if type(command) is m.Speculate else 1
-        key, lives = getattr(command, "key", None), list[Live]()
+        lives = [self._create(timeout, loop) for _ in range(count)]
+        for live in lives:
+            live.tx = Txn(0)
 
         def enrol(_: object) -> None:
-            epochs = range(self.core.next_epoch - count, self.core.next_epoch)
-            lives.extend(self._enrol(epoch, key, timeout, loop) for epoch in epochs)
+            self._beginning.difference_update(lives)
+            self._enrol(lives, getattr(command, "key", None))
+            for live in lives:
+                if reason := live.abort_reason or ("closed" if self.closing else None):
+                    live.abort_reason = None
+                    self.abort(live, reason, live.detail)
 
-        while not lives:  # an evicted member has joined again, and has lost nothing of this
-            self.send(e.Step(command), enrol)
+        self._beginning.update(lives)
+        self.post(e.Step(command), enrol, *lives)
         return lives
 
     def step(self, command: m.Command) -> None:
-        self.check()
-        if (live := self.lives.get(getattr(command, "epoch", 0))) is not None:
-            self.send(e.Step(command, result=live.result if type(command) is m.Seal else None))
+        if self.failure is None and (live := self.lives.get(getattr(command, "epoch", 0))):
+            result = live.result if type(command) is m.Seal else None
+            self.post(e.Step(command, result=result), None, live)
 
-    def submit(self, live: Live, effect: Effect) -> m.Refusal | None:
+    def submit(self, live: Live, effect: Effect, refused: Callable[[m.Refusal], None]) -> None:
         self.check(live)
         request, tx = effect.request, live.tx
         step = e.Step(request, effect.name, journal.detail_of(effect), effect.lacks_image)
@@ -59,38 +68,34 @@ class SharedHub(Member):
             live.effects.append(effect)
             effect.number, effect.reply = len(live.effects), "queued"
             self._hold(live, effect, step, "queued")
-            return None
-        refusals: list[m.Refusal] = []
+            return
 
         def number(actions: list[m.Action]) -> None:
-            refusals.extend(action.why for action in actions if type(action) is m.Refuse)
+            live.offering = False
             if len(live.tx.calls) > len(live.effects):
                 live.effects.append(effect)
                 effect.number, effect.entry = len(live.effects), live.tx.calls[-1]
+            else:  # with no word of why, another process's step has come first
+                refused(next((a.why for a in actions if type(a) is m.Refuse), "not open"))
 
-        self.send(step, number)
-        self.check(live)
-        return None if effect.number else next(iter(refusals), "not open")
+        live.offering = True
+        self.post(step, number, live)
 
     def save_image(self, live: Live, effect: Effect) -> None:
         self.check(live)
-        self.send(e.Image(live.epoch, effect.number, journal.detail_of(effect)["before"]))
-        self.check(live)
+        image = e.Image(live.epoch, effect.number, journal.detail_of(effect)["before"])
+        self.post(image, None, live)
 
     def save_ending(self, live: Live, effect: Effect) -> None:
-        if self._unsent:
-            self.refresh()
+        self.post(e.Heed(), None, live)
 
-    def permit(self, live: Live, effect: Effect) -> None:
+    def permits(self, live: Live, effect: Effect) -> bool:
         """The log must show that a write may have started, and the lease must still run."""
-        while True:
-            self.check(live)
-            unheard = effect.request.kind != "read" and effect.attempt > tick_of_job(self._heard)
-            if not unheard and clock() < self.ledger.renewed_at + self.ledger.lease:
-                return self.check(live)  # the lease may be that of this process's next membership
-            with self.lock:
-                self.check(live)
-                self.send(e.Heed())
+        unheard = effect.request.kind != "read" and effect.attempt > tick_of_job(self._heard)
+        if unheard or self._evicted or clock() >= self.ledger.renewed_at + self.ledger.lease:
+            self.post(e.Heed(), None, live)
+            return False
+        return True
 
     def report(self, live: Live, effect: Effect, outcome: m.Outcome) -> None:
         self.check()
@@ -104,10 +109,11 @@ class SharedHub(Member):
                 effect.reply = "done"
                 self._hold(live, effect, step, "done")
             else:
-                self.send(step)
+                self.post(step, None, live)
 
     def _may_hold(self, live: Live) -> bool:
-        return live.tx.phase == "open" and not live.tx.rolling and len(self._unsent) < _MOST_HELD
+        quiet = live.tx.phase == "open" and not live.tx.rolling and live.landed == live.sent
+        return quiet and len(self._unsent) < _MOST_HELD
 
     def _hold(self, live: Live, effect: Effect, step: e.Step, state: m.State) -> None:
         """Its answer is known, and starts nothing. So it goes with the next entry."""
@@ -119,10 +125,15 @@ class SharedHub(Member):
             else:
                 effect.entry = Entry(effect.number, effect.request, "dropped")
 
-        self._unsent.append((step, landed))
+        self._unsent.append(Parcel(step, landed))
         self._sender.call_within(_HOLD_SECONDS)
 
-    def resolve(self, live: Live, answer: m.Resolution, note: str) -> None:
-        if not self.take(self.ledger.log.replica.kept[live.epoch], answer, note, attended=True):
+    def resolve(self, live: Live, answer: m.Resolution, note: str) -> m.Resolution:
+        kept = self.ledger.log.replica.kept[live.epoch]
+        _, answer, note = self.ledger.first_answer(
+            Resolution(live.epoch, answer, note), kept.question
+        )
+        if not self.take(kept, answer, note, attended=True):
             message = f"the answer was not taken: transaction {live.epoch} has changed meanwhile"
             raise Misuse(message, hint="it may have been answered elsewhere: see `engine.stuck()`")
+        return answer

@@ -69,15 +69,18 @@ class PostgresLedger:
         self.snapshot_size = 0
         self._answers_read: deque[tuple[str, str, str | None]] = deque(maxlen=64)
         self._keep, self._prune_from = keep, 0
-        with explaining(address), contextlib.ExitStack() as opened:
-            self.link = opened.enter_context(contextlib.closing(Link(address, patience)))
+        self.link = Link(address, patience)
+        self.channel = f"hitherto_{address.schema}"[:63]
+
+    def open(self) -> None:
+        address = self.link.address
+        with explaining(address):
+            self.link.connect()
             if not schema.exists(self.link.db, address):
                 with self.link.db.transaction():
                     schema.create(self.link.db, address, uuid.uuid4().hex, Replica())
             self._tables = Tables(self.link, self.name)
-            opened.pop_all()
         self.id = self._tables.id
-        self.channel = f"hitherto_{address.schema}"[:63]
 
     def join(self) -> None:
         """As a new member, with a new replica."""
@@ -129,6 +132,12 @@ class PostgresLedger:
                     continue
             raise damaged(self.name, f"the pending answer for transaction {epoch} cannot be read")
         return Survey(dict(members or ()), found)
+
+    def first_answer(self, given: Resolution, question: int) -> Resolution:
+        """Leaves an answer as `hitherto ledger resolve` would, and gives the one that counts."""
+        values = (given.epoch, given.answer, json.dumps(given.note), question)
+        self.link.execute("INSERT INTO resolutions VALUES (?,?,?,?) ON CONFLICT DO NOTHING", values)
+        return self.survey().answers.get((given.epoch, question), given)
 
     def checkpoint(self) -> None:
         """Brings the tables and the snapshot up to this process's place in the log."""

@@ -81,11 +81,13 @@ def explaining(address: Address) -> Iterator[None]:
 class Link:
     """A connection that outlasts a restart, for statements that are safe to repeat."""
 
+    db: psycopg.Connection[Any]
+
     def __init__(self, address: Address, patience: float) -> None:
         self.address = address
         self.patience = patience
         self.round_trips = 0
-        self._connect()
+        self.heard_at = 0.0  # when the server last answered
         self._connected_at = -math.inf
 
     @property
@@ -99,9 +101,12 @@ class Link:
         while True:
             try:
                 if self.db.closed:
-                    self._connect()
+                    self.connect()
+                    self._connected_at = time.monotonic()
                 self.round_trips += 1
-                return self._cursor.execute(query.replace("?", "%s"), parameters, prepare=True)
+                self._cursor.execute(query.replace("?", "%s"), parameters, prepare=True)
+                self.heard_at = time.monotonic()
+                return self._cursor
             except psycopg.Error as error:
                 failure = explain(self.address, error)
                 if not (self.db.closed or (error.sqlstate or "").startswith(_PASSING)):
@@ -119,10 +124,11 @@ class Link:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def close(self) -> None:
-        self.db.close()
+        if hasattr(self, "db"):
+            self.db.close()
 
-    def _connect(self) -> None:
+    def connect(self) -> None:
         self.db = connect(self.address)
         # Its plans are made once, perhaps while the tables are nearly empty.
         self.db.execute("SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan")
-        self._cursor, self._connected_at = self.db.cursor(), time.monotonic()
+        self._cursor = self.db.cursor()

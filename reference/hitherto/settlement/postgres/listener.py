@@ -31,10 +31,8 @@ class Listener(threading.Thread):
         try:
             while True:
                 notices = self._hear()
-                if (tend := self._tend()) is None:
-                    return self._ledger.link.close()
-                if not tend(notices):
-                    return None
+                if (tend := self._tend()) is None or not tend(notices):
+                    return
                 del tend
         finally:
             self._hang_up()

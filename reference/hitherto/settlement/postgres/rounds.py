@@ -19,11 +19,12 @@ _SNAPSHOT_BYTES_A_SECOND = 1 << 20
 
 
 class Rounds:
-    """The caller holds the hub's lock."""
+    """Made on the courier's thread."""
 
     def __init__(self) -> None:
         self._due = 0.0
         self._left_since: dict[int, float] = {}  # for a process that has the tools, by epoch
+        self._answered: set[tuple[int, int]] = set()  # the questions, as of the last round
 
     def are_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -47,14 +48,19 @@ class Rounds:
         self._due = time.monotonic() + ROUND_SECONDS * 0.9
 
     def _take_over(self, hub: "Member", survey: Survey, opening: bool) -> None:
-        replica, left = hub.ledger.log.replica, {}
+        replica, left, answered = hub.ledger.log.replica, {}, set()
         for epoch, kept in list(replica.kept.items()):
             if kept.owner is not None or hub.ledger.log.replica.kept.get(epoch) is not kept:
                 continue
             given = survey.answers.get((epoch, kept.question))
-            if kept.tx.phase == "stuck" and given is None:
-                continue
-            if lacking := _lacking(hub, kept):
+            if kept.tx.phase == "stuck":
+                if given is None:
+                    continue
+                # An engine that has just left this answer is about to take it up itself.
+                answered.add((epoch, kept.question))
+                if not opening and (epoch, kept.question) not in self._answered:
+                    continue
+            if (given is None or given.answer != "abandon") and (lacking := _lacking(hub, kept)):
                 left[epoch] = self._left_since.get(epoch, time.monotonic())
                 if epoch not in self._left_since:
                     message = f"transaction {epoch} waits for a process with the tool `{lacking}`"
@@ -63,7 +69,7 @@ class Rounds:
                     continue
             answer, note = (None, "") if given is None else given[1:]
             hub.take(kept, answer, note, attended=opening)
-        self._left_since = left
+        self._left_since, self._answered = left, answered
 
 
 def _lacking(hub: "Member", kept: Kept) -> str | None:
