@@ -21,7 +21,9 @@ class MemoryLedger:
 
     def write(self, rows: list[TransactionRow]) -> None:
         for row in rows:
-            if row.key is not None and row.result is not None:
+            if row.key is not None and row.reason == "declined":
+                self._results.pop(row.key, None)
+            elif row.key is not None and row.result is not None:
                 self._results[row.key] = row.result
 
     def result_of(self, key: str) -> str | None:
@@ -29,6 +31,9 @@ class MemoryLedger:
 
     def resolutions(self) -> list[Resolution]:
         return []
+
+    def offer(self, resolution: Resolution) -> Resolution:
+        return resolution
 
     def question(self, run: str, id_: str) -> QuestionRow | None:
         return None

@@ -60,7 +60,7 @@ class QuestionRow(NamedTuple):
 class Ledger(Protocol):
     id: str
     name: str  # for messages, so with no password
-    durable: bool  # if not, only rows that bind a key need be written
+    durable: bool  # if not, only rows that bind or free a key need be written
 
     def result_of(self, key: str) -> str | None: ...
 
@@ -85,6 +85,9 @@ class SoleLedger(Ledger, Protocol):
         """All or none, and durably."""
 
     def resolutions(self) -> list[Resolution]: ...
+
+    def offer(self, resolution: Resolution) -> Resolution:
+        """Makes it the pending answer, unless there is one. Gives the one that counts."""
 
     def close(self, next_epoch: int | None) -> None:
         """`next_epoch` gives back what was reserved and not used."""

@@ -155,6 +155,12 @@ class SqliteLedger:
             raise file.damaged(self.name, "a resolution has no known answer")
         return found
 
+    def offer(self, resolution: Resolution) -> Resolution:
+        epoch, answer, note = resolution
+        insert = "INSERT OR IGNORE INTO resolutions VALUES (?,?,?)"
+        self._commit(self._db.execute, insert, (epoch, answer, json.dumps(note)))
+        return next(first for first in self.resolutions() if first.epoch == epoch)
+
     def question(self, run: str, id_: str) -> QuestionRow | None:
         with file.explaining(self.name):
             return next(iter(Questions(self._db, self._tables).of(run, id_)), None)

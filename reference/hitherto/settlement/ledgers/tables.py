@@ -59,6 +59,8 @@ class Tables:
             execute("REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)", sealed(values))
         if row.result is not None:
             execute("INSERT INTO run_keys VALUES (?,?,?,?)", sealed((key, row.epoch, row.result)))
+        if row.reason == "declined" and key is not None:  # its decision had bound the key
+            execute("DELETE FROM run_keys WHERE run_key = ? AND epoch = ?", (key, row.epoch))
         if row.resolved:
             execute("DELETE FROM resolutions WHERE epoch = ?", (row.epoch,))
 
