@@ -41,8 +41,8 @@ def against_dbos(url: str, count: int = 200) -> Result:
 
             def saved() -> None:
                 three_effects()
-                with engine._hub.lock:  # or some of its work would fall into dbos's turn
-                    engine._hub.ledger.checkpoint()
+                # Or some of its work would fall into dbos's turn.
+                complete(waiting.query(engine._hub, Blocking(), engine._hub.ledger.checkpoint))
 
             ours, theirs = race(saved, lambda: [shared_workflow(fresh()) for _ in range(count)])
     finally:

@@ -2,7 +2,9 @@ import psycopg
 import pytest
 
 from hitherto import Engine
+from hitherto.settlement import waiting
 from hitherto.settlement.ledgers import addresses
+from hitherto.settlement.paces import Blocking, complete
 from hitherto.settlement.postgres import link
 from tests import servers
 from tests.settlement.engine.world import World, eventually
@@ -24,6 +26,8 @@ def deafen(engine):
     with hub.lock:
         hub._rounds.make = lambda *_, **__: None
         hub._listener._tend = lambda: lambda _: hub.failure is None
+        hub._notices = None
+    ask(engine, lambda: None)  # a round that is under way ends
 
 
 def end_lease(url, engine):
@@ -44,10 +48,13 @@ def die(engine):
         engine._hub.stop(RuntimeError())
 
 
+def ask(engine, look):
+    """On the one thread that may use its connection."""
+    return complete(waiting.query(engine._hub, Blocking(), look))
+
+
 def save(engine):
-    with engine._hub.lock:
-        engine._hub.refresh()
-        engine._hub.ledger.checkpoint()
+    ask(engine, lambda: (engine._hub.refresh(), engine._hub.ledger.checkpoint()))
 
 
 @pytest.fixture

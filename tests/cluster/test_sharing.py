@@ -12,7 +12,7 @@ from hitherto import Aborted, Engine, HithertoError, Stuck, buffered
 from hitherto.settlement.postgres import hub, schema
 from hitherto_checker import audit, ledger_list, ledger_resolve, ledger_show
 from hitherto_spec import limits
-from tests.cluster.conftest import deafen, save, sql
+from tests.cluster.conftest import ask, deafen, save, sql
 from tests.settlement.engine.test_ordering import bank, reason_of, transfers
 from tests.settlement.engine.world import Actor, Background, eventually, waiting
 
@@ -140,8 +140,8 @@ def test_what_is_stuck_is_everybodys_to_answer(world, join):
         assert [each.message for each in engine.stuck()] == [stuck.message]
         with pytest.raises(Stuck):
             engine.run(lambda: None, key="k")
-    with pytest.raises(Aborted, match="timed out"):
-        two.run(lambda: world.send("ann"), timeout=0.1)
+    with pytest.raises(Aborted, match="blocked"):
+        two.run(lambda: world.send("ann"))
     two.resolve(1, "not done")
     assert (world.log, world.keys[1]) == ([("send", "ann"), ("send", "bob")], stuck.key)
     assert (one.run(lambda: 2, key="k"), one.stuck()) == (1, [])
@@ -155,8 +155,8 @@ def test_an_answer_to_an_old_question_counts_for_nothing(world, join, url):
     ledger_resolve(url, 1, "not done")
     with pytest.raises(Stuck):
         one.resolve(1, "retry")
-    with two._hub.lock, pytest.raises(HithertoError, match="answered elsewhere"):
-        two._hub.resolve(two._hub.stuck[1], "not done", "")
+    with pytest.raises(HithertoError, match="answered elsewhere"):
+        ask(two, lambda: two._hub.resolve(two._hub.stuck[1], "not done", ""))
     assert (len(join().stuck()), world.log) == (1, [])
     assert ledger_show(url, 1).question.pending is None
 

@@ -56,6 +56,8 @@ def all_or_nothing(hub: Hub | None, context: Context, work: Callable[[], Any]) -
         frame = frames.enclosing()
         assert frame is not None
         context.caller.on_cancel = functools.partial(_cancel, frame)
+        if context.depth == 0:
+            context.caller.has_committed = lambda: frame.live.perhaps_committed
         return work()
 
     body = work if outer else as_root

@@ -16,6 +16,7 @@ from hitherto.holes.filling import Hole
 from hitherto.holes.outcomes import Attempt, Halt, Verdict
 from hitherto.holes.running.caller import Caller, in_background, unwrap
 from hitherto.holes.running.context import Context, Trail, calling
+from hitherto.settlement import interrupts
 from hitherto.settlement.engine import Engine
 from hitherto_spec.errors import HithertoError
 
@@ -62,17 +63,23 @@ class Request:
             return self._fill(caller, parent)
 
     async def fill_async(self) -> Any:
-        parent = _parent()
+        parent, outstanding = _parent(), await interrupts.heed_cancellation()
         caller = Caller(asyncio.get_running_loop(), parent.context.caller if parent else None)
         done = asyncio.wrap_future(in_background(lambda: self._fill(caller, parent)))
-        cancellation = None
-        while not done.done():
-            try:
-                await asyncio.wait([done])
-            except asyncio.CancelledError as error:  # it is raised once all is rolled back
-                cancellation = error
-                caller.cancel()
-        if cancellation is not None:
+        cancellation, ctrl_c_count, shielded = None, interrupts.ctrl_c_count, interrupts.shield()
+        try:
+            while not done.done():
+                try:
+                    await asyncio.wait([done])
+                except asyncio.CancelledError as error:  # it is raised once all is rolled back
+                    cancellation = error
+                    caller.cancel()
+        finally:
+            if shielded:
+                interrupts.unshield()
+        if cancellation is not None and not (
+            caller.has_committed() and interrupts.postpone_cancellation(outstanding, ctrl_c_count)
+        ):
             raise cancellation
         return unwrap(done.result())
 

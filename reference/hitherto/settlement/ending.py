@@ -68,12 +68,9 @@ def _with_interruption(
     interrupt = pace.interrupt = pace.interrupt or interrupts.take()
     if interrupt is None or not live.perhaps_committed:
         return interrupt or outcome
-    # `asyncio.run` turns Ctrl-C into a cancellation, and forgets it if the task returns.
-    if isinstance(interrupt, asyncio.CancelledError) and (
-        pace.loop is not None and interrupts.ctrl_c_count == live.ctrl_c_count
-    ):
+    cancelled = isinstance(interrupt, asyncio.CancelledError) and pace.loop is not None
+    if cancelled and interrupts.postpone_cancellation(live.cancellations, live.ctrl_c_count):
         pace.interrupt = None
-        interrupts.cancel_at_next_await(live.cancellations)
         return outcome
     said = outcome.message if isinstance(outcome, HithertoError) else ""
     interrupt.add_note(said or f"transaction {live.epoch} had committed, and was finished first")

@@ -268,11 +268,7 @@ class Engine:
         if hub.failure is not None:
             return look(hub)
 
-        def afresh() -> R:
-            hub.refresh()
-            return look(hub)
-
-        return complete(waiting.query(hub, Blocking(), afresh))
+        return complete(waiting.query(hub, Blocking(), lambda: look(hub), afresh=True))
 
     async def _recover(self, pace: Pace) -> None:
         hub = self._hub
@@ -305,7 +301,6 @@ class Engine:
             raise Misuse(f"the answer is {answers}, and the note is a string")
 
         def give() -> m.Resolution:
-            hub.refresh()
             if (live := hub.stuck.get(epoch)) is None:
                 raise Misuse(f"transaction {epoch} is not stuck")
             live.deadline, live.thread = live.clock() + hub.timeout, thread
@@ -314,7 +309,7 @@ class Engine:
             return first
 
         try:
-            first = await waiting.query(hub, pace, give)
+            first = await waiting.query(hub, pace, give, afresh=True)
         except BaseException:
             with hub.lock:  # if the answer lands after all, someone else must go on with it
                 hub.ask(lambda: [hub.expire_later(live) for live in taken])

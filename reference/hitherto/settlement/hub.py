@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from hitherto.settlement import interrupts, scopes, verdicts
+from hitherto.settlement import interrupts, verdicts
 from hitherto.settlement.core.machine import Core
 from hitherto.settlement.core.state import Claim, duplicate
 from hitherto.settlement.definitions import Definition
@@ -248,10 +248,8 @@ class Hub(ABC):
             return False
         if (found := self.stuck.holder(claims, live.epoch)) is None:
             return False
-        holder, (scope, _) = found
-        live.cause = live.cause or verdicts.stuck(self.ledger, holder)
-        why = f"transaction {holder.epoch} is stuck, and holds `{scopes.show(scope)}`"
-        self.abort(live, "blocked", why)
+        live.cause = live.cause or verdicts.stuck(self.ledger, found[0])
+        self.abort(live, "blocked", verdicts.held_by(*found))
         return True
 
     def cancel(self, live: Live) -> None:

@@ -165,17 +165,23 @@ async def heed_cancellation() -> int:
     return task.cancelling()
 
 
-def cancel_at_next_await(outstanding: int) -> None:
+def postpone_cancellation(outstanding: int, ctrl_c_before: int) -> bool:
     """Passes on a cancellation that came too late to stop a commit.
 
     Raised now, it would reach the caller as the TimeoutError of `asyncio.timeout`, and be taken for
     an abort. So the commit is reported, and the task is cancelled when it next waits, unless the
     request has been withdrawn by then, as it is at the end of a timeout's block. `outstanding`
     requests were there before.
+
+    False if it must be raised all the same: `asyncio.run` turns Ctrl-C into a cancellation, and
+    forgets it if the task returns.
     """
+    if ctrl_c_count != ctrl_c_before:
+        return False
     task = asyncio.current_task()
     assert task is not None
     _cancel_again(task, outstanding, _awaiting(task))
+    return True
 
 
 def _awaiting(task: "asyncio.Task[Any]") -> "list[asyncio.Task[Any]]":

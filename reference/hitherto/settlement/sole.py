@@ -8,9 +8,9 @@ from typing import Any
 from hitherto.settlement import interrupts, journal
 from hitherto.settlement.core.machine import Core
 from hitherto.settlement.definitions import Definition
-from hitherto.settlement.errors import Misuse
+from hitherto.settlement.errors import LedgerError, Misuse
 from hitherto.settlement.hub import Hub, Query
-from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, SoleLedger
+from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, Resolution, SoleLedger
 from hitherto.settlement.live import Effect, Live
 from hitherto_spec.settlement import messages as m
 
@@ -154,9 +154,11 @@ class SoleHub(Hub):
         return resolved
 
     def resolve(self, live: Live, answer: m.Resolution, note: str) -> m.Resolution:
-        for first in self.ledger.resolutions():
-            if first.epoch == live.epoch:
-                answer, note = first.answer, first.note
+        try:
+            _, answer, note = self.ledger.offer(Resolution(live.epoch, answer, note))
+        except LedgerError as error:
+            self.stop(error)
+            raise
         live.abandoned = False
         self._take_answer(live, answer, note)
         return answer

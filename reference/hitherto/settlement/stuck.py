@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hitherto.settlement.core.index import Holders
 from hitherto.settlement.core.state import Claim
 from hitherto.settlement.live import Live
+from hitherto_spec.settlement.messages import Scope
 
 
 class StuckTransactions(dict[int, Live]):
@@ -24,10 +25,10 @@ class StuckTransactions(dict[int, Live]):
             self._held[write].remove(scope, epoch)
         return live
 
-    def holder(self, claims: Iterable[Claim], before: int) -> tuple[Live, Claim] | None:
-        """One with a lower epoch that conflicts with one of the claims, and that claim."""
+    def holder(self, claims: Iterable[Claim], before: int) -> tuple[Live, Scope] | None:
+        """One with a lower epoch that conflicts with one of the claims, and that one's scope."""
         for scope, write in claims:
             for holders in self._held[0 if write else 1 :]:
                 if epoch := holders.latest_before(scope, before):
-                    return self[epoch], (scope, write)
+                    return self[epoch], scope
         return None

@@ -3,7 +3,7 @@
 import logging
 import shlex
 
-from hitherto.settlement import interrupts
+from hitherto.settlement import interrupts, scopes
 from hitherto.settlement.errors import (
     Aborted,
     AbortedElsewhere,
@@ -74,6 +74,10 @@ def obstacle(live: Live) -> str:
     for blocker in live.tx.blockers:
         return f"{passed} while it waited for transaction {blocker.epoch}, which has not settled"
     return passed
+
+
+def held_by(stuck: Live, scope: m.Scope) -> str:
+    return f"transaction {stuck.epoch} is stuck, and holds `{scopes.show(scope)}`"
 
 
 def needs_telling(live: Live) -> bool:

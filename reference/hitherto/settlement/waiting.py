@@ -86,7 +86,8 @@ def _patience(hub: Hub, live: Live, pace: Pace, silence: float) -> float:
     """How much longer the server is worth waiting for."""
     if live.tx.committed:
         return hub.timeout - silence
-    if not live.may_commit and (live.abort_reason or _blocks_own_loop(live, pace)):
+    leaving = live.abort_reason in ("cancelled", "closed") or _blocks_own_loop(live, pace)
+    if leaving and not live.may_commit:
         return 0
     return live.deadline - live.clock()
 
@@ -95,11 +96,26 @@ def _blocks_own_loop(live: Live, pace: Pace) -> bool:
     return pace.loop is None and live.loop is not None and live.loop is running_loop()
 
 
-async def query(hub: Hub, pace: Pace, look: Callable[[], T], timeout: float | None = None) -> T:
-    """Runs `look` where it can use the ledger and `hub.refresh`, and nothing changes meanwhile."""
+async def query(
+    hub: Hub,
+    pace: Pace,
+    look: Callable[[], T],
+    timeout: float | None = None,
+    *,
+    afresh: bool = False,
+) -> T:
+    """Runs `look` where it can use the ledger, and nothing changes meanwhile.
+
+    With `afresh`, the hub first learns what other processes have done.
+    """
+
+    def refreshed() -> T:
+        hub.refresh()
+        return look()
+
     with hub.lock:
         hub.check()
-        asked = hub.ask(look)
+        asked = hub.ask(refreshed if afresh else look)
     return asked.outcome() if asked.done else await answer(hub, pace, asked, timeout)
 
 

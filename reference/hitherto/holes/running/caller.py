@@ -25,6 +25,7 @@ class Caller:
         self._cancelled = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self.on_cancel: Callable[[], object] = lambda: None
+        self.has_committed: Callable[[], bool] = lambda: False
 
     def check(self) -> None:
         if self._cancelled:

@@ -1,24 +1,27 @@
 """One tool call as one transaction, at most once for its key."""
 
+import asyncio
 import contextlib
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from hitherto.integrations._agents import words
 from hitherto.integrations._agents.injected import refuse_injected
-from hitherto.settlement import frames, running, verdicts
+from hitherto.settlement import frames, running, verdicts, waiting
 from hitherto.settlement.calls import Queued
 from hitherto.settlement.engine import Engine, _unwrap
 from hitherto.settlement.errors import Aborted, LedgerError, Stuck
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.live import Effect, Live
 from hitherto.settlement.offloading import Offloading
-from hitherto.settlement.paces import Ending, Pace
+from hitherto.settlement.paces import Blocking, Ending, Pace, complete
 from hitherto_spec import limits
 from hitherto_spec.settlement import messages as m
+
+T = TypeVar("T")
 
 # Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text].
 _VERSION = 1
@@ -74,6 +77,10 @@ class Settler:
     def looping(self) -> Pace:
         return Offloading(self._hub)
 
+    async def aside(self, pace: Pace, work: Callable[[], T]) -> T:
+        """For work that reads the ledger, so that no event loop waits for a server."""
+        return await asyncio.to_thread(work) if pace.loop and self._hub.remote else work()
+
     def only_reads(self, tool: str) -> bool:
         definition = self._hub.tools.get(tool)
         return definition is not None and definition.promises.kind == "read"
@@ -82,9 +89,8 @@ class Settler:
         """Whether the call has been made, so that `settle` would only tell of it."""
         if (outer := _callers_frame()) is not None:
             return self._recall(outer, key) is not None
-        with self._hub.lock:
-            stuck = any(live.key == key for live in self._hub.stuck.values())
-        return stuck or self._stored(key) is not None
+        hub = self._hub
+        return self._look(lambda: bool(hub.stuck_with(key) or hub.settled_result(key)))
 
     def wrote_nothing(self, key: str) -> bool:
         """Whether the call has been made, and called none of the engine's tools that write."""
@@ -118,7 +124,9 @@ class Settler:
         body = _Body(call, alone=True)
         stored, error = await self._apart(body.arun if pace.loop else body.run, key, pace)
         if body.frame is None or (error is None and not body.frame.live.tx.committed):
-            return self._replay(call, key, stored) if error is None else body.excuse(error)
+            if error is not None:
+                return body.excuse(error)
+            return await self.aside(pace, lambda: self._replay(call, key, stored))
         if isinstance(error, Aborted) and error.reason == "timed out" and body.is_bare():
             # It is the engine that gave up. The tool went on, and there was nothing to undo.
             answer = _unwrap(body.ending)
@@ -147,7 +155,7 @@ class Settler:
                     "a tool paused the run, and after a commit its resumption could repeat calls",
                     "run an agent whose tools interrupt outside any transaction",
                 ) from error
-        if isinstance(error, _Failed | Aborted) and live.tx.reason is not None:
+        if isinstance(error, _Failed | Aborted) and live.reason is not None:
             raise verdicts.aborted(live)  # the caller's whole transaction is lost
         if error is not None:
             return body.excuse(error)
@@ -175,11 +183,11 @@ class Settler:
         return _load(call, stored)
 
     def _stored(self, key: str) -> Any:
-        with self._hub.lock:
-            self._hub.check()
-            self._hub.refresh()
-            text = self._hub.ledger.result_of(key)
+        text = self._look(lambda: self._hub.settled_result(key))
         return None if text is None else json.loads(text)
+
+    def _look(self, look: Callable[[], T]) -> T:
+        return complete(waiting.query(self._hub, Blocking(), look, afresh=True))
 
     def _note(self, frame: Frame, key: str, value: Any) -> None:
         with self._hub.lock:
@@ -252,8 +260,6 @@ class _Body:
         if not self._alone:
             self.ending = _with_prospects(call, answer, frame), None
             return None
-        if frame.hub.stuck:
-            _refuse_behind_stuck(frame)
         return _stored_form(call, answer, frame) if call.queued is None else _QUEUED
 
 
@@ -279,20 +285,6 @@ def _with_prospects(call: ToolCall, answer: Any, frame: Frame) -> Any:
     if any(effect.request.kind == "reversible" for effect in standing):
         answer = call.with_note(answer, words.PROVISIONAL)
     return answer
-
-
-def _refuse_behind_stuck(frame: Frame) -> None:
-    """A model that tries a stuck send again would wait, and go out as soon as that was resolved."""
-    with frame.hub.lock:
-        for stuck in frame.hub.stuck.values():
-            pairs = ((a.request, b.request) for a in frame.live.effects for b in stuck.effects)
-            if any(_conflict(*pair) for pair in pairs):
-                raise frame.refuse(f"it touches what the stuck transaction {stuck.epoch} holds")
-
-
-def _conflict(one: m.Call, other: m.Call) -> bool:
-    overlap = any(a[: len(b)] == b[: len(a)] for a in one.scopes for b in other.scopes)
-    return overlap and not one.kind == other.kind == "read"
 
 
 def _stored_form(call: ToolCall, answer: Any, frame: Frame) -> Any:

@@ -3,7 +3,7 @@
 import enum
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
 from hitherto.settlement.live import Alarms, ring
@@ -52,22 +52,23 @@ class Turns(Generic[T]):
         self._lines: dict[Hashable, Line[T]] = {}
 
     def join(
-        self, name: Hashable, slots: Sequence[int], make: Callable[[], Line[T]]
-    ) -> tuple[Line[T], int]:
-        """Takes one of `slots`, of which there are several only for calls that are just alike."""
-        made = None
-        while True:
-            with self._lock:
-                line = self._lines.get(name)
-                if line is None or self._is_over(line, slots):
-                    line = made
-                if line is not None:
-                    self._keep(name, line)
-                    free = line.free(slots)
-                    slot = slots[0] if free is None else free
-                    line.stages[slot] = Stage.PRESENT
-                    return line, slot
-            made = make()  # not under the lock, since it reads the history and the ledger
+        self, name: Hashable, slots: Sequence[int], fresh: Line[T] | None
+    ) -> tuple[Line[T], int] | None:
+        """Takes one of `slots`, of which there are several only for calls that are just alike.
+
+        None means that a `fresh` line is needed. To make one reads the history and the ledger.
+        """
+        with self._lock:
+            line = self._lines.get(name)
+            if line is None or self._is_over(line, slots):
+                line = fresh
+            if line is None:
+                return None
+            self._keep(name, line)
+            free = line.free(slots)
+            slot = slots[0] if free is None else free
+            line.stages[slot] = Stage.PRESENT
+            return line, slot
 
     async def wait(self, line: Line[T], slot: int, pace: Pace) -> Stage:
         """ANSWERED when all that must precede this call has been, or else what became of that."""

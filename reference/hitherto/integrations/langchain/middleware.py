@@ -1,5 +1,6 @@
 """The middleware: a call waits for its turn, is judged, and then is settled."""
 
+import functools
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -103,7 +104,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
             case, slot = self._case(request, place), 0
             answer = await self._answer(request, handler, pace, place, slot, case, in_turn=True)
             return self._deliver(answer, place, slot, case)
-        line, slot = self._turns.join(place.name, place.slots, lambda: self._line(request, place))
+        line, slot = await self._join(request, place, pace)
         stage = Stage.FAILED
         try:
             ahead = await self._turns.wait(line, slot, pace)
@@ -120,6 +121,16 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         finally:
             self._turns.leave(place.name, line, slot, stage)
         return self._deliver(answer, place, slot, line.shared)
+
+    async def _join(
+        self, request: ToolCallRequest, place: Place, pace: Pace
+    ) -> tuple[Line[_Case | None], int]:
+        if (joined := self._turns.join(place.name, place.slots, None)) is None:
+            make = functools.partial(self._line, request, place)
+            line = make() if self._settler is None else await self._settler.aside(pace, make)
+            joined = self._turns.join(place.name, place.slots, line)
+        assert joined is not None
+        return joined
 
     def _line(self, request: ToolCallRequest, place: Place) -> Line[_Case | None]:
         settler, answered = self._settler, place.answered()
@@ -162,7 +173,8 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         if identity is None and refusal is None:
             return call.from_text(words.MAYBE_REPEATED, failed=True)
         key, first_id = identity or (place.key(slot, place.call), place.call.id)
-        if refusal is not None and not settler.knows(key):  # what has happened is not denied
+        # What has happened is not denied.
+        if refusal is not None and not await settler.aside(pace, lambda: settler.knows(key)):
             return messages.withheld(place.call, refusal)
         answer = await settler.settle(call, key, pace)
         return answers.readdressed(answer, self._messages_key, first_id, place.call.id)

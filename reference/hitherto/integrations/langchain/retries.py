@@ -1,6 +1,7 @@
 """Whether a call was already made, by an earlier attempt of the step around its graph."""
 
 import dataclasses
+import functools
 import inspect
 import logging
 import threading
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from hitherto.integrations._agents.history import Request
 from hitherto.integrations._agents.keeping import KEY
 from hitherto.integrations._agents.settling import Settler, key_of
 from hitherto.integrations.langchain import attempts
@@ -69,30 +71,41 @@ async def identify(
     name = key_of("langchain retry", run.step, place.point(slot))
     given = key_of(_plain(_given(request, place, messages_key)))
     mine = _Record(own.key, *own, run.number, run.position, given)
+    identity, alike, mine = await settler.aside(
+        pace, functools.partial(_decide, settler, run, name, call, mine)
+    )
+    if identity is not None and alike is not None:
+        number = alike.count
+        while await settler.first(f"{name}-{number}", list(mine), pace) != list(mine):
+            number += 1
+        alike.count = number + 1
+    return identity
+
+
+def _decide(
+    settler: Settler, run: Run, name: str, call: Request, mine: _Record
+) -> tuple[Identity | None, _Alike | None, _Record]:
+    """Also the calls among which to record this one, unless it was decided before, and how."""
+    own_key = mine.key
     with _lock:
         if (alike := run.attempt.notes.get((settler.ledger, name))) is None:
             alike = run.attempt.notes[settler.ledger, name] = _Alike(_records(settler, name))
-        if own.key in alike.decided:
-            if identity := alike.decided[own.key]:
+        if own_key in alike.decided:
+            if identity := alike.decided[own_key]:
                 alike.claim(identity.key)
-            return identity
+            return identity, None, mine
         earlier, sure = _match(settler, alike.unclaimed, run, mine)
         if earlier is not None:
             alike.claim(earlier.key)
             mine = mine._replace(key=earlier.key, id=earlier.id)
-        identity = alike.decided[own.key] = Identity(mine.key, mine.id) if sure else None
+        identity = alike.decided[own_key] = Identity(mine.key, mine.id) if sure else None
     if earlier is not None and settler.knows(earlier.key):
         outcome = "it gets that call's answer" if sure else "it may be another call, and is refused"
         _log.warning(
             "call %r of `%s` is not made, since an earlier attempt of the step made call %r: %s",
             *(call.id, call.tool, earlier.id, outcome),
         )
-    if sure:
-        number = alike.count
-        while await settler.first(f"{name}-{number}", list(mine), pace) != list(mine):
-            number += 1
-        alike.count = number + 1
-    return identity
+    return identity, alike, mine
 
 
 def _records(settler: Settler, name: str) -> list[_Record]:

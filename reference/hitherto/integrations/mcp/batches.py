@@ -5,10 +5,9 @@ import functools
 
 from hitherto.integrations.mcp.effects import Effects, Ticket
 from hitherto.integrations.mcp.rules import Rule
-from hitherto.settlement import frames, scopes, verdicts
-from hitherto.settlement.core.state import overlaps
+from hitherto.settlement import frames, verdicts
 from hitherto.settlement.engine import Engine
-from hitherto.settlement.errors import Aborted, Stuck
+from hitherto.settlement.errors import Aborted, Declined, Stuck
 from hitherto.settlement.live import Effect
 from hitherto_spec.settlement.messages import Scope, Stick
 
@@ -60,7 +59,10 @@ class Batch:
     @property
     def declined(self) -> Ticket | None:
         """Its only write, if that did not happen."""
-        return next((ticket for ticket in self.tickets if ticket.declined), None)
+        if self._tx._entered().live.tx.reason != "declined":
+            return None
+        states = self.states()
+        return next(t for t in self.tickets if t.rule.queues and states.get(t.id) == "failed")
 
     async def make(self, ticket: Ticket) -> None:
         """Runs the call, or queues it."""
@@ -85,12 +87,6 @@ class Batch:
         effects = reversed(self._tx._entered().live.effects)
         return next((each for each in effects if each.args.get("ticket") == ticket.id), None)
 
-    def _mark_sole(self) -> None:
-        states = self.states()
-        writes = [each for each in self.tickets if states.get(each.id, "failed") != "failed"]
-        if len(writes) == 1:
-            writes[0].sole = writes[0].rule.queues
-
     def doom(self, why: str) -> None:
         """Aborts it, unless it is decided. Calls in flight end first, and give their results."""
         if (frame := self._tx._frame) is not None:
@@ -104,8 +100,9 @@ class Batch:
             try:
                 if not self._ended:
                     self._ended = True
-                    self._mark_sole()
                     await self._tx.__aexit__(None, None, None)
+            except Declined as declined:
+                verdicts.warn_of(declined)  # the client may have stopped listening
             except (Aborted, Stuck):
                 pass
             finally:
@@ -136,8 +133,5 @@ def stuck_over(engine: Engine, rule: Rule, touched: list[Scope]) -> str | None:
     """What a call would wait for in vain, until a person has answered."""
     hub, writes = engine._hub, rule.kind != "read"
     with hub.lock:
-        for epoch, live in hub.stuck.items():
-            for scope, written in live.tx.footprint:
-                if (writes or written) and overlaps(scope, tuple(touched)):
-                    return f"transaction {epoch} is stuck, and holds `{scopes.show(scope)}`"
-    return None
+        found = hub.stuck.holder([(scope, writes) for scope in touched], hub.core.next_epoch)
+    return found and verdicts.held_by(*found)

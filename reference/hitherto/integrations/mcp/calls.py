@@ -13,7 +13,7 @@ from hitherto.integrations.mcp.observing import Asked, Observer, Refusal, warn
 from hitherto.integrations.mcp.proxy import Proxy
 from hitherto.integrations.mcp.unheard import Unheard
 from hitherto.integrations.mcp.watching import Denied
-from hitherto.settlement.errors import Aborted, Misuse, Stuck
+from hitherto.settlement.errors import Aborted, Declined, Misuse, Stuck
 from hitherto_spec.text import clip, did_you_mean
 
 
@@ -217,8 +217,10 @@ class Calls:
         try:
             fate = await self._end(batch, asked)
         finally:
-            if batch.committed and batch is self._batch:
+            if (batch.committed or batch.declined) and batch is self._batch:
                 self._batch, self._last = None, batch
+        if isinstance(fate, Declined):
+            return telling.declined(fate, batch, self._grouping)
         if fate is not None:
             return telling.failed(fate, batch, self._grouping, self._leaving)
         return telling.committed(batch, last, self._grouping)

@@ -9,15 +9,14 @@ from typing import Any
 from hitherto.integrations.mcp import messages, results, templates
 from hitherto.integrations.mcp.catalog import Catalog
 from hitherto.integrations.mcp.errands import Errand
-from hitherto.integrations.mcp.links import Link, Lost, Unsent, log
+from hitherto.integrations.mcp.links import Link, Lost, Unsent
 from hitherto.integrations.mcp.messages import Json, member
 from hitherto.integrations.mcp.rules import Helper, Rule
 from hitherto.integrations.mcp.upstream import Upstream
 from hitherto.settlement.calls import Call
-from hitherto.settlement.data import Frozen
 from hitherto.settlement.live import Effect
 from hitherto.settlement.tools import buffered, irreversible, reads, reversible
-from hitherto_spec.text import clip, printable
+from hitherto_spec.text import clip
 
 Tool = Callable[[Json, str], Awaitable[object]]
 
@@ -48,8 +47,7 @@ class Ticket:
     responses: Any = None  # input that the client gave unasked
     reply: Json | None = None
     effect: Callable[[], Effect | None] = lambda: None  # the engine's record of a write
-    sole: bool = False  # it is queued, and nothing else in its transaction writes
-    declined: bool = False  # it is known not to have happened, though the engine has it as done
+    refusal: Json | None = None  # the reply to its latest attempt, if that did not happen
     troubles: list[str] = field(default_factory=list)  # of which the client has not been told
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     attempt: "asyncio.Task[Any] | None" = None  # the latest
@@ -111,7 +109,8 @@ class Effects:
         if rule.key_argument:
             arguments = arguments | {rule.key_argument: Call.current().key}
         if ticket is not None:
-            ticket.reply, ticket.attempt = None, asyncio.current_task()
+            ticket.reply = ticket.refusal = None
+            ticket.attempt = asyncio.current_task()
         try:
             reply = await self._call(rule.name, arguments, ticket, for_client=True)
         except Unsent as error:
@@ -127,10 +126,8 @@ class Effects:
             effect = ticket.effect() if ticket else None
             if effect and effect.entry and effect.entry.doubt:
                 raise Inconclusive(f"an earlier attempt may have landed; the last met: {why_not}")
-            if ticket and effect and ticket.sole:
-                ticket.reply, ticket.declined = reply, True
-                _note_decline(effect, why_not)
-                return None
+            if ticket is not None:
+                ticket.refusal = reply
             raise NotDone(why_not)
         return None if rule.kind == "read" and complete else _value(reply)
 
@@ -186,14 +183,6 @@ class Effects:
             return ticket.link, rest | envelope
         link, envelope = await self._upstream.own()
         return link, rest | envelope
-
-
-def _note_decline(effect: Effect, why: str) -> None:
-    """Nothing else rests on this release, so it need not be stuck. But only `done` ends one, so
-    its record must say what that means here."""
-    effect.stored_result = Frozen(f"DECLINED, so it did not happen: {why}", False)
-    epoch = effect.request.epoch
-    log.warning("`%s` did not happen in transaction %d: %s", effect.name, epoch, printable(why))
 
 
 def _value(reply: Json) -> Any:

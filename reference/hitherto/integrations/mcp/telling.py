@@ -5,12 +5,13 @@ from hitherto.integrations.mcp.batches import Batch
 from hitherto.integrations.mcp.config import Grouping
 from hitherto.integrations.mcp.effects import Ticket
 from hitherto.integrations.mcp.messages import Json
-from hitherto.settlement.errors import Aborted, Stuck
+from hitherto.settlement.errors import Aborted, Declined, Stuck
 
 _STATES = {
     "done": "was made",
     "queued": "is not made yet, and will be",
     "started": "is stuck",
+    "abandoned": "was given up by a person",
 }
 
 
@@ -51,14 +52,18 @@ def _fate(fate: Aborted | Stuck, batch: Batch) -> str:
     return f"{_sentence(fate)} {stands} Do not repeat it. Tell the user: a person must {task}."
 
 
+def declined(fate: Declined, batch: Batch, grouping: Grouping) -> Json:
+    """The server's own error, if its last word was one."""
+    ticket = batch.declined
+    reply = (ticket and ticket.refusal) or results.own("failed", _sentence(fate))
+    if not grouping.committers:
+        return reply
+    text = f"`{fate.tool}` did not happen. Transaction {batch.epoch} is over, and changed nothing."
+    return results.extended(reply, text)
+
+
 def committed(batch: Batch, last: Ticket | None, grouping: Grouping) -> Json:
     """`last` is the call that committed it, whose own result comes first."""
-    if (declined := batch.declined) and declined.reply:
-        if not grouping.committers:
-            return declined.reply
-        text = f"`{declined.rule.name}` did not happen. Transaction {batch.epoch} is over, and "
-        text += "changed nothing."
-        return results.extended(declined.reply, text)
     text = f"Transaction {batch.epoch} committed."
     others = _releases(batch, last)
     if last is None:
@@ -106,11 +111,10 @@ def nothing_open(last: Batch | None, *, committing: bool) -> Json:
     text = "No transaction is open, so nothing was done."
     if last is None:
         return results.own("idle", text, failed=False)
-    if (declined := last.declined) and declined.reply:
-        text += f" The last one, {last.epoch}, changed nothing: `{declined.rule.name}` did not "
-        text += f"happen: {results.text_of(declined.reply)}"
+    if isinstance(fate := last.fate(), Declined):
+        text += f" The last one changed nothing. {_sentence(fate)}"
         return results.own("idle", text, failed=committing)
-    if isinstance(fate := last.fate(), Stuck):
+    if isinstance(fate, Stuck):
         reply = results.own("stuck", f"{text} {_fate(fate, last)}", epoch=last.epoch)
     else:
         text += f" The last one, {last.epoch}, {'committed' if last.committed else 'aborted'}."

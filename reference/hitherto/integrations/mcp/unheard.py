@@ -31,7 +31,7 @@ class Unheard:
                 continue
             if batch.doomed or (not batch.under_way and batch.fate() is None):
                 self._calls.remove((batch, ticket))
-            if not (batch.doomed or batch.declined):
+            if not batch.doomed:
                 warn(f"refused `{asked.name}`: it repeats the call of transaction {batch.epoch}")
                 return telling.repeated(batch, ticket, self._grouping)
         return None

@@ -164,7 +164,10 @@ class HithertoCapability(AbstractCapability[Any]):
         place, made = _Place(ctx, self._streams), messages.request(call)
         slot, denial = place.slot(call), self._judge(ctx, place, call)
         settler, key = self._settler, key_of("pydantic-ai", place.name, made, place.twins(slot))
-        if denial is not None and (settler is None or not settler.knows(key)):
+        if denial is not None and (
+            settler is None
+            or not await settler.aside(settler.looping(), lambda: settler.knows(key))
+        ):
             return ToolDenied(words.denied(denial.reason))
         if (tool_def.metadata or {}).get(KEY) == _EXTERNAL:
             if place.ends_stream:

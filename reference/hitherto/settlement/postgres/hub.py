@@ -130,9 +130,7 @@ class SharedHub(Member):
 
     def resolve(self, live: Live, answer: m.Resolution, note: str) -> m.Resolution:
         kept = self.ledger.log.replica.kept[live.epoch]
-        _, answer, note = self.ledger.first_answer(
-            Resolution(live.epoch, answer, note), kept.question
-        )
+        _, answer, note = self.ledger.offer(Resolution(live.epoch, answer, note), kept.question)
         if not self.take(kept, answer, note, attended=True):
             message = f"the answer was not taken: transaction {live.epoch} has changed meanwhile"
             raise Misuse(message, hint="it may have been answered elsewhere: see `engine.stuck()`")

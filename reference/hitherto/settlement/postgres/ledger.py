@@ -133,7 +133,7 @@ class PostgresLedger:
             raise damaged(self.name, f"the pending answer for transaction {epoch} cannot be read")
         return Survey(dict(members or ()), found)
 
-    def first_answer(self, given: Resolution, question: int) -> Resolution:
+    def offer(self, given: Resolution, question: int) -> Resolution:
         """Leaves an answer as `hitherto ledger resolve` would, and gives the one that counts."""
         values = (given.epoch, given.answer, json.dumps(given.note), question)
         self.link.execute("INSERT INTO resolutions VALUES (?,?,?,?) ON CONFLICT DO NOTHING", values)
