@@ -13,6 +13,8 @@ from benchmarks import cluster_faults
 from benchmarks.measure import Result
 from benchmarks.settling import TOOLS, fresh, hold, mail, store, transactions
 from hitherto import Engine
+from hitherto.settlement import waiting
+from hitherto.settlement.paces import Blocking, complete
 from hitherto_checker import audit
 from hitherto_checker.servers.postgres import PostgresServer
 

@@ -11,7 +11,7 @@ from hitherto.settlement.errors import Aborted, LedgerError, Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.live import Effect
 from hitherto.settlement.paces import Blocking, Ending, Looping, Pace, complete
-from hitherto_spec.errors import BadValue
+from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.settlement import messages as m
 
 _OWN_WRITE = "give the read an `overlay=`, or make the call before the write"
@@ -104,9 +104,9 @@ async def _make(
     ending: Ending = (None, None)
     try:
         with hub.lock:
-            taken = _offer(frame, effect)
-        if not taken or live.offering:
-            await _await_turn(frame, effect, pace)
+            _offer(frame, effect)
+        if effect.reply is None and effect.job is None:
+            await _await_number(frame, effect, pace)
         if not effect.number:
             hub.check(live)
             raise effect.refusal or _cut_off(frame, effect)
@@ -141,14 +141,11 @@ async def _make(
     return _overlaid(frame, tool, bound, shows, ending) if shows else ending
 
 
-async def _await_turn(frame: Frame, effect: Effect, pace: Pace) -> None:
+async def _await_number(frame: Frame, effect: Effect, pace: Pace) -> None:
     """Returns when the call has been numbered or refused, or its transaction has aborted."""
     hub, live = frame.hub, frame.live
-    while not (effect.offered or effect.refusal) and live.offering:
-        await waiting.landed(hub, live, pace)
-        with hub.lock:
-            _offer(frame, effect)
-    if not (effect.offered or effect.refusal):
+    await waiting.landed(hub, live, pace)
+    while not (effect.offered or effect.refusal or live.reason):
         live.wants_turn += 1
         try:
             await waiting.pause_undecided(
@@ -156,12 +153,24 @@ async def _await_turn(frame: Frame, effect: Effect, pace: Pace) -> None:
             )
         finally:
             live.wants_turn -= 1
-    await waiting.landed(hub, live, pace)
+        await waiting.landed(hub, live, pace)
+
+
+def _offer_in_turn(frame: Frame, effect: Effect) -> None:
+    effect.offered = False
+    try:
+        _offer(frame, effect)
+    except HithertoError as error:
+        effect.refusal = error
 
 
 def _offer(frame: Frame, effect: Effect) -> bool:
-    """Gives the call to the core, or raises. False if it is another call's or savepoint's turn."""
+    """Gives the call to the core, or raises. False if it is another savepoint's turn."""
     hub, live, request = frame.hub, frame.live, effect.request
+    if live.offering:
+        effect.offered = True
+        live.backlog.append(functools.partial(_offer_in_turn, frame, effect))
+        return True
     if live.clock() >= live.deadline:
         hub.expire(live)
     if frame.parent is not None:
@@ -175,7 +184,7 @@ def _offer(frame: Frame, effect: Effect) -> bool:
         if live.tx.committed or (frame.over and live.end is not None):
             verdicts.warn_of(error)  # no block is left to fail
         raise error
-    if live.offering or (live.holder is not None and not frame.has_turn()):
+    if live.holder is not None and not frame.has_turn():
         return False
     if frame.parent is not None:
         frame.take_turn()

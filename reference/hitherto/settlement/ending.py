@@ -16,26 +16,33 @@ def seal(frame: Frame, error: BaseException | None, *, hold: bool = False) -> No
     """Tells the core how the root's block ended. With `hold`, it stops short of the gates."""
     hub, live = frame.hub, frame.live
     with hub.lock:
-        frame.over = True
-        if hub.failure is not None:
-            return
-        if interrupts.is_interruption(error):
-            hub.cancel(live)
-        elif live.clock() >= live.deadline:
-            hub.expire(live)
-        elif live.tx.phase != "open" or live.abort_reason:
-            pass
-        elif error is not None:
-            hub.step(m.Fail(live.epoch, "raised"))
-        elif problem := frame.loose_end():
-            frame.refuse(problem)
+        live.gated = hold or bool(frame.gates)
+        if live.offering and not interrupts.is_interruption(error):
+            live.backlog.append(lambda: _seal(frame, error))  # after the calls that came before
         else:
-            # A call that has not landed may yet be refused, which must stop the commit.
-            live.gated = hold or bool(frame.gates) or live.offering
-            live.may_commit = not live.gated
-            hub.step(m.Seal(live.epoch, live.gated))
-        if live.alarms:
-            ring(live.alarms)
+            _seal(frame, error)
+
+
+def _seal(frame: Frame, error: BaseException | None) -> None:
+    hub, live = frame.hub, frame.live
+    frame.over = True
+    if hub.failure is not None:
+        return
+    if interrupts.is_interruption(error):
+        hub.cancel(live)
+    elif live.clock() >= live.deadline:
+        hub.expire(live)
+    elif live.tx.phase != "open" or live.abort_reason:
+        pass
+    elif error is not None:
+        hub.step(m.Fail(live.epoch, "raised"))
+    elif problem := frame.loose_end():
+        frame.refuse(problem)
+    else:
+        live.may_commit = not live.gated
+        hub.step(m.Seal(live.epoch, bool(live.gated)))
+    if live.alarms:
+        ring(live.alarms)
 
 
 async def settle(frame: Frame, pace: Pace, error: BaseException | None) -> BaseException | None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -89,9 +90,11 @@ class Live:
     chore: Job | None = None  # a release, look-up or undo, for whoever attends to take
     chores_given = 0
     warned = False  # that it is stuck
-    gated = asked = False
+    gated: bool | None = None  # from the end of its block on
+    asked = False
     sent = landed = 0  # how many commands it has given, and how many of those have taken effect
     offering = False  # a call has not landed, so the next one's number is not known
+    backlog: deque[Callable[[], object]]  # what waits for that, in order; only on PostgreSQL
     may_commit = False  # it has given the last command that a commit needs
     abort_reason: str | None = None  # of an abort that has been asked for
     cancellations = 0  # that its task had outstanding when it began

@@ -61,7 +61,7 @@ class Transaction:
             )
         frame = self._entered()
         with self._hub.lock:
-            if any(outer.over for outer in frame.lineage()):
+            if frame.live.gated is not None or any(outer.over for outer in frame.lineage()):
                 raise Misuse("the block has ended, so it is too late to add a gate")
             frame.gates.append(gate)
 

@@ -1,7 +1,7 @@
 """Waiting for the hub to hand something out, never past a limit.
 
 On PostgreSQL a command takes effect some time after the hub has taken it. So every wait first
-waits for the transaction's commands so far to land.
+waits for the transaction's commands to land.
 """
 
 import threading
@@ -64,11 +64,10 @@ def give_up(hub: Hub, live: Live) -> None:
 
 
 async def landed(hub: Hub, live: Live, pace: Pace) -> None:
-    """Returns when its commands so far have taken effect. Raises if the server stays silent."""
-    sent = live.sent
-    while live.landed < sent:
+    """Returns when its commands have taken effect. Raises if the server stays silent."""
+    while live.landed < live.sent:
         with hub.lock:
-            if live.landed >= sent:
+            if live.landed == live.sent:
                 return
             hub.check(live)
             silence = hub.silence()

@@ -123,6 +123,7 @@ def test_cancellation_does_not_reach_a_release(open_engine):
         async def work():
             async with tx:
                 await asyncio.gather(send(1), send(2))
+            await asyncio.Event().wait()
 
         task = asyncio.create_task(work())
         await until(lambda: log)

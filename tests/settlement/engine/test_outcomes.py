@@ -73,8 +73,8 @@ def test_a_stuck_transaction_blocks_its_own_scopes_only(world, engine):
     assert not raised.value.committed
     assert isinstance(raised.value.__cause__, TimeoutError)
     engine.run(lambda: world.put("b", 1))
-    with pytest.raises(Aborted, match="timed out"):
-        engine.run(lambda: world.put("a", 2), timeout=0.02)
+    with pytest.raises(Aborted, match="blocked"):
+        engine.run(lambda: world.put("a", 2))
     engine.resolve(1, "retry")
     assert world.store == {"b": 1}
 

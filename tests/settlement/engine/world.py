@@ -148,8 +148,7 @@ def waiting(engine):
 
 
 async def until(condition):
-    for _ in range(1000):
-        if condition():
-            return
+    limit = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < limit
         await asyncio.sleep(0)
-    raise AssertionError("it never came to hold")

@@ -5,6 +5,7 @@ They can only make it abort, or go on; and the core rejects a command that is th
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 
 from hitherto.settlement import journal
@@ -32,7 +33,7 @@ class SharedHub(Member):
         count = command.branches if type(command) is m.Speculate else 1
         lives = [self._create(timeout, loop) for _ in range(count)]
         for live in lives:
-            live.tx = Txn(0)
+            live.tx, live.backlog = Txn(0), deque()
 
         def enrol(_: object) -> None:
             self._beginning.difference_update(lives)
@@ -71,7 +72,6 @@ class SharedHub(Member):
             return
 
         def number(actions: list[m.Action]) -> None:
-            live.offering = False
             if len(live.tx.calls) > len(live.effects):
                 live.effects.append(effect)
                 effect.number, effect.entry = len(live.effects), live.tx.calls[-1]

@@ -286,6 +286,10 @@ class Member(Hub):
     def _count_landed(self, parcel: Parcel) -> None:
         for live in parcel.lives:
             live.landed += 1
+            if type(parcel.command) is m.Call:
+                live.offering = False
+                while live.backlog and not live.offering:
+                    live.backlog.popleft()()
             ring(live.alarms)
             self.see_attended(live)
 
