@@ -20,8 +20,8 @@ EXPORTS = {
     "show_formula show_guards verdicts",
     "hitherto_checker": "Answer Audit Citation Conformance Crosscheck Finding Proofs Report "
     "TraceError Verdicts Verification answer audit cases check cluster compare conform crosscheck "
-    "ledger_list ledger_move ledger_resolve ledger_show lint project prove questions sat serve "
-    "strategies valid verify",
+    "ledger_backup ledger_list ledger_move ledger_resolve ledger_show lint project prove questions "
+    "sat serve strategies valid verify",
 }
 
 

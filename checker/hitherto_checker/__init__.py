@@ -11,7 +11,13 @@ from hitherto_checker.conformance.conforming import Conformance, conform
 from hitherto_checker.conformance.crosschecking import Crosscheck, crosscheck
 from hitherto_checker.conformance.serving import serve
 from hitherto_checker.conformance.suites import cases
-from hitherto_checker.ledger.commands import ledger_list, ledger_move, ledger_resolve, ledger_show
+from hitherto_checker.ledger.commands import (
+    ledger_backup,
+    ledger_list,
+    ledger_move,
+    ledger_resolve,
+    ledger_show,
+)
 from hitherto_checker.servers.clusters import cluster
 from hitherto_checker.solver.answers import Answer
 from hitherto_checker.solver.comparison import compare
@@ -46,6 +52,7 @@ __all__ = [
     "compare",
     "conform",
     "crosscheck",
+    "ledger_backup",
     "ledger_list",
     "ledger_move",
     "ledger_resolve",

@@ -57,6 +57,8 @@ def _role(call: Call) -> Role | None:
         return "read" if call.transaction.committed else None
     if call.state == "failed":
         return None
+    if call.state == "abandoned" and call.kind != "reversible" and not call.doubt:
+        return None
     if not call.transaction.committed:
         return "uncommitted"
     return "undone" if call.state in ("undoing", "undone") else "write"
@@ -65,7 +67,9 @@ def _role(call: Call) -> Role | None:
 def _end(call: Call) -> float:
     if call.ended is None or call.state in ("started", "undoing"):
         return math.inf
-    return call.ended if call.transaction.committed or call.state == "undone" else math.inf
+    # What an abandoned call has done since it was given up is not known, so it makes no finding.
+    over = call.transaction.committed or call.state in ("undone", "abandoned")
+    return call.ended if over else math.inf
 
 
 def _pools(scopes: Iterable[Scope]) -> dict[Scope, Pools]:

@@ -1,5 +1,6 @@
 """A ledger's rows, read at one instant and checked for shape."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -38,6 +39,7 @@ class Transaction(msgspec.Struct, gc=False):
     ]
     committed: Literal[0, 1]
     calls: _Count
+    reason: str | None
 
     @property
     def name(self) -> str:
@@ -53,7 +55,7 @@ class _CallRow(msgspec.Struct, gc=False):
     number: int
     tool: str
     kind: Literal["read", "reversible", "buffered", "irreversible"]
-    state: Literal["waiting", "queued", "dropped", "started", "done", "failed", "undoing", "undone"]
+    state: Literal["waiting", "queued", "dropped", "started", "done", "failed", "undoing", "undone", "abandoned"]
     scopes: str
     began: int | None
     ended: int | None
@@ -72,6 +74,11 @@ class Call(msgspec.Struct, gc=False):
     scopes: tuple[Scope, ...]
     began: int | None
     ended: int | None
+    doubt: bool = False  # read only if it is abandoned
+
+
+class _Detail(msgspec.Struct):
+    doubt: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,9 @@ def read_ledger(ledger: str, progress: Progress) -> Ledger:
         transactions = list(_rows(db, path, "transactions", Transaction, "epoch"))
         rows = _rows(db, path, "calls", _CallRow, "epoch, number")
         calls = list(_calls(rows, transactions, path, progress))
+        for call in calls:
+            if call.state == "abandoned":
+                call.doubt = _doubt(db, path, call)
     counts = dict.fromkeys((one.epoch for one in transactions), 0)
     for call in calls:
         counts[call.transaction.epoch] += 1
@@ -111,6 +121,16 @@ def read_ledger(ledger: str, progress: Progress) -> Ledger:
         if (count := counts[one.epoch]) != one.calls:
             raise file.damaged(path, f"{one.name} should have {one.calls} calls, and has {count}")
     return Ledger(transactions, calls, headers[0].pruned)
+
+
+def _doubt(db: Database, path: str, call: Call) -> bool:
+    query = "SELECT detail FROM calls WHERE epoch = ? AND number = ?"
+    (detail,) = db.execute(query, (call.transaction.epoch, call.number)).fetchone()
+    try:
+        return msgspec.convert(json.loads(detail), _Detail).doubt
+    except (TypeError, ValueError, RecursionError, msgspec.ValidationError):
+        fault = f"call {call.number} of {call.transaction.name} has a bad `detail`"
+        raise file.damaged(path, fault) from None
 
 
 def _rows(db: Database, path: str, table: str, shape: type[_Row], by: str) -> Iterator[_Row]:
@@ -165,6 +185,8 @@ def _scopes(text: str) -> tuple[Scope, ...] | None:
 def _contradiction(row: _CallRow) -> str:
     if row.state in ("undoing", "undone") and row.kind != "reversible":
         return f"is {row.state}, but not reversible"
+    if row.state == "abandoned" and row.kind == "read":
+        return "is abandoned, but is a read"
     if row.began is None:
         took_effect = row.kind != "read" and row.state in ("started", "done")
         return f"is {row.state}, but never began" if took_effect else ""

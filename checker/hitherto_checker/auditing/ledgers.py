@@ -32,8 +32,9 @@ def audit_ledger(path: str, progress: Progress) -> Audit:
     findings = [*map(_cycle, ticks.cycles()), *clashing]
     order = None if findings else ticks.graph.order()
     findings += [finding for call in ledger.calls for finding in _faults(call)]
+    doubts = [_doubt(call) for call in ledger.calls if call.doubt]
     return Audit(
-        result="violated" if findings else "holds",
+        result="violated" if findings else "unknown" if doubts else "holds",
         format="ledger",
         transactions=len(ledger.transactions),
         committed=len(committed),
@@ -43,12 +44,20 @@ def audit_ledger(path: str, progress: Progress) -> Audit:
         in_epoch_order=None if order is None else ticks.graph.follows_numbering,
         findings=findings,
         order=None if order is None else [committed[number].name for number in order],
+        warnings=doubts,
     )
+
+
+def _doubt(call: Call) -> str:
+    what = "its effect may remain" if call.kind == "reversible" else "may or may not have happened"
+    return f"{_call(call)} was abandoned, and {what}"
 
 
 def _faults(call: Call) -> Iterator[Anomaly]:
     owner = call.transaction
-    if call.kind in ("buffered", "irreversible") and call.began is not None and not owner.committed:
+    released = call.kind in ("buffered", "irreversible") and call.began is not None
+    declined = (owner.reason, call.state) == ("declined", "failed")
+    if released and not owner.committed and not declined:
         fault = f"is {call.kind} and began at tick {call.began}, with no decision to commit"
         yield _about(call, "leak", fault)
     if owner.settled and (left := _left_to_do(call)):
@@ -59,6 +68,9 @@ def _faults(call: Call) -> Iterator[Anomaly]:
 
 def _left_to_do(call: Call) -> str:
     committed = call.transaction.committed
+    if call.state == "abandoned":
+        fate = "was not undone" if call.kind == "reversible" else "did not happen"
+        return "" if call.doubt else f"was abandoned, and {fate}"
     if call.began is None:
         is_due = committed and call.kind != "read" and call.state == "queued"
         return "is still queued" if is_due else ""

@@ -1,4 +1,4 @@
-"""`hitherto ledger list`, `show`, `resolve` and `move`."""
+"""`hitherto ledger list`, `show`, `resolve`, `backup` and `move`."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -8,7 +8,13 @@ import typer
 
 from hitherto_checker.cli import terminal
 from hitherto_checker.ledger import wording
-from hitherto_checker.ledger.commands import ledger_list, ledger_resolve, ledger_show, move
+from hitherto_checker.ledger.commands import (
+    ledger_backup,
+    ledger_list,
+    ledger_resolve,
+    ledger_show,
+    move,
+)
 from hitherto_checker.ledger.report import Answer, Listing, RecordedTransaction
 from hitherto_checker.readers.ledger_file import shown
 from hitherto_spec.errors import HithertoError
@@ -70,10 +76,11 @@ def resolve(
         bool, typer.Option("--not-undone", help="The undo has not happened, and never will.")
     ] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Try again what is safe.")] = False,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Give the call or undo up.")] = False,
     note: Annotated[str, typer.Option(metavar="TEXT", help="How you know, for the record.")] = "",
     question: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Refuse unless it is still at this question of `show`."),
+        typer.Option(metavar="N", help="The question's number in `show`. Needed after the first."),
     ] = None,
     as_json: _Json = False,
 ) -> None:
@@ -84,17 +91,35 @@ def resolve(
         "undone": undone,
         "not undone": not_undone,
         "retry": retry,
+        "abandon": abandon,
     }
     answers = [answer for answer, given in flags.items() if given]
     with terminal.reporting_errors():
         if len(answers) != 1:
             raise HithertoError(
-                "give exactly one of --done, --not-done, --undone, --not-undone and --retry",
+                "give exactly one of --done, --not-done, --undone, --not-undone, --retry "
+                "and --abandon",
                 hint="`hitherto ledger show` says which of them fit",
             )
         with terminal.progress_bar():
             found = ledger_resolve(ledger, epoch, answers[0], note=note, question=question)
         _print(found, wording.receipt(found), as_json)
+
+
+@app.command()
+def backup(
+    ledger: Annotated[str, typer.Argument(metavar="LEDGER", help="Its file. It may be in use.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A name that no file has.")],
+    salvage: Annotated[
+        bool, typer.Option("--salvage", help="Save what is left of one that has lost its log.")
+    ] = False,
+    as_json: _Json = False,
+) -> None:
+    """Copy a ledger at one instant. In the copy, whatever was under way is stuck."""
+    with terminal.reporting_errors():
+        with terminal.progress_bar():
+            found = ledger_backup(ledger, file, salvage=salvage)
+        _print(found, [f"Copied {ledger} to {file}.", *wording.listing(found, file)], as_json)
 
 
 @app.command("move")

@@ -1,4 +1,4 @@
-"""`ledger_list`, `ledger_show`, `ledger_resolve` and `ledger_move`."""
+"""`ledger_list`, `ledger_show`, `ledger_resolve`, `ledger_backup` and `ledger_move`."""
 
 import contextlib
 import json
@@ -7,12 +7,12 @@ import typing
 from collections import Counter
 from collections.abc import Iterator
 
-from hitherto.settlement.ledgers import addresses, file
+from hitherto.settlement.ledgers import addresses, backups, file
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.ledger import questions
 from hitherto_checker.ledger.records import Records
 from hitherto_checker.ledger.report import Answer, Listing, Question, RecordedTransaction
-from hitherto_checker.readers.ledger_file import no_file, open_ledger
+from hitherto_checker.readers.ledger_file import no_file, open_file, open_ledger
 from hitherto_spec.errors import HithertoError
 
 _LARGEST = (1 << 63) - 1  # of SQLite's integers
@@ -62,17 +62,20 @@ def ledger_resolve(
 ) -> RecordedTransaction:
     """Leave an answer for a stuck transaction, which an engine then takes up. No tool runs here.
 
-    "done" and "not done" are about a call, "undone" and "not undone" about an undo. Give the
-    number of the `question` that you saw, and the answer is refused if another is asked by now.
+    "done" and "not done" are about a call, "undone" and "not undone" about an undo. `question`
+    is the number of the one that you saw. It may be left out only for a transaction's first.
     """
     _check_epoch(epoch)
     if answer not in typing.get_args(Answer) or not isinstance(note, str):
         answers = ", ".join(map(json.dumps, typing.get_args(Answer)))
         raise HithertoError(f"the answer is one of {answers}, and the note is a string")
+    if question is not None and type(question) is not int:
+        raise HithertoError("a question's number is a whole number")
     with _opened(ledger, writing=True) as records:
         asked = _fitting_question(records.transaction(epoch), answer, question)
+        stored = questions.AS_STORED[asked.about][answer]
         if asked.pending is None:
-            records.leave_answer(epoch, asked, questions.AS_STORED[asked.about][answer], note)
+            records.leave_answer(epoch, asked, stored, note)
         elif asked.pending.answer != answer or note not in ("", asked.pending.note):
             # An engine may have read the first already, and would delete its replacement unread.
             raise HithertoError(
@@ -80,7 +83,29 @@ def ledger_resolve(
                 "and neither it nor its note can be replaced",
                 hint=_LOOK_AGAIN,
             )
-        return records.transaction(epoch)
+        answered = records.transaction(epoch)
+    if not records.in_a_file:  # there, no lock has kept an engine's own answer out meanwhile
+        _check_first(ledger_show(ledger, epoch), answered, asked.call, stored)
+    return answered
+
+
+def ledger_backup(
+    ledger: str | os.PathLike[str], file: str | os.PathLike[str], *, salvage: bool = False
+) -> Listing:
+    """Copy a ledger at one instant to a new file, and list what that holds. An engine may run.
+
+    In the copy, whatever was under way is stuck. `salvage` accepts a ledger that has lost its log.
+    """
+    path, target = os.fspath(ledger), os.fspath(file)
+    if addresses.is_address(path):
+        schema = addresses.parse(path).schema
+        hint = f"use `pg_dump --schema={schema}`"
+        raise HithertoError("a ledger on PostgreSQL is backed up with its database", hint=hint)
+    if not target or "\0" in target or addresses.is_address(target):
+        raise HithertoError("a backup goes to the path of a new file")
+    with open_file(path, salvage=salvage) as source:
+        backups.back_up(source, path, target)
+    return ledger_list(os.path.abspath(target))
 
 
 def ledger_move(ledger: str | os.PathLike[str], url: str) -> Listing:
@@ -108,11 +133,26 @@ def _check_epoch(epoch: int) -> None:
         raise HithertoError("an epoch is a whole number")
 
 
+def _check_first(
+    now: RecordedTransaction, then: RecordedTransaction, call: int, stored: str
+) -> None:
+    since = now.calls[call - 1].resolutions[len(then.calls[call - 1].resolutions) :]
+    if since and since[0].answer != stored:
+        message = f"transaction {now.epoch} was given another answer first, and that one counts"
+        raise HithertoError(message, hint=_LOOK_AGAIN)
+
+
 def _fitting_question(found: RecordedTransaction, answer: Answer, seen: int | None) -> Question:
     name = f"transaction {found.epoch}"
     if (asked := found.question) is None:
         raise HithertoError(f"{name} is not stuck: it is {found.phase}")
     subject = questions.subject(asked, found.calls[asked.call - 1].tool)
+    if seen is None and asked.number > 1:  # an answer that is sent twice must not count twice
+        raise HithertoError(
+            f"{name} has been answered before, so an answer must name its question",
+            hint=f"`hitherto ledger show` gives question {asked.number}, about {subject}, "
+            f"and its answers, which take --question {asked.number}",
+        )
     if seen not in (None, asked.number):
         raise HithertoError(
             f"{name} is at question {asked.number}, about {subject}, not at question {seen}",
@@ -120,10 +160,11 @@ def _fitting_question(found: RecordedTransaction, answer: Answer, seen: int | No
         )
     if answer not in asked.answers:
         meant = "a call" if asked.about == "undo" else "an undo"
-        first, second, third = map(questions.flag, asked.answers)
+        *others, last = map(questions.flag, asked.answers)
         raise HithertoError(
             f'{name} is stuck at {subject}, and "{answer}" is an answer about {meant}',
-            hint=f"answer for the {asked.about}, with {first}, {second} or {third}",
+            hint=f"answer for the {asked.about}, with --question {asked.number} "
+            f"and {', '.join(others)} or {last}",
         )
     return asked
 

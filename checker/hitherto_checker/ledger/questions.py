@@ -3,19 +3,19 @@
 from typing import Literal
 
 from hitherto.settlement.core.state import Saved, SavedCall, restored
-from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
+from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
 from hitherto_checker.ledger.report import Answer, Question, Resolution
 from hitherto_spec.settlement import messages as m
 
 # The engine hears the same words for a call and for its undo. People must say which they mean.
 AS_STORED: dict[Literal["call", "undo"], dict[Answer, m.Resolution]] = {
-    "call": {"done": "done", "not done": "not done", "retry": "retry"},
-    "undo": {"undone": "done", "not undone": "not done", "retry": "retry"},
+    "call": {"done": "done", "not done": "not done", "retry": "retry", "abandon": "abandon"},
+    "undo": {"undone": "done", "not undone": "not done", "retry": "retry", "abandon": "abandon"},
 }
 
 
-def effect_key(ledger_id: str, epoch: int, number: int) -> str:
-    return f"{ledger_id}-{epoch}-{number}"
+def key_of(ledger_id: str, epoch: int, call: CallRow) -> str:
+    return call_key(call.detail.get("stem", ledger_id), epoch, call.number)
 
 
 def halted_call(row: TransactionRow) -> CallRow | None:
@@ -35,7 +35,7 @@ def question(
         number=1 + sum(len(each.detail.get("resolutions", ())) for each in row.calls),
         call=call.number,
         about=about,
-        key=effect_key(ledger_id, row.epoch, call.number) + "-undo" * (about == "undo"),
+        key=key_of(ledger_id, row.epoch, call) + "-undo" * (about == "undo"),
         doubt=call.detail.get("doubt", False),
         answers=list(AS_STORED[about]),
         pending=pending and Resolution(answer=as_given[pending[0]], note=pending[1]),

@@ -66,11 +66,12 @@ class Records:
             kind=row.kind,
             state=row.state,
             scopes=row.scopes,
-            key=questions.effect_key(self.id, epoch, row.number),
+            key=None if row.kind == "read" else questions.key_of(self.id, epoch, row),
             args=detail.get("args"),
             result=detail.get("result", {}).get("value"),
             before=detail.get("before", {}).get("value"),
             error=detail.get("error", ""),
+            doubt=row.state in ("started", "undoing", "abandoned") and detail.get("doubt", False),
             resolutions=[
                 Resolution(answer=past["answer"], note=past["note"])
                 for past in detail.get("resolutions", ())

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-Answer: TypeAlias = Literal["done", "not done", "undone", "not undone", "retry"]
+Answer: TypeAlias = Literal["done", "not done", "undone", "not undone", "retry", "abandon"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +20,12 @@ class RecordedCall:
     kind: str
     state: str
     scopes: Sequence[Sequence[str]]
-    key: str
+    key: str | None  # a read has none
     args: Mapping[str, Any] | None  # a read's are not recorded
     result: Any
     before: Any
     error: str
+    doubt: bool  # it, or its undo, may or may not have happened
     resolutions: Sequence[Resolution]
 
 

@@ -24,14 +24,18 @@ _RETRY = "You cannot say, or have mended the cause. Only what is safe is tried a
 _RELEASE = {
     "done": "It has happened, or you did it by hand. The commit goes on from the next call.",
     "not done": "It has not happened, and never will. It is made again.",
+    "abandon": "Give it up. It is not made again, and the calls after it are.",
 }
+_DECLINE = {"abandon": "Give it up. Nothing has happened, so the transaction ends as declined."}
 _REVERSIBLE_CALL = {
     "done": "It has happened. It is then undone.",
     "not done": "It has not happened, and never will. It is not undone.",
+    "abandon": "Give it up. If it has happened, it stays. The abort goes on.",
 }
 _UNDO = {
     "undone": "The call's effect is gone, and cannot land later. The abort goes on.",
     "not undone": "The undo has not happened, and never will. It is made again.",
+    "abandon": "Give the undo up. What is left of the call's effect stays. The abort goes on.",
 }
 
 
@@ -79,6 +83,8 @@ def transaction(found: RecordedTransaction, path: str) -> Iterator[str]:
         return
     yield "Find out what became of it, and run one of these, with a --note if you like."
     meanings = _UNDO if asked.about == "undo" else _RELEASE if found.committed else _REVERSIBLE_CALL
+    if _would_decline(found, asked):
+        meanings = meanings | _DECLINE
     command = f"{_command('resolve', path, found.epoch)} --question {asked.number}"
     for answer in asked.answers:
         yield ""
@@ -95,14 +101,29 @@ def receipt(found: RecordedTransaction) -> Iterator[str]:
     yield _TAKEN_UP
 
 
+def _would_decline(found: RecordedTransaction, asked: Question) -> bool:
+    others = (call for call in found.calls if call.kind != "read" and call.number != asked.call)
+    void = all(call.state in ("dropped", "failed", "undone") for call in others)
+    return found.committed and not asked.doubt and void
+
+
+def _fate(call: RecordedCall) -> str:
+    """Of an abandoned call. A reversible one may have been given up at its undo."""
+    if call.kind == "reversible":
+        return "its effect may remain" if call.doubt else "it was not undone"
+    return "it may or may not have happened" if call.doubt else "it did not happen"
+
+
 def _call(call: RecordedCall) -> Iterator[str]:
-    yield f"Call {call.number}: {call.tool} ({call.kind}), {call.state}"
+    fate = f": {_fate(call)}" if call.state == "abandoned" else ""
+    yield f"Call {call.number}: {call.tool} ({call.kind}), {call.state}{fate}"
     for scope in call.scopes:
         yield f"  scope: {scopes.show(tuple(scope))}"
     for name, value in (call.args or {}).items():
         yield f"  argument {clip(name)} = {_value(value)}"
-    yield f"  key: {call.key}"
-    if has_undo := call.state in ("undoing", "undone"):
+    if call.key is not None:
+        yield f"  key: {call.key}"
+    if has_undo := call.kind == "reversible" and call.state in ("undoing", "undone", "abandoned"):
         yield f"  undo's key: {call.key}-undo"
     for label, value in (("before-image", call.before), ("result", call.result)):
         if value is not None:
@@ -116,8 +137,12 @@ def _call(call: RecordedCall) -> Iterator[str]:
 
 def _standing(found: RecordedTransaction) -> str:
     reason = f" ({found.reason})" if found.reason else ""
+    if abandoned := sum(call.state == "abandoned" for call in found.calls):
+        reason += f", with {counted(abandoned, 'call')} abandoned"
     if found.phase != "stuck":
         return found.phase + reason
+    if found.reason == "restored":  # the original may have gone on to commit
+        return f"STUCK with no decision{reason}"
     return f"STUCK after it {'committed' if found.committed else 'aborted'}{reason}"
 
 

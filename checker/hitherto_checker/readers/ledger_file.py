@@ -10,7 +10,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers import addresses, file
+from hitherto.settlement.ledgers import addresses, file, holding
 from hitherto.settlement.ledgers.tables import Database as Database
 
 is_address, shown = addresses.is_address, addresses.shown
@@ -26,17 +26,23 @@ def open_ledger(ledger: str, *, writing: bool = False) -> Iterator[Database]:
         with instant(address, writing=writing) as db:
             yield db
     else:
-        with _open_file(ledger, writing) as connection:
+        with open_file(ledger, writing=writing) as connection:
             yield connection
 
 
 @contextlib.contextmanager
-def _open_file(path: str, writing: bool) -> Iterator[sqlite3.Connection]:
+def open_file(
+    path: str, *, writing: bool = False, salvage: bool = False
+) -> Iterator[sqlite3.Connection]:
+    """With `salvage`, one that is not whole is read as far as it goes."""
     if not os.path.isfile(path):  # opening a pipe could wait for ever
         raise no_file(path)
     real = os.path.realpath(path)
-    if _has_log(path):
-        access = file.snapshot(path, writing=writing)
+    if salvage and (gap := holding.gap_of(path)) is not None:
+        short = gap == "short"
+        access = holding.snapshot(path, whole=False) if short else _without_a_log(path, whole=False)
+    elif _has_log(path):
+        access = holding.snapshot(path, writing=writing)
     elif os.access(real, os.W_OK) and os.access(os.path.dirname(real), os.W_OK):
         access = _removing_the_log(path, writing)
     elif writing:
@@ -65,7 +71,7 @@ def _has_log(path: str) -> bool:
 @contextlib.contextmanager
 def _removing_the_log(path: str, writing: bool) -> Iterator[sqlite3.Connection]:
     try:
-        with file.snapshot(path, writing=writing) as db:
+        with holding.snapshot(path, writing=writing) as db:
             yield db
     finally:
         if _has_log(path):  # SQLite leaves it if an engine has come meanwhile
@@ -77,11 +83,16 @@ def _removing_the_log(path: str, writing: bool) -> Iterator[sqlite3.Connection]:
 
 
 @contextlib.contextmanager
-def _without_a_log(path: str) -> Iterator[sqlite3.Connection]:
+def _without_a_log(path: str, *, whole: bool = True) -> Iterator[sqlite3.Connection]:
     """This takes no lock either, so what was read counts only if the file has not changed."""
     changed_at = os.stat(path).st_mtime_ns
     try:
-        with file.explaining(path), contextlib.closing(file.connect(path, "ro&immutable=1")) as db:
+        if whole and (gap := holding.gap_of(path)) is not None:
+            raise holding.not_whole(path, gap)
+        with (
+            file.explaining(path, system=False),
+            contextlib.closing(file.connect(path, "ro&immutable=1")) as db,
+        ):
             file.verify(db, path)
             yield db
     finally:

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers.addresses import is_address
+from hitherto.settlement.ledgers.marks import Mark
 
 APPLICATION_ID = 0x48544C47  # "HTLG"
-VERSION = 1
+VERSION = 2
+PATIENCE = 30.0  # seconds, for another program's lock
 MAGIC = b"SQLite format 3\0"
 UNSETTLED = "phase NOT IN ('committed', 'aborted')"
 
+# Version 1. `upgrade` takes it from there.
 SCHEMA = (
     """CREATE TABLE ledger (
-        id TEXT NOT NULL,             -- the first part of every effect's key
+        id TEXT NOT NULL,             -- seeds the checksums
         openings INTEGER NOT NULL,    -- how many engines have had this file
         next_epoch INTEGER NOT NULL,  -- no epoch from here on has been handed out
         pruned INTEGER NOT NULL       -- how many settled transactions have been deleted
@@ -39,7 +41,7 @@ SCHEMA = (
         tool TEXT NOT NULL,
         kind TEXT NOT NULL,           -- read, reversible, buffered or irreversible
         state TEXT NOT NULL,          -- waiting, queued, dropped, started, done, failed,
-                                      -- undoing or undone
+                                      -- undoing, undone or abandoned
         scopes TEXT NOT NULL,         -- JSON: a list of lists of segments
         began INTEGER,                -- the tick at which it first reached the world, if it did
         ended INTEGER,                -- the tick at which it, or its undo, ended for good
@@ -59,10 +61,11 @@ SCHEMA = (
         note TEXT NOT NULL            -- JSON
     )""",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
+    "PRAGMA user_version = 1",
 )
 
-_RESTORE = "restore it from a backup, with its `-wal` file if it has one"
+_RESTORE = "restore it from a backup"
+LOCKED = ("another program keeps the ledger locked", "close that program")
 _CAUSES = {
     sqlite3.SQLITE_FULL: ("the disk is full", "free some space, and open the ledger again"),
     sqlite3.SQLITE_IOERR: (
@@ -71,7 +74,7 @@ _CAUSES = {
     ),
     sqlite3.SQLITE_CORRUPT: ("the ledger is damaged", _RESTORE),
     sqlite3.SQLITE_NOTADB: ("this is not a ledger, or its start is damaged", ""),
-    sqlite3.SQLITE_BUSY: ("another program keeps the ledger locked", "close that program"),
+    sqlite3.SQLITE_BUSY: LOCKED,
     sqlite3.SQLITE_READONLY: ("the ledger cannot be written", "check its and its folder's modes"),
     sqlite3.SQLITE_CANTOPEN: (
         "the ledger cannot be opened",
@@ -81,32 +84,60 @@ _CAUSES = {
 
 
 def damaged(path: str, how: str) -> LedgerError:
-    hint = "restore it from a backup" if is_address(path) else _RESTORE
-    return LedgerError(f"the ledger is damaged: {how}", hint=hint, file=path)
+    return LedgerError(f"the ledger is damaged: {how}", hint=_RESTORE, file=path)
 
 
-def explain(path: str, error: sqlite3.Error) -> LedgerError:
+def explain(path: str, error: sqlite3.Error | OSError) -> LedgerError:
+    if isinstance(error, OSError):  # only an error of opening names its file
+        cause, hint = _CAUSES[sqlite3.SQLITE_CANTOPEN if error.filename else sqlite3.SQLITE_IOERR]
+        return LedgerError(f"{cause} ({error.strerror})", hint=hint, file=path)
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     cause, hint = _CAUSES.get(code, ("the ledger is damaged", _RESTORE))
     return LedgerError(f"{cause} (SQLite: {error})", hint=hint, file=path)
 
 
 @contextlib.contextmanager
-def explaining(path: str) -> Iterator[None]:
+def explaining(path: str, *, system: bool = True) -> Iterator[None]:
+    """Without `system`, an OSError is taken to be about something else."""
     try:
         yield
     except sqlite3.Error as error:
+        raise explain(path, error) from error
+    except OSError as error:
+        if not system:
+            raise
         raise explain(path, error) from error
     except UnicodeDecodeError as error:
         raise damaged(path, "its schema is not text") from error
 
 
-def connect(path: str, mode: str, patience: float = 30.0) -> sqlite3.Connection:
-    """`mode` is SQLite's: `ro`, `rw` or `rwc`. The caller begins and commits by itself."""
+def connect(path: str, mode: str, patience: float = PATIENCE) -> sqlite3.Connection:
+    """`mode` is SQLite's: `ro` or `rw`. The caller begins and commits by itself."""
     address = f"{Path(os.path.realpath(path)).as_uri()}?mode={mode}"
     return sqlite3.connect(
         address, uri=True, timeout=patience, isolation_level=None, check_same_thread=False
     )
+
+
+def make_durable(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # or macOS leaves data in the drive's cache
+
+
+def upgrade(connection: sqlite3.Connection) -> bool:
+    """Whether it had version 1, whose readers would give a call the wrong key. No row changes."""
+    if connection.execute("PRAGMA user_version").fetchone()[0] == VERSION:
+        return False
+    connection.execute("ALTER TABLE ledger ADD COLUMN mark TEXT")
+    connection.execute("UPDATE ledger SET mark = ?", (str(Mark.first()),))
+    connection.execute(f"PRAGMA user_version = {VERSION}")
+    return True
+
+
+def mark_of(connection: sqlite3.Connection) -> Mark | None:
+    """None for version 1, which has no such column."""
+    row = connection.execute("SELECT * FROM ledger").fetchone()
+    return None if row is None else Mark.parse(row[-1])
 
 
 def is_blank(connection: sqlite3.Connection) -> bool:
@@ -132,6 +163,12 @@ def verify(connection: sqlite3.Connection, path: str) -> None:
         raise damaged(path, report.splitlines()[-1])
 
 
+def verify_indexes(connection: sqlite3.Connection, path: str) -> None:
+    """Unlike the quick check, this compares indexes with tables: a lost run key would run twice."""
+    if (report := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        raise damaged(path, report.splitlines()[-1])
+
+
 def moved_to(connection: sqlite3.Connection) -> str | None:
     if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'moved'").fetchall():
         return None
@@ -139,20 +176,6 @@ def moved_to(connection: sqlite3.Connection) -> str | None:
 
 
 def refuse_moved(connection: sqlite3.Connection, path: str) -> None:
-    """Beside the ledger that it has become, it would hand out the same keys."""
+    """Beside the ledger that it has become, it would repeat its runs and its recovery."""
     if (address := moved_to(connection)) is not None:
         raise LedgerError("the ledger has been moved", hint=f"use {address}", file=path)
-
-
-@contextlib.contextmanager
-def snapshot(path: str, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
-    """An existing ledger at one instant. An engine may be running on it."""
-    if not os.path.exists(path):
-        raise LedgerError("no such file", file=path)
-    with explaining(path), contextlib.closing(connect(path, "rw" if writing else "ro")) as db:
-        verify(db, path)
-        db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-        if writing:
-            refuse_moved(db, path)
-        yield db
-        db.execute("COMMIT")

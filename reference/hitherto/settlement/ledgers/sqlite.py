@@ -10,7 +10,8 @@ import uuid
 from collections.abc import Callable
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers import file
+from hitherto.settlement.ledgers import descriptors, file
+from hitherto.settlement.ledgers.holding import Hold
 from hitherto.settlement.ledgers.questions import Questions
 from hitherto.settlement.ledgers.rows import QuestionRow, Resolution, TransactionRow
 from hitherto.settlement.ledgers.tables import Tables
@@ -18,24 +19,6 @@ from hitherto_spec.settlement import messages as m
 
 _RESERVED_EPOCHS = 1000
 _MOST_BETWEEN_PRUNINGS = 1000
-
-
-def take_lock(path: str) -> sqlite3.Connection:
-    """SQLite's own lock on a second file: portable, and gone when the process dies."""
-    lock = file.connect(f"{os.path.realpath(path)}-lock", "rwc", patience=0.2)
-    try:
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error as error:
-        lock.close()
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise file.explain(f"{path}-lock", error) from error
-        raise LedgerError(
-            "another engine has this ledger open",
-            hint="close that one first; threads and tasks can share one engine",
-            file=path,
-        ) from None
-    return lock
 
 
 class SqliteLedger:
@@ -46,67 +29,90 @@ class SqliteLedger:
         self._until_pruning = 0
         self._real_path = os.path.realpath(path)
         with contextlib.ExitStack() as opened, file.explaining(path):
-            self._db = opened.enter_context(contextlib.closing(file.connect(path, "rwc")))
+            self._hold = Hold(path, writing=True, create=True)
+            opened.callback(self._hold.close)
+            self._hold.refuse_gap()
+            self._db = file.connect(path, "rw")
+            opened.callback(self._hold.disconnect, self._db)
             if not file.is_blank(self._db):
                 file.verify(self._db, path)
-            self._lock = opened.enter_context(contextlib.closing(take_lock(path)))
+            self._hold.claim()
             file.refuse_moved(self._db, path)
             self._take_over()
             opened.pop_all()
 
     def _take_over(self) -> None:
-        db = self._db
+        db, hold = self._db, self._hold
         if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
             raise LedgerError("this file system cannot hold a write-ahead log", file=self.name)
-        db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves data in the drive's cache
-        db.execute("BEGIN IMMEDIATE")
-        if file.is_blank(db):
-            for statement in file.SCHEMA:
-                db.execute(statement)
-            db.execute("INSERT INTO ledger VALUES (?, 0, 1, 0)", (uuid.uuid4().hex,))
-        # Unlike the quick check, this compares indexes with tables: a lost run key would run twice.
-        if (report := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-            raise file.damaged(self.name, report.splitlines()[-1])
+        file.make_durable(db)
+        is_new = file.is_blank(db)
+        hold.pin(db)
+        self._log = descriptors.identity(hold.log)
+        with hold.turn():
+            db.execute("BEGIN IMMEDIATE")
+            if is_new:
+                for statement in file.SCHEMA:
+                    db.execute(statement)
+                db.execute("INSERT INTO ledger VALUES (?, 0, 1, 0)", (uuid.uuid4().hex,))
+            file.verify_indexes(db, self.name)
+            upgraded = file.upgrade(db)
+            self._count_opening()
+            hold.commit(db)
+            if upgraded:  # so that the file says what it is even without its log
+                db.execute("PRAGMA wal_checkpoint")
+                db.execute("BEGIN IMMEDIATE")
+                hold.commit(db)  # the checkpoint has written over the header
+        hold.file.sync()
+        db.execute("PRAGMA shrink_memory")  # or a checkpoint would put back a header with no mark
+
+    def _count_opening(self) -> None:
+        db = self._db
         self._tables = tables = Tables(db, self.name)
         tables.transactions("epoch = (SELECT max(epoch) FROM transactions)")  # vouches for the id
         if db.execute(
             "SELECT 1 FROM transactions WHERE epoch >= ?", (tables.next_epoch,)
         ).fetchall():
             raise file.damaged(self.name, "its count of epochs is behind its transactions")
+        if file.mark_of(db) is None:
+            raise file.damaged(self.name, "its count of commits is lost")
         self.id, self.opening, self.first_epoch = tables.id, tables.openings + 1, tables.next_epoch
         self._reserved = self.first_epoch + _RESERVED_EPOCHS
         db.execute("UPDATE ledger SET openings = ?, next_epoch = ?", (self.opening, self._reserved))
-        db.execute("COMMIT")
-        self._inode = os.stat(self._real_path).st_ino
 
     def _commit(self, change: Callable[..., object], *arguments: object) -> None:
-        db = self._db
+        db, hold = self._db, self._hold
         try:
-            db.execute("BEGIN IMMEDIATE")
-            self._check_still_ours()
-            change(*arguments)
-            db.execute("COMMIT")
-        except BaseException as error:
-            with contextlib.suppress(sqlite3.Error):
-                db.rollback()
-            if isinstance(error, sqlite3.Error):
-                raise file.explain(self.name, error) from error
-            raise
+            with hold.turn():
+                try:
+                    db.execute("BEGIN IMMEDIATE")
+                    self._check_still_ours()
+                    change(*arguments)
+                    hold.commit(db)
+                except BaseException:
+                    with contextlib.suppress(sqlite3.Error):
+                        db.rollback()
+                    raise
+        except (sqlite3.Error, OSError) as error:
+            raise file.explain(self.name, error) from error
+        self._check_in_place(hold.log, self._log, "the ledger's log")
 
     def _set_next_epoch(self, epoch: int) -> None:
         self._commit(self._db.execute, "UPDATE ledger SET next_epoch = ?", (epoch,))
 
     def _check_still_ours(self) -> None:
-        """The lock does not stop someone who deletes it, or the ledger."""
+        """The lock does not stop someone who deletes the ledger, or on some systems the lock."""
+        self._check_in_place(self._real_path, self._hold.file.identity, "the ledger")
+        if self._db.execute("SELECT openings FROM ledger").fetchall() != [(self.opening,)]:
+            raise LedgerError("another engine has taken this ledger over", file=self.name)
+
+    def _check_in_place(self, path: str, identity: descriptors.Identity, what: str) -> None:
         try:
-            in_place = os.stat(self._real_path).st_ino == self._inode
+            in_place = descriptors.identity(path) == identity
         except OSError:
             in_place = False
         if not in_place:
-            raise LedgerError("the ledger was moved or deleted while in use", file=self.name)
-        if self._db.execute("SELECT openings FROM ledger").fetchall() != [(self.opening,)]:
-            raise LedgerError("another engine has taken this ledger over", file=self.name)
+            raise LedgerError(f"{what} was moved or deleted while in use", file=self.name)
 
     def unsettled(self) -> list[TransactionRow]:
         with file.explaining(self.name):
@@ -173,5 +179,5 @@ class SqliteLedger:
             # If this fails, the next engine only skips some epochs.
             with contextlib.suppress(LedgerError):
                 self._set_next_epoch(next_epoch)
-        self._db.close()
-        self._lock.close()
+        with contextlib.closing(self._hold):
+            self._hold.disconnect(self._db)

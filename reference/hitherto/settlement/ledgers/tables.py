@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
 
@@ -42,7 +43,7 @@ class Tables:
         self.id: str = rows[0][0]
         self.openings: int = rows[0][1]
         self.next_epoch: int = rows[0][2]
-        # Keys are made from the id, so a row is good only in the ledger that it was written to.
+        # A row is good only in the ledger that it was written to.
         self._seed = zlib.crc32(self.id.encode())
         self._last_head: tuple[object, ...] = ()
 
@@ -62,7 +63,17 @@ class Tables:
         if row.reason == "declined" and key is not None:  # its decision had bound the key
             execute("DELETE FROM run_keys WHERE run_key = ? AND epoch = ?", (key, row.epoch))
         if row.resolved:
-            execute("DELETE FROM resolutions WHERE epoch = ?", (row.epoch,))
+            self._take_answer(row)
+
+    def _take_answer(self, row: TransactionRow) -> None:
+        """A person has been told that the pending answer counts, so no other may displace it."""
+        given = [c.detail["resolutions"][-1] for c in row.calls if c.detail.get("resolutions")]
+        query = "SELECT answer FROM resolutions WHERE epoch = ?"
+        for (pending,) in self._db.execute(query, (row.epoch,)).fetchall():
+            if all(each["answer"] != pending for each in given):
+                message = f'transaction {row.epoch} was given the answer "{pending}" first'
+                raise LedgerError(message, file=self._path)
+        self._db.execute("DELETE FROM resolutions WHERE epoch = ?", (row.epoch,))
 
     def transactions(self, where: str, *parameters: object) -> list[TransactionRow]:
         query = f"SELECT * FROM transactions WHERE {where} ORDER BY epoch"

@@ -10,8 +10,8 @@ import psycopg
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.addresses import Address
+from hitherto.settlement.ledgers.holding import Hold
 from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING
-from hitherto.settlement.ledgers.sqlite import take_lock
 from hitherto.settlement.ledgers.tables import Tables
 from hitherto.settlement.postgres import link, questions, schema, snapshots
 from hitherto.settlement.postgres.log import COLUMNS
@@ -21,24 +21,26 @@ Progress = Callable[[str, int, int | None], object]
 
 def move(path: str, address: Address, progress: Progress) -> None:
     """The file is marked before the copy is committed, so at no time can both be used."""
-    with (
-        file.explaining(path),
-        link.explaining(address),
-        contextlib.closing(file.connect(path, "rw")) as source,
-    ):
+    with file.explaining(path), link.explaining(address), contextlib.ExitStack() as opened:
+        hold = opened.enter_context(contextlib.closing(Hold(path, writing=True)))
+        hold.refuse_gap()
+        source = file.connect(path, "rw")
+        opened.callback(hold.disconnect, source)
         file.verify(source, path)
-        with contextlib.closing(take_lock(path)), contextlib.closing(link.connect(address)) as db:
-            source.execute("PRAGMA synchronous = FULL")
-            source.execute("PRAGMA fullfsync = ON")
-            source.execute("BEGIN IMMEDIATE")
-            if (marked := file.moved_to(source)) != address.name:
-                file.refuse_moved(source, path)
-            with db.transaction():
-                _copy(source, path, db, address, progress, again=marked is not None)
-                if marked is None:
-                    source.execute("CREATE TABLE moved (address TEXT NOT NULL)")
-                    source.execute("INSERT INTO moved VALUES (?)", (address.name,))
-                source.execute("COMMIT")
+        hold.pin(source)
+        hold.claim()
+        db = opened.enter_context(contextlib.closing(link.connect(address)))
+        file.make_durable(source)
+        opened.enter_context(hold.turn())
+        source.execute("BEGIN IMMEDIATE")
+        if (marked := file.moved_to(source)) != address.name:
+            file.refuse_moved(source, path)
+        with db.transaction():
+            _copy(source, path, db, address, progress, again=marked is not None)
+            if marked is None:
+                source.execute("CREATE TABLE moved (address TEXT NOT NULL)")
+                source.execute("INSERT INTO moved VALUES (?)", (address.name,))
+            hold.commit(source)
 
 
 def _copy(
@@ -50,8 +52,7 @@ def _copy(
     *,
     again: bool,
 ) -> None:
-    if (report := source.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        raise file.damaged(path, report.splitlines()[-1])
+    file.verify_indexes(source, path)
     tables = Tables(source, path)
     position = (tables.openings + 1) * TICKS_PER_OPENING // 2  # ticks go on rising
     start = snapshots.of_a_file(position, tables.next_epoch, tables.transactions(file.UNSETTLED))
