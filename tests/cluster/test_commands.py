@@ -14,12 +14,11 @@ import pytest
 
 from hitherto import Engine, HithertoError, LedgerError, extras
 from hitherto.settlement.ledgers import addresses
-from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto_checker import audit, ledger_list, ledger_resolve, questions
 from hitherto_checker.ledger.commands import ledger_move
 from hitherto_checker.workflows.loading import load
 from tests import servers
-from tests.cluster.conftest import deafen, password_of, sql
+from tests.cluster.conftest import password_of, sql
 from tests.cluster.test_sharing import stick
 from tests.settlement.engine import test_ledger as on_a_file
 from tests.settlement.engine.world import Background, eventually
@@ -192,21 +191,6 @@ def test_one_run_in_two_processes_takes_effect_once(join, url, capsys):
     assert [run.result() for run in runs] == [True, True]
     assert asyncio.run(flow.using(ledger=url, id="r")("ann")) is True
     assert capsys.readouterr().out == "paid 4500 cents to ann\n"
-
-
-def test_asking_again_wipes_only_an_answer_that_was_read(join):
-    deafen(engine := join())
-    ledger, asked = engine._hub.ledger, QuestionRow("r" * 9000, "q", "A#1", "Why?", {})
-    ledger.put_question(asked._replace(id="old"))
-    ledger.put_question(asked)
-    ledger.put_question(asked._replace(answer="1"))
-    ledger.put_question(asked)
-    assert (ledger.question(asked.run, "q").answer, ledger.question(asked.run, "old")) == (
-        "1",
-        None,
-    )
-    ledger.put_question(asked)
-    assert ledger.question(asked.run, "q") == asked
 
 
 def test_a_ledger_moves_whole_and_its_file_is_retired(tmp_path, url, say):

@@ -56,7 +56,7 @@ def test_a_run_outlives_its_terminal_and_its_worker_and_a_person_answers(spawn, 
     approver = spawn("worker", *on, "--lifelines", "Approver", "--ledger", "approver.db")
     first = spawn("run", *on, "--id", name, "--input", "customer=ann")
     answering = suggested_answer(first)
-    assert answering == ["answer", os.path.abspath("approver.db"), name]
+    assert answering[:4] == ["answer", os.path.abspath("approver.db"), name, "--question"]
     first.send_signal(signal.SIGHUP)
     approver.kill()
     assert "Pay 4000 cents" in cli(*answering).stdout
@@ -65,6 +65,8 @@ def test_a_run_outlives_its_terminal_and_its_worker_and_a_person_answers(spawn, 
     spawn("worker", *on, "--lifelines", "Approver", "--ledger", "approver.db")
     second = spawn("run", *on, "--id", name)
     read_until(second, "Approver asks: Pay 4500 cents")
+    earlier, answering = answering, suggested_answer(second)
+    assert cli(*earlier, "yes").exit_code == cli(*earlier[:3], "yes").exit_code == 2
     second.send_signal(signal.SIGINT)
     assert read_until(second, "cancelled").endswith(
         "refund.py:42: Approver was cancelled in `ask`\n"

@@ -28,6 +28,7 @@ from hitherto import (
     irreversible,
     reversible,
 )
+from hitherto.settlement.errors import SettledElsewhere
 from hitherto.workflows.settings import Watcher
 from hitherto.workflows.temporal import inquiring, records
 from hitherto.workflows.temporal.records import Letter, Post
@@ -307,6 +308,36 @@ async def test_a_worker_can_answer_for_itself(ledger):
     flow = flow_of(body, signature="() -> bool", enquire=enquire)
     async with serving(flow, ledger, answer=lambda text: text == "Well?"):
         assert await remote(flow)() is True
+
+
+@in_time
+async def test_an_answer_on_the_ledger_comes_before_the_workers_own(ledger):
+    asked = asyncio.Event()
+
+    async def never(_):
+        asked.set()
+        await asyncio.Event().wait()
+
+    body = "with A:\n    yes = await ask[bool]('Well?')\n    return yes"
+    flow = remote(flow_of(body, signature="() -> bool"))
+    async with serving(flow, ledger, answer=never):
+        run = asyncio.create_task(flow())
+        await asked.wait()
+        answer(ledger, flow._settings.id, False)
+        assert await run is False
+
+
+@in_time
+async def test_an_error_is_the_workers_by_its_type_and_not_by_its_words(ledger):
+    errors = [SettledElsewhere("no telling words"), LedgerError("its process lost its lease")]
+
+    def work() -> None:
+        raise errors.pop(0)
+
+    flow = flow_of("with A:\n    work()", work=work)
+    async with serving(flow, ledger):
+        with pytest.raises(RunFailed, match="lost its lease"):
+            await remote(flow)()
 
 
 class Squeezing(PayloadCodec):

@@ -312,8 +312,9 @@ def test_an_answer_that_its_class_refuses_is_asked_again():
         with pytest.raises(HithertoError, match="lacks `cents`"):
             answer("runs.db", "r", {"note": "none"})
         answer("runs.db", "r", {"cents": -1})
-        assert "must not be negative" in open_question().question
-        answer("runs.db", "r", Verdict(5))
+        again = open_question()
+        assert "must not be negative" in again.question
+        answer("runs.db", "r", Verdict(5), question=again.id)
 
     async def both():
         return await asyncio.wait_for(asyncio.gather(flow(), asyncio.to_thread(person)), PATIENCE)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import shlex
 import sys
 import traceback
 import uuid
@@ -91,8 +90,8 @@ class _Progress(Watcher):
         self.clear()
         if (ledger := self._ledgers.get(act.lifeline, self._ledger)) is not None:
             print(f"{act.lifeline} asks: {_lines_of(question.text)}", file=sys.stderr)
-            command = shlex.join(["hitherto", "answer", ledger, self._run])
-            _say(f"  waiting for {shapes.show(question.shape)}: {command} VALUE")
+            command = answers.command(ledger, self._run, question.id)
+            _say(f"  waiting for {shapes.show(question.shape)}: {command}")
 
     def joined(self, lifeline: str, ledger: str) -> None:
         self._ledgers[lifeline] = ledger
@@ -131,7 +130,7 @@ def run(
         str | None, typer.Option("--ledger", metavar="PATH|URL", help="Make the run durable.")
     ] = None,
     id_: Annotated[
-        str | None, typer.Option("--id", metavar="ID", help="Name the run. The same id resumes it.")
+        str | None, typer.Option("--id", metavar="ID", help="On a ledger, the same id resumes it.")
     ] = None,
     temporal: Annotated[
         str | None, typer.Option("--temporal", metavar="HOST:PORT", help="Have workers run it.")
@@ -185,7 +184,9 @@ def conduct(
             progress = _Progress(name, name_of_ledger, quiet)
             with hosting(workflow) as hosted:
                 prompts = ledger is None and hosted._settings.temporal is None
-                result, failure = _drive(hosted, arguments, progress, prompts, trace, html)
+                result, failure = _drive(
+                    hosted, arguments, progress, prompts, trace, html, id_is_new=id_ is None
+                )
         if failure is not None:
             _report(failure)
         with terminal.writing_results():
@@ -204,6 +205,8 @@ def _drive(
     prompts: bool,
     trace: str | None,
     html: str | None,
+    *,
+    id_is_new: bool,
 ) -> tuple[Any, RunFailed | None]:
     definition, lines = workflow._definition, list[Line]()
     with trace_file(trace) as write:
@@ -214,7 +217,11 @@ def _drive(
             progress.record(line)
 
         settings = dataclasses.replace(
-            workflow._settings, record=record, watcher=progress, answer=_prompt if prompts else None
+            workflow._settings,
+            id_is_new=id_is_new,
+            record=record,
+            watcher=progress,
+            answer=_prompt if prompts else None,
         )
         note = "The run was stopped."
         try:
@@ -259,7 +266,7 @@ def answer(
     value: Annotated[str | None, typer.Argument(metavar="[VALUE]", show_default=False)] = None,
     question: Annotated[
         str | None,
-        typer.Option("--question", metavar="QUESTION", help="Answer only the one with this id."),
+        typer.Option("--question", metavar="QUESTION", help="Its id. Needed but for the first."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -276,7 +283,8 @@ def answer(
             for one in asked:
                 print(f"{printable(one.event)} {'asks' if value is None else 'asked'}: ", end="")
                 print(_lines_of(one.question))
-                state = f"wants {one.type}" if value is None else "is answered"
+                wish = f"wants {one.type}: {answers.command(shown(ledger), id_, one.id)}"
+                state = wish if value is None else "is answered"
                 print(printable(f"  question {one.id} {state}"))
             if not asked:
                 print(printable(f"Run {id_} has no open question."))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ def answer(
 ) -> Asked:
     """Answer the run's open question. The run takes that up at once, or when it is resumed.
 
-    Give the `id` of the `question` that you saw, and the answer is refused if it is no longer open.
+    `question` is the `id` of the one that you saw. It may be left out only for a run's first.
     """
     return give(ledger, id, value, question, as_text=False)
 
@@ -46,7 +47,7 @@ def give(
     ledger: str | os.PathLike[str], run: str, value: object, question: str | None, *, as_text: bool
 ) -> Asked:
     with _opened(ledger, run, writing=True) as table:
-        row = _chosen(run, [row for row in table.of(run) if row.answer is None], question)
+        row = _chosen(shown(os.fspath(ledger)), run, table.of(run, question), question)
         shape = forms.shape_of_form(row.form)
         try:
             data = (
@@ -59,15 +60,25 @@ def give(
         return _asked(row)
 
 
-def _chosen(run: str, rows: list[QuestionRow], wanted: str | None) -> QuestionRow:
-    found = [row for row in rows if wanted in (None, row.id)]
-    if len(found) > 1:
-        hint = f"choose one, as with --question {found[0].id}"
-        raise HithertoError(f"run `{clip(run)}` has {len(found)} open questions", hint=hint)
+def command(ledger: str, run: str, question: str) -> str:
+    """What to type to answer it. `ledger` has no password."""
+    return shlex.join(["hitherto", "answer", ledger, run, "--question", question, "VALUE"])
+
+
+def _chosen(ledger: str, run: str, rows: list[QuestionRow], wanted: str | None) -> QuestionRow:
+    """`rows` are all that the run has ever asked, or else the `wanted` one."""
+    found = [row for row in rows if row.answer is None]
     if not found:
         which = "" if wanted is None else f" `{clip(wanted)}`"
         hint = "an answer that has been given cannot be changed"
+        if not any(row.answer for row in rows):
+            hint = f"see {shlex.join(['hitherto', 'answer', ledger, run])}"
         raise HithertoError(f"run `{clip(run)}` has no open question{which}", hint=hint)
+    if len(rows) > 1:  # an answer that is late, or sent twice, must not land on another question
+        raise HithertoError(
+            f"run `{clip(run)}` has asked {len(rows)} questions, so an answer must name its own",
+            hint=f"for {clip(found[0].text, 200)!r}, it is {command(ledger, run, found[0].id)}",
+        )
     return found[0]
 
 
@@ -77,9 +88,7 @@ def _asked(row: QuestionRow) -> Asked:
 
 
 @contextlib.contextmanager
-def _opened(
-    ledger: str | os.PathLike[str], run: str, *, writing: bool
-) -> Iterator[Questions | shared.Questions]:
+def _opened(ledger: str | os.PathLike[str], run: str, *, writing: bool) -> Iterator[Questions]:
     path = shown(os.fspath(ledger))
     with open_ledger(os.fspath(ledger), writing=writing) as db:
         tables = Tables(db, path)

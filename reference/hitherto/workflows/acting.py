@@ -1,6 +1,8 @@
 """Performing actions. Each is a transaction, which commits only if it breaks no invariant."""
 
+import ast
 import asyncio
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -9,23 +11,20 @@ from hitherto.guards.errors import Violation
 from hitherto.guards.stamps import message_id
 from hitherto.settlement import deferring, frames
 from hitherto.settlement.engine import Engine, _unwrap
-from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.settlement.offloading import Offloading
 from hitherto.settlement.running import run
-from hitherto.workflows import asking, forms, storing
+from hitherto.workflows import asking, storing
 from hitherto.workflows.alarms import Alarm
-from hitherto.workflows.asking import Interview, Question, Unanswered
+from hitherto.workflows.answering import Enquiry
+from hitherto.workflows.asking import Interview, Unanswered
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.packing import Packed, as_value
+from hitherto.workflows.packing import Packed
 from hitherto.workflows.settings import Settings
 from hitherto.workflows.stepper import Stepper
 from hitherto.workflows.threads import in_thread
-from hitherto_spec import values
-from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement.messages import Begin
 from hitherto_spec.workflows.tree import Act
 
-_POLL_SECONDS = 0.25
 _INTERRUPTIONS = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit)
 
 
@@ -84,15 +83,14 @@ class Actor:
                         engine._hub, self._attempt, timeout, engine._attempts, self._alarm.loop
                     )
                 key = storing.action_key(stepper.run, stepper.lifeline, stepper.count + 1)
+                if not self._answers and _only_asks(self._act):
+                    await self._ask_ahead(key)
                 begin, pace = Begin(key=key), Offloading(engine._hub)
                 result = _unwrap(
                     await run(engine._hub, self._attempt, begin, timeout, engine._attempts, pace)
                 )
             except Unanswered:
-                assert self._interview is not None
-                assert self._interview.open is not None
-                question = self._interview.open
-                self._answers[question.id] = await self._answer(question)
+                await self._get_answer(self._interview)
                 continue
             if self._interview is None:  # it is from the ledger, and the annotation may be newer
                 definition = stepper.definition
@@ -136,48 +134,38 @@ class Actor:
         message = f"it took more than {self._timeout:g} seconds"
         return WorkflowError(message, hint="give the run a longer `timeout`")
 
-    async def _answer(self, question: Question) -> str:
-        hub, reply = self._engine._hub, self._settings.answer
-        row = QuestionRow(
-            self._stepper.run,
-            question.id,
-            message_id(self._stepper.lifeline, self._stepper.count + 1),
-            question.text,
-            forms.form_of(question.shape),
-        )
-        if reply is None and not hub.ledger.durable:
-            hint = "give the run a `ledger`, for `hitherto answer`, or an `answer` function"
-            raise WorkflowError("nobody can answer its question", hint=hint)
-        posted = False
-        while True:
-            with hub.lock:
-                hub.check()
-                stored = hub.ledger.question(row.run, row.id)
-            if stored is not None and stored.answer is not None:
-                try:
-                    question.read(stored.answer)
-                except BadValue as error:  # its class refuses what its form allows
-                    row, posted = row._replace(text=f"{question.text}\n({error.message})"), False
-                else:
-                    return stored.answer
-            if not posted:
-                self._store(row)
-                self._settings.watcher.asked(self._act, question._replace(text=row.text))
-                posted = True
-            if reply is None:
-                await asyncio.sleep(_POLL_SECONDS)
-                continue
-            given = await in_thread(lambda: reply(question))
-            answer = values.spell(as_value(await given if inspect.isawaitable(given) else given))
-            question.read(answer)
-            self._store(row._replace(answer=answer))
-            return answer
+    async def _ask_ahead(self, key: str) -> None:
+        """A statement that only asks needs no attempt to learn its question.
 
-    def _store(self, row: QuestionRow) -> None:
-        hub = self._engine._hub
-        with hub.lock:
-            hub.check()
-            hub.ledger.put_question(row)
+        An attempt would leave an aborted transaction in the ledger whenever the run is resumed.
+        """
+        if await storing.result_of(self._engine, key) is not None:
+            return
+        stepper, expression = self._stepper, self._act.expression
+        interview = Interview(stepper.lifeline, stepper.count + 1, self._answers)
+        asking.interview.set(interview)
+        try:
+            await expression.evaluate(*stepper.inputs(expression))
+        except Unanswered:
+            pass
+        finally:
+            asking.interview.set(None)
+        if interview.open is not None:
+            await self._get_answer(interview)
+
+    async def _get_answer(self, interview: Interview | None) -> None:
+        assert interview is not None
+        assert interview.open is not None
+        stepper, settings = self._stepper, self._settings
+        event = message_id(stepper.lifeline, stepper.count + 1)
+        announce = functools.partial(settings.watcher.asked, self._act)
+        enquiry = Enquiry(self._engine._hub, stepper.run, event, settings.answer, announce)
+        self._answers[interview.open.id] = await enquiry.answer(interview.open)
+
+
+def _only_asks(act: Act) -> bool:
+    called = getattr(act.expression.tree, "func", None)
+    return act.label == "ask" and act.awaited and isinstance(called, ast.Subscript)
 
 
 async def _blocking(function: Callable[..., Any], inputs: list[Any]) -> Any:

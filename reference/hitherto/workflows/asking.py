@@ -27,6 +27,14 @@ class Question(NamedTuple):
         """The value of an answer's JSON. Raises BadValue."""
         return forms.from_json(self.shape, exact_json.loads(answer), "the answer")
 
+    def again(self, text: str) -> "Question":
+        """What is asked when the class refuses this one's answer, which cannot be changed."""
+        return Question(_digest(self.id), text, self.shape)
+
+
+def _digest(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
 
 class Unanswered(BaseException):
     """Unwinds an action. Even if that catches it, its transaction aborts."""
@@ -47,7 +55,7 @@ class Interview:
         self._asked[text] += 1
         event = message_id(self._lifeline, self._index)
         identity = json.dumps([event, text, forms.form_of(shape), self._asked[text]])
-        question = Question(hashlib.sha256(identity.encode()).hexdigest()[:16], text, shape)
+        question = Question(_digest(identity), text, shape)
         if question.id not in self._answers:
             self.open = self.open or question
             raise Unanswered

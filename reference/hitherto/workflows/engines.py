@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 
 from hitherto.settlement.engine import Engine
+from hitherto.settlement.errors import Misuse
 from hitherto.settlement.tools import Tool, definitions
 from hitherto.workflows.errors import WorkflowError
 
@@ -61,6 +62,10 @@ async def engine_for(ledger: str | Engine, tools: list[Tool]) -> AsyncIterator[E
                 shared.closed.set_result(None)
 
 
+def is_durable(ledger: str | Engine) -> bool:
+    return ledger._hub.ledger.durable if isinstance(ledger, Engine) else ledger != ":memory:"
+
+
 async def _join(name: str) -> tuple[_Shared, bool]:
     while True:
         with _lock:
@@ -74,16 +79,11 @@ async def _join(name: str) -> tuple[_Shared, bool]:
 
 
 def _add(engine: Engine, tools: list[Tool]) -> None:
-    hub, wanted = engine._hub, definitions(tools)
-    with hub.lock:
-        for name, tool in wanted.items():
-            if hub.tools.get(name, tool) is not tool:
-                raise WorkflowError(
-                    f"another workflow on this ledger has a different tool named `{name}`",
-                    hint="give one a `name=`",
-                )
-        if not wanted.keys() <= hub.tools.keys():
-            hub.tools = {**hub.tools, **wanted}
+    try:
+        with engine._hub.lock:
+            engine._hub.add_tools(definitions(tools))
+    except Misuse as error:  # of two tools with one name, or of one that this ledger makes unsafe
+        raise WorkflowError._from(error) from None
 
 
 def _forget_all() -> None:

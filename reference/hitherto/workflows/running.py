@@ -6,14 +6,16 @@ from typing import Any
 
 from hitherto.settlement import frames
 from hitherto.settlement.engine import Engine
+from hitherto.settlement.tools import definitions
 from hitherto.workflows import storing
 from hitherto.workflows.acting import Actor
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import engine_for
+from hitherto.workflows.engines import engine_for, is_durable
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
 from hitherto.workflows.settings import Settings
 from hitherto.workflows.stepper import Message, Stepper
+from hitherto_spec.text import clip
 from hitherto_spec.workflows.tree import Act
 
 
@@ -30,13 +32,29 @@ async def run(
         from hitherto.workflows.temporal import running  # temporalio is an extra
 
         return await running.run(definition, settings, arguments)
+    _refuse_an_id_in_memory(definition, settings)
     name = settings.id or uuid.uuid4().hex
     async with engine_for(settings.ledger, definition.tools) as engine:
         if engine._hub.ledger.durable:
             arguments = await storing.begin(engine, definition, name, arguments)
+            await asyncio.sleep(0)  # a cancellation that came after that commit is raised here
         elif arguments is None:
             arguments = definition.pack_arguments((), {})
         return await _Run(definition, settings, engine, name).finish(arguments)
+
+
+def _refuse_an_id_in_memory(definition: Definition, settings: Settings) -> None:
+    ledger = settings.ledger
+    if settings.id is None or settings.id_is_new or is_durable(ledger):
+        return
+    tools = ledger._hub.tools if isinstance(ledger, Engine) else definitions(definition.tools)
+    for name, tool in tools.items():
+        if tool.promises.kind != "read":
+            raise WorkflowError(
+                f"run `{clip(settings.id)}` has an id but no ledger that outlives it, "
+                f"so running it again would repeat `{name}`",
+                hint="give it a `ledger` (--ledger PATH), or leave the id out",
+            )
 
 
 class _Run:
@@ -73,11 +91,14 @@ class _Run:
 
     async def _live(self, stepper: Stepper) -> None:
         actor = Actor(self._engine, self._settings, stepper, self._is_ending)
-        create_future = asyncio.get_running_loop().create_future
+        create_future, task = asyncio.get_running_loop().create_future, asyncio.current_task()
+        assert task is not None
         try:
             while self._ending is None and (need := stepper.advance()) != "nothing":
                 if isinstance(need, Act):
                     await actor.perform(need)
+                    if task.cancelling():  # after the decision: the next action must not begin
+                        await asyncio.sleep(0)
                 elif need == "turn":
                     await asyncio.sleep(0)
                 else:

@@ -32,6 +32,7 @@ class Watcher:
 class Settings:
     ledger: str | Engine = ":memory:"
     id: str | None = None
+    id_is_new: bool = False  # it was made up for this run, so nobody counts on resuming by it
     record: Callable[[dict[str, Any]], object] | None = None
     answer: Callable[[Question], object] | None = None
     timeout: float | None = None

@@ -7,6 +7,7 @@ from hitherto.settlement.engine import Engine
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
+from hitherto.workflows.threads import in_thread
 
 VERSION = 1
 _NEW_ID = "give this run another id"
@@ -18,6 +19,20 @@ def run_key(run: str) -> str:
 
 def action_key(run: str, lifeline: str, index: int) -> str:
     return json.dumps(["workflow", run, lifeline, index])
+
+
+async def result_of(engine: Engine, key: str) -> str | None:
+    """As JSON. This begins no transaction, so it waits for none, and leaves no row."""
+    hub = engine._hub
+
+    def read() -> str | None:
+        with hub.lock:
+            hub.refresh()
+            hub.check()
+            return hub.ledger.result_of(key)
+
+    text: str | None = await in_thread(read)
+    return text
 
 
 def header(definition: Definition, arguments: dict[str, Packed]) -> dict[str, Any]:

@@ -56,8 +56,9 @@ class Workflow(Defined, Generic[P, R]):
     ) -> "Workflow[P, R]":
         """The same workflow, run otherwise.
 
-        With a `ledger`, a run is durable, and the same `id` resumes it. `record` is given each
-        event as a trace line. `answer` is given each question of `ask`. `timeout` is each action's.
+        With a `ledger`, a run is durable, and the same `id` resumes it. Without one, a workflow
+        that writes is refused an `id`. `record` is given each event as a trace line. `answer` is
+        given each question of `ask`. `timeout` is each action's.
         With `temporal`, which is HOST:PORT or a client, it is run by workers: see `serve`.
         """
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= _LONGEST_ID):

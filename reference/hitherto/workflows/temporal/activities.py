@@ -15,7 +15,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from hitherto.settlement.engine import Engine
-from hitherto.settlement.errors import Aborted, LedgerError, Stuck
+from hitherto.settlement.errors import Aborted, LeaseLost
 from hitherto.settlement.ledgers import addresses
 from hitherto.workflows import forms, storing
 from hitherto.workflows.acting import Actor
@@ -130,7 +130,13 @@ class Activities:
     async def fetch(self, given: RawValue) -> RawValue:
         piece = records.read(given, Piece)
         self._check_ledger(piece.role.run, piece.role.lifeline, piece.role.ledger)
-        return await self._at_home(lambda _: self._engine.arun(_lacking, key=_key_of(piece)))
+
+        async def load(_: _Attempt) -> object:
+            if (text := await storing.result_of(self._engine, _key_of(piece))) is None:
+                raise _setback("the ledger lacks what the run has kept there")
+            return json.loads(text)
+
+        return await self._at_home(load)
 
     @activity.defn(name=records.REST)
     async def rest(self, given: RawValue) -> RawValue:
@@ -173,9 +179,7 @@ class Activities:
         if not stuck:  # this waits until any attempt that is under way has been settled
             with contextlib.suppress(LookupError, Aborted):
                 await self._engine.arun(_lacking, key=key)
-        with hub.lock:
-            hub.check()
-            stored = hub.ledger.result_of(key)
+        stored = await storing.result_of(self._engine, key)
         return Reply([] if stored is None else [json.loads(stored)], replayed=True)
 
     def _is_to_blame(self, cause: BaseException | None) -> bool:
@@ -184,9 +188,8 @@ class Activities:
             return True
         if isinstance(cause, asyncio.CancelledError):  # a loop that ends cancels all its tasks
             return self._server is not None and self._server.cancelling() > 0
-        if isinstance(cause, Aborted):
-            return cause.reason in ("crashed", "closed")
-        return isinstance(cause, LedgerError | Stuck) and "lost its lease" in cause.message
+        closed = isinstance(cause, Aborted) and cause.reason == "closed"
+        return closed or isinstance(cause, LeaseLost)
 
     def _check_ledger(self, run: str, lifeline: str, wanted: Ledger) -> None:
         """Only the ledger that has a lifeline's keys can tell what it has done already (W31)."""
@@ -231,7 +234,7 @@ def _key_of(piece: Piece) -> str:
 
 
 def _lacking() -> None:
-    raise LookupError("the ledger lacks what the run has kept there")
+    raise LookupError("the action has not committed")
 
 
 def _setback(text: str) -> ApplicationError:

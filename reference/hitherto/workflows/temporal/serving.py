@@ -11,9 +11,8 @@ from typing import Any
 from temporalio import worker, workflow
 from temporalio.client import Client
 
-from hitherto.settlement.engine import Engine
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import engine_for
+from hitherto.workflows.engines import engine_for, is_durable
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.settings import Settings
 from hitherto.workflows.temporal import connecting, records
@@ -67,7 +66,7 @@ async def serve(
     if settings.temporal is None:
         hint = 'write `.using(temporal="HOST:PORT", ledger=...).serve()`'
         raise WorkflowError("a worker needs Temporal's address", hint=hint)
-    if not (ledger._hub.ledger.durable if isinstance(ledger, Engine) else ledger != ":memory:"):
+    if not is_durable(ledger):
         raise WorkflowError(
             "a worker needs a ledger that outlives it, or a retried action could repeat an effect",
             hint="give it the path of a file, or a postgresql:// URL",
