@@ -108,9 +108,9 @@ def test_a_bad_url_is_explained_without_its_password(say, form, says):
 @pytest.mark.parametrize(
     ("change", "says"),
     [
-        ("UPDATE hitherto_version SET version = 2", "schema version 2"),
+        ("UPDATE hitherto_version SET version = 3", "schema version 3"),
         ("DROP TABLE hitherto_version", "another program's tables"),
-        ("UPDATE ledger SET snapshot = '{}'", "snapshot"),
+        ("UPDATE ledger SET replica = '{}'", "snapshot"),
         ("DELETE FROM log WHERE position = 1", "line 1 of its log"),
         ("UPDATE log SET entries = 'x' WHERE position = 2", "line 2 of its log"),
         ("DROP TABLE log CASCADE", "does not exist"),
@@ -175,7 +175,7 @@ def test_a_workflow_runs_asks_and_resumes_on_a_url(url, say, tmp_path):
                 assert (addresses.shown(url) in line, password_of(url) in line) == (True, False)
                 assert f"Pay {cents} cents" in say("answer", url, "r")[1]
                 assert say("answer", url, "r", "perhaps")[0] == 2
-                assert say("answer", url, "r", "true")[0] == 0
+                assert say("answer", url, "r", "true", *line.split()[-3:-1])[0] == 0
             assert run.communicate(timeout=120)[0].count("paid 4500 cents to ann") == 1
         finally:
             run.kill()

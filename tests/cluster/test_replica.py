@@ -23,9 +23,10 @@ class Log:
         self.walk, self.oracle = Walk(Dice(self.random.randrange)), Machine()
         self.replica, self.copy = Replica(), Replica()
         self.members, self.joined = [1, 2, 3], 3
-        self.marker, self.bound_at = 0, {}
+        self.marker, self.bound_at = 0, {}  # the position from which the tables have each key
+        self.line = None  # one that more entries may join
         self.given, self.started = {}, set()  # jobs, by epoch and number
-        self.seen = set()
+        self.binders, self.declined, self.seen = {}, set(), set()
         self.on_behalf = False
         self.step_core, self.replica.core.step = self.replica.core.step, self.step
 
@@ -54,23 +55,50 @@ class Log:
         position, command = self.replica.position + 1, getattr(entry, "command", None)
         in_tables = self.bound_at.get(getattr(command, "key", None), position) <= self.marker
         line = e.Line(position, member, 0, self.marker, in_tables or type(entry) is e.Evict, 1)
+        if self.line is not None and self.line.member == member and type(entry) is e.Step:
+            position = self.line.position
+            line = self.line._replace(confirmed=in_tables)
         [entry] = e.CODEC.decode(e.CODEC.encode([entry]))
         self.on_behalf = type(entry) in (e.Evict, e.Take)
         actions = self.replica.apply(line, entry)
         assert self.copy.apply(line, entry) == actions
-        for kept in self.replica.changes.values():
-            if kept.tx.committed and kept.tx.key is not None:
-                self.bound_at.setdefault(kept.tx.key, position)
+        self.check_rows(position)
         if type(entry) is e.Take and actions != REJECTED:
             again = {(a.epoch, a.number) for a in actions if type(a) in JOBS}
             assert not again & self.started, "a job that may have started was handed on as new"
         self.started |= {job for job in self.given if self.replica.kept[job[0]].owner == member}
         self.seen.update(getattr(action, "reason", None) for action in actions)
+        is_last = type(entry) is not e.Step or getattr(command, "key", None) is not None
+        self.line = None if is_last or self.random.random() < 0.7 else line
         if self.random.random() < 0.3:
             self.copy = snapshots.load(snapshots.dump(self.copy))
-        if self.random.random() < 0.1:
+        if self.line is None and self.random.random() < 0.15:
             self.marker = self.random.randint(self.marker, position)
         return actions
+
+    def check_rows(self, position):
+        """A result is shown or stored only if it is its key's for good."""
+        for epoch, kept in self.replica.changes.items():
+            row = kept.row()
+            if row.result is not None and row.key is not None:
+                assert (row.phase, self.binders.setdefault(row.key, epoch)) == ("committed", epoch)
+                self.bound_at.setdefault(row.key, position)
+            if row.key is not None and row.reason == "declined":
+                self.declined.add(row.key)
+                assert not row.committed
+            if row.key in self.declined and row.phase == "committed":
+                self.seen.add("bound after a decline")
+            for call, entry in zip(row.calls, kept.tx.calls, strict=True):
+                if call.state == "abandoned":
+                    assert call.detail.get("doubt", False) == entry.doubt
+                    self.seen.add("abandoned in doubt" if entry.doubt else "abandoned")
+        for replica in (self.replica, self.copy):
+            assert all(text == str(self.binders[key]) for key, text in replica.results.items())
+            assert replica.core.bound == {
+                tx.key
+                for tx in replica.core.unsettled.values()
+                if tx.committed and tx.key is not None
+            }
 
     def take(self, kept, answer=None):
         calls = [entry.call for entry in kept.tx.calls]
@@ -93,7 +121,8 @@ class Log:
         if chance < 0.04:
             self.evict()
         elif kept is None or kept.owner is not None:
-            self.append(kept.owner if kept else self.random.choice(self.members), e.Step(command))
+            step = e.Step(command, result=str(command.epoch) if type(command) is m.Seal else None)
+            self.append(kept.owner if kept else self.random.choice(self.members), step)
         else:
             self.take(kept, getattr(command, "answer", None))
 
@@ -124,6 +153,7 @@ def test_replicas_agree_with_the_oracle_and_with_their_snapshots(monkeypatch):
         assert log.replica.size == 0
         seen |= log.seen
     assert seen >= {"crashed", "duplicate", "stale", "late", "lost", "unknown", "not done"}
+    assert seen >= {"declined", "bound after a decline", "abandoned", "abandoned in doubt"}
 
 
 @pytest.mark.parametrize("text", ["\udc80", "\0", '"\\', "😀"])

@@ -39,7 +39,7 @@ class Kept:
         tx = self.tx
         calls = [_call_row(entry, call) for entry, call in zip(tx.calls, self.calls, strict=True)]
         head = (tx.epoch, tx.phase, tx.committed, tx.reason, tx.key, len(calls), self.began_at)
-        return TransactionRow(*head, calls, self.result if tx.committed else None)
+        return TransactionRow(*head, calls, self.result if tx.phase == "committed" else None)
 
 
 def _call_row(entry: Entry, call: KeptCall) -> CallRow:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from hitherto.settlement.core.machine import Core
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.file import damaged
 from hitherto.settlement.ledgers.tables import Database, Tables, call_values, encode_key
@@ -14,7 +15,8 @@ from hitherto.settlement.postgres.entries import CODEC, Entry, Line
 from hitherto.settlement.postgres.kept import Kept
 
 _PAGE = 2000
-_START = "SELECT snapshot, stamp FROM ledger JOIN log ON position = ledger.marker"
+# The snapshot is the last column, whose name depends on the version.
+_START = "SELECT ledger.*, stamp FROM ledger JOIN log ON position = ledger.marker"
 _READ = f"""
     SELECT position, member, stamp, marker, confirmed, CASE WHEN position > ? THEN entries END
       FROM log WHERE position >= ? ORDER BY position LIMIT {_PAGE}
@@ -33,12 +35,12 @@ class LeftBehind(LedgerError):
 class Follower:
     """A place in the log, with the replica that the caller brings up to it."""
 
-    def __init__(self, db: Database, name: str) -> None:
+    def __init__(self, db: Database, name: str, rules: type[Core] = Core) -> None:
         self._db, self._name = db, name
         rows = db.execute(_START).fetchall()
         try:
-            [(text, self.stamp)] = rows
-            self.replica = snapshots.load(text)
+            [(*_, text, self.stamp)] = rows
+            self.replica = snapshots.load(text, rules)
         except (ValueError, LookupError, msgspec.MsgspecError):
             raise damaged(name, "its snapshot is lost, or cannot be read") from None
         self.position = self.marker = self.replica.position

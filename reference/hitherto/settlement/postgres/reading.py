@@ -7,20 +7,21 @@ from typing import Any
 
 import psycopg
 
+from hitherto.settlement.core.machine import Core
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.tables import Tables
-from hitherto.settlement.postgres import link, schema
+from hitherto.settlement.postgres import link, migration, schema
 from hitherto.settlement.postgres.log import Follower, rows_of
 
 
 class Instant:
     """Queries see a file's tables, with the rows that only the log has so far laid over them."""
 
-    def __init__(self, db: psycopg.Connection[Any], name: str) -> None:
+    def __init__(self, db: psycopg.Connection[Any], name: str, rules: type[Core]) -> None:
         self._db = db
         self._views: dict[str, tuple[str, list[Any]]] = {}
-        tables, log = Tables(self, name), Follower(self, name)
+        tables, log = Tables(self, name), Follower(self, name, rules)
         log.catch_up()
         replica = log.replica
         for table, rows in rows_of(replica.changes.values(), tables).items():
@@ -46,14 +47,16 @@ class Instant:
 
 @contextlib.contextmanager
 def instant(address: Address, *, writing: bool = False) -> Iterator[Instant]:
-    """It makes no ledger, joins none, and holds up no engine."""
+    """It makes no ledger, migrates and joins none, and holds up no engine."""
     with link.explaining(address), contextlib.closing(link.connect(address)) as db:
         db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ{' READ ONLY' * (not writing)}")
-        if not schema.exists(db, address):
+        if (version := schema.version_of(db, address)) is None:
             raise LedgerError(
                 f"there is no ledger in the schema `{address.schema}`",
                 hint="an engine makes one; `?schema=NAME` names another",
                 file=address.name,
             )
-        yield Instant(db, address.name)
+        yield Instant(db, address.name, migration.Version1 if version == 1 else Core)
+        if writing and version == 1:
+            migration.refuse_new_answers(db, address)
         db.execute("COMMIT")

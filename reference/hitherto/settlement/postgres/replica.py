@@ -21,12 +21,17 @@ def tick_of_job(position: int) -> int:
 
 
 class Replica:
-    def __init__(self, position: int = 0, next_epoch: int = 1) -> None:
+    """A run key is stored as bound only once its transaction has settled, so none is taken back.
+
+    Until then the transaction may be declined, and its claim makes all others wait for the key.
+    """
+
+    def __init__(self, position: int = 0, next_epoch: int = 1, rules: type[Core] = Core) -> None:
         self.position = position
         # The run keys that the tables may have lacked, with where they were bound; and those that
         # unsettled transactions have, and that the tables did not lack.
         self.bound: dict[str, int] = {}
-        self.core = Core(next_epoch, self.bound.__contains__)
+        self.core = rules(next_epoch, self.bound.__contains__)
         self.kept: dict[int, Kept] = {}  # the unsettled
         self.heard: dict[int, int] = {}  # the position of each member's latest entry
         self.size = 0  # of the entries of the unsettled
@@ -60,6 +65,23 @@ class Replica:
         self.results = {
             k: text for k, text in self.results.items() if self.bound.get(k, 0) > marker
         }
+
+    def keep(self, kept: Kept) -> None:
+        """One that the core has been loaded with."""
+        tx = kept.tx
+        self.kept[tx.epoch] = kept
+        self.size += kept.size
+        if tx.committed and tx.key is not None:
+            self.core.bound.add(tx.key)
+
+    def evict_all(self) -> None:
+        """At the next position. None of their transactions is decided meanwhile."""
+        self.position += 1
+        for kept in reversed(list(self.kept.values())):
+            if kept.owner is not None and kept.tx.phase in UNDECIDED:
+                self._note(self.core.step(m.Abort(kept.tx.epoch, "crashed")))
+        for member in list(self.heard):
+            self._evict(member)
 
     def owner_of(self, epoch: int) -> int | None:
         """Also of one that has just settled."""
@@ -154,7 +176,8 @@ class Replica:
             call = kept.calls[halted.number - 1]
             answer = {"answer": take.answer, "note": take.note}
             call.detail["resolutions"] = [*call.detail.get("resolutions", ()), answer]
-            call.detail.pop("doubt", None)
+            if take.answer != "abandon":  # which leaves open whether it happened
+                call.detail.pop("doubt", None)
             call.ended = tick_of_job(self.position) - 1
             return self._note(self.core.step(m.Resolve(tx.epoch, take.answer)))
         actions: list[m.Action] = []
@@ -197,13 +220,14 @@ class Replica:
                     kept.calls[action.number - 1].detail["doubt"] = True
             elif kind is m.Settle:
                 self.size -= self.kept.pop(action.epoch).size
-        self.core.bound.clear()
+        self.core.unbound.clear()
         return actions
 
     def _record(self, epoch: int) -> None:
         kept = self.changes[epoch] = self.kept[epoch]
         tx, kept.changed = kept.tx, self.position
-        if tx.committed and tx.key is not None and tx.key not in self.bound:
+        if tx.phase == "committed" and tx.key is not None:
+            self.core.bound.discard(tx.key)
             self.bound[tx.key] = self.position
             if kept.result is not None:
                 self.results[tx.key] = kept.result

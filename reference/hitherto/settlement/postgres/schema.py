@@ -7,13 +7,14 @@ import psycopg
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.file import APPLICATION_ID, UNSETTLED, damaged
-from hitherto.settlement.postgres import snapshots
+from hitherto.settlement.postgres import migration, snapshots
 from hitherto.settlement.postgres.replica import Replica
 
 # It covers the entries, the snapshot and the core's rules too: all processes must read alike.
-VERSION = 1
+VERSION = 2
 SPARE_LINES = 10_000  # kept behind the slowest member, for one that was evicted to read
 _MOST_BYTES_UNDER_LOCK = 16_384
+_NO_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '60s'"
 
 _TABLES = f"""
 CREATE TABLE hitherto_version (version integer PRIMARY KEY);
@@ -25,7 +26,7 @@ CREATE TABLE ledger (
     next_epoch bigint NOT NULL,
     pruned bigint NOT NULL,
     marker bigint NOT NULL,       -- the position that the snapshot and the tables have reached
-    snapshot text NOT NULL
+    replica text NOT NULL         -- the snapshot
 );
 CREATE TABLE log (
     position bigint PRIMARY KEY,
@@ -97,7 +98,7 @@ CREATE TABLE questions (
 
 # Each is called as one statement, so the server never holds a lock while it waits for a client.
 _FUNCTIONS = f"""
-CREATE FUNCTION append(
+CREATE OR REPLACE FUNCTION append(
     author bigint, known bigint, known_stamp bigint, new_entries text, key text, evicted bigint
 ) RETURNS SETOF log LANGUAGE plpgsql AS $$
 DECLARE
@@ -141,7 +142,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION checkpoint(
+CREATE OR REPLACE FUNCTION checkpoint(
     known bigint, known_stamp bigint, state text, epochs bigint, changes json, keep bigint
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -184,21 +185,33 @@ BEGIN
     DELETE FROM log
      WHERE position < least(known, (SELECT min(position) FROM members)) - {SPARE_LINES};
     UPDATE ledger
-       SET marker = known, snapshot = state, next_epoch = epochs, pruned = pruned + deleted;
+       SET marker = known, replica = state, next_epoch = epochs, pruned = pruned + deleted;
     RETURN known;
 END $$;
 """
 
 
 def exists(db: psycopg.Connection[Any], address: Address) -> bool:
-    """Raises unless the schema is a ledger of a known version, or is absent or empty."""
+    """Whether there is a ledger for an engine to join. One of version 1 is migrated first."""
+    if (found := version_of(db, address)) == 1:
+        migration.refuse_while_in_use(db, address)  # before any lock that would hold it up
+        with db.transaction():
+            db.execute(_NO_IDLING)
+            db.execute("LOCK hitherto_version")
+            if version_of(db, address) == 1:
+                migration.to_version_2(db, address, _FUNCTIONS)
+    return found is not None
+
+
+def version_of(db: psycopg.Connection[Any], address: Address) -> int | None:
+    """None if the schema is absent or empty. Raises unless it is a ledger of a known version."""
     query = (
         "SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace"
         " WHERE nspname = %s"
     )
     names = {name for (name,) in db.execute(query, (address.schema,))}
     if not names:
-        return False
+        return None
     if "hitherto_version" not in names:
         raise LedgerError(
             f"this is not a ledger: the schema `{address.schema}` has another program's tables",
@@ -215,14 +228,14 @@ def exists(db: psycopg.Connection[Any], address: Address) -> bool:
             hint="upgrade Hitherto",
             file=address.name,
         )
-    return True
+    return int(version)
 
 
 def create(db: psycopg.Connection[Any], address: Address, id_: str, start: Replica) -> bool:
     """Unless there is a ledger already. The caller begins and commits."""
-    db.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    db.execute(_NO_IDLING)
     db.execute(f"SELECT pg_advisory_xact_lock({APPLICATION_ID}, hashtext(%s))", (address.schema,))
-    if exists(db, address):
+    if version_of(db, address) is not None:
         return False
     if not db.execute("SELECT FROM pg_namespace WHERE nspname = %s", (address.schema,)).rowcount:
         db.execute(f'CREATE SCHEMA "{address.schema}"')

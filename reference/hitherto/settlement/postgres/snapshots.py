@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from hitherto.settlement import journal
+from hitherto.settlement.core.machine import Core
 from hitherto.settlement.core.state import Claim, Entry, Txn
 from hitherto.settlement.ledgers.rows import TransactionRow
 from hitherto.settlement.live import Live
@@ -33,6 +34,7 @@ class _Call(Struct):
     doubt: bool
     looked_up: bool
     failures: int
+    untried: bool = False
 
 
 _AS_THEY_ARE = _Call.__struct_fields__[2:]
@@ -113,9 +115,9 @@ def _dumped(kept: Kept) -> _Transaction:
     )
 
 
-def load(text: str) -> Replica:
+def load(text: str, rules: type[Core] = Core) -> Replica:
     snapshot = _CODEC.decode(text)
-    replica = Replica(snapshot.position, snapshot.next_epoch)
+    replica = Replica(snapshot.position, snapshot.next_epoch, rules)
     replica.bound.update(snapshot.bound)
     replica.heard.update(snapshot.heard)
     core = replica.core
@@ -131,9 +133,7 @@ def load(text: str) -> Replica:
             tx.blockers.append(core.unsettled[epoch])
             core.unsettled[epoch].watchers.add(tx.epoch)
         calls = [call.kept for call in stored.calls]
-        kept = Kept(tx, stored.owner, stored.began_at, calls, stored.result, stored.size)
-        replica.kept[tx.epoch] = kept
-        replica.size += kept.size
+        replica.keep(Kept(tx, stored.owner, stored.began_at, calls, stored.result, stored.size))
     for stored in snapshot.transactions:
         group = (core.unsettled.get(epoch) or _settled(epoch) for epoch in stored.group)
         core.unsettled[stored.epoch].group = tuple(group)
@@ -170,7 +170,10 @@ def _settled(epoch: int) -> Txn:
 
 
 def of_a_file(position: int, next_epoch: int, unsettled: Iterable[TransactionRow]) -> Replica:
-    """As after a crash. The first process to open it recovers, with its own tools."""
+    """As after a crash. The first process to open it recovers, with its own tools.
+
+    The rows bring their keys' results, which the table `run_keys` gets only when they settle.
+    """
     replica, rows = Replica(position, next_epoch), list(unsettled)
     if not rows:
         return replica
@@ -182,5 +185,5 @@ def of_a_file(position: int, next_epoch: int, unsettled: Iterable[TransactionRow
             KeptCall(c.tool, c.detail, False, c.began, c.began and (c.ended or now))
             for c in row.calls
         ]
-        replica.kept[row.epoch] = Kept(replica.core.unsettled[row.epoch], None, row.began_at, calls)
+        replica.keep(Kept(replica.core.unsettled[row.epoch], None, row.began_at, calls, row.result))
     return replica
