@@ -52,7 +52,8 @@ def suggested_answer(child):
 
 def test_a_run_outlives_its_terminal_and_its_worker_and_a_person_answers(spawn, cli):
     on = [REFUND, "--temporal", server().address]
-    name, others = uuid.uuid4().hex, spawn("worker", *on, "--lifelines", "Cashier, Agent")
+    name = uuid.uuid4().hex
+    others = spawn("worker", *on, "--lifelines", "Cashier, Agent", "--ledger", "others.db")
     approver = spawn("worker", *on, "--lifelines", "Approver", "--ledger", "approver.db")
     first = spawn("run", *on, "--id", name, "--input", "customer=ann")
     answering = suggested_answer(first)
@@ -82,7 +83,7 @@ def test_a_run_outlives_its_terminal_and_its_worker_and_a_person_answers(spawn, 
     assert "Cashier" in Path("t.html").read_text()
     others.terminate()
     assert others.communicate()[0] == "paid 4500 cents to ann\n"
-    assert (others.returncode, Path("refund_order.Agent+Cashier.db").exists()) == (0, True)
+    assert others.returncode == 0
 
 
 def descendants(pid):
@@ -124,6 +125,7 @@ def test_the_cluster_can_be_answered_and_leaves_nothing_after_ctrl_c(spawn, cli)
     [
         (["worker", "--lifelines", "Agent,Cashir"], "no lifeline `Cashir`\n  hint: did you mean"),
         (["worker", "--lifelines", " ,"], "--lifelines names none"),
+        (["worker", "--lifelines", "Cashier,Agent"], "--ledger refund_order.Agent+Cashier.db"),
         (["worker", "--ledger", ":memory:"], "a ledger that outlives it"),
         (["worker", "--ledger", str(REFUND)], "refund.py"),
         (["run", "--input", "customer=ann", "--ledger", "runs.db"], "belongs to the workers"),
@@ -136,7 +138,9 @@ def test_misuse(arguments, message, cli, write):
     assert not os.listdir()
 
 
-@pytest.mark.parametrize("command", [["worker"], ["run", "--input", "customer=ann"]])
+@pytest.mark.parametrize(
+    "command", [["worker", "--ledger", "w.db"], ["run", "--input", "customer=ann"]]
+)
 @pytest.mark.parametrize(
     ("address", "settings", "message"),
     [

@@ -340,6 +340,33 @@ async def test_an_error_is_the_workers_by_its_type_and_not_by_its_words(ledger):
             await remote(flow)()
 
 
+@in_time
+async def test_a_declined_or_blocked_action_fails_the_run_and_is_called_again(ledger):
+    faults, paid = [PermissionError, TimeoutError], []
+
+    @irreversible("account", not_done=PermissionError, tries=1)
+    def pay(n: int) -> None:
+        if faults:
+            raise faults.pop(0)
+        paid.append(n)
+
+    flow = flow_of("with A:\n    pay(n)", None, "(n: int) -> None", [pay], pay=pay)
+    first, second = remote(flow), remote(flow)
+    with Engine(ledger, tools=[pay]) as engine:
+        async with serving(flow, engine):
+            for run, n, why in (
+                (first, 1, "declined"),
+                (first, 1, "stuck"),
+                (second, 2, "blocked"),
+            ):
+                with pytest.raises(RunFailed, match=why):
+                    await run(n)
+            await asyncio.to_thread(engine.resolve, engine.stuck()[0].epoch, "not done")
+            await first(1)
+            await second(2)
+    assert paid == [1, 2]
+
+
 class Squeezing(PayloadCodec):
     async def encode(self, payloads):
         return [Payload(data=zlib.compress(one.SerializeToString())) for one in payloads]

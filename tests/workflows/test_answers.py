@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 import pytest
 
-from hitherto import Engine, HithertoError, RunFailed, WorkflowError, ask, irreversible, reads
+from hitherto import (
+    Declined,
+    Engine,
+    HithertoError,
+    RunFailed,
+    WorkflowError,
+    ask,
+    irreversible,
+    reads,
+)
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.workflows import answering
@@ -217,6 +226,78 @@ def test_resuming_and_waiting_leave_no_transaction(ledger, monkeypatch):
     assert counts() == (2, 0)  # its start, and the mail
     answer(ledger, "r", 1)
     assert [run(flow()), run(flow()), counts()] == [1, 1, (3, 0)]
+
+
+def test_a_declined_action_has_no_event_and_is_called_again(ledger):
+    faults, paid, lines = [PermissionError], [], []
+
+    @irreversible("account", not_done=PermissionError, tries=1)
+    def pay() -> None:
+        if faults:
+            raise faults.pop()
+        paid.append(1)
+
+    flow = on(ledger, "with A:\n    pay()", tools=[pay], pay=pay).using(record=lines.append)
+    with pytest.raises(RunFailed) as caught:
+        run(flow())
+    assert isinstance(caught.value.__cause__, Declined)
+    assert "pay" not in [line.get("event") for line in lines]
+    run(flow())
+    run(flow())
+    assert paid == [1]
+
+
+def test_a_stuck_transaction_fails_another_run_at_once(ledger):
+    faults, paid = [TimeoutError], []
+
+    @irreversible("account")
+    def pay() -> None:
+        if faults:
+            raise faults.pop()
+        paid.append(1)
+
+    with Engine(ledger, tools=[pay]) as engine:
+        flow = on(engine, "with A:\n    pay()", tools=[pay], pay=pay)
+        with pytest.raises(RunFailed, match="is stuck") as stuck:
+            run(flow())
+        with pytest.raises(RunFailed) as blocked:
+            run(flow.using(id="other")())
+        assert blocked.value.__cause__.reason == "blocked"
+        engine.resolve(stuck.value.__cause__.epoch, "abandon")
+        run(flow())  # its action has committed, so nothing is paid for it again
+        assert paid == []
+        run(flow.using(id="other")())
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize("whom", ["the run", "its lifeline"])
+def test_a_cancellation_after_the_decision_leaves_the_event_and_stops_the_run(
+    ledger, durable, whom
+):
+    sent, lines, tasks = [], [], {}
+
+    @irreversible("mail")
+    async def send(text: str) -> None:
+        sent.append(text)
+        tasks[whom].cancel()
+        for _ in range(10):
+            await asyncio.sleep(0)
+
+    async def first() -> None:
+        tasks["its lifeline"] = asyncio.current_task()
+        await send("first")
+
+    async def main():
+        tasks["the run"] = running = asyncio.create_task(flow())
+        await asyncio.wait([running])
+        return running.cancelled()
+
+    body = "with A:\n    await first()\n    await send('second')"
+    flow = flow_of(body, tools=[send], first=first, send=send).using(record=lines.append)
+    flow = flow.using(ledger=ledger) if durable else flow
+    assert run(main())
+    assert (sent, [line["event"] for line in lines if line.get("event")]) == (["first"], ["first"])
 
 
 @pytest.mark.parametrize("memory", [None, ":memory:", "engine"])

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
+from hitherto.settlement.tools import definitions
 from hitherto.workflows.definition import Definition
+from hitherto.workflows.engines import first_writer
 from hitherto_checker.cli import run, terminal
 from hitherto_checker.readers.ledger_file import shown
 from hitherto_checker.servers import clusters
@@ -32,7 +34,7 @@ def worker(
     ] = None,
     ledger: Annotated[
         str | None,
-        typer.Option("--ledger", metavar="PATH|URL", help="By default, WORKFLOW.A+B.db here."),
+        typer.Option("--ledger", metavar="PATH|URL", help="Needed if the workflow writes."),
     ] = None,
 ) -> None:
     """Host some of a workflow's lifelines, for its runs on Temporal, until told to stop."""
@@ -43,9 +45,7 @@ def worker(
         definition = workflow._definition
         names = serving.chosen(definition, _names(definition, lifelines or []))
         if ledger is None:
-            ledger = re.sub(
-                r"[^\w+.-]", "_", f"{definition.program.name}.{'+'.join(sorted(names))}.db"
-            )
+            ledger = _own_file(definition, names)
         refuse_overwriting(shown(ledger), files_of(workflow))
         if isinstance(sys.stdout, io.TextIOWrapper):  # what an action prints must outlive a kill
             sys.stdout.reconfigure(line_buffering=True)
@@ -57,6 +57,18 @@ def worker(
         work = serving.serve(definition, settings, names, lambda: _say(said))
         with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
             asyncio.run(_until_terminated(work))
+
+
+def _own_file(definition: Definition, lifelines: list[str]) -> str:
+    """Workers that each took a file unasked would not be isolated from one another."""
+    file = re.sub(r"[^\w+.-]", "_", f"{definition.program.name}.{'+'.join(sorted(lifelines))}.db")
+    if (writer := first_writer(definitions(definition.tools))) is not None:
+        raise HithertoError(
+            f"`{writer}` writes, so the worker needs a --ledger",
+            hint="give all workers one postgresql:// URL; or, if no other worker touches "
+            f"this one's scopes, a file, as in --ledger {file}",
+        )
+    return file
 
 
 def _names(definition: Definition, options: list[str]) -> Iterator[str]:

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
 
+from hitherto.settlement.definitions import Definition
 from hitherto.settlement.engine import Engine
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.tools import Tool, definitions
@@ -64,6 +65,10 @@ async def engine_for(ledger: str | Engine, tools: list[Tool]) -> AsyncIterator[E
 
 def is_durable(ledger: str | Engine) -> bool:
     return ledger._hub.ledger.durable if isinstance(ledger, Engine) else ledger != ":memory:"
+
+
+def first_writer(tools: Mapping[str, Definition]) -> str | None:
+    return next((name for name, tool in tools.items() if tool.promises.kind != "read"), None)
 
 
 async def _join(name: str) -> tuple[_Shared, bool]:

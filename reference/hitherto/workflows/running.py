@@ -10,7 +10,7 @@ from hitherto.settlement.tools import definitions
 from hitherto.workflows import storing
 from hitherto.workflows.acting import Actor
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import engine_for, is_durable
+from hitherto.workflows.engines import engine_for, first_writer, is_durable
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
 from hitherto.workflows.settings import Settings
@@ -48,13 +48,12 @@ def _refuse_an_id_in_memory(definition: Definition, settings: Settings) -> None:
     if settings.id is None or settings.id_is_new or is_durable(ledger):
         return
     tools = ledger._hub.tools if isinstance(ledger, Engine) else definitions(definition.tools)
-    for name, tool in tools.items():
-        if tool.promises.kind != "read":
-            raise WorkflowError(
-                f"run `{clip(settings.id)}` has an id but no ledger that outlives it, "
-                f"so running it again would repeat `{name}`",
-                hint="give it a `ledger` (--ledger PATH), or leave the id out",
-            )
+    if (name := first_writer(tools)) is not None:
+        raise WorkflowError(
+            f"run `{clip(settings.id)}` has an id but no ledger that outlives it, "
+            f"so running it again would repeat `{name}`",
+            hint="give it a `ledger` (--ledger PATH), or leave the id out",
+        )
 
 
 class _Run:
