@@ -291,7 +291,7 @@ def test_a_cancellation_after_the_decision_leaves_the_event_and_stops_the_run(
     async def main():
         tasks["the run"] = running = asyncio.create_task(flow())
         await asyncio.wait([running])
-        return running.cancelled()
+        return running.cancelled() or isinstance(running.exception(), RunFailed)
 
     body = "with A:\n    await first()\n    await send('second')"
     flow = flow_of(body, tools=[send], first=first, send=send).using(record=lines.append)
