@@ -17,7 +17,7 @@ from hitherto.settlement.postgres.reading import instant
 from hitherto_checker import audit, ledger_list
 from tests import servers
 from tests.cluster.conftest import save, sql
-from tests.settlement.engine.world import Background
+from tests.settlement.engine.world import Background, eventually
 
 HERE = Path(__file__).parent
 TABLES = ("hitherto_version", "ledger", "log", "members", "transactions", "run_keys", "resolutions")
@@ -118,6 +118,10 @@ def test_engines_that_open_it_at_once_migrate_it_once(url, world, join):
     with link.connect(addresses.parse(url)) as db, db.transaction():
         db.execute("LOCK hitherto_version IN ACCESS SHARE MODE")
         opening = [Background(join) for _ in range(3)]
+        queued = (
+            "SELECT FROM pg_locks WHERE relation = 'hitherto_version'::regclass AND NOT granted"
+        )
+        eventually(lambda: db.execute(queued).rowcount == 3)
     engines = [one.result() for one in opening]
     assert [one.run(lambda: None, key="answered") for one in engines] == ["first answered"] * 3
     assert world.log.count(("send", "answered")) == 1

@@ -68,11 +68,8 @@ class _Queries:
         return self._db.execute(query.replace("?", "%s"), parameters)
 
 
-def refuse_while_in_use(db: psycopg.Connection[Any], address: Address) -> None:
-    # In one statement with the version: another process may have migrated it, and joined.
-    if rows := db.execute(
-        f"{_LIVE} AND (SELECT max(version) FROM hitherto_version) = 1"
-    ).fetchall():
+def _refuse_while_in_use(db: psycopg.Connection[Any], address: Address) -> None:
+    if rows := db.execute(_LIVE).fetchall():
         raise LedgerError(
             "the ledger has schema version 1, and an older Hitherto still uses it "
             f"(host and process: {clip(', '.join(process for (process,) in rows), 200)})",
@@ -96,8 +93,9 @@ def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) 
 
     The caller begins and commits.
     """
+    _refuse_while_in_use(db, address)  # before a lock that would hold its users up
     db.execute("LOCK ledger, members, log")
-    refuse_while_in_use(db, address)
+    _refuse_while_in_use(db, address)
     queries = _Queries(db)
     tables, log = Tables(queries, address.name), Follower(queries, address.name, Version1)
     log.catch_up()

@@ -194,10 +194,9 @@ END $$;
 def exists(db: psycopg.Connection[Any], address: Address) -> bool:
     """Whether there is a ledger for an engine to join. One of version 1 is migrated first."""
     if (found := version_of(db, address)) == 1:
-        migration.refuse_while_in_use(db, address)  # before any lock that would hold it up
         with db.transaction():
             db.execute(_NO_IDLING)
-            db.execute("LOCK hitherto_version")
+            db.execute("LOCK hitherto_version")  # whoever opens or reads a ledger asks it first
             if version_of(db, address) == 1:
                 migration.to_version_2(db, address, _FUNCTIONS)
     return found is not None
