@@ -153,8 +153,9 @@ def test_an_answer_to_an_old_question_counts_for_nothing(world, join, url):
     stick(world, one)
     two.stuck()
     ledger_resolve(url, 1, "not done")
-    with pytest.raises(Stuck):
-        one.resolve(1, "retry")
+    world.faults["send"] = ["lost"]
+    with pytest.raises(HithertoError, match='had been answered "not done"'):
+        one.resolve(1, "done")
     with pytest.raises(HithertoError, match="answered elsewhere"):
         ask(two, lambda: two._hub.resolve(two._hub.stuck[1], "not done", ""))
     assert (len(join().stuck()), world.log) == (1, [])

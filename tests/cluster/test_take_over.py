@@ -246,7 +246,7 @@ def test_every_statement_may_lose_its_connection_once(world, join, url, monkeypa
         for _ in range(2):
             engine.run(lambda: (world.put("a", 1), world.send("ann"), 5)[2], key="k")
         save(engine)
-    assert (len(world.keys), engine.frontier("/"), audit(url).committed) == (2, 3, 1)
+    assert (len(world.keys), engine.frontier("/"), audit(url).committed) == (2, 2, 1)
 
 
 @pytest.fixture(scope="module")

@@ -159,7 +159,7 @@ def verdict(ledger: Ledger, live: Live, error: BaseException | None) -> BaseExce
     if error is not None and (said or not (unchecked or reason in _OVERRIDING)):
         return error
     outcome = aborted(live)
-    outcome.__cause__ = error or live.cause
+    outcome.__cause__ = error or outcome.__cause__
     return outcome
 
 

@@ -9,7 +9,6 @@ import socket
 import time
 import typing
 import uuid
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -67,7 +66,6 @@ class PostgresLedger:
         self.lease = lease
         self.renewed_at = self.saved_at = 0.0  # by `clock`
         self.snapshot_size = 0
-        self._answers_read: deque[tuple[str, str, str | None]] = deque(maxlen=64)
         self._keep, self._prune_from = keep, 0
         self.link = Link(address, patience)
         self.channel = f"hitherto_{address.schema}"[:63]
@@ -166,14 +164,10 @@ class PostgresLedger:
         return self.log.replica.results.get(key) or self._tables.result_of(key)
 
     def question(self, run: str, id_: str) -> QuestionRow | None:
-        row = next(iter(Questions(self.link, self._tables).of(run, id_)), None)
-        self._answers_read.append((run, id_, None if row is None else row.answer))
-        return row
+        return next(iter(Questions(self.link, self._tables).of(run, id_)), None)
 
     def put_question(self, row: QuestionRow) -> None:
-        """Asking again wipes only an answer that this process has read, and so has refused."""
-        read = (answer for *which, answer in reversed(self._answers_read) if which == [*row[:2]])
-        Questions(self.link, self._tables).put(row, next(read, None))
+        Questions(self.link, self._tables).put(row)
 
     def leave(self, *, sound: bool) -> None:
         """If this fails, the lease runs out. A replica that is not `sound` is not saved."""

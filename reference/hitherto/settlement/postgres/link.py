@@ -37,6 +37,7 @@ _HINTS = {
     "42501": "the role needs to create the schema, or to read and write its tables",
     "53100": "free some space on the server, and open the ledger again",
 }
+_SAMPLES = 3
 _RACES = ("40001", "23505")
 _PASSING = ("08", "25006", "40", "55P03", "57")  # the starts of SQLSTATEs
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
@@ -50,6 +51,7 @@ def connect(address: Address) -> psycopg.Connection[Any]:
     }
     db = psycopg.connect(**options, autocommit=True)
     try:
+        _refuse_shared_sessions(db, options, address)
         if (encoding := db.info.parameter_status("server_encoding")) != "UTF8":
             message = f"the database's encoding is {encoding}, and a ledger needs UTF8"
             raise LedgerError(message, file=address.name)
@@ -58,6 +60,34 @@ def connect(address: Address) -> psycopg.Connection[Any]:
         db.close()
         raise
     return db
+
+
+def _refuse_shared_sessions(
+    db: psycopg.Connection[Any], options: dict[str, Any], address: Address
+) -> None:
+    """In transaction mode a pooler would give this connection's settings to others, and theirs to
+    it, so that it could write to another schema's ledger, or without a sync.
+
+    Such a pooler gives two clients one backend, or one client two. So this sets nothing until then.
+    """
+
+    def backend(connection: psycopg.Connection[Any]) -> int:
+        [(pid,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
+        return int(pid)
+
+    if (first := backend(db)) == db.info.backend_pid:
+        return  # no pooler: one makes up the id that it gives to its clients
+    with psycopg.connect(**options, autocommit=True) as other:
+        mine, others = {first}, set()
+        for _ in range(_SAMPLES):
+            others |= {backend(other), backend(other)}
+            mine |= {backend(db), backend(db)}
+    if len(mine) > 1 or len(others) > 1 or mine == others:
+        raise LedgerError(
+            "the server is behind a pooler in transaction or statement mode",
+            hint="connect to PostgreSQL itself, or through a pool in session mode",
+            file=address.name,
+        )
 
 
 def explain(address: Address, error: Exception) -> LedgerError:
