@@ -73,7 +73,7 @@ PHASES = {
         '("stuck", "resume abort"): "aborting", ("committing", "give up"): "aborting",',
     ),
     "only_the_decision_commits": (TABLE, '"pass gates"): "waiting"', '"pass gates"): "committing"'),
-    "a_stuck_commit_never_aborts": (
+    "a_stuck_commit_aborts_only_if_declined": (
         "hitherto_spec/settlement/effects.py",
         '"resume commit" if tx.committed else',
         '"resume commit" if tx.committed and answer != "not done" else',

@@ -188,11 +188,15 @@ def accesses(epoch, entry):
 
 def is_finished(entry):
     ends = {"read": [], "reversible": ["failed", "undone"]}.get(entry.call.kind, ["done"])
-    return entry.state in ["dropped", *ends]
+    return entry.state in ["dropped", "abandoned", *ends]
+
+
+def is_decided(tx):
+    return tx.committed or tx.declined
 
 
 def is_aborted(tx):
-    return not tx.undecided and not tx.committed
+    return not tx.undecided and not is_decided(tx)
 
 
 class Follower:
@@ -265,7 +269,7 @@ class Follower:
                 case m.Undo(_, number):
                     model.do("undo", *self.of(epoch, number))
                 case m.Settle():
-                    model.do("settle", epoch)
+                    model.do("decline" if tx.declined else "settle", epoch)
 
     def of(self, epoch, number):
         return [a for a in self.model.calls if (a.epoch, a.number) == (epoch, number)]
@@ -288,7 +292,7 @@ class Follower:
         )
 
     def compare_calls(self, prefix, epoch, tx):
-        assert self.model.has(f"{prefix}decided", epoch) == (tx is not None and tx.committed)
+        assert self.model.has(f"{prefix}decided", epoch) == (tx is not None and is_decided(tx))
         tests = {"taken": bool, "started": lambda entry: entry.reached, "finished": is_finished}
         for relation, test in tests.items():
             entries = filter(test, tx.calls if tx else [])
@@ -305,7 +309,7 @@ def followed(seed, machine=Machine):
 
 def test_the_oracles_runs_are_runs_of_the_model():
     taken = Counter()
-    for seed in range(300):
+    for seed in range(400):
         model = followed(seed)
         assert not any(map(model.somewhere, BROKEN)), seed
         taken += model.taken

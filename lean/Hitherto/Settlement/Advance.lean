@@ -26,8 +26,9 @@ def dropAnswers (s : State) (e first : Nat) : List Action :=
 /-- S5, S25. -/
 def tryOpen (s : State) (e : Nat) : State :=
   let t := s.tx e
-  let needs := t.keyClaims ++ if t.wait then t.declared else []
-  if t.phase = .starting ∧ s.clear e needs then
+  let awaited := if t.wait then t.declared else []
+  let needs := (t.keyClaims ++ awaited).filter (s.clear e [·])
+  if t.phase = .starting ∧ s.clear e t.keyClaims ∧ s.clearButForStuck e awaited then
     if s.bound t.key then s.put e (t.abort "duplicate")
     else (s.put e { t.rely needs with phase := .open }).emit [.open e]
   else s
@@ -62,8 +63,10 @@ def tryGates (s : State) (e : Nat) : State :=
   let t := s.tx e
   if t.phase = .sealed ∧ ¬t.rolling ∧ (t.group = none ∨ t.picked) ∧ ¬t.asked ∧
       ¬t.calls.any fun _ x => x.unfinished then
-    if t.gated then (s.put e { t with asked := true }).emit [.ask e]
-    else s.put e { t with phase := .waiting }
+    if ¬t.gated then s.put e { t with phase := .waiting }
+    else if s.clear e t.footprint then
+      (s.put e { t.rely t.footprint with asked := true }).emit [.ask e]
+    else s
   else s
 
 /-- S16. -/
@@ -87,24 +90,26 @@ def tryAbort (s : State) (e : Nat) : State :=
     s.put e { t with phase := .aborting }
   else s
 
-/-- S12, S22. -/
-def settle (s : State) (e : Nat) : State :=
+/-- S12, S22. Transaction `e` settles, and is then `ended`. -/
+def settle (s : State) (e : Nat) (ended : Tx) : State :=
   let t := s.tx e
   let s := s.abortAll "stale" fun other reader => e < other ∧ conflict t.written reader.optimistic
-  let phase := if t.committed then .committed else .aborted
-  (s.put e { t with phase, dirty := true }).emit [.settle e t.reason]
+  (s.put e ended).emit [.settle e ended.reason]
 
-/-- S17, S20. The next release or undo, or else sticking or settling. -/
+/-- S17, S20. The next release or undo, or else declining, sticking or settling. -/
 def tryFinish (s : State) (e : Nat) : State :=
   let t := s.tx e
   if (t.phase = .committing ∨ t.phase = .aborting) ∧ ¬t.busy then
     match if t.committed then t.nextRelease else t.nextUndo with
-    | none => s.settle e
+    | none =>
+      s.settle e { t with phase := if t.committed then .committed else .aborted, dirty := true }
     | some n =>
       let x := t.calls.get n
       let job := if t.committed then x.releaseJob else x.undoJob
       if job = .none then
-        (s.put e { t with phase := .stuck, stuckAt := n, dirty := true }).emit [.stick e n x.doubt]
+        if ¬x.untried ∧ t.declinable n then s.settle e (t.decline n)
+        else emit (actions := [.stick e n x.doubt]) <|
+          s.put e { t with phase := .stuck, stuckAt := n, dirty := true }
       else s.launch e n job
   else s
 

@@ -28,20 +28,40 @@ theorem decision_precedes_sending
     (deferred : (story (history commands) e n).call.deferred) : Decided before e :=
   Proofs.decision_precedes_sending split deferred
 
-/-- A transaction whose decision to commit is recorded never settles as aborted. -/
-theorem decided_never_aborts (decided : Decided (history commands) e) :
-    ¬Aborted (history commands) e :=
-  Proofs.decided_never_aborts decided
+/-- A transaction whose decision to commit is recorded settles as aborted only as `declined`. -/
+theorem only_a_decline_ends_a_decision (decided : Decided (history commands) e)
+    (aborted : Aborted (history commands) e) : Declined (history commands) e :=
+  Proofs.only_a_decline_ends_a_decision decided aborted
 
 /-- A transaction that settles as committed has its decision to commit on record. -/
 theorem committed_has_decided (committed : Committed (history commands) e) :
     Decided (history commands) e :=
   Proofs.committed_has_decided committed
 
-/-- No buffered or irreversible call of a transaction that settles as aborted is ever run. -/
-theorem aborted_never_sends (aborted : Aborted (history commands) e)
-    (deferred : (story (history commands) e n).call.deferred) : ¬Ran (history commands) e n :=
-  Proofs.aborted_never_sends aborted deferred
+/-- No buffered or irreversible call of a transaction that settles as aborted is ever run, unless
+the transaction is declined. -/
+theorem aborted_sends_only_if_declined (aborted : Aborted (history commands) e)
+    (deferred : (story (history commands) e n).call.deferred) (ran : Ran (history commands) e n) :
+    Declined (history commands) e :=
+  (Proofs.aborted_sent aborted deferred ran).1
+
+/-! ## Declines -/
+
+/-- A declined transaction leaves no effect: each of its writes was never run, or had its undo
+acknowledged, or was run and every one of its runs is known not to have happened. -/
+theorem declined_leaves_no_effect (declined : Declined (history commands) e)
+    (writes : (story (history commands) e n).writes) :
+    let y := story (history commands) e n
+    y.void ∨ y.call.deferred ∧ y.missed :=
+  Proofs.declined_writes declined writes
+
+/-- A declined transaction has run no more than one buffered or irreversible call. -/
+theorem declined_sent_one_call (declined : Declined (history commands) e)
+    (deferred₁ : (story (history commands) e n₁).call.deferred) (ran₁ : Ran (history commands) e n₁)
+    (deferred₂ : (story (history commands) e n₂).call.deferred)
+    (ran₂ : Ran (history commands) e n₂) : n₁ = n₂ :=
+  (Proofs.aborted_sent ⟨_, declined.2⟩ deferred₁ ran₁).2.2.trans
+    (Proofs.aborted_sent ⟨_, declined.2⟩ deferred₂ ran₂).2.2.symm
 
 /-! ## Crashes -/
 
@@ -60,31 +80,36 @@ theorem crashes_lose_no_writer (ran : Ran (history commands) e n)
 /-! ## Settling -/
 
 /-- Once a transaction has committed, each write that no rollback gave up was run and acknowledged,
-or else is reversible and was said to be not done, or was answered `refused` and never run. -/
+or else is reversible and known not to have happened, or was answered `refused` and never run, or is
+a release that a person abandoned. -/
 theorem committed_writes_are_accounted_for (committed : Committed (history commands) e)
     (writes : (story (history commands) e n).writes)
     (kept : (story (history commands) e n).givenUp = false) :
     let y := story (history commands) e n
-    y.done ∨ y.failed ∨ y.call.kind = .reversible ∧ y.refused ∧ y.attempt = .never :=
+    y.done ∨ y.failed ∨ y.call.kind = .reversible ∧ y.refused ∧ y.attempt = .never ∨
+      y.call.deferred ∧ y.abandoned :=
   (Proofs.committed_writes committed writes).1 kept
 
 /-- Once a transaction has committed, each write that a rollback gave up was never run, or else is
-reversible and was said to be not done or had its undo acknowledged. -/
+reversible and is known not to have happened or had its undo acknowledged. -/
 theorem rolled_back_writes_are_void (committed : Committed (history commands) e)
     (writes : (story (history commands) e n).writes)
     (givenUp : (story (history commands) e n).givenUp) : (story (history commands) e n).void :=
   (Proofs.committed_writes committed writes).2 givenUp
 
-/-- Once a transaction has aborted, each of its writes was never run, or else is reversible and was
-said to be not done or had its undo acknowledged. -/
+/-- Once a transaction has aborted, each of its writes was never run, or is known not to have
+happened, or else is reversible and had its undo acknowledged or was abandoned by a person. -/
 theorem aborted_writes_are_void (aborted : Aborted (history commands) e)
-    (writes : (story (history commands) e n).writes) : (story (history commands) e n).void :=
+    (writes : (story (history commands) e n).writes) :
+    let y := story (history commands) e n
+    y.void ∨ y.call.kind = .reversible ∧ y.abandoned ∨ y.call.deferred ∧ y.missed :=
   Proofs.aborted_writes_are_void aborted writes
 
 /-- Once a transaction has committed, each call that it ran, reads included, has had a report or a
-resolution since its latest run or undo. -/
+resolution since its latest run or undo, or was abandoned by a person. -/
 theorem committed_calls_are_reported (committed : Committed (history commands) e)
-    (ran : Ran (history commands) e n) : (story (history commands) e n).word ≠ none :=
+    (ran : Ran (history commands) e n) :
+    (story (history commands) e n).word ≠ none ∨ (story (history commands) e n).abandoned :=
   Proofs.committed_calls_are_reported committed ran
 
 /-- After a transaction settles it takes no call, report, rollback or resolution, gives no job, and

@@ -24,6 +24,8 @@ structure Entry where
   doubt : Bool := false
   /-- It has been looked up since its last run. -/
   lookedUp : Bool := false
+  /-- The driver could not start its last job. -/
+  untried : Bool := false
   failures : Nat := 0
 
 instance : Inhabited Entry := ⟨{}⟩
@@ -39,6 +41,10 @@ abbrev unfinished (x : Entry) : Prop := x.state = .waiting ∨ x.job ≠ .none
 /-- S20. Whether it has an effect to undo, or may have. -/
 abbrev standing (x : Entry) : Prop :=
   x.call.kind = .reversible ∧ (x.state = .started ∨ x.state = .done ∨ x.state = .undoing)
+
+/-- S18. It is a read, or a write that has left no effect and will leave none. -/
+abbrev harmless (x : Entry) : Prop :=
+  x.call.kind = .read ∨ x.state = .dropped ∨ x.state = .failed ∨ x.state = .undone
 
 /-- S10. What must be clear before it starts. -/
 def needs (x : Entry) : List Claim :=
@@ -59,10 +65,11 @@ def drop (x : Entry) : Entry :=
 /-- S24. -/
 def giveUp (x : Entry) : Entry := { x.drop with unwanted := x.state ≠ .absent }
 
-/-- S18. The next job of a release, or `none` if it sticks. -/
+/-- S18. The next job of a release, or `none` if it sticks or is declined. -/
 def releaseJob (x : Entry) : Job :=
   let triesLeft := x.failures < x.call.tries
   if x.state = .queued then .run
+  else if x.untried then .none
   else if x.doubt ∧ x.call.lookup ∧ (¬x.lookedUp ∨ triesLeft ∧ ¬x.call.idempotent) then .lookUp
   else if triesLeft ∧ (x.call.idempotent ∨ ¬x.doubt) then .run
   else .none
@@ -70,7 +77,7 @@ def releaseJob (x : Entry) : Job :=
 /-- S21. The next job of an undo, or `none` if it sticks. A done call has no failure or doubt. -/
 def undoJob (x : Entry) : Job :=
   if x.state = .done then .undo
-  else if x.call.tries ≤ x.failures then .none
+  else if x.untried ∨ x.call.tries ≤ x.failures then .none
   else if ¬x.doubt ∨ x.call.voids then .undo
   else if x.state ≠ .undoing ∧ x.call.lookup then .lookUp
   else .none
@@ -86,7 +93,7 @@ def launch (x : Entry) : Job → Entry
 def answer (x : Entry) (outcome : Outcome) : Entry × Reply :=
   let x := { x with job := .none, failures := 0 }
   if outcome = .done then ({ x with state := .done, doubt := false }, .done)
-  else if x.call.kind = .read ∨ outcome = .notDone ∧ ¬x.doubt then
+  else if x.call.kind = .read ∨ outcome ≠ .unknown ∧ ¬x.doubt then
     ({ x with state := .failed }, .failed)
   else ({ x with doubt := true }, .unknown)
 
@@ -98,19 +105,23 @@ def acknowledge (x : Entry) : Entry :=
 def conclude (x : Entry) (committed : Bool) (outcome : Outcome) : Entry :=
   let ended := { x with job := .none }
   if outcome = .done then ended.acknowledge
+  else if outcome = .notTried then { ended with untried := true }
   else if x.job ≠ .lookUp then
     { ended with failures := x.failures + 1, doubt := x.doubt ∨ outcome = .unknown }
   else if outcome = .notDone ∧ x.call.voids then { ended with doubt := false }
   else { ended with failures := x.failures + if committed ∧ x.call.idempotent then 0 else 1 }
 
-/-- S23. -/
-def resolve (x : Entry) (committed : Bool) (answer : Resolution) : Entry :=
-  let x := { x with failures := 0, lookedUp := false }
+/-- S23. A release that is abandoned when it could be declined is left with no tries, so that it
+is declined in this step. -/
+def resolve (x : Entry) (committed declinable : Bool) (answer : Resolution) : Entry :=
+  let x := { x with failures := 0, lookedUp := false, untried := false }
   match answer with
   | .done => x.acknowledge
   | .notDone =>
     { x with doubt := false, state := if x.state = .started ∧ ¬committed then .failed else x.state }
   | .retry => x
+  | .abandon =>
+    if declinable then { x with failures := x.call.tries } else { x with state := .abandoned }
 
 /-- S29. What a crash leaves of a recorded call. `halted` if its transaction is stuck at it. -/
 def restore (x : Entry) (halted : Bool) : Entry where

@@ -46,6 +46,18 @@ def branches : List Command :=
   [.speculate 2, call 1 .reversible "x", call 2 .reversible "x", .seal 2 false, .pick 2,
     .report 1 1 .done, .report 1 1 .done]
 
+/-- A booking is rolled back. The payment then times out, and its look-up finds nothing. -/
+def declined : List Command :=
+  [begin, call 1 .reversible "seat", .report 1 1 .done, .rollBack 1 1, .report 1 1 .done,
+    .call 1 { kind := .irreversible, scopes := [["pay"]], lookup := true }, .seal 1 false,
+    .report 1 2 .unknown, .report 1 2 .notDone]
+
+/-- A person gives up the payment that is in doubt. -/
+def abandonedPayment : List Command := payment.dropLast ++ [.resolve 1 .abandon]
+
+/-- The booking's undo cannot be tried, and a person gives it up. -/
+def abandonedUndo : List Command := crashed.dropLast ++ [.report 1 2 .notTried, .resolve 1 .abandon]
+
 /-- A history, cut at the first time that an event occurs. -/
 abbrev CutAt (h : List Event) (x : Event) : Prop :=
   h = h.takeWhile (· ≠ x) ++ x :: (h.dropWhile (· ≠ x)).tail
@@ -66,16 +78,28 @@ example := only_taken_calls_run (commands := payment) (e := 1) (n := 1) ⟨[], b
 example := decision_precedes_sending (commands := payment)
   (by decide +kernel : CutAt (history payment) (.gave (.run 1 1 []))) (by decide +kernel)
 
--- decided_never_aborts
-example := decided_never_aborts (commands := payment) (e := 1)
-  ⟨[(1, .started)], .inl (by decide +kernel)⟩
+-- only_a_decline_ends_a_decision
+theorem wasDeclined : Declined (history declined) 1 :=
+  only_a_decline_ends_a_decision ⟨[(2, .started)], .inl (by decide +kernel)⟩
+    ⟨"declined", by decide +kernel⟩
 
 -- committed_has_decided
 example := committed_has_decided (commands := payment) (e := 1) (by decide +kernel)
 
--- aborted_never_sends
-example := aborted_never_sends (commands := crashed) (e := 1) (n := 1)
-  ⟨"crashed", by decide +kernel⟩ (by decide +kernel)
+-- aborted_sends_only_if_declined
+example := aborted_sends_only_if_declined (commands := declined) (e := 1) (n := 2)
+  ⟨"declined", by decide +kernel⟩ (by decide +kernel) ⟨[], by decide +kernel⟩
+
+-- declined_leaves_no_effect
+example := declined_leaves_no_effect (n := 2) wasDeclined (by decide +kernel)
+
+-- The booking is undone. The payment counts as missed only once the look-up has said so.
+example : (story (history declined) 1 1).undone ∧ (story (history declined) 1 2).missed ∧
+    ¬(story (history declined.dropLast) 1 2).missed := by decide +kernel
+
+-- declined_sent_one_call
+example := declined_sent_one_call (n₁ := 2) (n₂ := 2) wasDeclined
+  (by decide +kernel) ⟨[], by decide +kernel⟩ (by decide +kernel) ⟨[], by decide +kernel⟩
 
 -- record_precedes_writing
 example := record_precedes_writing
@@ -89,10 +113,12 @@ example := crashes_lose_no_writer (commands := crashed.take 4) (e := 1) (n := 2)
 example := committed_writes_are_accounted_for (commands := payment) (e := 1) (n := 1)
   (by decide +kernel) (by decide +kernel) (by decide +kernel)
 
--- Each of its three cases occurs.
+-- Each of its four cases occurs.
 example : (story (history payment) 1 1).done ∧
     Committed (history savepoint) 1 ∧ (story (history savepoint) 1 1).failed ∧
-    Committed (history branches) 2 ∧ (story (history branches) 2 1).refused := by decide +kernel
+    Committed (history branches) 2 ∧ (story (history branches) 2 1).refused ∧
+    Committed (history abandonedPayment) 1 ∧ (story (history abandonedPayment) 1 1).abandoned := by
+  decide +kernel
 
 -- rolled_back_writes_are_void
 example := rolled_back_writes_are_void (commands := savepoint) (e := 1) (n := 2)
@@ -105,6 +131,11 @@ example := aborted_writes_are_void (commands := crashed) (e := 1) (n := 2)
 -- In both, the write was run and undone.
 example : (story (history savepoint) 1 2).undone ∧ (story (history crashed) 1 2).undone := by
   decide +kernel
+
+-- An abort leaves a write that is not void only if a person has abandoned it.
+example : let h := history abandonedUndo
+    Aborted h 1 ∧ (story h 1 2).abandoned ∧ ¬(story h 1 2).void :=
+  ⟨⟨"crashed", by decide +kernel⟩, by decide +kernel⟩
 
 -- committed_calls_are_reported
 example := committed_calls_are_reported (n := 1) firstSettled ⟨[], by decide +kernel⟩

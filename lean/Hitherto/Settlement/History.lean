@@ -14,13 +14,13 @@ inductive Event
   | gave (action : Action)
   deriving DecidableEq
 
-def Action.declines : Action → Bool
+def Action.turnsAway : Action → Bool
   | .reject | .refuse .. => true
   | _ => false
 
 /-- One step: the command, unless it was rejected or refused, and then its answer. -/
 def events (command : Command) (answer : List Action) : List Event :=
-  (if answer.any (·.declines) then [] else [.took command]) ++ answer.map .gave
+  (if answer.any (·.turnsAway) then [] else [.took command]) ++ answer.map .gave
 
 /-- The state and the history, once a new machine has been given some commands. -/
 def play (commands : List Command) : State × List Event :=
@@ -40,6 +40,10 @@ abbrev Decided (h : List Event) (e : Nat) : Prop :=
 abbrev Committed (h : List Event) (e : Nat) : Prop := .gave (.settle e none) ∈ h
 
 abbrev Aborted (h : List Event) (e : Nat) : Prop := ∃ reason, .gave (.settle e (some reason)) ∈ h
+
+/-- It decided to commit, and yet settled as aborted, for the reason that a decline gives (S18). -/
+abbrev Declined (h : List Event) (e : Nat) : Prop :=
+  Decided h e ∧ .gave (.settle e (some "declined")) ∈ h
 
 abbrev Settled (h : List Event) (e : Nat) : Prop := ∃ reason, .gave (.settle e reason) ∈ h
 
@@ -74,8 +78,21 @@ structure Story where
   attempt : Attempt := .never
   /-- The last word on it since that attempt: a job's report, or a person's resolution. -/
   word : Option Outcome := none
-  /-- A report said `unknown`, and no person has since said `not done`. -/
-  doubted : Bool := false
+  /-- It has been looked up since its latest run. -/
+  lookedUp : Bool := false
+  /-- How many of its runs have landed, or may. A run counts until it is itself reported `not done`
+  or `not tried`, or a person or a look-up that voids says that the call is `not done`. -/
+  loose : Nat := 0
+  /-- A person answered `abandon` when its transaction was stuck at it. -/
+  abandoned : Bool := false
+
+def Story.hear (y : Story) (outcome : Outcome) : Story :=
+  { y with
+    word := outcome
+    loose :=
+      if y.lookedUp then if outcome = .notDone ∧ y.call.voids then 0 else y.loose
+      else if outcome = .notDone ∨ outcome = .notTried then y.loose - 1
+      else y.loose }
 
 /-- What a history says of one transaction's calls. -/
 structure Audit where
@@ -92,14 +109,16 @@ def Audit.see (a : Audit) : Event → Audit
     { a with story := fun n =>
         if first ≤ n ∧ n ≤ a.count then { a.story n with givenUp := true } else a.story n }
   | .gave (.answer _ n .refused) => a.amend n ({ · with refused := true })
-  | .gave (.run _ n _) => a.amend n ({ · with attempt := .run, word := none })
+  | .gave (.run _ n _) =>
+    a.amend n fun y =>
+      { y with attempt := .run, word := none, lookedUp := false, loose := y.loose + 1 }
+  | .gave (.lookUp _ n) => a.amend n ({ · with lookedUp := true })
   | .gave (.undo _ n) => a.amend n ({ · with attempt := .undo, word := none })
-  | .took (.report _ n outcome) =>
-    a.amend n fun y => { y with word := outcome, doubted := y.doubted ∨ outcome = .unknown }
+  | .took (.report _ n outcome) => a.amend n (·.hear outcome)
   | .gave (.stick _ n _) => { a with stuckAt := n }
   | .took (.resolve _ .done) => a.amend a.stuckAt ({ · with word := some .done })
-  | .took (.resolve _ .notDone) =>
-    a.amend a.stuckAt ({ · with word := some .notDone, doubted := false })
+  | .took (.resolve _ .notDone) => a.amend a.stuckAt ({ · with word := some .notDone, loose := 0 })
+  | .took (.resolve _ .abandon) => a.amend a.stuckAt ({ · with abandoned := true })
   | _ => a
 
 def audit (h : List Event) (e : Nat) : Audit := (h.filter (·.subject = some e)).foldl Audit.see {}
@@ -112,9 +131,11 @@ abbrev Story.writes (y : Story) : Prop := y.call.kind ≠ .read
 /-- It was run, and then acknowledged. -/
 abbrev Story.done (y : Story) : Prop := y.attempt = .run ∧ y.word = some .done
 
-/-- It is reversible and was run, and then its tool or a person said that it was not done. -/
-abbrev Story.failed (y : Story) : Prop :=
-  y.call.kind = .reversible ∧ y.attempt = .run ∧ y.word = some .notDone ∧ y.doubted = false
+/-- It was run, and each of its runs is known not to have happened. -/
+abbrev Story.missed (y : Story) : Prop := y.attempt = .run ∧ y.loose = 0
+
+/-- It is reversible, and missed. -/
+abbrev Story.failed (y : Story) : Prop := y.call.kind = .reversible ∧ y.missed
 
 /-- It is reversible, and its undo was acknowledged. -/
 abbrev Story.undone (y : Story) : Prop :=

@@ -66,7 +66,8 @@ def pick (s : State) (e : Nat) : State :=
 /-- S23. -/
 def resolve (s : State) (e : Nat) (answer : Resolution) : State :=
   let t := s.tx e
-  s.put e { t.set t.stuckAt ((t.calls.get t.stuckAt).resolve t.committed answer) with
+  let x := (t.calls.get t.stuckAt).resolve t.committed (t.declinable t.stuckAt) answer
+  s.put e { t.set t.stuckAt x with
     phase := if t.committed then .committing else .aborting, dirty := true }
 
 /-- S29. Only the records and the next epoch are left. -/

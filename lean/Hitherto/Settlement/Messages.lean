@@ -19,13 +19,13 @@ inductive Phase
 
 /-- S28. A number that no call has is `absent`. -/
 inductive CallState
-  | absent | waiting | queued | dropped | started | done | failed | undoing | undone
+  | absent | waiting | queued | dropped | started | done | failed | undoing | undone | abandoned
   deriving DecidableEq
 
-inductive Outcome | done | notDone | unknown
+inductive Outcome | done | notDone | unknown | notTried
   deriving DecidableEq
 
-inductive Resolution | done | notDone | retry
+inductive Resolution | done | notDone | retry | abandon
   deriving DecidableEq
 
 inductive Reply | queued | done | failed | unknown | dropped | refused

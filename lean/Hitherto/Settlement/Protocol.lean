@@ -51,7 +51,8 @@ private def readCommand (json : Json) : Except String Command := do
   | "call" => return .call (← epoch) (← readCall json)
   | "report" =>
     return .report (← epoch) (← number json "number")
-      (← choice json "outcome" [("done", .done), ("not done", .notDone), ("unknown", .unknown)])
+      (← choice json "outcome"
+        [("done", .done), ("not done", .notDone), ("unknown", .unknown), ("not tried", .notTried)])
   | "giveup" => return .giveUp (← epoch) (← field json "scope")
   | "rollback" => return .rollBack (← epoch) (← number json "number")
   | "seal" => return .seal (← epoch) (← field json "gated" (some false))
@@ -61,7 +62,8 @@ private def readCommand (json : Json) : Except String Command := do
   | "abort" => return .abort (← epoch) (← field json "reason")
   | "resolve" =>
     return .resolve (← epoch)
-      (← choice json "answer" [("done", .done), ("not done", .notDone), ("retry", .retry)])
+      (← choice json "answer"
+        [("done", .done), ("not done", .notDone), ("retry", .retry), ("abandon", .abandon)])
   | "crash" => return .crash
   | "recover" => return .recover
   | op => throw s!"`op` cannot be {op.quote}"
@@ -74,7 +76,7 @@ private def phaseName : Phase → String
 private def stateName : CallState → String
   | .absent => "absent" | .waiting => "waiting" | .queued => "queued" | .dropped => "dropped"
   | .started => "started" | .done => "done" | .failed => "failed" | .undoing => "undoing"
-  | .undone => "undone"
+  | .undone => "undone" | .abandoned => "abandoned"
 
 private def replyName : Reply → String
   | .queued => "queued" | .done => "done" | .failed => "failed" | .unknown => "unknown"

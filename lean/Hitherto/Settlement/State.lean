@@ -45,13 +45,17 @@ def abortAll (s : State) (reason : String) (p : Nat → Tx → Bool) : State :=
 def clear (s : State) (e : Nat) (claims : List Claim) : Bool :=
   !s.anyTx fun other t => other < e ∧ conflict t.claims claims
 
+/-- S5. -/
+def clearButForStuck (s : State) (e : Nat) (claims : List Claim) : Bool :=
+  !s.anyTx fun other t => other < e ∧ t.phase ≠ .stuck ∧ conflict t.claims claims
+
 /-- S9. -/
 def late (s : State) (e : Nat) (claims : List Claim) : Bool :=
   s.anyTx fun other t => e < other ∧ conflict claims t.relied
 
-/-- S25. A decision is recorded in its own step, so a crash unbinds no key. -/
+/-- S25. A decision is recorded in its own step, so only a decline unbinds a key. -/
 def bound (s : State) (key : Option String) : Bool :=
-  key.isSome ∧ s.anyTx fun _ t => t.committed ∧ t.key = key
+  key.isSome ∧ s.anyTx fun _ t => t.committed ∧ t.phase ≠ .aborted ∧ t.key = key
 
 /-- S26. Whether a rival of `e` passes a test. -/
 def anyRival (s : State) (e : Nat) (p : Nat → Tx → Bool) : Bool :=

@@ -21,12 +21,12 @@ structure Tx where
   asked : Bool := false
   /-- A savepoint is being rolled back. -/
   rolling : Bool := false
-  /-- It has decided to commit. -/
+  /-- It has decided to commit. A decline leaves this set: the phase is then `aborted`. -/
   committed : Bool := false
   reason : Option String := none
   /-- S9. The claims that it has acted on being clear of. -/
   relied : List Claim := []
-  /-- The number of the call at which it last stuck. -/
+  /-- The number of the call at which it last stuck, or was declined. -/
   stuckAt : Nat := 0
   /-- S28. This step must record it. -/
   dirty : Bool := false
@@ -86,6 +86,10 @@ def nextRelease (t : Tx) : Option Nat :=
 def nextUndo (t : Tx) : Option Nat :=
   (t.calls.select fun _ x => x.standing ∧ (x.unwanted ∨ ¬t.active)).getLast?
 
+/-- S18. Release `n` is in no doubt, and is the only write. -/
+def declinable (t : Tx) (n : Nat) : Bool :=
+  t.committed ∧ ¬(t.calls.get n).doubt ∧ ¬t.calls.any fun m x => m ≠ n ∧ ¬x.harmless
+
 def set (t : Tx) (n : Nat) (x : Entry) : Tx := { t with calls := t.calls.set n x }
 
 /-- S14. -/
@@ -93,6 +97,11 @@ def abort (t : Tx) (reason : String) : Tx := { t with phase := .aborting, reason
 
 /-- S13. -/
 def fail (t : Tx) (reason : String) : Tx := { t with phase := .failing, reason := some reason }
+
+/-- S18. It has nothing to undo, so no step ends with it `aborting`. -/
+def decline (t : Tx) (n : Nat) : Tx :=
+  { t.set n { t.calls.get n with state := .failed } with
+    phase := .aborted, reason := some "declined", stuckAt := n, dirty := true }
 
 /-- S9. -/
 def rely (t : Tx) (claims : List Claim) : Tx := { t with relied := claims ++ t.relied }

@@ -6,8 +6,8 @@ from hitherto.settlement.core.state import Entry, Txn
 from hitherto_proofs.contracts.contract import UNREAD, Inputs, contract, require
 from hitherto_spec.settlement import messages as m
 
-_SETBACKS: tuple[m.Outcome, ...] = ("not done", "unknown")
-_SOUND = "a queued call has no failure, doubt or look-up yet, and a done call is in no doubt"
+_SETBACKS: tuple[m.Outcome, ...] = ("not done", "unknown", "not tried")
+_SOUND = "a queued call has had no job yet, and a done call is in no doubt"
 _NAMES = {m.Run: "run", m.LookUp: "lookup", m.Undo: "undo", None: "stick"}
 
 
@@ -32,6 +32,7 @@ def _entry(inputs: Inputs, releasing: bool) -> Entry:
     if entry.state != "queued":
         entry.doubt = entry.state != "done" and inputs.flag("doubt")
         entry.looked_up, entry.failures = inputs.flag("looked_up"), inputs.integer("failures", 0)
+        entry.untried = inputs.flag("untried")
     return entry
 
 
@@ -44,7 +45,8 @@ def _suffer(inputs: Inputs, entry: Entry, job: chores.Job, releasing: bool) -> m
 
 
 @contract(
-    "The step that `to_release` chooses is the first that applies in the table of S18.",
+    "The step that `to_release` chooses is the first that applies in the table of S18, where a "
+    "decline counts as sticking.",
     cases=("lookup", "run", "stick"),
     bound=None,
     given=_SOUND,
@@ -53,8 +55,9 @@ def releasing_follows_its_table(inputs: Inputs) -> str:
     entry = _entry(inputs, releasing=True)
     call, step = entry.call, _NAMES[chores.to_release(entry)]
     tries_left = entry.failures < call.tries
-    expected = "stick"
-    if (
+    if entry.untried:
+        expected = "stick"
+    elif (
         entry.doubt
         and call.lookup
         and (not entry.looked_up or (not call.idempotent and tries_left))
@@ -62,6 +65,8 @@ def releasing_follows_its_table(inputs: Inputs) -> str:
         expected = "lookup"
     elif tries_left and (call.idempotent or not entry.doubt):
         expected = "run"
+    else:
+        expected = "stick"
     require(step == expected, f"it chooses {step}, and not {expected}")
     return step
 
@@ -75,7 +80,7 @@ def releasing_follows_its_table(inputs: Inputs) -> str:
 def undoing_follows_its_table(inputs: Inputs) -> str:
     entry = _entry(inputs, releasing=False)
     call, step = entry.call, _NAMES[chores.to_undo(entry)]
-    if entry.failures >= call.tries:
+    if entry.untried or entry.failures >= call.tries:
         expected = "stick"
     elif entry.state != "undoing" and entry.doubt and call.lookup and not call.voids:
         expected = "lookup"
@@ -87,7 +92,7 @@ def undoing_follows_its_table(inputs: Inputs) -> str:
 
 @contract(
     "`note_setback` changes a call's failures and doubt exactly as S18, S19 and S21 say.",
-    cases=("failure", "doubt lifted", "no change"),
+    cases=("failure", "doubt lifted", "no change", "not tried"),
     bound=None,
     given=_SOUND,
 )
@@ -96,8 +101,11 @@ def setbacks_count_by_the_rules(inputs: Inputs) -> str:
     entry, outcome = _entry(inputs, releasing), inputs.choice("outcome", _SETBACKS)
     jobs: tuple[chores.Job, ...] = (m.LookUp, m.Run if releasing else m.Undo)
     job, failures, doubt = inputs.choice("job", jobs), entry.failures, entry.doubt
+    untried = entry.untried
     chores.note_setback(entry, job, outcome, releasing)
-    if job is not m.LookUp:
+    if outcome == "not tried":
+        case, untried = "not tried", True
+    elif job is not m.LookUp:
         case, doubt = "failure", doubt | (outcome == "unknown")
     elif outcome == "not done" and entry.call.voids:
         case, doubt = "doubt lifted", False
@@ -105,6 +113,7 @@ def setbacks_count_by_the_rules(inputs: Inputs) -> str:
         case = "no change" if releasing and entry.call.idempotent else "failure"
     require(entry.failures == failures + (case == "failure"), "the count of failures is wrong")
     require(entry.doubt == doubt, "the doubt is wrong")
+    require(entry.untried == untried, "whether it was tried is wrong")
     return case
 
 
@@ -127,7 +136,7 @@ def no_blind_repeat(inputs: Inputs) -> str:
     outcome = _suffer(inputs, entry, job, releasing=True)
     if job is m.LookUp and outcome == "not done" and entry.call.voids:
         return "voided"
-    if not doubted and outcome == "not done":
+    if not doubted and outcome != "unknown":
         return "beside the point"
     require(entry.doubt, "the doubt is lost")
     return "left in doubt" if doubted else "put in doubt"
@@ -135,6 +144,8 @@ def no_blind_repeat(inputs: Inputs) -> str:
 
 def _patience(entry: Entry) -> int:
     """At most 3 * tries + 2, and never negative. A try may take a run and two look-ups."""
+    if entry.untried:
+        return 0
     tries_left = entry.call.tries - entry.failures
     look_ups = 0 if not entry.doubt else 1 if entry.looked_up else 2
     return (3 * tries_left if tries_left > 0 else 0) + look_ups
@@ -142,7 +153,8 @@ def _patience(entry: Entry) -> int:
 
 @contract(
     "Each job that `to_release` or `to_undo` chooses, and that is not reported `done`, lowers a "
-    "count between 0 and 3 * tries + 2, so no more setbacks than that come before the call sticks.",
+    "count between 0 and 3 * tries + 2, so no more setbacks than that come before the call sticks "
+    "or is declined.",
     cases=("run", "lookup", "undo", "stick"),
     bound=None,
     given=_SOUND,

@@ -1,4 +1,4 @@
-"""The oracle's moves between phases, against S3, S16 and S23."""
+"""The oracle's moves between phases, against S3, S16, S18 and S23."""
 
 from typing import get_args
 
@@ -9,7 +9,7 @@ from hitherto_spec.settlement.state import Entry, Transaction
 
 _UNDECIDED = ("starting", "open", "sealed", "waiting", "failing")
 _ONWARD = {
-    "committing": ("committed", "stuck"),
+    "committing": ("committed", "stuck", "aborting"),
     "aborting": ("aborted", "stuck"),
     "stuck": ("committing", "aborting"),
     "committed": (),
@@ -33,15 +33,18 @@ def _move(inputs: Inputs) -> tuple[m.Phase, str, m.Phase | None]:
 
 @contract(
     "In the oracle, no event moves a settled transaction, a committing or aborting one can only "
-    "settle that way or stick, and a stuck one can only go back to committing or aborting (S3).",
+    "settle that way or stick, unless a commit is declined, and a stuck one can only go back to "
+    "committing or aborting (S3).",
     cases=tuple(_ONWARD),
     bound=None,
 )
 def a_decision_only_goes_forward(inputs: Inputs) -> str:
-    phase, _, reached = _move(inputs)
+    phase, event, reached = _move(inputs)
     if phase in _UNDECIDED or (reached is None and _ONWARD[phase]):
         return "beside the point"
     require(reached is None or reached in _ONWARD[phase], f"it leads to {reached}")
+    if phase == "committing" and reached == "aborting":
+        require(event == "decline", "a commit aborts, and is not declined")
     return phase
 
 
@@ -63,11 +66,12 @@ def only_the_decision_commits(inputs: Inputs) -> str:
 # The table alone would let a stuck commit resume as an abort. It is `resolve` that forbids it.
 @contract(
     "In the oracle, whatever a person answers, a stuck transaction resumes its commit if it had "
-    "decided to commit, and its abort if not (S16, S23).",
-    cases=("committing", "aborting"),
+    "decided to commit, and its abort if not, except that a release that is abandoned in no doubt "
+    "is declined (S16, S23).",
+    cases=("committing", "aborting", "declined"),
     bound="a transaction with one call",
 )
-def a_stuck_commit_never_aborts(inputs: Inputs) -> str:
+def a_stuck_commit_aborts_only_if_declined(inputs: Inputs) -> str:
     committed = inputs.choice("committed", (False, True))
     kinds: tuple[m.Kind, ...] = ("buffered", "irreversible") if committed else ("reversible",)
     states: tuple[m.State, ...] = ("started",) if committed else ("started", "done", "undoing")
@@ -75,7 +79,12 @@ def a_stuck_commit_never_aborts(inputs: Inputs) -> str:
     entry = Entry(1, call, inputs.choice("state", states), doubt=inputs.flag("doubt"))
     entry.looked_up, entry.failures = inputs.flag("looked_up"), inputs.integer("failures", 0)
     tx = Transaction(1, "stuck", committed=committed, calls=[entry])
-    effects.resolve(tx, inputs.choice("answer", get_args(m.Resolution)), effects.Output())
+    answer, doubt = inputs.choice("answer", get_args(m.Resolution)), entry.doubt
+    effects.resolve(tx, answer, effects.Output())
+    if committed and answer == "abandon" and not doubt:
+        ended = (tx.phase, tx.committed, tx.reason, entry.state)
+        require(ended == ("aborting", False, "declined", "failed"), "it is not declined")
+        return "declined"
     require(tx.phase == ("committing" if committed else "aborting"), f"it leads to {tx.phase}")
     require(tx.committed == committed, "the decision changes")
     return tx.phase

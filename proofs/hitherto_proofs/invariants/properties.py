@@ -28,9 +28,19 @@ SAFETY = (
     ),
     Property(
         "decided_never_aborts",
-        "no transaction both decides to commit and aborts",
+        "a transaction that has decided to commit never aborts, though it may be declined",
         ~(v.ever_decided(T) & v.aborted(T)),
         (Rule.DECISION_IS_FINAL, Rule.DECISION_IS_RECORDED),
+    ),
+    Property(
+        "declined_leaves_no_effect",
+        "a declined transaction has no reversible call that may stand, and no release that was "
+        "acknowledged or abandoned",
+        Implies(
+            v.declined(owner(A)),
+            ~(v.reversible(A) & v.owed(A)) & ~(v.queued(A) & v.ran(A) & ~v.owed(A)),
+        ),
+        (Rule.DECLINE_IS_OF_THE_ONLY_WRITE, Rule.RELEASE_IS_RECORDED),
     ),
     Property(
         "no_reversible_call_without_a_durable_intent",
@@ -75,12 +85,12 @@ SAFETY = (
     Property(
         "settled_leaves_nothing_to_do",
         "a settled transaction has no job in flight, owes no release if it committed, and owes no "
-        "undo if it aborted",
+        "undo if it aborted, but for those that a person abandoned",
         Implies(
             v.settled(owner(A)),
             And(
                 ~v.busy(A),
-                ~(v.ever_decided(owner(A)) & v.queued(A) & v.owed(A)),
+                ~(v.commits(owner(A)) & v.queued(A) & v.owed(A)),
                 ~(v.aborted(owner(A)) & v.reversible(A) & v.owed(A)),
             ),
         ),
@@ -92,7 +102,7 @@ SAFETY = (
     Property(
         "key_commits_once",
         "no two transactions with the same run key commit",
-        ~(v.same_key(T, U) & v.ever_decided(T) & v.ever_decided(U)),
+        ~(v.same_key(T, U) & v.commits(T) & v.commits(U)),
         (Rule.KEY_WAITS, Rule.KEY_BINDS, Rule.EPOCHS_RISE),
     ),
     Property(
@@ -111,6 +121,7 @@ LEMMAS = {
         Implies(v.opened(T) | v.aborted(T) | v.recorded(T), v.begun(T)),
         Implies(v.decided(T), v.opened(T) & v.recorded(T)),
         Implies(v.settled(T), v.decided(T) | v.aborted(T)),
+        Implies(v.declined(T), v.decided(T) & v.settled(T)),
     ),
     "decisions_are_durable": And(
         v.decided(T) == v.saved_decided(T), v.decided(T) == v.ever_decided(T)
@@ -128,6 +139,9 @@ LEMMAS = {
         Implies(v.saved_started(A), v.started(A) & v.saved_taken(A)),
         Implies(v.saved_finished(A), v.finished(A) & v.saved_taken(A)),
     ),
+    "releases_are_durable": Implies(
+        v.queued(A) & v.ran(A) & ~v.owed(A), v.saved_started(A) & v.saved_finished(A)
+    ),
     "only_the_aborted_forget": And(
         Implies(v.ran(A) | v.owed(A), v.taken(A) | v.aborted(owner(A))),
         Implies(v.ran(A) & v.undecided(owner(A)), v.started(A)),
@@ -142,7 +156,7 @@ LEMMAS = {
         v.optimistic(B) & (v.aborted(owner(B)) | v.started(A) & ~v.settled(owner(A))),
     ),
     "key_was_free": Implies(
-        v.same_key(T, U) & v.earlier(T, U) & v.begun(T) & v.opened(U), v.aborted(T)
+        v.same_key(T, U) & v.earlier(T, U) & v.begun(T) & v.opened(U), v.aborted(T) | v.declined(T)
     ),
     "losers_are_aborted": Implies(v.siblings(T, U) & (v.picked(T) | v.decided(T)), v.aborted(U)),
 }

@@ -25,6 +25,8 @@ class Rule(enum.Enum):
     DECISION_IS_RECORDED = "the decision is recorded as it is made (S28)"
     DECISION_IS_FINAL = "only an undecided transaction can be aborted (S16)"
     RELEASE_FOLLOWS_DECISION = "nothing is released before the decision (S17)"
+    RELEASE_IS_RECORDED = "a release is recorded as it is acknowledged or abandoned (S28)"
+    DECLINE_IS_OF_THE_ONLY_WRITE = "a commit with a write that stands is not declined (S18)"
     HELD_WHILE_COMMITTING = "claims are held from the decision until settling (S7, S22)"
     HELD_WHILE_ABORTING = "claims are held from an abort until settling (S7, S22)"
     SETTLING_AWAITS_JOBS = "settling waits for jobs in flight (S20, S22)"

@@ -3,7 +3,8 @@
 The model allows more than the machine does: any undecided transaction may abort at any time, any
 read may be of the kind that waits, and releases and undos may come in any order and be repeated.
 It leaves out what only makes the machine wait or refuse more: declared claims, sealing, gates,
-sticking, and the refusals `own write` and `sibling`. It has no values, doubt or look-ups.
+sticking, and the refusals `own write` and `sibling`. It has no values, doubt or look-ups, so a
+commit may be declined whenever no write stands, and to abandon a call is to acknowledge it.
 It assumes that a record is durable at once, and that jobs in flight end with a crash.
 """
 
@@ -81,7 +82,7 @@ _open = Transition(
     [
         v.undecided(t) & ~v.opened(t),
         _by(Rule.KEY_WAITS, ~(v.same_key(U, t) & v.earlier(U, t) & v.begun(U) & ~v.settled(U))),
-        _by(Rule.KEY_BINDS, ~(v.same_key(U, t) & v.decided(U))),
+        _by(Rule.KEY_BINDS, ~(v.same_key(U, t) & v.decided(U) & ~v.declined(U))),
     ],
     {v.opened: v.opened(T) | (t == T)},
 )
@@ -125,7 +126,12 @@ _undo = Transition(
 _drop = Transition("drop", c, [v.taken(c) & ~v.started(c) & ~v.decided(owner(c))], _FINISH)
 _report = Transition("report", c, [v.busy(c)], {v.busy: v.busy(A) & (c != A)})
 # A tool or a person says that a release has landed, or that a reversible call has left nothing.
-_acknowledge = Transition("acknowledge", c, [v.started(c) & ~v.busy(c) & ~v.reads(c)], _FINISH)
+_acknowledge = Transition(
+    "acknowledge",
+    c,
+    [v.started(c) & ~v.busy(c) & ~v.reads(c) & ~v.settled(owner(c))],
+    _recording(owner(c), v.queued(c) & Rule.RELEASE_IS_RECORDED.applies, _FINISH),
+)
 
 _pick = Transition(
     "pick",
@@ -170,18 +176,34 @@ _SPOILS_B = And(
     (owner(A) == t) & v.started(A) & v.precedes(A, B) & v.optimistic(B) & v.started(B),
     Implies(v.aborted(t), Rule.STALE_ON_ABORT.applies),
 )
+_CAN_SETTLE = [
+    ~v.settled(t),
+    _by(Rule.SETTLING_AWAITS_JOBS, ~((owner(A) == t) & v.busy(A))),
+    # The machine aborts these readers in the step that settles. Here they abort just before.
+    _by(Rule.STALE, ~(_SPOILS_B & v.undecided(owner(B)))),
+]
+_SETTLE = {v.settled: v.settled(T) | (t == T)}
 _settle = Transition(
     "settle",
     t,
     [
-        (v.decided(t) | v.aborted(t)) & ~v.settled(t),
-        _by(Rule.SETTLING_AWAITS_JOBS, ~((owner(A) == t) & v.busy(A))),
+        v.decided(t) | v.aborted(t),
+        *_CAN_SETTLE,
         _by(Rule.SETTLING_AWAITS_RELEASES, ~(v.decided(t) & _LEFT & v.queued(A))),
         _by(Rule.SETTLING_AWAITS_UNDOS, ~(v.aborted(t) & _LEFT & v.reversible(A) & v.started(A))),
-        # The machine aborts these readers in the step that settles. Here they abort just before.
-        _by(Rule.STALE, ~(_SPOILS_B & v.undecided(owner(B)))),
     ],
-    _recording(t, _ALWAYS, {v.settled: v.settled(T) | (t == T)}),
+    _recording(t, _ALWAYS, _SETTLE),
+)
+_STANDS = v.started(A) & (v.reversible(A) & ~v.finished(A) | v.queued(A) & v.finished(A))
+_decline = Transition(
+    "decline",
+    t,
+    [
+        v.decided(t),
+        *_CAN_SETTLE,
+        _by(Rule.DECLINE_IS_OF_THE_ONLY_WRITE, ~((owner(A) == t) & _STANDS)),
+    ],
+    _recording(t, _ALWAYS, _SETTLE | {v.declined: v.declined(T) | (t == T)}),
 )
 
 # The machine's other records (S28) are optional here: no property depends on them.
@@ -208,5 +230,5 @@ _crash = Transition(  # and recovery
 
 TRANSITIONS = (
     *(_begin, _open, _take, _run, _release, _undo, _drop, _report, _acknowledge),
-    *(_pick, _decide, _abort, _settle, _record, _crash),
+    *(_pick, _decide, _abort, _settle, _decline, _record, _crash),
 )

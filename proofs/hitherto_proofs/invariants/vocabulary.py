@@ -49,13 +49,14 @@ picked = _relation("picked", Tx)
 decided = _relation("decided", Tx)  # to commit
 aborted = _relation("aborted", Tx)  # or aborting
 settled = _relation("settled", Tx)
+declined = _relation("declined", Tx)  # it stays `decided`, and is not `aborted`
 taken = _relation("taken", Call)
 relied = _relation("relied", Call)
 started = _relation("started", Call)
 busy = _relation("busy", Call)  # a run or an undo is in flight
-finished = _relation("finished", Call)  # dropped, released, undone, or a write that failed
+finished = _relation("finished", Call)  # dropped, released, undone, abandoned, or a failed write
 
-# What the ledger holds. `settled` is durable too.
+# What the ledger holds. `settled` and `declined` are durable too.
 recorded = _relation("recorded", Tx)
 saved_decided = _relation("saved_decided", Tx)
 saved_taken = _relation("saved_taken", Call)
@@ -70,7 +71,7 @@ overtook = _relation("overtook", Call, Call)  # A was in flight at or after B's 
 
 # Each relation of the state, applied to the variables in which its changes are written.
 STATE = {
-    **{r: r(T) for r in (begun, opened, picked, decided, aborted, settled)},
+    **{r: r(T) for r in (begun, opened, picked, decided, aborted, settled, declined)},
     **{r: r(A) for r in (taken, relied, started, busy, finished)},
     **{r: r(T) for r in (recorded, saved_decided, ever_decided)},
     **{r: r(A) for r in (saved_taken, saved_started, saved_finished, ran, owed)},
@@ -100,6 +101,10 @@ def precedes(one: Any, other: Any) -> Formula:
     """The calls conflict, and `one` is of the earlier transaction."""
     conflict = overlap(one, other) & ~(reads(one) & reads(other))
     return conflict & earlier(owner(one), owner(other))
+
+
+def commits(tx: Any) -> Formula:
+    return ever_decided(tx) & ~declined(tx)
 
 
 def undecided(tx: Any) -> Formula:

@@ -14,7 +14,7 @@ class Witness:
     through: tuple[str, ...] = ()  # moves that the run has, in this order; a is a call of T1
 
 
-_COMMITTED = v.ran(A) & v.decided(owner(A)) & v.settled(owner(A))
+_COMMITTED = v.ran(A) & v.commits(owner(A)) & v.settled(owner(A))
 _UNDONE = v.ran(A) & v.reversible(A) & v.aborted(owner(A)) & v.settled(owner(A))
 _THEN_B = v.precedes(A, B) & v.ran(B) & v.decided(owner(B))
 
@@ -52,6 +52,11 @@ WITNESSES = (
         "can_retry_a_key",
         "a transaction commits under the key of one that aborted",
         v.same_key(T, U) & v.earlier(T, U) & v.opened(T) & v.aborted(T) & v.decided(U),
+    ),
+    Witness(
+        "can_retry_a_declined_key",
+        "a release is declined, and another transaction decides under its key",
+        v.queued(A) & v.ran(A) & v.declined(owner(A)) & v.same_key(owner(A), U) & v.commits(U),
     ),
     Witness(
         "can_pick_a_later_branch",

@@ -82,6 +82,28 @@ SMALL = {
         ],
         faults=2,
     ),
+    "declining": Configuration(
+        [
+            [
+                [KEYED],
+                [reversible(Y), buffered(Y), read(Y)],
+                [m.RollBack(0, 1), m.RollBack(0, 2)],
+                [irreversible(X, lookup=True)],
+                [SEAL],
+            ],
+            [[KEYED], [irreversible(X)], [SEAL]],
+        ],
+        crashes=1,
+        faults=1,
+    ),
+    "waiting past the stuck": Configuration(
+        [
+            [[KEYED], [irreversible(X)], [SEAL]],
+            [[BEGIN], [reversible(Y), read(X)], [SEAL]],
+            [[m.Begin(writes=(X, Y), wait=True), m.Begin(key="k", wait=True)], ON_EITHER, [SEAL]],
+        ],
+        faults=1,
+    ),
     "crashes": Configuration(
         [
             [

@@ -19,6 +19,8 @@ def check_rest(world, note):
 def may_wait_on(client, other):
     if client.group and client.group == other.group and client.sealed and not other.stuck_at:
         return not client.picked  # the chooser waits for the other's result
+    if other.stuck_at and not client.opened:
+        return other.epoch < client.epoch and client.begin.key in {other.begin.key} - {None}
     reads, writes = reach(client)
     other_reads, other_writes = reach(other)
     clash = writes & (other_reads | other_writes) or reads & other_writes

@@ -6,7 +6,7 @@
 from msgspec.structs import replace
 
 from hitherto_spec.settlement import messages as m
-from tests.settlement.machine import endpoints, serial
+from tests.settlement.machine import deadlock, endpoints, serial
 from tests.settlement.machine.world import Call, Client, require
 
 PROPERTIES = {
@@ -17,10 +17,13 @@ PROPERTIES = {
     "lands once": "No effect lands twice, and an undo that does not void meets a standing call.",
     "all or nothing": "On settling, just the kept calls of a commit stand, and nothing can land.",
     "consent": "A commit was sealed, passed by its gates and picked, and never told to abort.",
+    "fresh gates": "A transaction decides in the step in which its gates approve.",
+    "true decline": "A commit is declined just when its only write is known not to have happened.",
+    "hands off": "A call that was not tried waits for a person, and an abandoned one is left be.",
     "key once": "A key commits at most once, and only a committed key makes a duplicate.",
     "one winner": "At most one branch of a group is picked.",
     "sound failure": "A failure that is reported rests on no dirty or stale read.",
-    "declared is safe": "What was declared is never stale or late, nor waited for after `wait`.",
+    "declared is safe": "What is declared is never stale or late, nor awaited once relied on.",
     "answered once": "A numbered call gets one true answer, or none if a crash comes first.",
     "honest halt": "A call that is stuck with no doubt has not landed, and cannot.",
     "no deadlock": "With no timeouts, all settles or is stuck, or waits behind what is stuck.",
@@ -73,6 +76,7 @@ def after_crash(client):
     if client.settled:
         return client
     calls = tuple(map(endpoints.abandon, client.calls))
+    calls = tuple(replace(c, untried=c.untried and bool(client.stuck_at)) for c in calls)
     client = replace(client, calls=calls, position=None, crashed=True, gate=None, rolling=False)
     client = replace(client, failure_rests_on=(), doomed=not client.decided, stuck_at=None)
     return client if client.recorded else settled(client)
@@ -94,6 +98,9 @@ def after_request(client, command, actions, note):
         case m.Report(_, number, outcome):
             call = client.calls[number - 1]
             ended = replace(call, job=None, result=None, shows=())
+            if outcome == "not tried" and (call.deferred or call.job != "run"):
+                note(f"not tried: {call.job}")
+                ended = replace(ended, untried=True)
             return client.with_call(endpoints.abandon(call) if outcome == "unknown" else ended)
         case m.GiveUp(_, scope):
             reads, writes = (
@@ -108,7 +115,9 @@ def after_request(client, command, actions, note):
             return replace(client, rolling=True)
         case m.Seal(_, gated):
             return replace(client, sealed=True, gate="shut" if gated else None)
-        case m.Approve():
+        case m.Approve(epoch):
+            phases = {a.phase for a in actions if isinstance(a, m.Record) and a.epoch == epoch}
+            require(phases & {"committing", "committed"}, "fresh gates", "an approval goes stale")
             return replace(client, gate="passed")
         case m.Fail():
             reads = (call for call in client.calls if call.command.kind == "read")
@@ -120,8 +129,22 @@ def after_request(client, command, actions, note):
             return replace(client, position=None, gate=None, doomed=True, failure_rests_on=())
         case m.Resolve(_, answer):
             note(f"a person says {answer}")
-            return replace(client, stuck_at=None)
+            call = client.calls[client.stuck_at - 1]
+            if answer == "abandon":
+                check_abandoning(client, call, actions, note)
+            client = client.with_call(call, untried=False, abandoned=answer == "abandon")
+            return replace(client, stuck_at=None, stuck_in_doubt=False)
     raise AssertionError(command)
+
+
+def check_abandoning(client, call, actions, note):
+    declined = m.Settle(client.epoch, "declined") in actions
+    void = client.only_write_is(call) and not client.stuck_in_doubt
+    require(declined == void, "true decline", f"{call} is abandoned as the wrong thing")
+    [record] = [a for a in actions if isinstance(a, m.Record) and a.epoch == client.epoch]
+    state = "failed" if declined else "abandoned"
+    require((call.number, state) in record.calls, "hands off", f"{call} is not recorded {state}")
+    note(f"abandoning leaves {'a release' if call.deferred else 'an undo'} {state}")
 
 
 def after_action(world, client, action, note):
@@ -134,7 +157,12 @@ def after_action(world, client, action, note):
                 client = replace(client, decided=True)
             return replace(client, recorded=True)
         case m.Open():
-            return replace(client, opened=True)
+            client = replace(client, opened=True)
+            stuck = (other for other in world.clients if other.stuck_at)
+            if client.begin.wait and any(deadlock.may_wait_on(client, other) for other in stuck):
+                note("`wait` goes past what is stuck")
+                return replace(client, begin=replace(client.begin, wait=False))
+            return client
         case m.Run() | m.LookUp() | m.Undo():
             return with_job(client, client.calls[action.number - 1], action, note)
         case m.Answer(_, number, reply):
@@ -159,8 +187,13 @@ def after_action(world, client, action, note):
             sure = not landed and job not in call.strays
             require(doubt or sure, "honest halt", f"the {job} of {call} is in doubt")
             note(f"stuck {'in' if doubt else 'with no'} doubt: {job}")
-            return replace(client, stuck_at=number)
+            needed = doubt or call.untried or not client.only_write_is(call)
+            require(needed, "true decline", f"{call} is stuck, though it could be declined")
+            return replace(client, stuck_at=number, stuck_in_doubt=doubt)
         case m.Settle(_, reason):
+            if reason == "declined":
+                check_decline(client, note)
+                client = replace(client, decided=False)
             check_reason(world, client, reason)
             note("a commit" if reason is None else f"an abort: {reason}")
             if reason == "stale" and client.failure_rests_on:
@@ -183,7 +216,7 @@ def check_decision(world, client, note):
     for call in client.calls:
         require(call.recorded or not call.kept, "no leak", f"the decision lacks {call}")
     if (key := client.begin.key) is not None:
-        require(not key_is_bound(world, key), "key once", f"{who} commits {key!r} again")
+        require(not binders(world, key), "key once", f"{who} commits {key!r} again")
         note("a key commits")
     if client.calls and not client.undeclared:
         note("a declared commit")
@@ -193,13 +226,23 @@ def check_decision(world, client, note):
         note("a winner commits")
 
 
-def key_is_bound(world, key):
-    return any(other.decided and other.begin.key == key for other in world.clients)
+def check_decline(client, note):
+    writes = [call for call in client.calls if call.kept]
+    alone = client.decided and len(writes) == 1
+    void = not any(call.standing or call.strays or call.untried for call in writes)
+    require(alone and void, "true decline", f"transaction {client.epoch} is declined")
+    if client.begin.key is not None:
+        note("a decline frees a key")
+
+
+def binders(world, key):
+    return [other for other in world.clients if other.decided and other.begin.key == key]
 
 
 def with_job(client, call, action, note):
     job = type(action).__name__.lower()
     require(call.job is None, "lands once", f"{call} has two jobs in flight")
+    require(not (call.untried or call.abandoned), "hands off", f"{call} is given a job")
     if job == "undo":
         require(call.recorded == "undoing", "intent first", f"the undo of {call} is not recorded")
     elif job == "run" and call.command.kind != "read":
@@ -207,7 +250,7 @@ def with_job(client, call, action, note):
         require(call.recorded == "started", "intent first", f"{call} is not recorded")
         if call.deferred:
             require(call.kept, "no leak", f"{call} is released, though it was rolled back")
-            order = serial.in_effect_order(other for other in client.calls if other.kept)
+            order = serial.in_effect_order(other for other in client.calls if other.due)
             before = order[: order.index(call)]
             require(all(c.applied for c in before), "release order", f"{call} is released early")
             note(f"a release: {call.command.kind}")
@@ -237,7 +280,8 @@ def check_reason(world, client, reason):
     elif reason in ("stale", "late"):
         require(client.undeclared, "declared is safe", f"{who} is {reason}")
     elif reason == "duplicate":
-        require(key_is_bound(world, client.begin.key), "key once", f"{who} is no duplicate")
+        committed = any(other.settled for other in binders(world, client.begin.key))
+        require(committed, "key once", f"{who} is no duplicate")
 
 
 def settled(client):
@@ -245,11 +289,15 @@ def settled(client):
     for call in client.calls:
         require(call.reply or client.crashed, "answered once", f"{call} is never answered")
         require(not (call.job or call.strays), "all or nothing", f"{call} may yet land")
-        due = client.decided and call.kept
+        due = client.decided and call.due
         fate = "is lost" if due else "stands"
         require(call.standing == due, "all or nothing", f"{call} {fate}")
     calls = tuple(
-        Call(c.command, c.number, c.reply, None, c.rolled_back_after, saw=c.saw)
+        Call(
+            *(c.command, c.number, c.reply, None, c.rolled_back_after),
+            saw=c.saw,
+            abandoned=c.abandoned and not c.applied,
+        )
         for c in (client.calls if client.decided else ())
     )
     return Client(

@@ -83,6 +83,8 @@ def endpoint_moves(world, call, note):
     if call.job and world.faults:
         unlucky = replace(world, faults=world.faults - 1)
         yield Move(unlucky, m.Report(epoch, number, "unknown"))
+        if call.result is None:
+            yield Move(unlucky, m.Report(epoch, number, "not tried"))
         if call.result is None and call.job != "lookup":
             yield Move(unlucky, m.Report(epoch, number, "not done"))
     for job in dict.fromkeys(call.strays):
@@ -104,11 +106,22 @@ def landing(world, call, job, note, remark, awaited=True):
     return Move(world, remark=remark)
 
 
+def abandoning(world, call, note):
+    """A person takes the call over: stops its attempts, and undoes it by hand if that was due."""
+    call = replace(call, strays=())
+    world = world.with_call(call)
+    if call.standing and not call.deferred:
+        world = endpoints.undo(world, call, note)
+    command = m.Resolve(call.command.epoch, "abandon")
+    return Move(world, command, f"a person takes over {call}", forced=False)
+
+
 def resolutions(world, call, note):
     """A person tells the truth, and says "not done" only having made sure that it stays so."""
     epoch = call.command.epoch
     job, landed = judge.in_question(call)
     yield Move(world, m.Resolve(epoch, "retry"), forced=False)
+    yield abandoning(world, call, note)
     if landed:
         yield Move(world, m.Resolve(epoch, "done"), forced=False)
         return

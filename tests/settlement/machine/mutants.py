@@ -27,6 +27,10 @@ class Holding(Machine):
         earlier = (tx for tx in self.unsettled.values() if tx.epoch < epoch)
         return not any(conflict(claims, self.held(tx)) for tx in earlier)
 
+    def only_stuck_in_the_way(self, tx):
+        earlier = (other for other in self.unsettled.values() if other.epoch < tx.epoch)
+        return all(o.phase == "stuck" for o in earlier if conflict(tx.declared, self.held(o)))
+
 
 class Mishearing(Machine):
     """Obeys what `heard` makes of each command."""
@@ -128,6 +132,18 @@ class WaitIsIgnored(Mishearing):
 
 
 @mutant
+class WaitHangsOnTheStuck(Machine):
+    def only_stuck_in_the_way(self, tx):
+        return self.clear(tx.epoch, tx.declared)
+
+
+@mutant
+class WaitReliesOnNothing(Machine):
+    def rely(self, tx, claims):
+        super().rely(tx, tx.key_claims if tx.phase == "starting" else claims)
+
+
+@mutant
 class GivingUpFreesWhatWasTouched(Machine):
     def obey_within(self, tx, command):
         if isinstance(command, m.GiveUp) and tx.phase == "open":
@@ -222,11 +238,25 @@ class ReleaseBeforeDecision(Machine):
 
 
 @mutant
-class GateBetweenCheckAndDecision(Machine):
+class GatesAskedBeforeTheWait(Machine):
     def approach_gates(self, tx):
-        if not tx.gated or self.clear(tx.epoch, tx.footprint):
-            super().approach_gates(tx)
+        super().approach_gates(tx)
+        idle = not any(entry.unfinished for entry in tx.calls)
+        if tx.gated and not tx.asked and idle and tx.group is None:
+            tx.asked = True
+            self.out.add(m.Ask(tx.epoch))
 
+
+@mutant
+class AskingReliesOnNothing(Machine):
+    def approach_gates(self, tx):
+        before = set(self.reliances)
+        super().approach_gates(tx)
+        self.reliances = before
+
+
+@mutant
+class GateBetweenCheckAndDecision(AskingReliesOnNothing):
     def advance(self, tx):
         if tx.phase == "waiting" and tx.gated:
             self.decide(tx)
@@ -290,6 +320,91 @@ class UndoesEarliestFirst(Machine):
         tx.calls.reverse()
         super().advance(tx)
         return tx.calls.reverse()
+
+
+# Declines, jobs that were not tried, and abandoning
+
+
+class Declining(Machine):
+    """Declines, and does not stick, where `void` says so."""
+
+    def advance(self, tx):
+        was_stuck = tx.phase == "stuck"
+        super().advance(tx)
+        if tx.phase == "stuck" and tx.committed and not was_stuck:
+            entry = effects.stuck_call(tx)
+            if not entry.untried and self.void(tx, entry):
+                self.out.actions.pop()
+                tx.move("resume commit")
+                effects.decline(tx, entry)
+                super().advance(tx)
+
+
+@mutant
+class DeclinesInDoubt(Declining):
+    def void(self, tx, entry):
+        others = replace(tx, calls=[e for e in tx.calls if e is not entry])
+        return others.declinable(replace(entry, doubt=False))
+
+
+@mutant
+class DeclinesBesideOtherWrites(Declining):
+    def void(self, tx, entry):
+        return not entry.doubt
+
+
+@mutant
+class NeverDeclines(Machine):
+    def advance(self, tx):
+        if tx.committed and (entry := tx.next_release()) and not (entry.job or entry.doubt):
+            entry.untried |= entry.failures >= entry.call.tries
+        super().advance(tx)
+
+
+@mutant
+class DeclineKeepsTheKey(Machine):
+    def settle(self, tx):
+        bound = set(self.bound_keys)
+        super().settle(tx)
+        self.bound_keys = bound
+
+
+@mutant
+class NotTriedMeansNotDone(Mishearing):
+    def heard(self, command):
+        untried = isinstance(command, m.Report) and command.outcome == "not tried"
+        return amended(command, outcome="not done") if untried else command
+
+
+@mutant
+class NotTriedLiftsDoubt(Machine):
+    def advance(self, tx):
+        for entry in tx.calls:
+            entry.doubt &= not entry.untried
+        super().advance(tx)
+
+
+@mutant
+class AbandonMeansDone(Mishearing):
+    def heard(self, command):
+        abandon = isinstance(command, m.Resolve) and command.answer == "abandon"
+        return amended(command, answer="done") if abandon else command
+
+
+@mutant
+class AbandonNeverDeclines(Machine):
+    def obey_within(self, tx, command):
+        if tx.phase == "stuck" and command == m.Resolve(tx.epoch, "abandon"):
+            effects.stuck_call(tx).doubt = True
+        return super().obey_within(tx, command)
+
+
+@mutant
+class AbandonForgetsDoubt(Machine):
+    def obey_within(self, tx, command):
+        if tx.phase == "stuck" and command == m.Resolve(tx.epoch, "abandon"):
+            effects.stuck_call(tx).doubt = False
+        return super().obey_within(tx, command)
 
 
 # Records and crashes
@@ -397,6 +512,16 @@ class KeyLookedUpWithoutWaiting(Machine):
         else:
             tx.move("open")
             self.out.add(m.Open(tx.epoch))
+
+
+@mutant
+class KeyGoesPastTheStuck(Machine):
+    def start(self, tx):
+        stuck = (other for other in self.unsettled.values() if other.phase == "stuck")
+        if any(other.committed and None is not tx.key == other.key for other in stuck):
+            effects.abort(tx, "duplicate")
+        else:
+            super().start(tx)
 
 
 @mutant

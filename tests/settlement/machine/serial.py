@@ -15,7 +15,7 @@ def serial_store(clients):
     store = World().store
     for client in clients:
         if client.decided:
-            for call in in_effect_order(call for call in client.calls if call.kept):
+            for call in in_effect_order(call for call in client.calls if call.due):
                 store = written(store, call)
     return store
 

@@ -91,6 +91,40 @@ def test_long_walks_agree(monkeypatch):
     assert seen == set(get_args(m.Action))
 
 
+def test_a_decline_frees_a_key_that_the_ledger_still_holds():
+    twin = Twin(SCOPES)
+    for command in (m.Begin(key="k"), m.Call(1, "irreversible", (("a",),)), m.Seal(1)):
+        twin.step(command)
+    twin.hand_over_keys()
+    twin.step(m.Begin(key="k"))
+    assert m.Open(2) in twin.step(m.Report(1, 1, "not done"))
+    assert (twin.core.bound, twin.core.unbound) == (set(), {"k"})
+    twin.step(m.Seal(2))
+    assert (twin.core.bound, twin.core.unbound) == ({"k"}, set())
+    twin.hand_over_keys()
+    assert m.Settle(3, "duplicate") in twin.step(m.Begin(key="k"))
+
+
+def test_a_gated_transaction_knows_whom_it_waits_for():
+    twin = Twin(SCOPES)
+    twin.step(m.Begin(writes=(("a",),)))
+    for command in (m.Begin(), m.Call(2, "buffered", (("a",),)), m.Seal(2, gated=True)):
+        twin.step(command)
+    assert [blocker.epoch for blocker in twin.core.unsettled[2].blockers] == [1]
+
+
+@pytest.mark.parametrize(("outcome", "doubt"), [("unknown", True), ("not done", False)])
+def test_an_abandoned_call_keeps_its_doubt_for_the_driver(outcome, doubt):
+    twin, send = Twin(SCOPES), m.Call(1, "irreversible", (("a",),))
+    for command in (m.Begin(), send, send, m.Seal(1), m.Report(1, 1, outcome)):
+        twin.step(command)
+    for command in (m.Resolve(1, "abandon"), m.Crash(), m.Recover()):
+        twin.step(command)
+        for machine in (twin.core, twin.oracle):
+            entry = machine.unsettled[1].calls[0]
+            assert (entry.state, entry.doubt) == ("abandoned", doubt)
+
+
 def read_and_write(step, epoch, scope):
     """One whole transaction."""
     step(m.Begin())

@@ -20,23 +20,25 @@ STATES = {
     "three transactions": 3_538,
     "parent scopes": 1_392,
     "declared claims": 2_153,
-    "gates": 675,
+    "gates": 618,
     "own writes": 820,
     "calls in flight": 1_848,
-    "releasing": 1_313,
-    "undoing": 3_505,
-    "behind a fault": 3_380,
-    "crashes": 6_148,
+    "releasing": 6_022,
+    "undoing": 4_845,
+    "behind a fault": 3_732,
+    "declining": 1_766,
+    "waiting past the stuck": 3_935,
+    "crashes": 6_157,
     "run keys": 1_811,
-    "savepoints": 18_584,
+    "savepoints": 21_205,
     "around a savepoint": 1_811,
-    "speculation": 4_841,
-    "an early pick": 3_170,
+    "speculation": 5_261,
+    "an early pick": 3_086,
 }
 
 REASONS = [
     *["stale", "late", "refused", "duplicate", "lost", "unknown", "undo failed", "crashed"],
-    *["error", "vetoed", "timed out"],
+    *["error", "vetoed", "timed out", "declined"],
 ]
 
 # What must happen somewhere, or else the property would hold for lack of occasion.
@@ -55,7 +57,13 @@ WITNESSES = {
         *(f"an abort: {reason}" for reason in REASONS),
     ],
     "consent": ["a gated commit", "an abort: vetoed", "an abort: refused"],
-    "key once": ["a key commits", "an abort: duplicate"],
+    "fresh gates": ["a gated commit"],
+    "true decline": ["an abort: declined", "abandoning leaves a release failed"],
+    "hands off": [
+        *(f"not tried: {job}" for job in ("run", "lookup", "undo")),
+        *(f"abandoning leaves {what} abandoned" for what in ("a release", "an undo")),
+    ],
+    "key once": ["a key commits", "an abort: duplicate", "a decline frees a key"],
     "one winner": ["a winner commits", "an abort: lost"],
     "sound failure": ["a failure rests on a read", "a failure turns out stale"],
     "declared is safe": ["a declared commit", "a call goes ahead after `wait`"],
@@ -67,7 +75,11 @@ WITNESSES = {
         *(f"stuck {how} doubt: {job}" for how in ("in", "with no") for job in ("run", "undo")),
         *(f"a person says {answer}" for answer in get_args(m.Resolution)),
     ],
-    "no deadlock": ["all is settled", "a wait behind what is stuck"],
+    "no deadlock": [
+        "all is settled",
+        "a wait behind what is stuck",
+        "`wait` goes past what is stuck",
+    ],
     "no livelock": ["a job is repeated"],
 }
 

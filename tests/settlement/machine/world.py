@@ -47,6 +47,8 @@ class Call(Struct, frozen=True, cache_hash=True):
     saw: tuple | None = None  # the store as a read or a reversible call found it
     applied: bool = False
     undone: bool = False  # or voided
+    untried: bool = False  # its release, look-up or undo could not start, and nobody has answered
+    abandoned: bool = False
 
     @property
     def version(self):
@@ -68,6 +70,11 @@ class Call(Struct, frozen=True, cache_hash=True):
     @property
     def kept(self):
         return self.accepted and self.rolled_back_after is None
+
+    @property
+    def due(self):
+        """Whether a commit must leave it standing. An abandoned call is due only if it landed."""
+        return self.kept and (self.applied or not self.abandoned)
 
     def __str__(self):
         return f"call {self.number} of transaction {self.command.epoch}"
@@ -93,11 +100,15 @@ class Client(Struct, frozen=True, cache_hash=True):
     recorded: bool = False
     decided: bool = False
     stuck_at: int | None = None
+    stuck_in_doubt: bool = False
     settled: bool = False
 
     @property
     def waits(self):
         return self.rolling or not all(call.reply for call in self.calls)
+
+    def only_write_is(self, call):
+        return self.decided and [c.number for c in self.calls if c.kept] == [call.number]
 
     def with_call(self, call, **changes):
         calls = list(self.calls)

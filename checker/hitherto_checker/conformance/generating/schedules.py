@@ -29,12 +29,18 @@ class Walk:
         self.trouble = dice.pick([0.05, 0.3, 0.7])
         self.rates = {habit: dice.pick([0, 0.3, 1, 3]) for habit in _HABITS}
         self.patience = dice.pick([0.2, 0.2, 0.8])  # how often a `begin` has `wait`, or a key
+        self.haste = 1  # how much each call makes a seal more likely
         if dice.chance(0.3):
             # Readers and writers of two scopes, and one kind of upset, which others would mask.
             upset = dice.pick(["rollback", "rollback", "crash", "speculate", "fail"])
             self.rates = {habit: 5 * (habit == upset) for habit in _HABITS}
             self.scopes, self.kinds = self.scopes[:2], ["read", "read", "reversible", self.kinds[0]]
             self.crowd, self.trouble = 3, 0.05
+        elif dice.chance(0.25):
+            # Short transactions whose releases go wrong, and so are declined or stick.
+            self.rates = {habit: 0.3 * (habit == "crash") for habit in _HABITS}
+            self.kinds = ["irreversible", "irreversible", "buffered", self.kinds[0]]
+            self.crowd, self.trouble, self.haste = 3, 0.85, 30
 
     def commands(self) -> Iterator[m.Command]:
         oracle = Machine()
@@ -62,7 +68,7 @@ class Walk:
             yield lambda: m.Report(epoch, dice.pick(jobs), self._outcome()), 10
         if tx.phase == "open":
             yield lambda: self._call(epoch), 10
-            yield lambda: m.Seal(epoch, dice.chance(0.3)), 0.5 + len(tx.calls)
+            yield lambda: m.Seal(epoch, dice.chance(0.3)), 0.5 + self.haste * len(tx.calls)
             yield lambda: m.GiveUp(epoch, dice.pick(self.scopes)), rates["giveup"]
             yield lambda: m.RollBack(epoch, dice.between(1, 1 + len(tx.calls))), rates["rollback"]
         if tx.active:

@@ -105,6 +105,12 @@ theorem subset_optimistic : (t.calls.get n).optimistic ⊆ t.optimistic := Table
 theorem busy_iff : t.busy ↔ ∃ n, (t.calls.get n).job ≠ .none := by
   simp [busy, Table.any_iff]
 
+theorem of_declinable (h : t.declinable n) : t.committed ∧ (t.calls.get n).doubt = false ∧
+    ∀ m ≠ n, (t.calls.get m).harmless := by
+  obtain ⟨committed, sure, alone⟩ := of_decide_eq_true h
+  rw [Table.any_iff (by simp [Entry.harmless])] at alone
+  exact ⟨committed, by simpa using sure, by grind⟩
+
 theorem nextUndo_some (h : t.nextUndo = some n) :
     (t.calls.get n).standing ∧ ((t.calls.get n).unwanted ∨ ¬t.active) :=
   of_decide_eq_true (Table.of_mem_select (List.mem_of_getLast? h))
@@ -205,6 +211,12 @@ theorem anyTx_iff {p} (empty : ∀ e, p e {} = false) : s.anyTx p ↔ ∃ e, p e
 theorem clear_iff {claims} : s.clear e claims ↔ World.Clear s.tx e claims := by
   rw [clear, Bool.not_eq_true', ← Bool.not_eq_true, anyTx_iff (by simp [Tx.claims, Tx.unsettled])]
   simp [World.Clear]
+
+theorem clear_filter {claims : List Claim} :
+    World.Clear s.tx e (claims.filter (s.clear e [·])) := fun other earlier bad => by
+  obtain ⟨a, held, b, kept, bad⟩ := conflict_iff.1 bad
+  exact clear_iff.1 (List.mem_filter.1 kept).2 other earlier
+    (conflict_iff.2 ⟨a, held, b, List.mem_singleton_self b, bad⟩)
 
 theorem late_iff {claims} :
     s.late e claims ↔ ∃ other, e < other ∧ conflict claims (s.tx other).relied := by

@@ -18,10 +18,11 @@ theorem job (sound : Sound t d a) (job : (t.calls.get n).job ≠ .none) :
   clauses
 
 theorem phases (sound : Sound t d a) :
-    (t.committed → t.phase = .committing ∨ t.phase = .committed ∨ t.phase = .stuck) ∧
+    (t.committed → t.phase.recorded) ∧
       (t.phase = .committing ∨ t.phase = .committed → t.committed) ∧
       (t.phase = .waiting → t.group = none ∨ t.picked) ∧
-      (t.committed → t.reason = none) ∧ (t.phase = .aborted → t.reason ≠ none) := by
+      (t.phase = .committed → t.reason = none) ∧ (t.phase = .aborted → t.reason ≠ none) ∧
+      (t.committed → t.phase = .aborted → t.reason = some "declined") := by
   have := sound.tx
   clauses
 
@@ -63,7 +64,7 @@ theorem hopeful (m : Move w e t x t') : t'.hopeful → t.hopeful := by
 
 theorem relied (m : Move w e t x t') : ∃ new, t'.relied = new ++ t.relied ∧ w.Clear e new := by
   cases m
-  case «open» clear | rely clear | decide clear => exact ⟨_, rfl, clear⟩
+  case «open» clear | rely clear | ask clear | decide clear => exact ⟨_, rfl, clear⟩
   all_goals exact ⟨[], rfl, by simp [World.Clear]⟩
 
 theorem committed (m : Move w e t x t') (committed : t'.committed) :
@@ -85,6 +86,7 @@ theorem settles (m : Move w e t x t') (unsettled : t.unsettled) :
         ∀ other, e < other → (w other).undecided → ¬conflict t.written (w other).optimistic := by
   cases m
   case settle spoilt => exact .inr ⟨rfl, by grind, rfl, spoilt⟩
+  case decline spoilt => exact .inr ⟨rfl, .inr rfl, rfl, spoilt⟩
   all_goals
     refine .inl ⟨?_, by simp⟩
     first | exact unsettled | (unfold_move; grind)

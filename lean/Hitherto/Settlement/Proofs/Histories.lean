@@ -37,7 +37,7 @@ theorem Audit.see_keeps (a : Audit) (x : Event) (n : Nat) : a.count ≤ (a.see x
     (n ≤ a.count → ((a.see x).story n).call = (a.story n).call) ∧
     ((a.story n).attempt ≠ .never → ((a.see x).story n).attempt ≠ .never) := by
   unfold see
-  split <;> (try simp only [amend]) <;> grind
+  split <;> (try simp only [amend, Story.hear]) <;> grind
 
 /-- Once a call has its number, the rest of the history does not change which call it is. -/
 theorem story_call_append (taken : n ≤ (audit h e).count) (more : List Event) :
@@ -63,8 +63,5 @@ theorem attempted_of_ran (ran : Ran h e n) : (story h e n).attempt ≠ .never :=
 theorem audit_inert (inert : x.subject = none) : audit (h ++ [x]) = audit h := by
   funext e
   simp [audit_snoc, inert]
-
-theorem Decided.mono {h'} (decided : Decided h e) (sub : h ⊆ h') : Decided h' e :=
-  decided.imp fun _ => Or.imp (sub ·) (sub ·)
 
 end Hitherto.Settlement

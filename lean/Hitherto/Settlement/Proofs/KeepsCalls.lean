@@ -21,6 +21,7 @@ theorem callOk_gave {act} (m : Move w e t (some (.gave act)) t') (tx : TxOk t d 
   cases m
   case stickAgain => exact old
   case stick | settle => unfold_move; clauses
+  case decline k _ all _ => have := all n; clear all; only_call n k using old; clauses
   case refuse k _ | start k _ _ _ | rerun k _ _ | release k _ _ | lookUp k _ | undo k _ =>
     only_call n k using old; clauses
 
@@ -28,6 +29,7 @@ theorem callOk_report {other k outcome} (m : Move w e t (some (.took (.report ot
     (tx : TxOk t d a) (old : CallOk t a.count n (t.calls.get n) (a.story n)) :
     CallOk t' a.count n (t'.calls.get n) ((a.see (.took (.report other k outcome))).story n) := by
   have kinds := (t.calls.get n).call.kinds
+  have outcomes := outcome.cases
   cases m
   case retry => only_call n k using old; clauses
   case answer =>

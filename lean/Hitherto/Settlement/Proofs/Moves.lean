@@ -51,9 +51,9 @@ inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
   | start (n shows) (guard : t.active ∧ (t.calls.get n).state = .waiting)
     (relied : (t.calls.get n).needs ⊆ t.relied) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
-  | rerun (n shows) (guard : t.active ∧ (t.calls.get n).job = .run) :
+  | rerun (n shows) (guard : t.active ∧ (t.calls.get n).job = .run ∧ (t.calls.get n).doubt) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
-  | release (n shows) (guard : t.due n ∧ t.committed) :
+  | release (n shows) (guard : t.due n ∧ t.committed ∧ (t.calls.get n).job = .none) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
   | lookUp (n) (guard : (t.due n ∨ t.active) ∧ (t.calls.get n).state = .started ∧
       (t.calls.get n).job = .none) :
@@ -71,8 +71,8 @@ inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
       ((t.calls.get n).job = .run → t.committed)) :
     Move w e t (some (.took (.report e n outcome)))
       { t.set n ((t.calls.get n).conclude t.committed outcome) with dirty := outcome = .done }
-  | ask (guard : t.atGates) (all : ∀ n, ¬(t.calls.get n).unfinished) :
-    Move w e t none { t with asked := true }
+  | ask (guard : t.atGates) (all : ∀ n, ¬(t.calls.get n).unfinished)
+    (clear : w.Clear e t.footprint) : Move w e t none { t.rely t.footprint with asked := true }
   | pass (guard : t.atGates) (all : ∀ n, ¬(t.calls.get n).unfinished) :
     Move w e t none { t with phase := .waiting }
   | approve (guard : t.phase = .sealed ∧ t.asked) : Move w e t none { t with phase := .waiting }
@@ -89,14 +89,19 @@ inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
       { t with phase := .stuck, stuckAt := n, dirty := true }
   | stickAgain (doubt) (guard : t.phase = .stuck) :
     Move w e t (some (.gave (.stick e t.stuckAt doubt))) t
-  | resolve (answer) (guard : t.phase = .stuck) :
+  | resolve (declinable answer) (guard : t.phase = .stuck) :
     Move w e t (some (.took (.resolve e answer)))
-      { t.set t.stuckAt ((t.calls.get t.stuckAt).resolve t.committed answer) with
+      { t.set t.stuckAt ((t.calls.get t.stuckAt).resolve t.committed declinable answer) with
         phase := if t.committed then .committing else .aborting, dirty := true }
   | settle (guard : t.ending) (all : ∀ n, (t.calls.get n).job = .none ∧ ¬t.due n)
     (spoilt : ∀ other, e < other → (w other).undecided → ¬conflict t.written (w other).optimistic) :
     Move w e t (some (.gave (.settle e t.reason)))
       { t with phase := if t.committed then .committed else .aborted, dirty := true }
+  | decline (n) (guard : t.due n ∧ t.committed ∧ (t.calls.get n).state = .started ∧
+      (t.calls.get n).doubt = false)
+    (all : ∀ m, (t.calls.get m).job = .none ∧ (m ≠ n → (t.calls.get m).harmless))
+    (spoilt : ∀ other, e < other → (w other).undecided → ¬conflict t.written (w other).optimistic) :
+    Move w e t (some (.gave (.settle e (some "declined")))) (t.decline n)
 
 /-- A new transaction, as `begin` or `speculate` makes it. -/
 inductive Begins (next : Nat) : Event → Tx → Prop

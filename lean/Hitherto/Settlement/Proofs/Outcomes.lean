@@ -16,7 +16,8 @@ variable {t d : Tx} {a : Audit}
 theorem Sound.kept (sound : Sound t d a) (phase : t.phase = .committed) (committed : t.committed)
     (n : Nat) (writes : (a.story n).writes) :
     ((a.story n).givenUp = false → (a.story n).done ∨ (a.story n).failed ∨
-        (a.story n).call.kind = .reversible ∧ (a.story n).refused ∧ (a.story n).attempt = .never) ∧
+        (a.story n).call.kind = .reversible ∧ (a.story n).refused ∧ (a.story n).attempt = .never ∨
+        (a.story n).call.deferred ∧ (a.story n).abandoned) ∧
       ((a.story n).givenUp → (a.story n).void) := by
   have := sound.call n
   have := (a.story n).call.kinds
@@ -25,13 +26,15 @@ theorem Sound.kept (sound : Sound t d a) (phase : t.phase = .committed) (committ
 
 theorem Sound.reported (sound : Sound t d a) (phase : t.phase = .committed)
     (committed : t.committed) (n : Nat) (ran : (a.story n).attempt ≠ .never) :
-    (a.story n).word ≠ none := by
+    (a.story n).word ≠ none ∨ (a.story n).abandoned := by
   have := sound.call n
   have := (t.calls.get n).state.cases
   clauses
 
-theorem Sound.void (sound : Sound t d a) (phase : t.phase = .aborted)
-    (aborted : t.committed = false) (n : Nat) (writes : (a.story n).writes) : (a.story n).void := by
+theorem Sound.void (sound : Sound t d a) (phase : t.phase = .aborted) (n : Nat)
+    (writes : (a.story n).writes) : (a.story n).void ∨
+      t.committed = false ∧ (a.story n).call.kind = .reversible ∧ (a.story n).abandoned ∨
+      t.committed ∧ (a.story n).call.deferred ∧ (a.story n).missed ∧ n = t.stuckAt := by
   have := sound.call n
   have := (a.story n).call.kinds
   have := (t.calls.get n).state.cases
@@ -50,39 +53,58 @@ theorem only_taken_calls_run (ran : Ran (history commands) e n) :
     0 < n ∧ n ≤ (audit (history commands) e).count :=
   ((reachable commands).sound e).taken (attempted_of_ran ran)
 
-theorem decided_never_aborts (decided : Decided (history commands) e) :
-    ¬Aborted (history commands) e := fun aborted => by
-  simpa [(decided_iff ..).1 decided] using ((reachable commands).aborted aborted).2
+theorem only_a_decline_ends_a_decision (decided : Decided (history commands) e)
+    (aborted : Aborted (history commands) e) : Declined (history commands) e :=
+  have r := reachable commands
+  have phase := r.aborted aborted
+  ⟨decided, (r.settle_iff ..).2
+    ⟨.inr phase, (r.sound e).phases.2.2.2.2.2 ((decided_iff ..).1 decided) phase⟩⟩
 
 theorem committed_has_decided (committed : Committed (history commands) e) :
     Decided (history commands) e :=
   (decided_iff ..).2 ((reachable commands).committed committed).2
 
-theorem aborted_never_sends (aborted : Aborted (history commands) e)
-    (deferred : (story (history commands) e n).call.deferred) : ¬Ran (history commands) e n := by
-  rintro ⟨_, ran⟩
-  obtain ⟨_, _, split⟩ := List.append_of_mem ran
-  exact decided_never_aborts
-    ((decision_precedes_sending split deferred).mono (split ▸ List.subset_append_left ..)) aborted
+theorem aborted_sent (aborted : Aborted (history commands) e)
+    (deferred : (story (history commands) e n).call.deferred) (ran : Ran (history commands) e n) :
+    Declined (history commands) e ∧ (story (history commands) e n).missed ∧
+      n = ((stateAfter commands).tx e).stuckAt := by
+  have r := reachable commands
+  have := attempted_of_ran ran
+  have := (r.sound e).void (r.aborted aborted) n (by grind [story])
+  exact ⟨only_a_decline_ends_a_decision ((decided_iff ..).2 (by grind [story])) aborted,
+    by grind [story]⟩
+
+theorem declined_writes (declined : Declined (history commands) e)
+    (writes : (story (history commands) e n).writes) :
+    let y := story (history commands) e n
+    y.void ∨ y.call.deferred ∧ y.missed := by
+  have r := reachable commands
+  have := (decided_iff ..).1 declined.1
+  have := (r.sound e).void (r.aborted ⟨_, declined.2⟩) n writes
+  grind [story]
 
 theorem committed_writes (committed : Committed (history commands) e)
     (writes : (story (history commands) e n).writes) :
     let y := story (history commands) e n
     (y.givenUp = false →
-      y.done ∨ y.failed ∨ y.call.kind = .reversible ∧ y.refused ∧ y.attempt = .never) ∧
+      y.done ∨ y.failed ∨ y.call.kind = .reversible ∧ y.refused ∧ y.attempt = .never ∨
+        y.call.deferred ∧ y.abandoned) ∧
     (y.givenUp → y.void) :=
   have ⟨phase, committed⟩ := (reachable commands).committed committed
   ((reachable commands).sound e).kept phase committed n writes
 
 theorem committed_calls_are_reported (committed : Committed (history commands) e)
-    (ran : Ran (history commands) e n) : (story (history commands) e n).word ≠ none :=
+    (ran : Ran (history commands) e n) :
+    (story (history commands) e n).word ≠ none ∨ (story (history commands) e n).abandoned :=
   have ⟨phase, committed⟩ := (reachable commands).committed committed
   ((reachable commands).sound e).reported phase committed n (attempted_of_ran ran)
 
 theorem aborted_writes_are_void (aborted : Aborted (history commands) e)
-    (writes : (story (history commands) e n).writes) : (story (history commands) e n).void :=
-  have ⟨phase, aborted⟩ := (reachable commands).aborted aborted
-  ((reachable commands).sound e).void phase aborted n writes
+    (writes : (story (history commands) e n).writes) :
+    let y := story (history commands) e n
+    y.void ∨ y.call.kind = .reversible ∧ y.abandoned ∨ y.call.deferred ∧ y.missed := by
+  have := ((reachable commands).sound e).void ((reachable commands).aborted aborted) n writes
+  grind [story]
 
 theorem settling_is_final {x} (split : history commands = before ++ x :: after)
     (settled : Settled before e) : x.subject ≠ some e := fun subject =>

@@ -16,6 +16,13 @@ theorem State.clear_of_first (first : ∀ other < e, ¬(s.tx other).unsettled) (
     s.clear e claims :=
   State.clear_iff.2 fun other earlier => by simp [Tx.claims_of_settled (first other earlier)]
 
+theorem State.clearButForStuck_of_first (first : ∀ other < e, ¬(s.tx other).unsettled) (claims) :
+    s.clearButForStuck e claims := by
+  have := clear_iff.1 (clear_of_first first claims)
+  rw [clearButForStuck, Bool.not_eq_true', ← Bool.not_eq_true,
+    anyTx_iff (by simp [Tx.claims, Tx.unsettled])]
+  grind [World.Clear]
+
 /-- A turn of `e` changes no group, no earlier transaction, and no other that is absent. -/
 def Turn (e : Nat) (s s' : State) : Prop := ∀ other, (s'.tx other).group = (s.tx other).group ∧
   (other < e ∨ other ≠ e ∧ (s.tx other).phase = .absent → s'.tx other = s.tx other)
@@ -52,7 +59,7 @@ theorem tryCalls (keys : List Nat) : Turn e s (keys.foldl (·.tryCall e) s) := b
   | nil => exact refl
   | cons _ _ ih => exact tryCall.trans ih
 
-theorem tryGates : Turn e s (s.tryGates e) := ite (ite (emit put) put) refl
+theorem tryGates : Turn e s (s.tryGates e) := ite (ite put (ite (emit put) refl)) refl
 
 theorem tryDecide : Turn e s (s.tryDecide e) := ite put refl
 
@@ -60,12 +67,13 @@ theorem tryDrop : Turn e s (s.tryDrop e) := ite (emit put) refl
 
 theorem tryAbort : Turn e s (s.tryAbort e) := ite put refl
 
-theorem settle : Turn e s (s.settle e) := fun other => by
+theorem settle (group : t.group = (s.tx e).group := by rfl) :
+    Turn e s (s.settle e t) := fun other => by
   simp only [State.settle, State.tx_emit, State.tx_put_apply, State.tx_abortAll, Tx.abort]
   grind
 
 theorem tryFinish : Turn e s (s.tryFinish e) :=
-  ite (by split; exact settle; exact ite (emit put) launch) refl
+  ite (by split; exact settle; exact ite (ite settle (emit put)) launch) refl
 
 theorem advance : Turn e s (s.advance e) :=
   tryOpen |>.trans tryRollBack |>.trans (tryCalls _) |>.trans tryGates |>.trans tryDecide
@@ -88,7 +96,7 @@ theorem State.launch_busy {job} (some : job ≠ .none) : ((s.launch e n job).tx 
 namespace State.First
 
 theorem opened (first : s.First e) : ((s.tryOpen e).tx e).phase ≠ .starting := by
-  simp only [tryOpen, clear_of_first first.1]
+  simp only [tryOpen, clear_of_first first.1, clearButForStuck_of_first first.1]
   (repeat' split) <;> simp_all [Tx.abort]
 
 theorem rolled (opened : (s.tx e).phase ≠ .starting) : let t := (s.tryRollBack e).tx e
@@ -156,15 +164,17 @@ theorem called (first : s.First e)
 abbrev Gated (t : Tx) : Prop :=
   t.phase ≠ .starting ∧ (t.active → t.AwaitsOutside)
 
-theorem gated (called : (s.tx e).phase ≠ .starting ∧ ((s.tx e).active → (s.tx e).busy ∨
-    ¬(s.tx e).rolling ∧ ∀ n, ((s.tx e).calls.get n).state ≠ .waiting)) :
+theorem gated (first : s.First e)
+    (called : (s.tx e).phase ≠ .starting ∧ ((s.tx e).active → (s.tx e).busy ∨
+      ¬(s.tx e).rolling ∧ ∀ n, ((s.tx e).calls.get n).state ≠ .waiting)) :
     Gated ((s.tryGates e).tx e) := by
   have waiting := (s.tx e).calls.any_iff (p := fun _ x => x.state = .waiting) (by simp)
   have unfinished := (s.tx e).calls.any_iff (p := fun _ x => x.unfinished)
     (by simp [Entry.unfinished])
   have busy := @Tx.busy_iff (s.tx e)
-  simp only [tryGates]
-  (repeat' split) <;> (try simp only [tx_emit, tx_put_apply, if_true]) <;> grind (splits := 30)
+  simp only [tryGates, clear_of_first first.1, if_true]
+  (repeat' split) <;> (try simp only [tx_emit, tx_put_apply, if_true, Tx.rely]) <;>
+    grind (splits := 30)
 
 theorem decided (first : s.First e) (gated : Gated (s.tx e)) :
     Gated ((s.tryDecide e).tx e) ∧ ((s.tryDecide e).tx e).phase ≠ .waiting := by
@@ -199,7 +209,9 @@ theorem finished
     · simp only [settle, tx_emit, tx_put_apply, if_true]; grind
     generalize (if (s.tx e).committed then _ else _ : Job) = job
     split
-    · exact fun _ => .inr (.inl (by simp))
+    · split
+      · simp [settle, Tx.decline, Tx.unsettled]
+      · exact fun _ => .inr (.inl (by simp))
     next some => exact fun _ => .inl (launch_busy some).1
   · cases phase : (s.tx e).phase <;> grind
 
@@ -209,7 +221,8 @@ theorem advanced (first : s.First e) :
   have deciding : (s.tryOpen e |>.tryRollBack e |>.tryCalls e |>.tryGates e).First e :=
     rolling.turn (.tryCalls _) |>.turn .tryGates
   finished <| (deciding.turn .tryDecide |>.turn .tryDrop).aborted <| dropped <|
-    deciding.decided <| gated <| rolling.called <| rolled first.opened
+    deciding.decided <| (rolling.turn (.tryCalls _)).gated <| rolling.called <|
+      rolled first.opened
 
 end State.First
 

@@ -108,8 +108,8 @@ theorem guarded {c : Prop} [Decidable c] (yes : c → Leads s s₁) : Leads s (i
   ite yes fun _ => refl
 
 theorem tryOpen : Leads s (s.tryOpen e) :=
-  guarded fun ⟨starting, clear⟩ => ite (fun _ => put (.abort _ (.inl starting)))
-    fun _ => (put (.open _ starting (State.clear_iff.1 clear))).trans note
+  guarded fun ⟨starting, _⟩ => ite (fun _ => put (.abort _ (.inl starting)))
+    fun _ => (put (.open _ starting State.clear_filter)).trans note
 
 theorem undoJob (job : ((s.tx e).calls.get n).undoJob ≠ .none) (idle : ¬(s.tx e).busy)
     (found : (s.tx e).nextUndo = some n)
@@ -137,8 +137,8 @@ theorem tryCall : Leads s (s.tryCall e n) := guarded fun ⟨active, _, waiting�
 theorem tryGates : Leads s (s.tryGates e) := guarded fun ⟨_, _, _, _, all⟩ => by
   have gates : (s.tx e).atGates := by grind
   rw [Table.any_iff (by simp [Entry.unfinished])] at all
-  exact ite (fun _ => (put (.ask gates (by grind))).trans note)
-    fun _ => put (.pass gates (by grind))
+  exact ite (fun _ => put (.pass gates (by grind))) fun _ => guarded fun clear =>
+    (put (.ask gates (by grind) (State.clear_iff.1 clear))).trans note
 
 theorem tryDecide : Leads s (s.tryDecide e) :=
   guarded fun ⟨waiting, clear⟩ => put (.decide waiting (State.clear_iff.1 clear))
@@ -147,12 +147,13 @@ theorem tryDrop : Leads s (s.tryDrop e) := guarded fun h => (put (.drop h)).tran
 
 theorem tryAbort : Leads s (s.tryAbort e) := guarded fun h => put (.giveIn h.1)
 
-theorem settle (guard : (s.tx e).ending)
-    (all : ∀ n, ((s.tx e).calls.get n).job = .none ∧ ¬(s.tx e).due n) : Leads s (s.settle e) := by
+theorem settle (move : ∀ w : World,
+      (∀ other, e < other → (w other).undecided → ¬conflict (s.tx e).written (w other).optimistic) →
+        Move w e (s.tx e) (some (.gave (.settle e t.reason))) t) : Leads s (s.settle e t) := by
   unfold State.settle
   refine abortAll.trans (give ?_ rfl)
   rw [State.tx_abortAll, if_neg (by simp)]
-  refine .settle guard all fun other later => ?_
+  refine move _ fun other later => ?_
   rw [State.tx_abortAll]
   split <;> grind [Tx.abort]
 
@@ -160,23 +161,28 @@ theorem tryFinish : Leads s (s.tryFinish e) := guarded fun ⟨ending, idle⟩ =>
   have jobs : ∀ n, ((s.tx e).calls.get n).job = .none := by simpa [Tx.busy_iff] using idle
   split
   next none =>
-    refine settle ending fun n => ⟨jobs n, ?_⟩
+    refine settle fun _ => .settle ending fun n => ⟨jobs n, ?_⟩
     grind [Tx.nextUndo_none (t := s.tx e) (n := n), Tx.nextRelease_none (t := s.tx e) (n := n)]
   next n found =>
     by_cases committed : (s.tx e).committed
     · rw [if_pos committed] at found
       have := Tx.nextRelease_some found
       have due : (s.tx e).due n := by grind
-      refine ite (fun _ => give (.stick n _ ⟨due, by grind [Entry.releaseJob]⟩ jobs)) fun _ => ?_
+      refine ite (fun stops => ?_) fun _ => ?_
+      · have started : ((s.tx e).calls.get n).state = .started := by grind [Entry.releaseJob]
+        refine ite (fun ⟨_, declinable⟩ => ?_) fun _ => give (.stick n _ ⟨due, .inl started⟩ jobs)
+        obtain ⟨_, sure, alone⟩ := Tx.of_declinable declinable
+        exact settle fun _ => .decline n ⟨due, committed, started, sure⟩ fun m => ⟨jobs m, alone m⟩
       rw [if_pos committed] at *
       cases next : ((s.tx e).calls.get n).releaseJob
       · contradiction
-      · exact give (.release n _ ⟨due, committed⟩)
+      · exact give (.release n _ ⟨due, committed, jobs n⟩)
       · exact give (.lookUp n ⟨.inl due, by grind [Entry.releaseJob], jobs n⟩)
       · grind [Entry.releaseJob]
     · rw [if_neg committed] at found
       have := Tx.nextUndo_some found
-      refine ite (fun _ => give (.stick n _ (by grind [Entry.undoJob]) jobs)) fun job => ?_
+      refine ite (fun _ => ite (fun h => absurd (Tx.of_declinable h.2).1 committed)
+        fun _ => give (.stick n _ (by grind [Entry.undoJob]) jobs)) fun job => ?_
       rw [if_neg committed] at *
       exact undoJob job idle found (by grind)
 
@@ -311,7 +317,7 @@ theorem obey (inPlace : s.inPlace c) : Obeyed s h c (s.obey c) := by
     split <;> grind [Tx.abort]
   case fail => exact rest.tookInert (.put (.fail _ inPlace))
   case abort => exact rest.tookInert (.put (.abort _ inPlace))
-  case resolve => exact rest.took (.move (.resolve _ inPlace)) .refl
+  case resolve => exact rest.took (.move (.resolve _ _ inPlace)) .refl
   case crash =>
     exact ⟨s.crash, State.saved_crash, .refl, .inl ⟨rest.out,
       State.tx_crash ▸ (rest.reachable.crash rest.clean).note ⟨rfl, rfl⟩,

@@ -89,8 +89,7 @@ theorem committed (r : Reachable h w saved) (committed : Committed h e) :
   have := (r.sound e).phases
   grind
 
-theorem aborted (r : Reachable h w saved) (aborted : Aborted h e) :
-    (w e).phase = .aborted ∧ (w e).committed = false := by
+theorem aborted (r : Reachable h w saved) (aborted : Aborted h e) : (w e).phase = .aborted := by
   obtain ⟨_, aborted⟩ := aborted
   have := (r.settle_iff ..).1 aborted
   have := (r.sound e).phases

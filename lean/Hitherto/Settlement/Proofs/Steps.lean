@@ -45,7 +45,7 @@ theorem Obeyed.reachable (o : Obeyed s h c s') :
   have records : ∀ x ∈ s'.records.map Event.gave, x.inert := List.forall_mem_map.2 fun _ mem => by
     obtain ⟨_, _, rfl⟩ := State.of_mem_records mem
     exact ⟨rfl, rfl⟩
-  have accepted : s'.records.any (·.declines) = false ∧ actions.any (·.declines) = false := by
+  have accepted : s'.records.any (·.turnsAway) = false ∧ actions.any (·.turnsAway) = false := by
     refine ⟨List.any_eq_false.2 fun _ mem => ?_, List.any_eq_false.2 fun a mem => ?_⟩
     · obtain ⟨_, _, rfl⟩ := State.of_mem_records mem
       exact Bool.false_ne_true
@@ -60,7 +60,7 @@ theorem Obeyed.reachable (o : Obeyed s h c s') :
       if_false, List.map_append, ← List.append_assoc, nextEpoch_gave]
     exact ⟨r, saved, next, noRecord⟩
   · have r := shows.moves ((r.notes records).note (x := .gave (.refuse e why)) ⟨rfl, rfl⟩)
-    rw [refused, if_pos (by simp [Action.declines])]
+    rw [refused, if_pos (by simp [Action.turnsAway])]
     simp only [List.nil_append, List.map_append, ← List.append_assoc, nextEpoch_gave]
     exact ⟨r, saved, next, by simpa using noRecord⟩
 
