@@ -270,7 +270,7 @@ class Machine:
         tx.move("settle")
         del self.unsettled[tx.epoch]
         if tx.declined and tx.key is not None:  # S25
-            self.bound_keys.remove(tx.key)
+            self.bound_keys.discard(tx.key)
         self.out.dirty.add(tx.epoch)
         self.out.add(m.Settle(tx.epoch, tx.reason))
         self.spoil_readers(tx)
