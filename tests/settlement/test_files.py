@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from hitherto import Aborted, Engine, FileTools, HithertoError, Stuck, buffered, path_scope
-from hitherto.settlement.files import disk
+from hitherto.settlement.files import disk, renaming
 from hitherto.settlement.files.paths import folded
 from hitherto.settlement.paces import Blocking
 from hitherto_checker import audit, ledger_show
@@ -220,15 +220,27 @@ def test_no_path_leads_out_of_the_root(tmp_path, root, files, engine):
 def test_a_link_put_in_before_the_commit_is_not_followed(tmp_path, root, files, engine):
     (tmp_path / "outside").mkdir()
 
+    def link():
+        (root / "new").symlink_to(tmp_path / "outside")
+        return True
+
     def body():
         files.write("new/a", "x")
-        (root / "new").symlink_to(tmp_path / "outside")
+        link()
 
-    with pytest.raises(Stuck, match="Outside the root"):
-        engine.run(body)
+    with pytest.raises(Aborted, match="has changed"), engine.transaction():
+        body()
+    (root / "new").unlink()
+
+    def body(tx):
+        files.write("new/a", "x")
+        tx.require(link)  # after the file's own gate
+
+    with pytest.raises(Stuck, match="Outside the root"), engine.transaction() as tx:
+        body(tx)
     assert os.listdir(tmp_path / "outside") == []
     (root / "new").unlink()
-    engine.resolve(1, "retry")
+    engine.resolve(2, "retry")
     assert (root / "new/a").read_text() == "x"
 
 
@@ -328,12 +340,13 @@ def test_names_that_may_be_one_file_are_told_apart_by_the_disk_or_refused(root, 
 def test_the_file_is_synced_before_it_is_renamed_and_its_folders_after(
     root, files, engine, monkeypatch
 ):
-    steps, replace = [], os.replace
+    steps, replace, move = [], os.replace, renaming.move
     monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
     monkeypatch.setattr(os, "replace", lambda *paths: steps.append(replace(*paths) or "rename"))
+    monkeypatch.setattr(renaming, "move", lambda *paths: steps.append(move(*paths) or "rename"))
     engine.run(lambda: (files.write("new/a", "x"), files.delete("src/app.py")))
     file, *folders = ((root / path).stat().st_ino for path in ("new/a", "new", ".", "src"))
-    assert steps == [file, "rename", *folders]
+    assert steps == [file, "rename", *folders[:2], "rename", folders[2]]
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_draft(root, files, engine, monkeypatch):
@@ -349,12 +362,13 @@ def test_a_full_disk_leaves_the_old_file_and_no_draft(root, files, engine, monke
 
 CRASH = """
 import os, sys, hitherto
-files, real = hitherto.FileTools("."), os.replace
+from hitherto.settlement.files import renaming
+files, real = hitherto.FileTools("."), renaming.exchange
 def crash(*paths):
     if sys.argv[1] == "after":
         real(*paths)
     os._exit(9)
-os.replace = crash
+renaming.exchange = crash
 engine = hitherto.Engine("../ledger.db", tools=files)
 engine.run(lambda: (files.append("src/app.py", "!"), files.write("caf\\udce9", "new")))
 """

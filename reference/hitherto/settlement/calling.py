@@ -60,16 +60,19 @@ def _prepare(
             hint="call it within `with engine.transaction():`; "
             "a new thread needs `contextvars.copy_context().run` to be within one",
         )
-    bound = tool.bind(args, kwargs)
-    request = tool.request(frame.live.epoch, bound)
-    if request.kind == "read":
+    bound, omitted = tool.bind(args, kwargs)
+    if tool.promises.kind == "read":
+        request, bound = tool.read_request(frame.live.epoch, bound)
         return frame, Effect(tool.name, tool, request, {}, None), bound
     if frame.hub.tools.get(tool.name) is not tool:
         raise Misuse(
             f"`{tool.name}` is not among the engine's tools, so recovery could not settle it",
             hint="add it to `tools=`",
         )
-    effect = Effect(tool.name, tool, request, *tool.freeze_arguments(bound))
+    stored, typed = tool.freeze_arguments(bound, omitted)
+    if typed is not None or omitted:
+        bound = tool.copy_arguments(bound, stored, typed)
+    effect = Effect(tool.name, tool, tool.request(frame.live.epoch, bound), stored, typed)
     effect.lacks_image = tool.promises.before is not None
     return frame, effect, bound
 

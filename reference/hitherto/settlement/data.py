@@ -1,10 +1,13 @@
 """Arguments, results and before-images as JSON, taken so that later changes cannot reach them."""
 
 import dataclasses
+import enum
+import itertools
 import json
 import math
 import pathlib
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -15,6 +18,7 @@ from hitherto_spec import limits
 from hitherto_spec.errors import BadValue
 
 _INTEGER_BITS = 3000
+_SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
 class Frozen(NamedTuple):
@@ -42,7 +46,7 @@ def freeze(value: object, annotation: Callable[[], Any]) -> Frozen:
     try:
         return Frozen(_Copier((list,)).copy(value), False)
     except _NotPlain:
-        pass
+        refuse_oversized(value)
     try:
         data = _Copier((list, tuple)).copy(json.loads(msgspec.json.encode(value, enc_hook=_plain)))
         if thaw(Frozen(data, True), annotation) == value:
@@ -70,11 +74,86 @@ def thaw(frozen: Frozen, annotation: Callable[[], Any]) -> Any:
 def as_json(value: object) -> str:
     """JSON text for a value that need not come back as it was."""
     try:
+        refuse_oversized(value)
         text = json.dumps(value, default=_one_step, allow_nan=False)
         _Copier((list,)).copy(json.loads(text))
     except (TypeError, ValueError, RecursionError) as error:
         raise BadValue(f"it has no JSON form: {error}") from None
     return text
+
+
+def refuse_oversized(value: object) -> None:
+    """Before it is written out: a value that repeats its parts can be far larger as text."""
+    _room_after(value, limits.STORED_CHARACTERS, 0)
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """Those of a dataclass, a pydantic model, or the like."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    elif hasattr(kind, "model_dump") and hasattr(kind, "model_fields"):
+        return dict(value.__dict__) | (value.model_extra or {})
+    elif isinstance(value, msgspec.Struct):
+        names = list(value.__struct_fields__)
+    elif hasattr(kind, "__attrs_attrs__"):
+        names = [field.name for field in kind.__attrs_attrs__]
+    else:
+        return None
+    return {name: getattr(value, name, None) for name in names}
+
+
+def within(values: Iterable[Any]) -> Iterator[Any]:
+    """These values and all their parts, each once."""
+    pending, seen = list(values), {}
+    while pending:
+        if id(value := pending.pop()) not in seen:
+            seen[id(value)] = value
+            yield value
+            if type(value) is dict:
+                pending += [*value, *value.values()]
+            elif isinstance(value, _SEQUENCES):
+                pending += value
+            elif not is_small_scalar(value) and (fields := fields_of(value)):
+                pending += fields.values()
+
+
+def _room_after(value: Any, room: int, depth: int) -> int:
+    """Counts no more than `_Copier` will of its JSON."""
+    parts: Iterable[Any] = ()
+    room -= 2
+    if isinstance(value, str | bytes | bytearray | memoryview):
+        room -= len(value)
+    elif isinstance(value, int):
+        room -= value.bit_length() // 4
+    elif value is None or isinstance(value, float):
+        pass
+    elif isinstance(value, _SEQUENCES):
+        parts = value
+    elif isinstance(value, Mapping):
+        parts = itertools.chain.from_iterable(value.items())
+    elif isinstance(value, enum.Enum):
+        return _room_after(value.value, room + 2, depth)
+    elif isinstance(value, Decimal | pathlib.PurePath):
+        room -= len(str(value))
+    elif fields := fields_of(value):
+        declared = getattr(type(value), "model_fields", {})
+        parts = (v for k, v in fields.items() if not (k in declared and declared[k].exclude))
+    if room < 0:
+        raise _too_large()
+    for part in parts:
+        if depth >= limits.NESTING:
+            raise _too_deep()
+        room = _room_after(part, room, depth + 1)
+    return room
+
+
+def _too_large() -> BadValue:
+    return BadValue(f"it has more than {limits.STORED_CHARACTERS:,} characters")
+
+
+def _too_deep() -> BadValue:
+    return BadValue(f"it is nested more than {limits.NESTING} deep")
 
 
 def _one_step(value: object) -> object:
@@ -129,11 +208,11 @@ class _Copier:
         if kind is int:
             self.room -= value.bit_length() // 4
         if self.room < 0:
-            raise BadValue(f"it has more than {limits.STORED_CHARACTERS:,} characters")
+            raise _too_large()
         if kind is str or is_small_scalar(value):
             return value
         if depth >= limits.NESTING:
-            raise BadValue(f"it is nested more than {limits.NESTING} deep")
+            raise _too_deep()
         if kind in self.sequences:
             return [self.copy(item, depth + 1) for item in value]
         if kind is not dict:

@@ -3,11 +3,12 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hitherto.settlement import data, scopes
+from hitherto.settlement import arguments, data, marks, scopes
+from hitherto.settlement.arguments import Copied, Stored
 from hitherto.settlement.calls import Call
 from hitherto.settlement.data import Frozen
 from hitherto.settlement.errors import Misuse
@@ -46,23 +47,35 @@ class Definition:
         self.promises = promises
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
-        self._makers = [scopes.maker(spec, self.signature) for spec in specs]
+        self.makers = [scopes.maker(spec, self.signature) for spec in specs]
         self._simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
         self._names = tuple(self.signature.parameters)
+        self._scoped = tuple({name: None for make in self.makers for name in make.names})
         # These are the tool's own settings, such as credentials, and are not stored.
         self._preset = function.keywords if isinstance(function, functools.partial) else {}
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._fixed_marks: dict[str, str] = {}  # of the defaults that cannot change
+        self._annotation = functools.cache(self._read_annotation)
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], Sequence[str]]:
+        """Every parameter's value, and the names of those that were left to their defaults."""
         if self._simple and not kwargs and len(args) == len(self._names):
-            return dict(zip(self._names, args, strict=False))
+            return dict(zip(self._names, args, strict=False)), ()
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self.name}(): {error}") from None
+        omitted = [name for name in self.defaults if name not in bound.arguments]
         bound.apply_defaults()
-        return bound.arguments
+        return bound.arguments, omitted
 
     def invoke(self, args: dict[str, Any]) -> Any:
+        if type(args) is Copied:
+            if args.check is not None:
+                args.check()
+            args = args.fresh()
         if self._simple:
             return self.function(**args)
         bound = inspect.BoundArguments(self.signature, args)
@@ -70,47 +83,113 @@ class Definition:
 
     def request(self, epoch: int, args: Mapping[str, Any]) -> m.Call:
         touched: tuple[m.Scope, ...] = ()
-        for make in self._makers:
+        for make in self.makers:
             touched += make(args)
         p = self.promises
         looks, shows = p.lookup is not None, p.overlay is not None
         return m.Call(epoch, p.kind, touched, p.idempotent, looks, p.voids, shows, p.tries)
+
+    def read_request(self, epoch: int, args: dict[str, Any]) -> tuple[m.Call, dict[str, Any]]:
+        """A read's request, and the arguments on which it reads what that claims."""
+        for name in self._scoped:
+            if type(args[name]) is not str and type(args[name]) is not int:
+                break
+        else:
+            return self.request(epoch, args), args
+        own, shared = arguments.of_a_read(args, self._scoped)
+        request = self.request(epoch, own)
+        if shared and isinstance(own, Copied):
+            own.check = functools.partial(self._refuse_other_scopes, request, own)
+        return request, own
+
+    def _refuse_other_scopes(self, request: m.Call, args: dict[str, Any]) -> None:
+        if set(self.request(request.epoch, args).scopes) != set(request.scopes):
+            raise Misuse(
+                f"the arguments of `{self.name}` give other scopes than when it was called",
+                hint="pass plain data, or leave the object alone until the read has returned",
+            )
+
+    @functools.cached_property
+    def scope_code(self) -> list[list[str]]:
+        """What tells its scope functions from others, whatever they give."""
+        return [marks.outline(f.function) for f in self.makers if isinstance(f, scopes.Computed)]
+
+    @functools.cached_property
+    def scope_mark(self) -> str:
+        return marks.mark(self.scope_code) if self.scope_code else ""
 
     def outcome_of(self, error: BaseException | None) -> m.Outcome:
         if error is None:
             return "done"
         return "not done" if isinstance(error, self.promises.not_done) else "unknown"
 
-    def freeze_arguments(self, args: dict[str, Any]) -> tuple[dict[str, Any], list[str] | None]:
-        """JSON for each, and the names of the typed ones; None if all are scalars."""
-        if not self._preset and all(map(data.is_small_scalar, args.values())):
+    def freeze_arguments(
+        self, args: dict[str, Any], omitted: Sequence[str]
+    ) -> tuple[dict[str, Any], list[str] | None]:
+        """JSON for each that was passed, and the typed ones' names; None if all are scalars."""
+        plain = not (omitted or self._preset or self.scope_mark)
+        if plain and all(map(data.is_small_scalar, args.values())):
             return dict(args), None
-        stored, typed = {}, []
+        stored, typed, scalars = Stored({}, {}, self.scope_mark), [], True
         for name, value in args.items():
             if name in self._preset and value is self._preset[name]:
+                continue
+            if data.is_small_scalar(value):
+                if name not in omitted:
+                    stored[name] = value
+                elif (mark := self._fixed_marks.get(name)) is not None:
+                    stored.marks[name] = mark
+                else:
+                    stored.marks[name] = self._fixed_marks[name] = marks.mark(value)
                 continue
             try:
                 frozen = data.freeze(value, functools.partial(self._annotation, name))
             except BadValue as error:
-                if value is self.signature.parameters[name].default:
-                    continue  # such as a client: the function supplies it again
-                message = f"the argument `{name}` of `{self.name}`: {error.message}"
-                raise Misuse(message, hint=error.hint) from None
-            stored[name] = frozen.data
-            typed += [name] if frozen.typed else []
-        return stored, typed
+                if value is not self.signature.parameters[name].default:
+                    message = f"the argument `{name}` of `{self.name}`: {error.message}"
+                    raise Misuse(message, hint=error.hint) from None
+                stored.marks[name] = marks.mark(value)  # such as a client, which is used as it is
+                continue
+            if name in omitted:
+                stored.marks[name], stored.defaults[name] = marks.mark(value), frozen
+            else:
+                stored[name], scalars = frozen.data, False
+                typed += [name] if frozen.typed else []
+        return stored, None if scalars else typed
+
+    def copy_arguments(
+        self, args: dict[str, Any], stored: dict[str, Any], typed: list[str] | None
+    ) -> dict[str, Any]:
+        """`args`, with what was passed made again from its record.
+
+        A default is the function's own, as in `store=store`, unless a scope names it.
+        """
+        typed = typed or []
+        frozen = {
+            name: Frozen(value, name in typed)
+            for name, value in stored.items()
+            if name in typed or type(value) in (list, dict)
+        }
+        if isinstance(stored, Stored) and stored.defaults:
+            named = {name for make in self.makers if make.by_name for name in make.names}
+            frozen |= {name: stored.defaults[name] for name in named & stored.defaults.keys()}
+        if not frozen:
+            return args
+        return Copied(args, {n: functools.partial(self._thaw, n, f) for n, f in frozen.items()})
 
     def thaw_arguments(self, stored: dict[str, Any], typed: list[str] | None) -> dict[str, Any]:
-        if typed is None:
+        if typed is None and type(stored) is dict:
             return dict(stored)
-        thawed = {
-            name: data.thaw(Frozen(value, name in typed), functools.partial(self._annotation, name))
-            for name, value in stored.items()
+        frozen = {name: Frozen(value, name in (typed or ())) for name, value in stored.items()}
+        if isinstance(stored, Stored):
+            frozen |= stored.defaults
+        return {
+            name: self._thaw(name, frozen[name]) if name in frozen else self.defaults[name]
+            for name in self._names
         }
-        for name, parameter in self.signature.parameters.items():
-            if parameter.default is not parameter.empty:
-                thawed.setdefault(name, parameter.default)
-        return thawed
+
+    def _thaw(self, name: str, frozen: Frozen) -> Any:
+        return data.thaw(frozen, lambda: self._annotation(name))
 
     def result_type(self) -> Any:
         return _annotation(self.function, "return")
@@ -118,7 +197,7 @@ class Definition:
     def before_type(self) -> Any:
         return _annotation(self.promises.before, "return")
 
-    def _annotation(self, name: str) -> Any:
+    def _read_annotation(self, name: str) -> Any:
         each, parameter = _annotation(self.function, name), self.signature.parameters[name]
         if parameter.kind is parameter.VAR_POSITIONAL:
             return tuple[each, ...]  # type: ignore[valid-type]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hitherto.settlement import fitness
+from hitherto.settlement.arguments import Stored
 from hitherto.settlement.core.state import Saved, SavedCall
 from hitherto.settlement.data import Frozen
 from hitherto.settlement.definitions import Definition
@@ -68,6 +70,12 @@ def detail_of(effect: Effect) -> dict[str, Any]:
     detail: dict[str, Any] = {}
     if request.kind != "read":
         detail = {"args": effect.args, "idempotent": request.idempotent, "voids": request.voids}
+        if isinstance(effect.args, Stored):
+            detail["args"] = dict(effect.args)
+            if effect.args.marks:
+                detail["defaults"] = effect.args.marks
+            if effect.args.scope_mark:
+                detail["scoped"] = effect.args.scope_mark
         if effect.stem is not None:
             detail["stem"] = effect.stem
         if effect.typed:
@@ -92,7 +100,7 @@ def revive(
     live.thread, live.abandoned = None, False
     calls = []
     for stored in row.calls:
-        effect = _effect(row.epoch, stored, tools.get(stored.tool))
+        effect = _effect(row.epoch, stored, tools.get(stored.tool), committed=row.committed)
         if effect.began is not None and effect.ended is None:
             effect.ended = tick()
         live.effects.append(effect)
@@ -100,25 +108,37 @@ def revive(
     return Saved(row.epoch, row.phase, row.committed, row.reason, row.key, calls)
 
 
-def _effect(epoch: int, row: CallRow, tool: Definition | None) -> Effect:
-    detail = row.detail
-    if tool is not None and (tool.promises.kind == "reversible") != (row.kind == "reversible"):
+def _effect(epoch: int, row: CallRow, tool: Definition | None, *, committed: bool) -> Effect:
+    detail, scopes, unfit = row.detail, row.scopes, ""
+    args = Stored(detail.get("args", {}), detail.get("defaults", {}), detail.get("scoped", ""))
+    typed = detail.get("typed", [])
+    over = row.state in ("dropped", "failed", "undone") or (committed and row.state == "done")
+    if tool is None or row.kind == "read":
         tool = None
-    if tool is not None and tool.promises.kind == "read":
-        tool = None
+    elif (kind := tool.promises.kind) == "read" or (kind == "reversible") != (
+        row.kind == "reversible"
+    ):
+        tool, unfit = None, f"it is a {kind} tool, and the call was {row.kind}"
+    elif not over:
+        try:
+            scopes = fitness.check(tool, args, typed, scopes, version_1="stem" not in detail)
+        except fitness.Unfit as problem:
+            tool, unfit = None, str(problem)
     # A promise counts only if it held when the call was made, and holds still.
     idempotent, voids = detail.get("idempotent", False), detail.get("voids", False)
-    request = m.Call(epoch, row.kind, row.scopes, voids=voids)
+    # With no tool nothing can run, and the record keeps its promises for when there is one.
+    request = m.Call(epoch, row.kind, scopes, idempotent=idempotent, voids=voids)
     if tool is not None:
         now = tool.promises
         request = m.Call(
-            *(epoch, row.kind, row.scopes),
+            *(epoch, row.kind, scopes),
             idempotent=idempotent and now.idempotent,
             lookup=now.lookup is not None,
             voids=voids and now.voids,
             tries=now.tries,
         )
-    effect = Effect(row.tool, tool, request, detail.get("args", {}), detail.get("typed", []))
+    effect = Effect(row.tool, tool, request, args, typed)
+    effect.unfit = unfit  # type: ignore[attr-defined,unused-ignore]
     effect.number, effect.state, effect.reply = row.number, row.state, "dropped"
     effect.began, effect.ended, effect.stem = row.began, row.ended, detail.get("stem")
     effect.stored_result, effect.before = _frozen(detail, "result"), _frozen(detail, "before")

@@ -1,37 +1,26 @@
 """Scopes as users write them, and the templates that make them from a call's arguments."""
 
-import enum
 import inspect
+import json
 import re
 import string
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from hitherto.settlement import spelling
+from hitherto.settlement.arguments import Copied
 from hitherto.settlement.errors import Misuse
+from hitherto.settlement.spelling import segment
 from hitherto_spec import limits
 from hitherto_spec.settlement.messages import Scope
 from hitherto_spec.text import clip, did_you_mean
 
 ScopeLike: TypeAlias = str | tuple[object, ...]
 Scopes: TypeAlias = ScopeLike | Iterable[ScopeLike]
-Maker: TypeAlias = Callable[[Mapping[str, Any]], tuple[Scope, ...]]
-_Piece: TypeAlias = str | tuple[str, str, str | None]  # text, or field, format and conversion
+_Field: TypeAlias = tuple[str, str, str | None]  # its name, format and conversion
+_Piece: TypeAlias = str | _Field
 
 _FORMATTER = string.Formatter()
-
-
-def segment(value: object) -> str:
-    if type(value) is str:
-        return value
-    if isinstance(value, enum.Enum):
-        return segment(value.value)
-    kind = type(value)
-    if kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__:
-        # Its text is its address, so two calls on one resource would never be seen to conflict.
-        raise Misuse(
-            f"a {kind.__name__} cannot be part of a scope", hint="use a field that names it"
-        )
-    return str.__str__(value) if isinstance(value, str) else str(value)
 
 
 def parse(scope: ScopeLike) -> Scope:
@@ -71,10 +60,12 @@ def _refuse_wildcards(text: str, segments: Iterable[object]) -> None:
         )
 
 
-def maker(spec: ScopeLike | Callable[..., Scopes], signature: inspect.Signature) -> Maker:
+def maker(
+    spec: ScopeLike | Callable[..., Scopes], signature: inspect.Signature
+) -> "Template | Computed":
     """A function from a tool's arguments, by name, to the scopes that `spec` gives."""
     if callable(spec):
-        return _from_function(spec, signature)
+        return Computed(spec, signature)
     if isinstance(spec, str):
         segments = _split(spec)
         _refuse_wildcards(spec, (pieces[0] for pieces in segments if len(pieces) == 1))
@@ -85,32 +76,98 @@ def maker(spec: ScopeLike | Callable[..., Scopes], signature: inspect.Signature)
             f"a tool's scope is a string, a tuple or a function, not a {type(spec).__name__}",
             hint="give several scopes as separate arguments",
         )
-    fillers = [_filler(pieces, signature) for pieces in segments]
-    return lambda args: (tuple([fill(args) for fill in fillers]),)
+    return Template(segments, signature)
 
 
-def _from_function(function: Callable[..., Scopes], signature: inspect.Signature) -> Maker:
-    own = inspect.signature(function).parameters.values()
-    names = [p.name for p in own if p.name in signature.parameters]
-    by_name = all(
-        p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-        and (p.name in names or p.default is not p.empty)
-        for p in own
-    )
-    if by_name:
-        return lambda args: parse_all(function(**{name: args[name] for name in names}))
+class Template:
+    by_name = True
 
-    def by_position(args: Mapping[str, Any]) -> tuple[Scope, ...]:
-        bound = inspect.BoundArguments(signature, dict(args))
-        return parse_all(function(*bound.args, **bound.kwargs))
+    def __init__(self, segments: list[list[_Piece]], signature: inspect.Signature) -> None:
+        self._segments = segments
+        self._fields = [field for pieces in segments for field in _fields(pieces)]
+        self.names = list(dict.fromkeys(map(_parameter, self._fields)))
+        for name in self.names:
+            if name not in signature.parameters:
+                raise Misuse(
+                    f"the scope names `{{{name}}}`, which is not a parameter of the tool",
+                    hint=did_you_mean(name, signature.parameters),
+                )
+        self._fillers = list(map(_filler, segments))
+        self._formats = any(form for _, form, _ in self._fields)
 
-    return by_position
+    def __call__(self, args: Mapping[str, Any]) -> tuple[Scope, ...]:
+        try:
+            scope = tuple([fill(args) for fill in self._fillers])
+        except spelling.Several as error:
+            raise Misuse(error.message, hint=self._function_for(args)) from None
+        if not self._formats:
+            return (scope,)
+        # `{when:%d}` may mean the day where it is, or an instant, so it claims both.
+        in_utc = tuple(_fill(pieces, args, in_utc=True) for pieces in self._segments)
+        return (scope,) if in_utc == scope else (scope, in_utc)
+
+    def gave_in_version_1(self, scope: Scope, args: Mapping[str, Any]) -> bool:
+        """There, a segment was whatever Python printed. Only strings and integers are the same."""
+
+        def pattern(piece: _Piece) -> str:
+            same = isinstance(piece, str) or (
+                type(_value(piece, args)) in (str, int) and piece[1:] == ("", None)
+            )
+            return re.escape(_fill([piece], args)) if same else ".*"
+
+        return len(scope) == len(self._segments) and all(
+            re.fullmatch("".join(map(pattern, pieces)), part, re.DOTALL)
+            for pieces, part in zip(self._segments, scope, strict=True)
+        )
+
+    def _function_for(self, args: Mapping[str, Any]) -> str:
+        many = next(f[0] for f in self._fields if spelling.is_several(_value(f, args)))
+
+        def code(pieces: list[_Piece]) -> str:
+            named = [
+                p if isinstance(p, str) else ["each" if p[0] == many else p[0]] for p in pieces
+            ]
+            if len(named) == 1 and not isinstance(named[0], str):
+                return named[0][0]
+            text = "".join(p if isinstance(p, str) else f"{{{p[0]}}}" for p in named)
+            return "f" * bool(_fields(pieces)) + json.dumps(text, ensure_ascii=False)
+
+        one = ", ".join(map(code, self._segments)) + "," * (len(self._segments) == 1)
+        function = f"lambda {', '.join(self.names)}: [({one}) for each in {many}]"
+        return f"give a scope for each item, with the function `{function}`"
+
+
+class Computed:
+    def __init__(self, function: Callable[..., Scopes], signature: inspect.Signature) -> None:
+        self.function, self._signature = function, signature
+        own = inspect.signature(function).parameters.values()
+        named = [p.name for p in own if p.name in signature.parameters]
+        self.by_name = all(
+            p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+            and (p.name in named or p.default is not p.empty)
+            for p in own
+        )
+        self.names = named if self.by_name else list(signature.parameters)
+
+    def __call__(self, args: Mapping[str, Any]) -> tuple[Scope, ...]:
+        own = args.fresh() if type(args) is Copied else args
+        given = {name: own[name] for name in self.names}
+        if self.by_name:
+            found = parse_all(self.function(**given))
+        else:
+            bound = inspect.BoundArguments(self._signature, given)
+            found = parse_all(self.function(*bound.args, **bound.kwargs))
+        for name in self.names:
+            if type(args[name]) not in (str, int):
+                return spelling.with_common_spellings(found, [args[n] for n in self.names])
+        return found
 
 
 def _pieces(template: str) -> list[_Piece]:
     pieces: list[_Piece] = []
     try:
         for text, field, form, conversion in _FORMATTER.parse(template):
+            _FORMATTER.convert_field("", conversion)
             pieces += [text] if text else []
             pieces += [] if field is None else [(field, form or "", conversion)]
     except ValueError as error:
@@ -128,27 +185,29 @@ def _split(template: str) -> list[list[_Piece]]:
     return [pieces for pieces in segments if pieces]
 
 
-def _filler(
-    pieces: list[_Piece], signature: inspect.Signature
-) -> Callable[[Mapping[str, Any]], str]:
-    fields = [piece for piece in pieces if not isinstance(piece, str)]
-    for field, _, _ in fields:
-        if (name := re.split(r"[.\[]", field)[0]) not in signature.parameters:
-            raise Misuse(
-                f"the scope names `{{{name}}}`, which is not a parameter of the tool",
-                hint=did_you_mean(name, signature.parameters),
-            )
-    if not fields:
+def _fields(pieces: list[_Piece]) -> list[_Field]:
+    return [piece for piece in pieces if not isinstance(piece, str)]
+
+
+def _parameter(field: _Field) -> str:
+    return re.split(r"[.\[]", field[0])[0]
+
+
+def _value(field: _Field, args: Mapping[str, Any]) -> Any:
+    return _FORMATTER.get_field(field[0], (), args)[0]
+
+
+def _filler(pieces: list[_Piece]) -> Callable[[Mapping[str, Any]], str]:
+    if not (fields := _fields(pieces)):
         text = "".join(map(str, pieces))
         return lambda args: text
-    if pieces == [(name, "", None)]:
+    if pieces == [(name := _parameter(fields[0]), "", None)]:
         return lambda args: segment(args[name])
-    return lambda args: "".join(_fill(piece, args) for piece in pieces)
+    return lambda args: _fill(pieces, args)
 
 
-def _fill(piece: _Piece, args: Mapping[str, Any]) -> str:
-    if isinstance(piece, str):
-        return piece
-    field, form, conversion = piece
-    value = _FORMATTER.convert_field(_FORMATTER.get_field(field, (), args)[0], conversion)
-    return format(value, form) if form else segment(value)
+def _fill(pieces: list[_Piece], args: Mapping[str, Any], *, in_utc: bool = False) -> str:
+    return "".join(
+        p if isinstance(p, str) else spelling.formatted(_value(p, args), *p[1:], in_utc=in_utc)
+        for p in pieces
+    )

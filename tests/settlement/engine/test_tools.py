@@ -34,7 +34,7 @@ class Person(pydantic.BaseModel):
 
 def scopes_of(specs, *args):
     tool = reads(*specs)(lambda a, b="b": None)._definition
-    return tool.request(1, tool.bind(args, {})).scopes
+    return tool.request(1, tool.bind(args, {})[0]).scopes
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""Looking at the disk, and changing it so that a crash leaves a file old or new, never torn."""
+"""Looking at the disk, and changing it so that a crash leaves a file old or new, never torn.
+
+A change names the version that it replaces. The file is checked, taken out of its place by a
+rename, and checked again, so that another program's change at the last moment is put back.
+"""
 
 import contextlib
 import errno
@@ -9,9 +13,35 @@ import sys
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from hitherto.settlement.files import access, renaming
 from hitherto.settlement.files.paths import os_error
 
 Kind: TypeAlias = Literal["file", "read-only file", "folder", "special", "missing", "under a file"]
+MISSING = "missing"  # as a version
+
+
+class Changed(OSError):
+    """The file was left alone, since another program has changed it."""
+
+
+def version_of_content(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def version_of(place: Path) -> str:
+    try:
+        found = place.lstat()
+        if not stat.S_ISREG(found.st_mode):
+            return "no file"
+        try:
+            with open(place, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except PermissionError:
+            return f"unreadable {found.st_ino} {found.st_size} {found.st_mtime_ns}"
+    except FileNotFoundError:
+        return MISSING
+    except NotADirectoryError:
+        return "no file"
 
 
 def kind_of(place: Path) -> Kind:
@@ -60,24 +90,81 @@ def names_in(folder: Path) -> list[str]:
         return sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
 
 
-def replace(root: Path, place: Path, content: bytes, key: str) -> None:
-    draft = _draft(place, key)
-    for folder in reversed(_folders(root, place)[:-1]):
-        folder.mkdir(exist_ok=True)
-    draft.unlink(missing_ok=True)
-    try:
-        _write(draft, content, place.stat() if place.exists() else None)
-        os.replace(draft, place)
-    finally:
-        draft.unlink(missing_ok=True)
+def replace(root: Path, place: Path, content: bytes, key: str, expected: str | None) -> None:
+    """Safe to repeat. With no `expected` version, it replaces whichever is there."""
+    path, new = place.relative_to(root).as_posix(), version_of_content(content)
+    draft, aside = _draft(place, key), _aside(place, key)
+    if os.path.lexists(draft):
+        draft.unlink()
+    if _is_due(place, aside, expected, new, path):
+        expected = expected or version_of(place)
+        for folder in reversed(_folders(root, place)[:-1]):
+            folder.mkdir(exist_ok=True)
+        try:
+            _write(draft, content, None if expected == MISSING else place, path)
+            if expected == MISSING:
+                renaming.move(draft, place)
+            else:
+                # What is at `aside` is always whole, so that a repeat can tell whose it is.
+                os.replace(draft, aside)
+                _swap_in(place, aside, expected, new, path)
+        except (FileExistsError, FileNotFoundError):
+            _clear(place, aside, expected, new, path)
+            raise _changed(path) from None
+        finally:
+            draft.unlink(missing_ok=True)
     # All of them, since an attempt that crashed, or another transaction, may have made some.
     for folder in _folders(root, place):
         _sync_folder(folder)
 
 
-def remove(place: Path) -> None:
-    place.unlink(missing_ok=True)
+def remove(root: Path, place: Path, key: str, expected: str | None) -> None:
+    path, aside = place.relative_to(root).as_posix(), _aside(place, key)
+    if _is_due(place, aside, expected, MISSING, path):
+        expected = expected or version_of(place)
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(place, aside)
+        _clear(place, aside, expected, MISSING, path)
     _sync_folder(place.parent)
+
+
+def _is_due(place: Path, aside: Path, expected: str | None, new: str, path: str) -> bool:
+    """False if the file is already as it should be, as after a crash."""
+    _clear(place, aside, expected or version_of(aside), new, path)
+    present = version_of(place)
+    if present == "no file" or (expected is not None and present not in (expected, new)):
+        raise _changed(path)
+    return present != new
+
+
+def _swap_in(place: Path, aside: Path, expected: str, new: str, path: str) -> None:
+    try:
+        if not renaming.exchange(aside, place):
+            if version_of(place) != expected:
+                raise _changed(path)
+            os.replace(aside, place)
+    finally:
+        _clear(place, aside, expected, new, path)
+
+
+def _clear(place: Path, aside: Path, expected: str, new: str, path: str) -> None:
+    """Removes what is at `aside`, unless it is another program's work: that goes back."""
+    if not os.path.lexists(aside):
+        return
+    if version_of(aside) in (expected, new):
+        aside.unlink()
+        return
+    with contextlib.suppress(FileExistsError):
+        if (present := version_of(place)) == MISSING:
+            renaming.move(aside, place)
+        elif present == new and renaming.exchange(aside, place) and version_of(aside) == new:
+            aside.unlink()
+    _sync_folder(place.parent)
+    raise _changed(path, f", and one of its texts is in {aside.name}" * os.path.lexists(aside))
+
+
+def _changed(path: str, more: str = "") -> Changed:
+    return Changed(errno.ESTALE, f"The file has changed since it was read{more}", path)
 
 
 def _folders(root: Path, place: Path) -> list[Path]:
@@ -90,16 +177,17 @@ def _draft(place: Path, key: str) -> Path:
     return place.with_name(f".hitherto-{hashlib.sha256(key.encode()).hexdigest()[:16]}.tmp")
 
 
-def _write(draft: Path, content: bytes, old: os.stat_result | None) -> None:
+def _aside(place: Path, key: str) -> Path:
+    return _draft(place, key).with_suffix(".old")
+
+
+def _write(draft: Path, content: bytes, old: Path | None, path: str) -> None:
     mode = 0o666 if old is None else 0o600  # private until it has the old file's permissions
     with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(content)
         file.flush()
-        if old is not None and sys.platform != "win32":
-            for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-                with contextlib.suppress(OSError):  # few may give a file away
-                    os.fchown(file.fileno(), owner, group)
-            os.fchmod(file.fileno(), old.st_mode & 0o777)
+        if old is not None:
+            access.copy(old, file.fileno(), path)
         _sync(file.fileno())
 
 

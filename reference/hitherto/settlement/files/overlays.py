@@ -18,6 +18,12 @@ class Change(NamedTuple):
     below: tuple[str, ...]  # the rest of the changed path, if it lies in the one that is read
 
 
+class Look(NamedTuple):
+    kind: disk.Kind
+    version: str = ""  # if it was asked for
+    queued: bool = False  # it is so because of a queued call
+
+
 class _CannotTell(Exception):
     pass
 
@@ -37,7 +43,11 @@ class Overlays:
         return overlay
 
     def kind(self, read: Call, change: Change) -> object:
-        return change.kind or read.result
+        if change.kind is None:
+            return read.result
+        if change.kind == "file" and change.text is not None and read.args["with_version"]:
+            return Look("file", disk.version_of_content(change.text.encode()), queued=True)
+        return Look(change.kind, disk.MISSING, queued=True)
 
     def text(self, read: Call, change: Change) -> object:
         if change.kind is None:

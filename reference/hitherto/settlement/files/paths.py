@@ -1,10 +1,12 @@
 """One spelling for each file, as a path and as a scope."""
 
+import contextlib
 import errno
 import os
 import re
+import stat
 import unicodedata
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TypeAlias
 
 from hitherto_spec import limits
@@ -22,10 +24,18 @@ def path_scope(path: PathLike) -> tuple[str, ...]:
     """The scope of a file, or of a folder and all in it, however its path is spelt.
 
     Names that some file system takes for one, as `Notes` and `notes`, share a scope on all.
-    Two hard links to a file have two scopes.
+    A file with several hard links may be anywhere, so its scope is that of all files.
     """
-    names = resolved(path).parts
-    return ("file", *(folded(name) for name in names if name != "/"))[: limits.SCOPE_SEGMENTS]
+    place = resolved(path)
+    with contextlib.suppress(OSError):
+        if (found := place.stat()).st_nlink > 1 and stat.S_ISREG(found.st_mode):
+            return ("file",)
+    return scope_of(place)
+
+
+def scope_of(place: PurePath) -> tuple[str, ...]:
+    """Of a path that is resolved."""
+    return ("file", *(folded(name) for name in place.parts if name != "/"))[: limits.SCOPE_SEGMENTS]
 
 
 def resolved(path: PathLike) -> Path:
@@ -68,6 +78,11 @@ def pinned(root: Path, path: str) -> Path:
     if confined(root, path) != path:
         raise os_error(errno.EACCES, path, "The path now leads elsewhere")
     return root / path
+
+
+def holds(folder: Path, path: PathLike) -> bool:
+    """By what the folders are, and not by their names, which mounts and letter case can vary."""
+    return any(os.path.exists(p) and folder.samefile(p) for p in resolved(path).parents)
 
 
 def os_error(code: int, path: PathLike, message: str = "") -> OSError:

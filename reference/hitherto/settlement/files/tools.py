@@ -3,17 +3,28 @@
 import contextlib
 import errno
 import os
+import weakref
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
+from types import EllipsisType
 
 from hitherto.settlement import ending, frames
 from hitherto.settlement.calls import Call
-from hitherto.settlement.files import disk, paths
-from hitherto.settlement.files.overlays import Overlays
+from hitherto.settlement.errors import Aborted, Misuse
+from hitherto.settlement.files import access, disk, paths
+from hitherto.settlement.files.overlays import Look, Overlays
 from hitherto.settlement.files.paths import PathLike, os_error
+from hitherto.settlement.files.sightings import Sightings
+from hitherto.settlement.ledgers import addresses
+from hitherto.settlement.ledgers.rows import Ledger
+from hitherto.settlement.ledgers.sqlite import SqliteLedger
+from hitherto.settlement.live import Live
 from hitherto.settlement.paces import Blocking, complete
-from hitherto.settlement.tools import buffered, reads
+from hitherto.settlement.tools import buffered, definitions, reads
+from hitherto.settlement.transactions import Transaction
 from hitherto_spec.text import printable
+
+_LEFT_ALONE = (disk.Changed, access.CannotKeep)
 
 
 class FileTools:
@@ -31,19 +42,27 @@ class FileTools:
             return f"{verb}@{printable(str(self.root))}"  # ledgers hold these: never change them
 
         def scope(path: str) -> tuple[str, ...]:
-            return paths.path_scope(paths.pinned(self.root, path))
+            """The methods resolve a path, and each tool checks it again before it acts."""
+            if (given := PurePath(path)).anchor or ".." in given.parts:
+                raise os_error(errno.EACCES, path, "Outside the root folder")
+            return paths.scope_of(self.root / path)
 
         views = Overlays(self.root, name("write"), name("delete"))
         showing = views.showing
-        self._kind = reads(scope, overlay=showing(views.kind), name=name("stat"))(self._kind_now)
+        self._look = reads(scope, overlay=showing(views.kind), name=name("stat"))(self._look_now)
         self._text = reads(scope, overlay=showing(views.text), name=name("read"))(self._text_now)
         self._names = reads(scope, overlay=showing(views.names), name=name("list"))(self._names_now)
-        self._write = buffered(scope, idempotent=True, name=name("write"))(self._write_now)
-        self._delete = buffered(scope, idempotent=True, name=name("delete"))(self._delete_now)
+        writes = buffered(scope, idempotent=True, not_done=_LEFT_ALONE, name=name("write"))
+        deletes = buffered(scope, idempotent=True, not_done=_LEFT_ALONE, name=name("delete"))
+        self._write, self._delete = writes(self._write_now), deletes(self._delete_now)
+        for definition in definitions(self).values():
+            definition.check_ledger = self._check_ledger
+        self._sightings: weakref.WeakKeyDictionary[Live, Sightings] = weakref.WeakKeyDictionary()
+        self._outside: weakref.WeakSet[Ledger] = weakref.WeakSet()  # ledgers that it does not hold
 
     def __iter__(self) -> Iterator[Callable[..., object]]:
         """The tools behind the methods, for an engine's `tools`."""
-        return iter((self._kind, self._text, self._names, self._write, self._delete))
+        return iter((self._look, self._text, self._names, self._write, self._delete))
 
     def __repr__(self) -> str:
         return f"FileTools({str(self.root)!r})"
@@ -54,7 +73,7 @@ class FileTools:
 
     def exists(self, path: PathLike) -> bool:
         """Whether there is a file or a folder at this path."""
-        return self._kind(paths.confined(self.root, path)) not in ("missing", "under a file")
+        return self._look(paths.confined(self.root, path)).kind not in ("missing", "under a file")
 
     def list_folder(self, path: PathLike = ".") -> list[str]:
         """The names in a folder, sorted. Those of folders end with a slash."""
@@ -95,9 +114,10 @@ class FileTools:
             # Removing it would change what later paths mean, and its target was not asked for.
             raise os_error(errno.EPERM, path, "A symbolic link cannot be deleted")
         with _one_step():
-            disk.require(self._kind(file), file, "file", "read-only file")
+            look = self._look(file, with_version=True)
+            disk.require(look.kind, file, "file", "read-only file")
             disk.require_room(self.root / file, file)
-            self._delete(file)
+            self._queue(file, look, lambda expected: self._delete(file, expected))
 
     def _file(self, path: PathLike) -> str:
         file = paths.confined(self.root, path)
@@ -110,26 +130,110 @@ class FileTools:
             raise TypeError(f"a file's text is a str, not {type(text).__name__}")
         text.encode()
         # As a read, this also aborts the transaction if an earlier one changes the answer.
-        disk.require(self._kind(file), file, "file", "missing")
+        look = self._look(file, with_version=True)
+        disk.require(look.kind, file, "file", "missing")
         disk.require_room(self.root / file, file)
-        self._write(file, str.__str__(text))
+        if not look.queued:
+            access.require_keepable(self.root / file, file)
+        self._queue(file, look, lambda expected: self._write(file, str.__str__(text), expected))
+
+    def _queue(self, file: str, look: Look, change: Callable[[str], object]) -> None:
+        if look.queued:  # the earlier call checks the disk, and this one follows from it
+            change(look.version)
+            return
+        expected, transaction = self._seen().expected(file, look.version), Transaction.current()
+        epoch = transaction.epoch
+
+        def unchanged() -> bool:
+            with contextlib.suppress(PermissionError):  # a link has been put in its way
+                if disk.version_of(paths.pinned(self.root, file)) == expected:
+                    return True
+            raise Aborted(
+                f"transaction {epoch} aborted (stale): {file!r} has changed since it was read",
+                reason="stale",
+                hint="`engine.run` retries this",
+            )
+
+        change(expected)
+        transaction.require(unchanged)
+
+    def _check_ledger(self, ledger: Ledger) -> None:
+        if addresses.is_address(ledger.name):
+            raise Misuse(
+                f"{self!r} cannot write with a shared ledger: a process that has lost its lease "
+                "could still change a file, and another host has other files",
+                hint="give its engine a ledger in a file, outside the root",
+            )
+        self._refuse_to_hold(ledger)
+
+    def _refuse_to_hold(self, ledger: Ledger) -> None:
+        if isinstance(ledger, SqliteLedger) and paths.holds(self.root, ledger._real_path):
+            raise Misuse(
+                f"the ledger is inside the root of {self!r}, which could read or destroy it",
+                hint="move the ledger out of that folder, or give a narrower root",
+                file=ledger.name,
+            )
+        self._outside.add(ledger)
+
+    def _seen(self) -> Sightings:
+        live = _frame().live
+        return self._sightings.setdefault(live, Sightings(live.effects))
 
     def _kind_now(self, path: str) -> disk.Kind:
-        return disk.kind_of(paths.pinned(self.root, path))
+        """Every read begins here, and an engine need not have been given the tools that read."""
+        if (ledger := _frame().hub.ledger) not in self._outside:
+            self._refuse_to_hold(ledger)
+        place = paths.pinned(self.root, path)
+        kind = disk.kind_of(place)
+        if kind in ("file", "read-only file") and _is_linked_to(ledger, place):
+            raise os_error(errno.EACCES, path, "A hard link to the ledger")
+        return kind
+
+    def _look_now(self, path: str, with_version: bool = False) -> Look:
+        kind = self._kind_now(path)
+        if with_version:
+            return Look(kind, disk.version_of(self.root / path))
+        self._seen().saw_kind(path, kind)
+        return Look(kind)
 
     def _text_now(self, path: str) -> str:
-        disk.require(self._kind_now(path), path, "file", "read-only file")
-        return (self.root / path).read_bytes().decode()
+        kind, seen = self._kind_now(path), self._seen()
+        seen.forget_if_written(path, paths.scope_of(self.root / path))
+        seen.saw_kind(path, kind)
+        disk.require(kind, path, "file", "read-only file")
+        content = (self.root / path).read_bytes()
+        seen.saw_version(path, disk.version_of_content(content))
+        return content.decode()
 
     def _names_now(self, path: str) -> list[str]:
-        disk.require(self._kind_now(path), path, "folder")
-        return disk.names_in(self.root / path)
+        kind, seen = self._kind_now(path), self._seen()
+        seen.saw_kind(path, kind)
+        disk.require(kind, path, "folder")
+        names = disk.names_in(self.root / path)
+        seen.saw_names(path, names)
+        return names
 
-    def _write_now(self, path: str, text: str) -> None:
-        disk.replace(self.root, paths.pinned(self.root, path), text.encode(), Call.current().key)
+    # A call in a ledger of version 1 has no `expected`.
+    def _write_now(self, path: str, text: str, expected: str | EllipsisType = ...) -> None:
+        place, key = paths.pinned(self.root, path), Call.current().key
+        disk.replace(self.root, place, text.encode(), key, None if expected is ... else expected)
 
-    def _delete_now(self, path: str) -> None:
-        disk.remove(paths.pinned(self.root, path))
+    def _delete_now(self, path: str, expected: str | EllipsisType = ...) -> None:
+        place, key = paths.pinned(self.root, path), Call.current().key
+        disk.remove(self.root, place, key, None if expected is ... else expected)
+
+
+def _frame() -> frames.Frame:
+    frame = frames.current.get()
+    assert frame is not None  # a tool has been called in it
+    return frame
+
+
+def _is_linked_to(ledger: Ledger, place: Path) -> bool:
+    if not isinstance(ledger, SqliteLedger) or place.stat().st_nlink == 1:
+        return False
+    own = [ledger._real_path + suffix for suffix in ("", "-wal", "-shm")]
+    return any(os.path.exists(name) and place.samefile(name) for name in own)
 
 
 @contextlib.contextmanager
