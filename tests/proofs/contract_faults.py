@@ -62,8 +62,8 @@ SCOPES = {
     ),
     "an_argument_is_one_segment": (
         "hitherto/settlement/scopes.py",
-        "(tuple([fill(args) for fill in fillers]),)",
-        '(tuple("/".join([fill(args) for fill in fillers]).split("/")),)',
+        "tuple([fill(args) for fill in self._fillers])",
+        'tuple("/".join([fill(args) for fill in self._fillers]).split("/"))',
     ),
 }
 PHASES = {

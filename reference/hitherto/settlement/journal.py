@@ -138,7 +138,8 @@ def _effect(epoch: int, row: CallRow, tool: Definition | None, *, committed: boo
             tries=now.tries,
         )
     effect = Effect(row.tool, tool, request, args, typed)
-    effect.unfit = unfit  # type: ignore[attr-defined,unused-ignore]
+    why = unfit and f"the engine's `{row.tool}` does not fit the call, since {unfit}"
+    effect.unfit = why  # type: ignore[attr-defined,unused-ignore]
     effect.number, effect.state, effect.reply = row.number, row.state, "dropped"
     effect.began, effect.ended, effect.stem = row.began, row.ended, detail.get("stem")
     effect.stored_result, effect.before = _frozen(detail, "result"), _frozen(detail, "before")

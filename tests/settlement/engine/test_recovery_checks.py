@@ -9,18 +9,19 @@ import pytest
 
 from hitherto import Engine, HithertoError, Stuck, irreversible, reversible
 from hitherto.settlement import journal
+from hitherto.settlement.definitions import Definition
 
 
 def leave_queued(path, *calls):
     """Leaves a ledger whose process died as it began to release these calls."""
     engine = Engine(path, tools=[tool for tool, *_ in calls])
 
-    def crash(hub, *_):
-        hub.stop(RuntimeError())
-        hub.check()
+    def crash(*_):
+        with engine._hub.lock:
+            engine._hub.stop(RuntimeError())
 
     with (
-        mock.patch.object(type(engine._hub), "permit", crash),
+        mock.patch.object(Definition, "invoke", crash),
         pytest.raises(HithertoError, match="stopped"),
     ):
         engine.run(lambda: [tool(*args) for tool, *args in calls])
@@ -189,3 +190,18 @@ def test_a_stuck_call_of_version_1_holds_its_number_as_it_is_spelt_now(path):
             assert engine.frontier(("item", 7)) == 1
             with pytest.raises(Stuck, match="TimeoutError"):
                 engine.resolve(1, "retry")
+
+
+def test_another_tools_undo_is_not_run(path):
+    undone = []
+
+    def hold(scope):
+        return reversible(scope, undo=undone.append, name="hold")(lambda to: None)
+
+    engine = Engine(path, tools=[room := hold("room/{to}")])
+    with pytest.raises(HithertoError, match="stopped"):
+        engine.run(lambda: (room("12"), engine._hub.stop(RuntimeError())))
+    engine.close()
+    assert ("`seat/12`" in recover(path, hold("seat/{to}")), undone) == (True, [])
+    retried(path, room)
+    assert [call.args for call in undone] == [{"to": "12"}]
