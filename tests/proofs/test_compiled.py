@@ -120,7 +120,9 @@ WRONG_CODE = {
     "operands swapped": (r"subtract\((\w+), (\w+)\)", r"subtract(\2, \1)", TRUTHS),
     "undefined is unequal": (r"\w+ is not UNDEFINED and not ", "not ", TRUTHS),
     "shortcut for any type": (r"if type\((\w+)\) is int or .* float else", "if True else", TYPES),
-    "pattern on any type": (r"type\(\w+\) is str and (c\d+\()", r"\1", TYPES),
+    "pattern on any type": (r"type\(\w+\) is str and (\(before)", r"\1", TYPES),
+    "match reused for another text": (r"count > 0 and \w+ == .* else", "count > 0 else", TRUTHS),
+    "match reused at the first event": (r"count > 0 and ", "", TRUTHS),
     "sticky bit not merged": (r"(t\d+) = \1 or s\d+", r"\1 = \1", MERGE),
     "sticky bit overwritten": (r"= t\d+ or (s\d+)", r"= \1", MERGE),
     "older record wins": (r"elif (q\d+\[0\]) >", r"elif \1 <", MERGE),
@@ -148,8 +150,15 @@ def test_wrong_code_fails(monkeypatch, fault):
 
 
 def keeps_the_blank_record(held, offered, lifeline):
-    state._check_same_history(held, offered, lifeline)
+    if offered[0]:
+        state._check_origin(held, offered, lifeline)
+        state._check_history(held, offered, lifeline)
     return held
+
+
+def compares_only_twins(held, offered, lifeline):
+    if offered[0] == held[0] and not all(map(state._alike, offered, held)):
+        raise StampError("refused")
 
 
 def refuses_its_own_past(held, offered, lifeline):
@@ -193,6 +202,7 @@ def ignores_on(self, lifeline):
 
 WRONG_PARTS = {
     "first record not taken": (state, "reconcile", keeps_the_blank_record, MERGE),
+    "fork at another number accepted": (state, "_check_history", compares_only_twins, MERGE),
     "needless refusal": (state, "check_own", refuses_its_own_past, MERGE),
     "fork of true and 1 accepted": (state, "_alike", takes_true_for_one, MERGE),
     "shorter prefix tried": (compiler, "follow", tries_shorter_prefixes, TRUTHS),

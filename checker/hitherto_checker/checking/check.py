@@ -8,11 +8,12 @@ from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import page
 from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking import order
+from hitherto_checker.checking.doubts import Doubts
 from hitherto_checker.checking.evaluation import evaluate
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.report import Report
+from hitherto_checker.checking.mentions import paths_read
+from hitherto_checker.checking.report import Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
-from hitherto_checker.checking.vocabulary import paths_read
 from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import TraceError
@@ -31,17 +32,21 @@ def check(
     lifeline: str | None = None,
     late: Sequence[str] = (),
     join_traces: bool = False,
+    lenient: bool = False,
 ) -> Report:
     """Check recorded runs against `guards`, or against the guard file at that path.
 
     Each trace is a path, "-" for standard input, or trace lines as mappings. The options are
     those of `hitherto check`. Bad input raises `GuardError` or `TraceError`, and a chart that
-    cannot be written to `html` raises `HithertoError`.
+    cannot be written to `html` raises `HithertoError`. A name or a comparison that seems mistaken
+    leaves a check with no violation undecided, unless it is `lenient`.
     """
     loaded = guards if isinstance(guards, Guards) else Guards.load(guards)
     spans = SpanOptions(lifeline, (late,) if isinstance(late, str) else tuple(late), join_traces)
     options = Options(format, regex, delimiter, spans)
-    return run_check(loaded._compiled, traces, options, verdicts, log_order, lambda *_: None, html)
+    return run_check(
+        loaded._compiled, traces, options, verdicts, log_order, lambda *_: None, html, lenient
+    )
 
 
 def run_check(
@@ -52,6 +57,7 @@ def run_check(
     log_order: bool,
     progress: Progress,
     html: str | os.PathLike[str] | None = None,
+    lenient: bool = False,
 ) -> Report:
     if html is not None:
         page.refuse_overwriting(html, [compiled.file, *inputs])
@@ -66,7 +72,8 @@ def run_check(
     evaluation = evaluate(compiled, trace, order.causal_order(trace), progress)
     findings = Findings(evaluation, warnings.append)
     warnings += _joined_files(trace)
-    warnings += trace.vocabulary.warnings(trace.place)
+    doubts = Doubts(compiled.plan, trace.vocabulary)
+    warnings += doubts.warnings(trace.place)
     programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
     if not asked and not findings.decisions:
@@ -77,16 +84,20 @@ def run_check(
             hint="; ".join([*warnings[:3], mend]),
             file=trace.file(0),
         )
+    undecided = [] if lenient or findings.violations else list(map(printable, doubts.reasons()))
     differing = None
     if log_order:
         differing = findings.differing(evaluate(compiled, trace, order.log_order(trace), progress))
     if html is not None:
-        notes = [f"warning: {printable(warning)}" for warning in warnings]
+        notes = [f"undecided: {reason}" for reason in undecided]
+        notes += [f"warning: {w}" for w in map(printable, warnings) if w not in undecided]
         page.write_page(html, page.check_page(evaluation, findings, annotations, notes, progress))
     return Report(
+        result="violated" if findings.violations else "undecided" if undecided else "holds",
+        undecided=undecided,
         runs=trace.runs,
         events=len(trace),
-        violations=findings.violations,
+        violations=Undecided(undecided) if undecided else findings.violations,
         violating_runs=findings.violating_runs,
         decisions=findings.decisions,
         blocked=findings.blocked,

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, NoReturn, TypeVar, overload
+
+from hitherto_spec.errors import TraceError
 
 Item = TypeVar("Item")
 
@@ -52,15 +54,38 @@ class Verdicts:
 class Report:
     """Its sequences are in reading order. Their items are worked out as they are taken."""
 
+    result: Literal["holds", "violated", "undecided"]
+    undecided: Sequence[str]  # why, if it is
     runs: int
     events: int
-    violations: Sequence[Finding]
+    violations: Sequence[Finding]  # if it is undecided, to look into this raises TraceError
     violating_runs: int
     decisions: Sequence[Finding]
     blocked: Sequence[Finding]  # the false decisions that are no violations
     log_order: Sequence[Finding]  # empty unless asked for
     verdicts: Sequence[Verdicts]  # empty unless asked for
     warnings: Sequence[str]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a check may be undecided, so it is no condition: compare its `result`")
+
+
+class Undecided(Sequence[Finding]):
+    """The violations of an undecided check. As an empty list, they would read as a pass."""
+
+    def __init__(self, reasons: Sequence[str]) -> None:
+        self._reasons = reasons
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TraceError(
+            f"the check is undecided: {'; '.join(self._reasons[:3])}",
+            hint="mend the guards or the trace, or pass lenient=True if both are right",
+        )
+
+    __len__ = __getitem__ = __eq__ = _refuse
+
+    def __repr__(self) -> str:
+        return "<undecided>"
 
 
 class Lazy(Sequence[Item]):

@@ -4,6 +4,7 @@ import enum
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -22,6 +23,8 @@ from hitherto_spec.text import clip, counted, printable
 from hitherto_spec.values import spell
 
 _FIRST_FEW = 5
+_EXITS = {"holds": 0, "violated": terminal.FINDING, "undecided": terminal.UNDECIDED}
+_LENIENT = "if the guards are right, --lenient makes this a warning"
 _USAGE = "use `hitherto check GUARDS TRACE...` or `hitherto check -e FORMULA TRACE...`"
 
 
@@ -76,6 +79,10 @@ def command(
     join_traces: Annotated[
         bool, typer.Option("--join-traces", help="Spans: make one run of traces that are linked.")
     ] = False,
+    lenient: Annotated[
+        bool,
+        typer.Option("--lenient", help="Only warn of a name or a comparison that seems mistaken."),
+    ] = False,
 ) -> None:
     """Check recorded runs against guards, and say what was violated and why."""
     with terminal.reporting_errors():
@@ -85,20 +92,35 @@ def command(
         spans = SpanOptions(lifeline, tuple(late or ()), join_traces)
         options = Options(format_.value if format_ else None, regex, delimiter, spans)
         with terminal.progress_bar() as progress:
-            report = run_check(compiled, traces, options, verdicts, log_order, progress, html)
+            report = run_check(
+                compiled, traces, options, verdicts, log_order, progress, html, lenient
+            )
+        if report.undecided:  # here `result` says so, and none is to be listed
+            report = replace(report, violations=[])
         for warning in report.warnings:
-            terminal.warn(warning)
+            if as_json or verdicts or warning not in report.undecided:
+                terminal.warn(warning)
         with terminal.writing_results(), terminal.progress_bar(not sys.stdout.isatty()) as progress:
             if as_json:
-                keys = ["runs", "events", "violations", "decisions", "warnings"]
+                keys = [
+                    "result",
+                    "undecided",
+                    "runs",
+                    "events",
+                    "violations",
+                    "decisions",
+                    "warnings",
+                ]
                 keys += ["log_order"] * log_order + ["verdicts"] * verdicts
                 terminal.print_json_object({key: getattr(report, key) for key in keys}, progress)
             elif verdicts:
                 terminal.print_json_lines(report.verdicts)
+                if report.undecided:
+                    terminal.warn(f"the check is undecided: {report.undecided[0]} ({_LENIENT})")
             else:
                 for block in _blocks(report, log_order, None if show_all else _FIRST_FEW):
                     print(block)
-    raise typer.Exit(terminal.FINDING if report.violations else 0)
+    raise typer.Exit(_EXITS[report.result])
 
 
 def _guards_and_traces(files: list[str], formula: str | None) -> tuple[Compiled, list[str]]:
@@ -120,6 +142,11 @@ def _blocks(report: Report, log_order: bool, limit: int | None) -> Iterator[str]
     yield from _section(report.blocked, "BLOCKED", "yellow", "blocked decision", limit)
     yield from _section(report.log_order, "LOG ORDER", "cyan", "such decision", limit)
     parts = [counted(len(report.violations), "violation") if report.violations else "no violation"]
+    if report.undecided:
+        for reason in report.undecided:
+            yield f"{terminal.emphasis('UNDECIDED', 'yellow')} {reason}"
+        yield f"  That alone may be why nothing is violated; {_LENIENT}.\n"
+        parts = ["undecided"]
     if report.violations and report.runs > 1:
         parts[0] += f" in {counted(report.violating_runs, 'run')}"
     if report.decisions:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from hitherto_checker.readers.clocks import Entry
 from hitherto_checker.readers.source import Source
 from hitherto_spec import exact_json
-from hitherto_spec.errors import TraceError
+from hitherto_spec.errors import GuardError, TraceError
 from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.regexes.matching import Regex
 from hitherto_spec.text import clip, counted
+
+_Pattern: TypeAlias = re.Pattern[str] | Regex  # one of those below, or a user's
 
 _GROUPS = ("host", "clock", "event")
 _GOVECTOR = r"(?<host>\S*) (?<clock>{.*})\n(?<event>.*)"
@@ -29,7 +33,7 @@ def is_header(line: str) -> bool:
     return bool(re.search(r"\(\?P?<(host|clock)>", line))
 
 
-def compile_option(pattern: str, what: str, groups: tuple[str, ...] = ()) -> re.Pattern[str]:
+def compile_option(pattern: str, what: str, groups: tuple[str, ...] = ()) -> _Pattern:
     """A regex in JavaScript's spelling or Python's."""
 
     def respell(piece: re.Match[str]) -> str:
@@ -37,12 +41,13 @@ def compile_option(pattern: str, what: str, groups: tuple[str, ...] = ()) -> re.
             return f"(?P={piece[1]})"
         return {"[^]": r"[\s\S]", "(?<": "(?P<"}.get(piece[0], piece[0])
 
-    python = _TOLERANT.get(pattern.replace("(?P<", "(?<")) or _JAVASCRIPT.sub(respell, pattern)
+    if ours := _TOLERANT.get(pattern.replace("(?P<", "(?<")):
+        return re.compile(ours, re.MULTILINE)
     try:
-        regex = compile_pattern(python, re.MULTILINE)
+        regex = compile_pattern(_JAVASCRIPT.sub(respell, pattern), re.MULTILINE)
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise TraceError(f"{what} is not valid: {error}") from None
-    if missing := [group for group in groups if group not in regex.groupindex]:
+    if missing := [group for group in groups if group not in regex.plain.groupindex]:
         raise TraceError(f"{what} has no group `{missing[0]}`", hint=f"for example: {_GOVECTOR}")
     return regex
 
@@ -67,18 +72,31 @@ def read_entries(source: Source, regex: str | None, delimiter: str | None) -> It
     text = "\n".join(lines) + "\n"
     source.refuse_undecoded(text, 1)
     scanner = _Scanner(source)
-    for run, section, line in _sections(text, divider):
+    for run, section, line in _sections(source, text, divider):
         yield from scanner.entries(record or _govector(source, section, line), section, line, run)
     scanner.finish()
 
 
-def _sections(text: str, divider: re.Pattern[str] | None) -> Iterator[tuple[str, str, int]]:
+def _matches(source: Source, regex: _Pattern, text: str, line: int) -> Iterator[re.Match[str]]:
+    """`text` starts at `line`. A refusal is placed where the search for the next match began."""
+    done = 0
+    try:
+        for match in regex.finditer(text):
+            yield match
+            done = match.end()
+    except GuardError as error:
+        raise TraceError._from(error, source.name, line + text.count("\n", 0, done + 1)) from None
+
+
+def _sections(
+    source: Source, text: str, divider: _Pattern | None
+) -> Iterator[tuple[str, str, int]]:
     """Each run's name, text and first line."""
     if divider is None:
         yield "", text, 1
         return
     name, start, line, used = "", 0, 1, set[str]()
-    for match in [*(found for found in divider.finditer(text) if found[0]), None]:
+    for match in [*(found for found in _matches(source, divider, text, 1) if found[0]), None]:
         section = text[start : match.start() if match else None]
         if section.strip():
             number = str(len(used) + 1)
@@ -90,7 +108,7 @@ def _sections(text: str, divider: re.Pattern[str] | None) -> Iterator[tuple[str,
             name, start = match.groupdict().get("trace") or "", match.end()
 
 
-def _govector(source: Source, section: str, line: int) -> re.Pattern[str]:
+def _govector(source: Source, section: str, line: int) -> _Pattern:
     """A log that starts with a clock has them first, and one that ends with a clock, second."""
     body = section.strip()
     if _CLOCK_LINE.fullmatch(body.partition("\n")[0].strip()):
@@ -110,9 +128,9 @@ class _Scanner:
         self._source = source
         self._matched = self._unmatched = self._first_unmatched = 0
 
-    def entries(self, regex: re.Pattern[str], text: str, line: int, run: str) -> Iterator[Entry]:
+    def entries(self, regex: _Pattern, text: str, line: int, run: str) -> Iterator[Entry]:
         done = 0
-        for match in regex.finditer(text):
+        for match in _matches(self._source, regex, text, line):
             self._skip(text[done : match.start()], line, done == 0, False)
             # A record is cited by its first line.
             line += text.count("\n", done, match.start())

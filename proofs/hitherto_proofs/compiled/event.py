@@ -1,6 +1,7 @@
 """One event of the generated code, from any state and with any input."""
 
 import ast
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
 
@@ -8,7 +9,7 @@ from hitherto.guards.compiler import Program
 from hitherto_proofs.compiled import knowledge
 from hitherto_proofs.compiled.executor import Executor
 from hitherto_proofs.compiled.knowledge import Knowledge
-from hitherto_proofs.compiled.layout import Layout
+from hitherto_proofs.compiled.layout import Layout, Misplaced
 from hitherto_proofs.compiled.objects import (
     Row,
     Stamps,
@@ -19,7 +20,10 @@ from hitherto_proofs.compiled.objects import (
     items_of,
     terms_of,
 )
+from hitherto_proofs.compiled.readings import Readings
+from hitherto_proofs.compiled.subformulas import Subformula
 from hitherto_proofs.compiled.terms import FALSE, ZERO, Term, Terms
+from hitherto_spec.guards import syntax
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,15 @@ class Turn:
     refused: Term
 
 
+def _any_truth(one: Subformula, last: Readings, terms: Terms) -> Term:
+    """A part's truth at the event before. A step may reuse that of a `matches`, which is right by
+    induction on events: the obligations show it of the state that each step returns."""
+    if isinstance(one.formula, syntax.Matches):
+        with suppress(Misplaced):  # the part's own obligation reports it
+            return last.matches(one.formula)
+    return terms.fresh("Bool")
+
+
 class Event:
     """The loop is proved by induction. Each turn is shown to be M4, whatever the turns before it
     left, and `merged` then stands for whatever M4 makes of all the stamps."""
@@ -57,9 +70,13 @@ class Event:
         self.updates, self.stamps = Updates(terms.fresh("Bool")), Stamps(terms.fresh("Bool"))
 
         begun = terms.test(">", count, ZERO)  # before the first event, every truth is false
-        truths = Row(tuple(terms.all([begun, terms.fresh("Bool")]) for _ in layout.truths))
-        variables = Row(tuple(terms.fresh("Value") for _ in layout.variables))
-        state = Row((self._known, count, terms.string(), variables, truths, terms.fresh("Bool")))
+        variables = [terms.fresh("Value") for _ in layout.variables]
+        label, known = terms.string(), knowledge.read(self._known, layout, terms)
+        last = Readings(layout, lifeline, terms, known, label, variables)
+        truths = Row(
+            tuple(terms.all([begun, _any_truth(one, last, terms)]) for one in layout.truths)
+        )
+        state = Row((self._known, count, label, Row(tuple(variables)), truths, terms.fresh("Bool")))
         if not isinstance(program.step, FunctionType):
             raise Unmodelled("the step is not a plain function")
         executor = Executor(terms, self._loop)

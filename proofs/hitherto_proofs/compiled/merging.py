@@ -57,15 +57,18 @@ def obligations(event: Event) -> Iterator[Obligation]:
 
 def _refusals(held: Record, offered: Record, own: bool, terms: Terms) -> dict[str, Term]:
     knows = [terms.test(">", record.number, ZERO) for record in (offered, held)]
-    stranger = terms.no(terms.same(held.identity, offered.identity))
+    differ = terms.no(terms.same(held.identity, offered.identity))
+    stranger = terms.all([differ, terms.test("strangers", held.identity, offered.identity)])
+    forked = terms.test("forked", held.number, held.identity, offered.number, offered.identity)
     alike = terms.all(
         terms.test("alike", one, other) if one.sort == "Value" else terms.same(one, other)
         for one, other in zip(held.terms, offered.terms, strict=True)
     )
+    twin = terms.all([terms.same(held.number, offered.number), terms.no(alike)])
     reasons = {
         # A monitor knows its own identity from the start, and another's from its first record.
         "M9": terms.all([stranger, *(knows[:1] if own else knows)]),
-        "M11": terms.all([knows[0], terms.same(held.number, offered.number), terms.no(alike)]),
+        "M11": terms.all([*knows, terms.any([twin, terms.all([differ, forked])])]),
     }
     return reasons | ({"M10": terms.test(">", offered.number, held.number)} if own else {})
 

@@ -14,7 +14,10 @@ class Topic(enum.Enum):
         "a monitor starts with no events, blank records, clear bits, unset variables and false "
         "parts (M2)"
     )
-    MERGES_STAMPS = "each stamp in turn is merged by M4, or else refused exactly as M9 to M11 say"
+    MERGES_STAMPS = (
+        "each stamp in turn is merged by M4, or else refused exactly as M9 to M11 say, whatever "
+        "the comparison of two different identities computes"
+    )
     APPLIES_UPDATES = (
         "a variable that the event sets takes that value, as given or as admitted, and the others "
         "keep theirs; which values are admitted is not checked"

@@ -1,20 +1,20 @@
 """The functions that are known by what they are, and are not executed. These are trusted."""
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 
-from hitherto.guards import admission
-from hitherto_proofs.compiled.objects import Constant, Object, TypeOf, as_value
+from hitherto.guards import admission, lineage
+from hitherto_proofs.compiled.objects import Constant, Object, TypeOf, as_term, as_value
 from hitherto_proofs.compiled.terms import NULL, Term, Terms
 from hitherto_spec import values
+from hitherto_spec.regexes.matching import Regex
 
 _RULES = {rule: operator for operator, rule in {**values.COMPARISONS, **values.ARITHMETIC}.items()}
 _MATCH = Term("Value", "(other (- 1))")
 
 
-def finds(pattern: re.Pattern[str], text: Term, terms: Terms) -> Term:
-    return terms.test("finds", terms.number_for(pattern), text)
+def finds(pattern: Regex, text: Term, terms: Terms) -> Term:
+    return terms.test("finds", terms.number_for(pattern.plain), text)
 
 
 def call(
@@ -26,10 +26,16 @@ def call(
     match arguments:
         case [thing] if function is type:
             return TypeOf(thing)
-        case [thing] if isinstance(pattern, re.Pattern) and function == pattern.search:
+        case [thing] if isinstance(pattern, Regex) and function == pattern.search:
             text = as_value(thing, terms)
             require(terms.test("is_text", text))
             return terms.choose(finds(pattern, text, terms), _MATCH, NULL)
+        case [_, _] if function is lineage.are_strangers:
+            return terms.test("strangers", *(as_value(one, terms) for one in arguments))
+        case [_, _, _, _] if function is lineage.are_forked:
+            given = [as_term(one, terms) for one in arguments]
+            if [one.sort for one in given] == ["Int", "Value", "Int", "Value"]:
+                return terms.test("forked", *given)
         case [thing, Constant(list(keys))] if function is values.descend:
             return terms.descend(as_value(thing, terms), keys)
         case [thing, Constant(list(whole))] if operator in ("in", "not in"):

@@ -27,6 +27,7 @@ SAMPLES = {
         guard members: a in b or a not in b or a in ["x", "y"] or b not in ["y"] or "x" in a
             or a in [1, "x"] or a not in "xyz"
         guard texts: a matches "^x+$" or @Peer.event matches r"\\d" or event != "stop"
+            or order.note matches "rush" or event matches "^re"
         guard sums: a + 1 < b * 2 or a - @Peer.a == 0 or defined(2 * 3)
         guard paths: order.total.net > @Peer.order.total or defined(order.id)
     """,

@@ -8,7 +8,8 @@ from hitherto.guards.compiler import Program
 from hitherto_proofs.compiled.event import Event
 from hitherto_proofs.compiled.layout import Misplaced
 from hitherto_proofs.compiled.obligations import Obligation, Topic, words
-from hitherto_proofs.compiled.recurrences import Quoted, Recurrences
+from hitherto_proofs.compiled.readings import Quoted
+from hitherto_proofs.compiled.recurrences import Recurrences
 from hitherto_proofs.compiled.subformulas import Subformula, Subformulas
 from hitherto_proofs.compiled.terms import FALSE, ONE, Term
 from hitherto_spec.guards import syntax

@@ -33,6 +33,8 @@ PRELUDE = """
 (declare-fun within (Value Value) Bool)
 (declare-fun outside (Value Value) Bool)
 (declare-fun finds (Int Value) Bool)
+(declare-fun strangers (Value Value) Bool)
+(declare-fun forked (Int Value Int Value) Bool)
 (declare-fun add (Value Value) Value)
 (declare-fun subtract (Value Value) Value)
 (declare-fun multiply (Value Value) Value)

@@ -28,14 +28,19 @@ _RULES = {
 }
 
 
-def atom_code(atom: syntax.Atom, code: Source, name_of: Callable[[Term], str]) -> str:
+def match_code(pattern: str, text: str, old_text: str, old_truth: str, code: Source) -> str:
+    """A text that is as it was at the event before is not searched again."""
+    search = f"{code.constant(compile_pattern(pattern).search)}({text}) is not None"
+    unchanged = f"count > 0 and {text} == {old_text}"
+    return f"type({text}) is str and ({old_truth} if {unchanged} else {search})"
+
+
+def atom_code(
+    atom: syntax.Compare | syntax.Defined, code: Source, name_of: Callable[[Term], str]
+) -> str:
     """`name_of` gives the name that holds a term's value."""
-    match atom:
-        case syntax.Defined(term):
-            return f"{name_of(term)} is not UNDEFINED"
-        case syntax.Matches(term, pattern):
-            text, search = name_of(term), code.constant(compile_pattern(pattern).search)
-            return f"type({text}) is str and {search}({text}) is not None"
+    if isinstance(atom, syntax.Defined):
+        return f"{name_of(atom.term)} is not UNDEFINED"
     operator, left, right = atom.operator, atom.left, atom.right
     if isinstance(left, syntax.Literal) and operator in _MIRRORED:
         operator, left, right = _MIRRORED[operator], right, left

@@ -6,7 +6,7 @@ from typing import Any
 
 from hitherto.guards import state
 from hitherto.guards.admission import write_assignments
-from hitherto.guards.atoms import arithmetic_code, atom_code
+from hitherto.guards.atoms import arithmetic_code, atom_code, match_code
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source, tuple_of
 from hitherto.guards.state import Known, State, Variables
@@ -102,7 +102,9 @@ class _StepWriter:
                 return str(value)
             case syntax.On(lifeline):
                 return str(lifeline == self._role)
-            case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            case syntax.Matches(term, pattern):
+                return match_code(pattern, self._term(term), self._old(term), earlier, self._code)
+            case syntax.Compare() | syntax.Defined():
                 return atom_code(formula, self._code, self._term)
             case syntax.Not():
                 return f"not {t[0]}"
@@ -149,17 +151,35 @@ class _StepWriter:
             case syntax.Variable(path) if "." not in path:
                 return f"v{self._plan.variables[path]}"
             case syntax.Variable(path):
-                return self._path(path)
+                return self._path(path, "variables")
             case syntax.Remote(lifeline, local):
                 return self._term(local) if lifeline == self._role else self._field(lifeline, local)
             case syntax.Arithmetic(operator, left, right):
                 return arithmetic_code(operator, self._term(left), self._term(right), self._code)
         return "label"
 
-    def _path(self, path: str) -> str:
+    def _old(self, term: Term) -> str:
+        """The term's value at the event before, if that may be a string."""
+        match term:
+            case syntax.Literal():
+                return self._term(term)
+            case syntax.Label():
+                return f"state[{state.LABEL}]"
+            case syntax.Variable(path) if "." not in path:
+                return f"state[{state.VARIABLES}][{self._plan.variables[path]}]"
+            case syntax.Variable(path):
+                return self._path(path, f"state[{state.VARIABLES}]")
+            case syntax.Remote(lifeline, local) if lifeline == self._role:
+                return self._old(local)
+            case syntax.Remote(lifeline, local):
+                watch = self._plan.watched[lifeline]
+                return f"state[{state.KNOWN}][{watch.slot}][{watch.fields[local]}]"
+        return "UNDEFINED"
+
+    def _path(self, path: str, variables: str) -> str:
         code = self._code
         choices = tuple((self._plan.variables[name], keys) for name, keys in values.prefixes(path))
-        return f"{code.helper('follow', follow)}(variables, {code.constant(choices)})"
+        return f"{code.helper('follow', follow)}({variables}, {code.constant(choices)})"
 
 
 def follow(variables: Variables, choices: Iterable[tuple[int, list[str]]]) -> values.MaybeValue:

@@ -1,11 +1,10 @@
 """The entry point: a guard file, compiled once."""
 
 import os
-import secrets
 import warnings
 from typing import NoReturn
 
-from hitherto.guards import wire
+from hitherto.guards import lineage, wire
 from hitherto.guards.compiled import Compiled, read_guards
 from hitherto.guards.errors import StampError
 from hitherto.guards.monitor import Handler, Monitor, Recorder
@@ -68,7 +67,7 @@ class Guards:
     def _monitor(
         self, lifeline: str, run: str, record: Recorder | None, on_violation: Handler | None
     ) -> Monitor:
-        state = self._compiled.start(lifeline, secrets.token_urlsafe(6))
+        state = self._compiled.start(lifeline, lineage.new_name())
         return self._assemble(run, lifeline, state, record, on_violation)
 
     def _assemble(
@@ -85,14 +84,18 @@ class Guards:
     def restore(
         self, saved: str, *, record: Recorder | None = None, on_violation: Handler | None = None
     ) -> Monitor:
-        """The monitor that `Monitor.save` wrote, with its identity."""
+        """The monitor that `Monitor.save` wrote, as a new incarnation of it."""
         stamp, state = wire.restore(self._compiled, _text(saved))
-        return self._assemble(stamp.run, stamp.lifeline, state, record, on_violation)
+        monitor = self._assemble(stamp.run, stamp.lifeline, state, record, on_violation)
+        monitor._reincarnate()
+        return monitor
 
     def encode(self, stamp: Stamp, *, key: bytes | None = None) -> str:
         """`stamp` as ASCII text that is fit for an HTTP header, signed if there is a `key`."""
         if not isinstance(stamp, Stamp):
             raise StampError(f"expected a stamp, but got a {type(stamp).__name__}")
+        if not stamp.run:
+            raise wire.unnamed_run()
         return wire.encode(self._compiled.plan, stamp, key)
 
     def decode(self, text: str | bytes, *, key: bytes | None = None) -> Stamp:

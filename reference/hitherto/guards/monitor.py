@@ -1,17 +1,28 @@
 """The monitor of one lifeline: a state, and the effects around its pure step."""
 
 import inspect
+import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeAlias
 
-from hitherto.guards import wire
+from hitherto.guards import lineage, wire
 from hitherto.guards.admission import as_dict, json_form
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import STAMP
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.stamps import Stamp, message_id
-from hitherto.guards.state import COUNT, KNOWN, LABEL, TRUTHS, VARIABLES, Known, State
+from hitherto.guards.state import (
+    COUNT,
+    KNOWN,
+    LABEL,
+    TRUTHS,
+    VARIABLES,
+    Known,
+    State,
+    with_identity,
+)
 from hitherto.guards.why import PresentArguer
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.declarations import undeclared
@@ -21,6 +32,17 @@ Values: TypeAlias = Mapping[str, object] | None
 Recorder: TypeAlias = Callable[[dict[str, Any]], object]
 Handler: TypeAlias = Callable[[Violation], object]
 _Cause: TypeAlias = Stamp | list[Stamp] | str | None  # what was received, or the guard decided
+
+_era = object()  # another after each `os.fork`, which copies every monitor
+
+
+def _begin_era() -> None:
+    global _era
+    _era = object()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_parent=_begin_era, after_in_child=_begin_era)
 
 
 class Monitor:
@@ -33,11 +55,14 @@ class Monitor:
         "_compiled",
         "_declared",
         "_digest",
+        "_era",
+        "_incarnation",
         "_lifeline",
         "_lock",
         "_on_violation",
         "_record",
         "_run",
+        "_sole",
         "_state",
         "_step",
         "_verdicts",
@@ -67,6 +92,10 @@ class Monitor:
         self._record = record
         self._on_violation = on_violation
         self._lock = threading.RLock()
+        self._incarnation = ""  # the first has no name
+        self._era = _era
+        # The era, while no copy of this monitor can exist. Until then its events need no dates.
+        self._sole: object = _era
 
     def __repr__(self) -> str:
         return f"<Monitor of {self._lifeline!r} at #{self._state[COUNT]} in run {self._run!r}>"
@@ -118,7 +147,8 @@ class Monitor:
 
     def save(self) -> str:
         """The whole state as ASCII text, for `Guards.restore`."""
-        state = self._state
+        with self._lock:
+            state, self._sole = self._state, None
         return wire.save(self._compiled.plan, self._stamp(state), state)
 
     def _advance(self, values: Any, label: str, incoming: Iterable[Known], cause: _Cause) -> State:
@@ -136,7 +166,10 @@ class Monitor:
         state = None
         self._lock.acquire()
         try:
-            self._state = state = step(self._state, values, label, incoming)
+            if self._sole is _era:
+                self._state = state = step(self._state, values, label, incoming)
+            else:
+                self._state = state = self._dated(step(self._state, values, label, incoming))
             if self._record is not None:
                 self._record(self._trace_line(state, values, cause))
         finally:
@@ -144,6 +177,20 @@ class Monitor:
             if state is not None and not state[5]:  # even if the recorder has failed
                 self._report(state)
         return state
+
+    def _reincarnate(self) -> None:
+        self._incarnation, self._era, self._sole = lineage.new_name(), _era, None
+
+    def _dated(self, state: State) -> State:
+        """The state after an event, marked so that no copy's event can pass for it (M9)."""
+        watch = self._compiled.plan.watched.get(self._lifeline)
+        if watch is None:  # no record is kept of it, so none can lose to another
+            return state
+        if self._era is not _era:
+            self._reincarnate()
+        number, identity = state[KNOWN][watch.slot][:2]
+        identity = lineage.continued(identity, self._incarnation, number, time.time_ns() // 1000)
+        return with_identity(state, watch, identity)
 
     def _stamp(self, state: State) -> Stamp:
         return Stamp(self._run, self._lifeline, state[COUNT], self._digest, state[KNOWN])

@@ -6,6 +6,7 @@ A step returns a new state or raises, so a refused event leaves nothing behind.
 from typing import Any, Final, TypeAlias
 
 from hitherto.guards.errors import StampError
+from hitherto.guards.lineage import are_forked, are_strangers
 from hitherto.guards.plan import Plan, Watch
 from hitherto_spec.values import UNDEFINED, MaybeValue, equal
 
@@ -21,6 +22,7 @@ VARIABLES: Final = 3
 TRUTHS: Final = 4
 SOUND: Final = 5  # whether every invariant holds
 
+_FORKED = "has gone back to an older save, or two copies of its monitor have had events"
 _RESUME = "resume a lifeline with guards.restore(saved), from its latest save, or start a new run"
 
 
@@ -33,22 +35,34 @@ def blank_knowledge(plan: Plan) -> Known:
     return (*map(blank_record, plan.watched.values()), *[False] * len(plan.sticky))
 
 
+def with_identity(state: State, watch: Watch, identity: str) -> State:
+    """`state`, with another identity in the record of its own lifeline."""
+    known, slot = state[KNOWN], watch.slot
+    record = (known[slot][0], identity, *known[slot][2:])
+    return ((*known[:slot], record, *known[slot + 1 :]), *state[1:])
+
+
 def reconcile(held: Record, offered: Record, lifeline: str) -> Record:
     """The record to keep of another lifeline, when the numbers alone do not settle it."""
     if not held[0]:
         return offered
-    _check_same_history(held, offered, lifeline)
-    return held
+    if offered[0]:
+        _check_origin(held, offered, lifeline)
+        _check_history(held, offered, lifeline)
+    return offered if offered[0] > held[0] else held
 
 
 def check_own(held: Record, offered: Record, lifeline: str) -> None:
-    _check_same_history(held, offered, lifeline)
+    if not offered[0]:
+        return
+    _check_origin(held, offered, lifeline)
     if offered[0] > held[0]:
         raise StampError(
             f"the stamp knows {lifeline} #{offered[0]}, but {lifeline} has had only "
             f"{held[0]} of its events",
             hint=_RESUME,
         )
+    _check_history(held, offered, lifeline)
 
 
 def _alike(one: MaybeValue, other: MaybeValue) -> bool:
@@ -56,18 +70,25 @@ def _alike(one: MaybeValue, other: MaybeValue) -> bool:
     return one is other or equal(one, other)
 
 
-def _check_same_history(held: Record, offered: Record, lifeline: str) -> None:
-    if not offered[0]:
-        return
-    if offered[1] != held[1]:
+def _check_origin(held: Record, offered: Record, lifeline: str) -> None:
+    if offered[1] != held[1] and are_strangers(held[1], offered[1]):
         raise StampError(
             f"the stamp knows {lifeline} under another identity: two monitors have used that "
             "name in this run, as after a restart",
             hint=_RESUME,
         )
+
+
+def _check_history(held: Record, offered: Record, lifeline: str) -> None:
     if offered[0] == held[0] and not all(map(_alike, offered, held)):
         raise StampError(
             f"the stamp tells of a different {lifeline} #{held[0]} than the one already known: "
-            f"{lifeline} has gone back to an older save",
+            f"{lifeline} {_FORKED}",
+            hint=_RESUME,
+        )
+    if offered[1] != held[1] and are_forked(held[0], held[1], offered[0], offered[1]):
+        raise StampError(
+            f"the stamp's {lifeline} #{offered[0]} is not on one history with the {lifeline} "
+            f"#{held[0]} already known: {lifeline} {_FORKED}",
             hint=_RESUME,
         )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from hitherto.guards import envelope
+from hitherto.guards import envelope, lineage
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import SAVED, STAMP, Format
 from hitherto.guards.errors import StampError
@@ -42,6 +42,13 @@ def other_guards(format_: Format) -> StampError:
     return StampError(
         f"the {format_.noun} was made with other guards",
         hint="all monitors of a run need the same guards; only comments and layout may differ",
+    )
+
+
+def unnamed_run() -> StampError:
+    return StampError(
+        "a stamp of an unnamed run cannot be encoded: any other unnamed run would accept it",
+        hint='give each run a name of its own: guards.monitor(lifeline, run="pr-17")',
     )
 
 
@@ -120,6 +127,8 @@ def _record_data(watch: Watch, record: Record) -> list[object]:
 
 def _record(watch: Watch, data: list[Any]) -> Record:
     count, identity = msgspec.convert(data[:2], tuple[_Count, str])
+    if "." in identity and not lineage.is_identity(identity):
+        raise ValueError("wrong identity")
     if not count:
         return blank_record(watch, identity)
     bits, *boxes = data[2:]

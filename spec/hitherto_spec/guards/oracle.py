@@ -4,6 +4,7 @@ This is the definition that every faster implementation is held to. Keep it obvi
 """
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
@@ -27,6 +28,7 @@ def verdicts(
 class Oracle:
     def __init__(self, run: list[Moment], guards: GuardFile) -> None:
         self.run = run
+        self.finds = cache(lambda pattern, text: bool(compile_pattern(pattern).search(text)))
         self.named: dict[str, set[int]] = {}
         for name, definition in guards.definitions.items():
             self.named[name] = self.where(definition.body)
@@ -50,7 +52,7 @@ class Oracle:
                 return values.COMPARISONS[operator](self.value(left, e), self.value(right, e))
             case syntax.Matches(term, pattern):
                 text = self.value(term, e)
-                return isinstance(text, str) and compile_pattern(pattern).search(text) is not None
+                return isinstance(text, str) and self.finds(pattern, text)
             case syntax.Defined(term):
                 return self.value(term, e) is not UNDEFINED
             case syntax.Not():

@@ -1,7 +1,7 @@
 """Guard text to its syntax tree, with every check that needs no run."""
 
+import functools
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from hitherto_spec.guards import declarations, syntax
 from hitherto_spec.guards.grammar import ParseTree, parse_tree, too_deep
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
 from hitherto_spec.guards.tokens import KEYWORDS, error_at, unquote
+from hitherto_spec.regexes.matching import Regex
 from hitherto_spec.text import did_you_mean
 from hitherto_spec.values import Value, read_number
 
@@ -111,10 +112,9 @@ def _pattern(node: ParseTree) -> str:
     return pattern
 
 
-def compile_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # `re` warns of what "[[" may mean one day
-        return re.compile(pattern, flags)
+@functools.lru_cache(maxsize=512)
+def compile_pattern(pattern: str, flags: int = 0) -> Regex:
+    return Regex(pattern, flags)
 
 
 class _Builder:

@@ -37,6 +37,8 @@ class StampPropagator(header.HeaderPropagator):
             raise TypeError(f"expected a monitor, not a {type(monitor).__name__}")
         if monitor._digest != self._guards._compiled.plan.digest:
             raise wire.other_guards(envelope.STAMP)
+        if not monitor._run:
+            raise wire.unnamed_run()
         token = contexts.attach(contexts.set_value(header.SENDER, lambda: self._encoded(monitor)))
         try:
             yield

@@ -1,0 +1,1 @@
+"""Users' regexes: the answers of Python's `re`, in bounded time (spec/guards.md, G25)."""

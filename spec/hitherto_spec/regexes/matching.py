@@ -1,0 +1,98 @@
+"""A search runs on `re` where that is sure to be quick, or else on `regex`, with a timeout."""
+
+import functools
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from hitherto_spec import limits
+from hitherto_spec.errors import GuardError
+from hitherto_spec.regexes import trees
+from hitherto_spec.regexes.cost import longest_quick_text
+from hitherto_spec.regexes.translation import Translation, Untranslatable
+from hitherto_spec.text import clip, counted
+
+_T = TypeVar("_T")
+# Otherwise `regex` keeps giving up the interpreter's lock, and waiting to get it back.
+_HELD = {"concurrent": False}
+_BLOCK = 128  # an alphabet is whole blocks of code points, so that many texts share one
+_ASCII = frozenset([0])
+_HINT = (
+    r"avoid a repeat that can match the same text in several ways, as in `(\w+\s?)+` or `.*.*`; "
+    r"`++` and `*+` never give back what they took"
+)
+
+
+class Regex:
+    """Its searches answer as those of `re` do, or else raise GuardError."""
+
+    def __init__(self, pattern: str, flags: int = 0) -> None:
+        self.plain, self._tree = trees.read(pattern, flags)
+        self._quick = longest_quick_text(self._tree)
+        self._translated = functools.lru_cache(maxsize=32)(self._translate)
+
+    def search(self, text: str) -> re.Match[str] | None:
+        if len(text) <= self._quick:
+            return self.plain.search(text)
+        return self._timed(
+            text, lambda pattern, limit: pattern.search(text, timeout=limit, **_HELD)
+        )
+
+    def finditer(self, text: str) -> Iterator[re.Match[str]]:
+        """A refusal comes after the matches that were found before it, so it can be located."""
+        if len(text) <= self._quick:
+            yield from self.plain.finditer(text)
+            return
+        found: list[re.Match[str]] = []
+
+        def scan(pattern: Any, limit: float) -> None:
+            # All at once, since a scanner's timeout also runs between its matches.
+            found.clear()
+            found.extend(pattern.finditer(text, timeout=limit, **_HELD))
+
+        try:
+            self._timed(text, scan)
+        except GuardError:
+            yield from found
+            raise
+        yield from found
+
+    def _timed(self, text: str, attempt: Callable[[Any, float], _T]) -> _T:
+        blocks = _ASCII if text.isascii() else _ASCII.union(ord(c) // _BLOCK for c in set(text))
+        seconds = limits.REGEX_SECONDS * (1 + len(text) / limits.REGEX_CHARACTERS)
+        try:
+            translation, pattern = self._translated(blocks)
+            translation.check_case(text)
+            return _with_cpu_time(seconds, functools.partial(attempt, pattern))
+        except TimeoutError:
+            raise self._refusal(text, f"it needs over {seconds:.1f} s of CPU time") from None
+        except (Untranslatable, RecursionError, MemoryError) as error:
+            cause = error if isinstance(error, Untranslatable) else "it is too large"
+            raise self._refusal(text, f"it may be slow, and cannot be timed: {cause}") from None
+
+    def _translate(self, blocks: frozenset[int]) -> tuple[Translation, Any]:
+        import regex  # most programs never need it
+
+        alphabet = "".join(chr(n * _BLOCK + at) for n in sorted(blocks) for at in range(_BLOCK))
+        translation = Translation(self.plain, self._tree, alphabet)
+        return translation, regex.compile(translation.text, regex.V0, cache_pattern=False)
+
+    def _refusal(self, text: str, cause: str) -> GuardError:
+        size = counted(len(text), "character")
+        message = f"the regex `{clip(self.plain.pattern)}` has no answer on a text of {size}"
+        return GuardError(f"{message}: {cause}", hint=_HINT)
+
+
+def _with_cpu_time(seconds: float, attempt: Callable[[float], _T]) -> _T:
+    """The timeout of `regex` goes by the wall clock. A busy machine or a paused process must not
+    cause a refusal, so an attempt that was short of CPU time is made again, with more."""
+    limit = 2 * seconds
+    while True:
+        start = time.thread_time()
+        try:
+            return attempt(limit)
+        except TimeoutError:
+            if time.thread_time() - start >= seconds:
+                raise
+            limit *= 2
