@@ -24,7 +24,8 @@ def test_examples(cli, trace, status, decisions, differing):
     result = cli("check", guards, EXAMPLES / trace, "--json", "--log-order")
     report = json.loads(result.stdout)
     assert (result.exit_code, result.stderr) == (status, "")
-    assert list(report) == ["runs", "events", "violations", "decisions", "warnings", "log_order"]
+    keys = ["result", "undecided", "runs", "events", "violations", "decisions", "warnings"]
+    assert list(report) == [*keys, "log_order"]
     assert [decision["value"] for decision in report["decisions"]] == decisions
     assert [decision["line"] for decision in report["log_order"]] == differing
 

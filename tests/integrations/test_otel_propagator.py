@@ -1,6 +1,7 @@
 """Stamps through OpenTelemetry's own propagation."""
 
 import asyncio
+import base64
 import os
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def stamps():
     propagate.set_global_textmap(before)
 
 
-def having(status, run=""):
+def having(status, run="r"):
     monitor = GUARDS.monitor("Tests", run=run)
     monitor.act({"status": status})
     return monitor
@@ -55,7 +56,7 @@ def serving(headers, **options):
 
 
 def verdict(received):
-    monitor = GUARDS.monitor("Committer")
+    monitor = GUARDS.monitor("Committer", run="r")
     monitor.receive(received)
     return monitor.decide("may")
 
@@ -105,7 +106,7 @@ def test_a_service_that_does_not_take_a_stamp_relays_it(stamps):
     headers = sent(stamps, having("passed"))
     with serving(headers):
         assert outgoing() == headers
-        both = sent(stamps, GUARDS.monitor("Planner"))
+        both = sent(stamps, GUARDS.monitor("Planner", run="r"))
     assert [stamp.lifeline for stamp in stamps.stamps(both)] == ["Planner", "Tests"]
     assert verdict(stamps.stamps(both))
 
@@ -119,7 +120,7 @@ def test_a_taken_stamp_does_not_pass_for_the_takers_own(stamps, explicitly):
 
 
 def test_taking_a_replys_stamp_leaves_the_requests_to_be_relayed(stamps):
-    request, reply = sent(stamps, having("passed")), sent(stamps, GUARDS.monitor("Other"))
+    request, reply = sent(stamps, having("passed")), sent(stamps, GUARDS.monitor("Other", run="r"))
     with serving(request):
         stamps.stamps(reply)
         assert outgoing() == request
@@ -145,7 +146,7 @@ class Pairs(Getter):
 
 
 def test_headers_as_servers_spell_them(stamps):
-    one, two = (sent(stamps, GUARDS.monitor(name))[HEADER] for name in "AB")
+    one, two = (sent(stamps, GUARDS.monitor(name, run="r"))[HEADER] for name in "AB")
     repeated = HTTPMessage()
     repeated["Hitherto-Stamp"], repeated["hitherto-stamp"] = one, two
     carriers = [
@@ -205,7 +206,7 @@ def test_a_stamp_too_large_to_send_fails_its_receiver(stamps, caplog):
 def test_two_sets_of_guards_share_the_global_propagator(stamps):
     guards = Guards.parse("guard other: true")
     other = StampPropagator(guards, key=None)
-    headers = sent(other, guards.monitor("A"))
+    headers = sent(other, guards.monitor("A", run="r"))
     assert other.stamps(headers)[0].lifeline == "A"
     with pytest.raises(StampError, match="not signed"):
         stamps.stamps(headers)
@@ -246,3 +247,23 @@ def test_without_the_extra_one_line_says_what_to_install():
     code = "import sys; sys.modules['opentelemetry'] = None; import hitherto.integrations.otel"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install '.[otel]'" in result.stderr.splitlines()[-1]
+
+
+def test_a_server_without_the_key_learns_nothing_from_the_header(stamps):
+    tests = having("a private value", run="a private run")
+    header = sent(stamps, tests)[HEADER]
+    assert b"private" not in base64.urlsafe_b64decode(header.split(".")[1] + "==")
+    assert GUARDS.decode(header, key=KEY) == tests.stamp
+    for key in (None, b"another key"):
+        with pytest.raises(StampError, match="signed"):
+            GUARDS.decode(header, key=key)
+    for n, char in enumerate(header):
+        other = "Q" if char in "ABCDEFGHIJKLMNOP" else "A"  # base64's last bits may be unused
+        for damaged in (header[:n], header[:n] + other + header[n + 1 :]):
+            with pytest.raises(StampError):
+                GUARDS.decode(damaged, key=KEY)
+
+
+def test_an_unnamed_run_is_refused_before_any_request(stamps):
+    with pytest.raises(StampError, match="unnamed run"):
+        sent(stamps, having("passed", run=""))

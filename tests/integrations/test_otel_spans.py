@@ -86,12 +86,12 @@ def test_a_violation_is_an_error_span_with_values_only_on_request(provider, expo
 
 def test_traced_monitors_are_monitors_like_the_others(provider, exporter):
     traced, lines, heard = trace_decisions(GUARDS, tracer_provider=provider), [], []
-    plain = GUARDS.monitor("A")
+    plain = GUARDS.monitor("A", run="r")
     plain.act({"status": "passed"})
     assert plain.decide("may")
     assert not exporter.get_finished_spans()
     monitor = traced.restore(plain.save(), record=lines.append, on_violation=heard.append)
-    monitor.receive(traced.decode(GUARDS.encode(GUARDS.monitor("B").send())))
+    monitor.receive(traced.decode(GUARDS.encode(GUARDS.monitor("B", run="r").send())))
     assert monitor.decide("may")
     assert (lines[-1]["decide"], lines[-1]["result"]) == ("may", True)
     monitor.act({"status": "secret"})

@@ -52,10 +52,17 @@ def unnamed_run() -> StampError:
     )
 
 
-def encode(plan: Plan, stamp: Stamp, key: bytes | None, most: int = limits.STAMP_BYTES) -> str:
+def encode(
+    plan: Plan,
+    stamp: Stamp,
+    key: bytes | None,
+    most: int = limits.STAMP_BYTES,
+    *,
+    encrypted: bool = False,
+) -> str:
     if stamp._digest != plan.digest:
         raise other_guards(STAMP)
-    text = envelope.seal(STAMP, _stamp_data(plan, stamp), key)
+    text = envelope.seal(STAMP, _stamp_data(plan, stamp), key, encrypted=encrypted)
     if len(text) > most:
         raise _oversized("test a long value where it lives: `@A(x == y)` sends one bit, `@A.x` all")
     return text

@@ -35,9 +35,10 @@ class Regex:
     def search(self, text: str) -> re.Match[str] | None:
         if len(text) <= self._quick:
             return self.plain.search(text)
-        return self._timed(
+        found: re.Match[str] | None = self._timed(
             text, lambda pattern, limit: pattern.search(text, timeout=limit, **_HELD)
         )
+        return found
 
     def finditer(self, text: str) -> Iterator[re.Match[str]]:
         """A refusal comes after the matches that were found before it, so it can be located."""

@@ -73,7 +73,9 @@ class Translation:
             case "ASSERT" | "ASSERT_NOT", (direction, body):
                 head = "<" * (direction < 0) + ("=" if name == "ASSERT" else "!")
                 return f"(?{head}{self._enclosed(body, flags, name == 'ASSERT_NOT')})"
-            case ("GROUPREF", group) | ("GROUPREF_EXISTS", (group, _, _)) if group not in self._settled:
+            case ("GROUPREF", group) | ("GROUPREF_EXISTS", (group, _, _)) if (
+                group not in self._settled
+            ):
                 raise Untranslatable(f"what its group {group} holds depends on the engine")
             case "GROUPREF", group if flags & re.IGNORECASE:
                 self._folding.add(bool(flags & re.ASCII))

@@ -17,7 +17,8 @@ _log = logging.getLogger("hitherto")
 
 
 class StampPropagator(header.HeaderPropagator):
-    """Carries stamps, signed with `key`. With `key=None`, anyone who can send a header is trusted.
+    """Carries stamps, which `key` encrypts and signs, since a propagator cannot tell whose server a
+    request is for. With `key=None`, anyone who can read or send a header is trusted.
 
     Add it to the global propagator, or `hitherto` to OTEL_PROPAGATORS. Then `sending` says whose
     stamp goes out, and `stamps` gives those that came in.
@@ -26,7 +27,8 @@ class StampPropagator(header.HeaderPropagator):
     def __init__(self, guards: Guards, *, key: bytes | None) -> None:
         if not isinstance(guards, Guards):
             raise TypeError("expected Guards: use Guards.load(path)")
-        envelope.seal(envelope.STAMP, [], key)  # a bad key is refused now, not at each request
+        # A bad key is refused now, not at each request.
+        envelope.seal(envelope.STAMP, [], key, encrypted=key is not None)
         self._guards = guards
         self._key = key
 
@@ -78,8 +80,9 @@ class StampPropagator(header.HeaderPropagator):
         return stamps
 
     def _encoded(self, sender: Monitor) -> str:
+        plan, key = self._guards._compiled.plan, self._key
         try:
-            return self._guards.encode(sender.stamp, key=self._key)
+            return wire.encode(plan, sender.stamp, key, encrypted=key is not None)
         except StampError as error:
             _log.error("the stamp of %r is withheld: %s", sender, error)
             return header.WITHHELD
