@@ -82,7 +82,7 @@ def test_whole_files_agree_with_the_oracle(source, trace):
             assert monitor.why(name).startswith(f"{name} is {spell(holds)} at ")
     assert [violation.name for violation in violations] == broken
     for lines in (trace, recorded) if any(expected) else ():
-        report = check(guards, lines, verdicts=True)
+        report = check(guards, lines, verdicts=True, lenient=True)
         assert [line.verdicts for line in report.verdicts] == expected
         assert [finding.name for finding in report.violations] == broken
 

@@ -85,7 +85,7 @@ def test_trace_line_size(write, before):
 
 def test_stamp_size():
     guards = Guards.parse("guard g: @A.x == 1")
-    monitor = guards.monitor("A")
+    monitor = guards.monitor("A", run="r")
     assert guards.decode(guards.encode(monitor.send({"x": "a" * 49_000}))) == monitor.stamp
     with pytest.raises(StampError, match="64 KB"):
         guards.encode(monitor.send({"x": "a" * 50_000}))

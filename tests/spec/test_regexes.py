@@ -217,6 +217,19 @@ def test_an_ordinary_sentence_is_answered():
     assert not regex.search(sentence + "!")
 
 
+def test_a_long_list_of_words_is_no_large_repeat():
+    words = [f"{n * 7919 % 10_000:04}-forbidden" for n in range(2000)]
+    regex, text = Regex("|".join(words)), "nothing to see " * 100
+    assert not regex.search(text)
+    assert regex.search(text + words[-1])
+
+
+def test_a_leading_wildcard_does_not_make_a_long_text_too_slow():
+    regex, text = Regex("(?i).*password.*"), "pass the word " * 20_000
+    assert not regex.search(text)
+    assert regex.search(text + "PassWord")
+
+
 @pytest.mark.parametrize(
     ("pattern", "least", "most"),
     [

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import regex
+
 from hitherto_spec import limits
 from hitherto_spec.errors import GuardError
 from hitherto_spec.regexes import trees
@@ -32,13 +34,13 @@ class Regex:
         self._quick = longest_quick_text(self._tree)
         self._translated = functools.lru_cache(maxsize=32)(self._translate)
 
-    def search(self, text: str) -> re.Match[str] | None:
+    def search(self, text: str) -> object:
+        """Some match if there is one, or else None."""
         if len(text) <= self._quick:
             return self.plain.search(text)
-        found: re.Match[str] | None = self._timed(
-            text, lambda pattern, limit: pattern.search(text, timeout=limit, **_HELD)
+        return self._timed(
+            text, lambda pattern, limit: pattern.search(text, timeout=limit, **_HELD), spans=False
         )
-        return found
 
     def finditer(self, text: str) -> Iterator[re.Match[str]]:
         """A refusal comes after the matches that were found before it, so it can be located."""
@@ -53,17 +55,17 @@ class Regex:
             found.extend(pattern.finditer(text, timeout=limit, **_HELD))
 
         try:
-            self._timed(text, scan)
+            self._timed(text, scan, spans=True)
         except GuardError:
             yield from found
             raise
         yield from found
 
-    def _timed(self, text: str, attempt: Callable[[Any, float], _T]) -> _T:
+    def _timed(self, text: str, attempt: Callable[[Any, float], _T], *, spans: bool) -> _T:
         blocks = _ASCII if text.isascii() else _ASCII.union(ord(c) // _BLOCK for c in set(text))
         seconds = limits.REGEX_SECONDS * (1 + len(text) / limits.REGEX_CHARACTERS)
         try:
-            translation, pattern = self._translated(blocks)
+            translation, pattern = self._translated(blocks, spans)
             translation.check_case(text)
             return _with_cpu_time(seconds, functools.partial(attempt, pattern))
         except TimeoutError:
@@ -72,11 +74,9 @@ class Regex:
             cause = error if isinstance(error, Untranslatable) else "it is too large"
             raise self._refusal(text, f"it may be slow, and cannot be timed: {cause}") from None
 
-    def _translate(self, blocks: frozenset[int]) -> tuple[Translation, Any]:
-        import regex  # most programs never need it
-
+    def _translate(self, blocks: frozenset[int], spans: bool) -> tuple[Translation, Any]:
         alphabet = "".join(chr(n * _BLOCK + at) for n in sorted(blocks) for at in range(_BLOCK))
-        translation = Translation(self.plain, self._tree, alphabet)
+        translation = Translation(self.plain, self._tree, alphabet, spans=spans)
         return translation, regex.compile(translation.text, regex.V0, cache_pattern=False)
 
     def _refusal(self, text: str, cause: str) -> GuardError:

@@ -8,6 +8,7 @@ short, they cover only an alphabet, outside which the text has no character.
 
 import re
 import unicodedata
+from itertools import dropwhile
 from typing import Any
 
 from hitherto_spec.regexes import trees
@@ -28,17 +29,19 @@ class Untranslatable(Exception):
 
 
 class Translation:
-    def __init__(self, pattern: re.Pattern[str], tree: Tree, alphabet: str) -> None:
+    def __init__(self, pattern: re.Pattern[str], tree: Tree, alphabet: str, *, spans: bool) -> None:
+        """Without `spans`, it need only match the same texts, and not at the same places."""
         self._alphabet = alphabet
         self._names = {number: name for name, number in pattern.groupindex.items()}
-        self._pieces = 0
+        self._classes: dict[tuple[str, int], str] = {}
+        self._pieces = 0  # those that repeats add
         self._copies = 1
         self._folding: set[bool] = set()  # for each `(?i)\1`, whether it folds only ASCII
         # The engines differ on what a group holds after an empty turn, a possessive repeat or a
         # failed look-around, and while it is open. The other groups are `_settled`.
         self._settled: set[int] = set()
         self._unsettling = False
-        self.text = self._sequence(tree, pattern.flags)
+        self.text = self._sequence(tree if spans else dropwhile(_is_padding, tree), pattern.flags)
         if _STARTS_BY_OUTER_FLAGS and (first := trees.first_class(tree, pattern.flags)):
             self.text = f"(?={self._character(first, pattern.flags & ~re.IGNORECASE)}){self.text}"
 
@@ -54,7 +57,7 @@ class Translation:
 
     def _node(self, node: Node, flags: int) -> str:
         name, argument = node[0].name, node[1]
-        self._pieces += self._copies
+        self._pieces += self._copies - 1
         if self._pieces > _MOST_PIECES:
             raise Untranslatable(f"its repeats come to over {_MOST_PIECES:,} pieces")
         if name in CHARACTERS:
@@ -112,9 +115,11 @@ class Translation:
     def _character(self, node: Node, flags: int) -> str:
         if node[0].name == "LITERAL" and not flags & re.IGNORECASE:
             return _escaped(chr(node[1]))
-        runs = trees.runs_of(node, flags).findall(self._alphabet)
-        spans = "".join(f"{_escaped(run[0])}-{_escaped(run[-1])}" for run in runs)
-        return f"[{spans}]" if spans else _NEVER
+        if (key := (repr(node), flags)) not in self._classes:
+            runs = trees.runs_of(node, flags).findall(self._alphabet)
+            spans = "".join(f"{_escaped(run[0])}-{_escaped(run[-1])}" for run in runs)
+            self._classes[key] = f"[{spans}]" if spans else _NEVER
+        return self._classes[key]
 
     def _anchor(self, name: str, flags: int) -> str:
         lines = flags & re.MULTILINE
@@ -132,6 +137,14 @@ class Translation:
             return f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"
         inside = f"(?:(?<={word})(?={word})|(?<!{word})(?!{word}))"
         return inside if _EMPTY_HAS_NO_BOUNDARY else rf"(?!\A\Z){inside}"
+
+
+def _is_padding(node: Node) -> bool:
+    """At the start of a search, such as `.*word`, this decides nothing, and squares its time."""
+    if node[0].name not in ("MAX_REPEAT", "MIN_REPEAT"):
+        return False
+    least, _, body = node[1]
+    return least == 0 and all(operator.name in CHARACTERS for operator, _ in body)
 
 
 def _escaped(character: str) -> str:
