@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from hitherto.guards import envelope
+from hitherto.guards import envelope, lineage
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import SAVED, STAMP, Format
 from hitherto.guards.errors import StampError
@@ -45,10 +45,24 @@ def other_guards(format_: Format) -> StampError:
     )
 
 
-def encode(plan: Plan, stamp: Stamp, key: bytes | None, most: int = limits.STAMP_BYTES) -> str:
+def unnamed_run() -> StampError:
+    return StampError(
+        "a stamp of an unnamed run cannot be encoded: any other unnamed run would accept it",
+        hint='give each run a name of its own: guards.monitor(lifeline, run="pr-17")',
+    )
+
+
+def encode(
+    plan: Plan,
+    stamp: Stamp,
+    key: bytes | None,
+    most: int = limits.STAMP_BYTES,
+    *,
+    encrypted: bool = False,
+) -> str:
     if stamp._digest != plan.digest:
         raise other_guards(STAMP)
-    text = envelope.seal(STAMP, _stamp_data(plan, stamp), key)
+    text = envelope.seal(STAMP, _stamp_data(plan, stamp), key, encrypted=encrypted)
     if len(text) > most:
         raise _oversized("test a long value where it lives: `@A(x == y)` sends one bit, `@A.x` all")
     return text
@@ -120,6 +134,8 @@ def _record_data(watch: Watch, record: Record) -> list[object]:
 
 def _record(watch: Watch, data: list[Any]) -> Record:
     count, identity = msgspec.convert(data[:2], tuple[_Count, str])
+    if "." in identity and not lineage.is_identity(identity):
+        raise ValueError("wrong identity")
     if not count:
         return blank_record(watch, identity)
     bits, *boxes = data[2:]
