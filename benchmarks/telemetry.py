@@ -54,7 +54,7 @@ def propagation(provider: TracerProvider) -> Result:
     tracer, plain = provider.get_tracer("bench"), propagate.get_global_textmap()
     stamps = StampPropagator(GUARDS, key=b"k" * 32)
     both = CompositePropagator([plain, stamps])
-    tests, committer = GUARDS.monitor("Tests"), GUARDS.monitor("Committer")
+    tests, committer = (GUARDS.monitor(name, run="r") for name in ("Tests", "Committer"))
 
     def call(textmap: CompositePropagator, handle: Callable[[], object]) -> None:
         headers = {"host": "committer", "accept": "*/*", "content-type": "application/json"}

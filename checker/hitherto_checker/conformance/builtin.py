@@ -59,7 +59,7 @@ def _monitor_verdicts(formula: syntax.Formula, trace: list[Message]) -> list[boo
     verdicts = []
     for line in trace:
         if (name := line["lifeline"]) not in monitors:
-            monitors[name] = guards._monitor(name, "", None, None)
+            monitors[name] = guards._monitor(name, "conformance", None, None)
         monitor, update = monitors[name], (line.get("set"), line.get("event", ""))
         if incoming := [stamps[message] for message in questions.received(line)]:
             monitor.receive(incoming, *update)

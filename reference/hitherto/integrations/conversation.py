@@ -153,6 +153,8 @@ class Conversation:
         try:
             state = self._step(caller, tool, chat.call_values(tool, args), None)
         except GuardError as error:
+            if happened:  # to go on without it, a guard would go by an older call
+                raise
             return Denial(error.message)
         guard = rules.guarded.get(tool) if caller == rules.lifeline else None
         if not happened and (not state[SOUND] or guard is not None):

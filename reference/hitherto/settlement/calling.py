@@ -19,7 +19,6 @@ _OWN_WRITE = "give the read an `overlay=`, or make the call before the write"
 
 @interrupts.shielded
 def call_plain(tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    _check_place(tool)
     frame, effect, bound = _prepare(tool, args, kwargs)
     value, error = complete(_make(frame, tool, effect, bound, Blocking()))
     if interrupts.pending is not None:
@@ -32,7 +31,6 @@ def call_plain(tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def call_async(
     tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Coroutine[Any, Any, Any]:
-    _check_place(tool)
     frame, effect, bound = _prepare(tool, args, kwargs)
     with frame.hub.lock:
         frame.unawaited += 1
@@ -56,7 +54,7 @@ def call_async(
     return coroutine
 
 
-def _check_place(tool: Definition) -> None:
+def _frame_for(tool: Definition) -> Frame:
     """A framework or a thread pool may swallow the error, and the effect be lost in silence."""
     try:
         frames.refuse_inside_tool(f"`{tool.name}` was called")
@@ -71,18 +69,13 @@ def _check_place(tool: Definition) -> None:
     except Misuse as error:
         verdicts.warn_of(error)
         raise
+    return frame
 
 
 def _prepare(
     tool: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Frame, Effect, dict[str, Any]]:
-    frames.refuse_inside_tool(f"`{tool.name}` was called")
-    if (frame := frames.current.get()) is None:
-        raise Misuse(
-            f"`{tool.name}` was called outside a transaction",
-            hint="call it within `with engine.transaction():`; "
-            "a new thread needs `contextvars.copy_context().run` to be within one",
-        )
+    frame = _frame_for(tool)
     bound, omitted = tool.bind(args, kwargs)
     if tool.promises.kind == "read":
         request, bound = tool.read_request(frame.live.epoch, bound)

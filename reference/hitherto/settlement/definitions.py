@@ -34,6 +34,7 @@ class Promises:
 
 class Definition:
     check_ledger: Callable[[Ledger], None] | None = None  # raises if the tool is unsafe on it
+    _templates_checked = False
 
     def __init__(
         self,
@@ -82,12 +83,21 @@ class Definition:
         return self.function(*bound.args, **bound.kwargs)
 
     def request(self, epoch: int, args: Mapping[str, Any]) -> m.Call:
+        if not self._templates_checked:
+            self._check_templates()
         touched: tuple[m.Scope, ...] = ()
         for make in self.makers:
             touched += make(args)
         p = self.promises
         looks, shows = p.lookup is not None, p.overlay is not None
         return m.Call(epoch, p.kind, touched, p.idempotent, looks, p.voids, shows, p.tries)
+
+    def _check_templates(self) -> None:
+        """At the first call, since an annotation may name a class that is defined later."""
+        for make in self.makers:
+            if isinstance(make, scopes.Template):
+                make.refuse_collections(self._annotation)
+        self._templates_checked = True
 
     def read_request(self, epoch: int, args: dict[str, Any]) -> tuple[m.Call, dict[str, Any]]:
         """A read's request, and the arguments on which it reads what that claims."""

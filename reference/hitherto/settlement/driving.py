@@ -121,8 +121,11 @@ async def _perform(hub: Hub, live: Live, job: Job, pace: Pace) -> None:
     error: BaseException | None = None
     try:
         if (tool := effect.tool) is None:
-            missing = f"the engine has no {effect.request.kind} tool `{effect.name}`"
-            raise LookupError(effect.unfit or missing)
+            raise LookupError(
+                f"the engine's `{effect.name}` is not the tool that was called: {effect.unfit}"
+                if effect.unfit
+                else f"the engine has no {effect.request.kind} tool `{effect.name}`"
+            )
         work, call = _prepare(hub, tool, effect, job)
     except Exception as problem:
         error = problem

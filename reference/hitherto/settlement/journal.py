@@ -12,7 +12,7 @@ from hitherto.settlement.ledgers.rows import CallRow, SoleLedger, TransactionRow
 from hitherto.settlement.live import Effect, Live
 from hitherto_spec.settlement import messages as m
 
-OVER = ("done", "failed", "undone")
+OVER = ("done", "failed", "undone", "abandoned")
 
 
 class Journal:
@@ -26,7 +26,8 @@ class Journal:
         live.phase = record.phase
         for number, state in record.calls:
             live.effects[number - 1].state = state
-        if self._ledger.durable or (live.result is not None and live.tx.committed):
+        rebinds = (live.result is not None and live.tx.committed) or live.tx.reason == "declined"
+        if self._ledger.durable or rebinds:
             self.pending.setdefault(live, set()).update(number for number, _ in record.calls)
 
     def amend(self, live: Live, effect: Effect) -> None:
@@ -139,7 +140,7 @@ def _effect(epoch: int, row: CallRow, tool: Definition | None, *, committed: boo
         )
     effect = Effect(row.tool, tool, request, args, typed)
     why = unfit and f"the engine's `{row.tool}` does not fit the call, since {unfit}"
-    effect.unfit = why  # type: ignore[attr-defined,unused-ignore]
+    effect.unfit = why
     effect.number, effect.state, effect.reply = row.number, row.state, "dropped"
     effect.began, effect.ended, effect.stem = row.began, row.ended, detail.get("stem")
     effect.stored_result, effect.before = _frozen(detail, "result"), _frozen(detail, "before")

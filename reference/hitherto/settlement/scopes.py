@@ -5,7 +5,7 @@ import json
 import re
 import string
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_origin
 
 from hitherto.settlement import spelling
 from hitherto.settlement.arguments import Copied
@@ -99,7 +99,8 @@ class Template:
         try:
             scope = tuple([fill(args) for fill in self._fillers])
         except spelling.Several as error:
-            raise Misuse(error.message, hint=self._function_for(args)) from None
+            many = next(f[0] for f in self._fields if spelling.is_several(_value(f, args)))
+            raise Misuse(error.message, hint=self._function_for(many)) from None
         if not self._formats:
             return (scope,)
         # `{when:%d}` may mean the day where it is, or an instant, so it claims both.
@@ -120,9 +121,20 @@ class Template:
             for pieces, part in zip(self._segments, scope, strict=True)
         )
 
-    def _function_for(self, args: Mapping[str, Any]) -> str:
-        many = next(f[0] for f in self._fields if spelling.is_several(_value(f, args)))
+    def refuse_collections(self, annotation_of: Callable[[str], Any]) -> None:
+        """A tool that is declared to take several is wrong, whatever one call gives it."""
+        for name in {field[0] for field in self._fields}.intersection(self.names):
+            try:
+                annotation = annotation_of(name)
+            except (NameError, TypeError, SyntaxError, AttributeError):
+                continue  # it is for type checkers only
+            if isinstance(kind := get_origin(annotation) or annotation, type) and (
+                spelling.holds_several(kind)
+            ):
+                message = f"`{name}` is a {kind.__name__}, which cannot be one segment of a scope"
+                raise Misuse(message, hint=self._function_for(name))
 
+    def _function_for(self, many: str) -> str:
         def code(pieces: list[_Piece]) -> str:
             named = [
                 p if isinstance(p, str) else ["each" if p[0] == many else p[0]] for p in pieces

@@ -82,8 +82,12 @@ def with_common_spellings(scopes: tuple[Scope, ...], args: Iterable[Any]) -> tup
 
 
 def is_several(value: object) -> bool:
+    return holds_several(type(value))
+
+
+def holds_several(kind: type) -> bool:
     texts = (str, UserString, enum.Enum, *_BYTES)
-    return isinstance(value, Collection | Iterator) and not isinstance(value, texts)
+    return issubclass(kind, Collection | Iterator) and not issubclass(kind, texts)
 
 
 def _common_text(value: Any) -> str | None:

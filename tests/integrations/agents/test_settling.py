@@ -336,9 +336,22 @@ def test_a_writing_tool_that_takes_the_frameworks_objects_is_refused(open_engine
 
 
 @pytest.mark.parametrize(
-    ("not_done", "known"), [(OSError, "did not happen"), ((), "may or may not have happened")]
+    ("not_done", "told"),
+    [
+        (
+            OSError,
+            "This call failed, and its transaction was rolled back: transaction 1 aborted "
+            "(declined): `send` did not happen: OSError: no line.",
+        ),
+        (
+            (),
+            "This call is not settled, and waits for a person to settle it: transaction 1 "
+            "committed, but is stuck: `send` (call 1) may or may not have happened: OSError: no "
+            "line. Do not repeat it. Tell the user just that, and claim no other outcome.",
+        ),
+    ],
 )
-def test_the_model_is_told_just_what_is_known_of_a_stuck_call(open_engine, not_done, known):
+def test_the_model_is_told_just_what_is_known_of_a_failed_call(open_engine, not_done, told):
     @irreversible("mail", not_done=not_done)
     def send() -> str:
         """Fails."""
@@ -346,8 +359,4 @@ def test_the_model_is_told_just_what_is_known_of_a_stuck_call(open_engine, not_d
 
     model = Script(call("send"))
     Stack().run(Stack().build(model, [send], HithertoMiddleware(engine=open_engine(send))))
-    assert model.told == [
-        "This call is not settled, and waits for a person to settle it: transaction 1 committed, "
-        f"but is stuck: `send` (call 1) {known}: OSError: no line. "
-        "Do not repeat it. Tell the user just that, and claim no other outcome."
-    ]
+    assert model.told == [told]

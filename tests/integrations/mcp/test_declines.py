@@ -22,6 +22,7 @@ from tests.integrations.mcp.support import (
 pytestmark = pytest.mark.anyio
 
 DECLINING = MAIL + 'not_done = ["no such address"]\n'
+ONCE = "tries = 1\n"
 BY_MAIL = '[transaction]\nends = "tool"\ncommit = "mail"\n'
 NOBODY = {"to": "nobody"}
 
@@ -33,21 +34,23 @@ async def time_out(world, client, tool, arguments):
         await until(lambda: "mail" in world["call"])
         await cancel(call)
         await client.list_tools()  # the cancellation has arrived
-    await until(lambda: (found := ledger_list(world.ledger)).committed or found.stuck)
+    await until(
+        lambda: (found := ledger_list(world.ledger)).aborted or found.committed or found.stuck
+    )
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("ends", ["", BY_MAIL], ids=["call", "tool"])
 async def test_the_retry_of_a_declined_call_is_made(world, cli, caplog, mode, ends):
-    world.configure(ends + DECLINING + IDEMPOTENT)
+    world.configure(ends + DECLINING + ONCE + IDEMPOTENT)
     async with world.client(mode=mode) as client:
         await time_out(world, client, "mail", NOBODY)
-        assert "`mail` did not happen in transaction 1: " in caplog.text
+        await until(lambda: "(declined): `mail` did not happen: " in caplog.text)
         again = await client.call_tool("mail", NOBODY)
     assert (again.is_error, status(again), "no such address" in text(again)) == (True, None, True)
     assert (world["call"], ledger_list(world.ledger).unsettled) == (["mail", "mail"], 0)
     shown = cli("ledger", "show", world.ledger, "1").stdout
-    assert 'result: "DECLINED, so it did not happen: ' in shown
+    assert ("declined" in shown.lower(), "mail (irreversible), failed" in shown) == (True, True)
     assert audit(world.ledger).result == "holds"
 
 
@@ -88,7 +91,7 @@ async def test_an_only_write_that_is_declined_is_just_an_error(world, ends, befo
         assert (last.is_error, status(last), "no such address" in text(last)) == (True, None, True)
         assert not (await client.call_tool("mail", {"to": "ann"})).is_error
     assert (world["call"].count("mail"), ledger_list(world.ledger).stuck) == (
-        1 if ends == EXPLICIT else 2,
+        3 if ends == EXPLICIT else 4,
         0,
     )
 

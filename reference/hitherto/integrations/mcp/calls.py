@@ -14,6 +14,7 @@ from hitherto.integrations.mcp.proxy import Proxy
 from hitherto.integrations.mcp.unheard import Unheard
 from hitherto.integrations.mcp.watching import Denied
 from hitherto.settlement.errors import Aborted, Declined, Misuse, Stuck
+from hitherto_spec.errors import GuardError
 from hitherto_spec.text import clip, did_you_mean
 
 
@@ -179,7 +180,7 @@ class Calls:
         problem = ""
         try:
             await batch.make(ticket)
-        except (NotDone, ServerError, Lost, TimeoutError, Aborted, Misuse) as error:
+        except (NotDone, ServerError, Lost, TimeoutError, Aborted, Misuse, GuardError) as error:
             problem = str(error) or "it timed out"
         except BaseException:
             if batch.doomed or batch in self._lone:

@@ -1,6 +1,5 @@
 """What the configuration says of one tool."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,9 @@ from hitherto.integrations.mcp import messages, results, templates
 from hitherto.integrations.mcp.messages import Json, member
 from hitherto.integrations.mcp.tables import Table
 from hitherto.integrations.mcp.templates import Field, Pieces
+from hitherto_spec.errors import GuardError
+from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.regexes.matching import Regex
 from hitherto_spec.settlement.messages import Scope
 from hitherto_spec.text import clip, did_you_mean
 
@@ -27,10 +29,11 @@ _VAGUE_CODES = (
 class Errors:
     """Some of a server's errors: patterns for the text of error results, and JSON-RPC codes."""
 
-    patterns: tuple[re.Pattern[str], ...] = ()
+    patterns: tuple[Regex, ...] = ()
     codes: tuple[int, ...] = ()
 
     def include(self, reply: Json) -> bool:
+        """A search that takes too long raises, which leaves the call's outcome unknown."""
         if "result" not in reply:
             return member(reply, "error").get("code") in self.codes
         failed = bool(member(reply, "result").get("isError"))
@@ -158,7 +161,7 @@ def _check_roots(table: Table, key: str, roots: tuple[str, ...]) -> None:
 def _errors(table: Table, key: str) -> Errors:
     given = table.data.get(key, False)
     if isinstance(given, bool):
-        return Errors((re.compile(""),) * given)
+        return Errors((compile_pattern(""),) * given)
     items = given if isinstance(given, list) else [given]
     if not all(type(item) in (str, int) and item != "" for item in items):
         raise table.error(key, f"`{key}` must be true, or a list of regexes and JSON-RPC codes")
@@ -167,7 +170,7 @@ def _errors(table: Table, key: str) -> Errors:
             message = f"`{key}` cannot hold {code}, which is also the code of a lost reply"
             raise table.error(key, message, "name errors that only the tool itself gives")
     try:
-        patterns = tuple(re.compile(item) for item in items if isinstance(item, str))
-    except (re.error, RecursionError, OverflowError) as error:
-        raise table.error(key, f"`{key}` has a bad regex: {clip(str(error))}") from None
+        patterns = tuple(compile_pattern(item) for item in items if isinstance(item, str))
+    except GuardError as error:
+        raise table.error(key, f"`{key}` has a bad regex: {clip(error.message)}") from None
     return Errors(patterns, tuple(item for item in items if isinstance(item, int)))

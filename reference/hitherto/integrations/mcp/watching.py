@@ -77,10 +77,10 @@ class Watch:
         """
         try:
             self._tool.receive(call, self._declared(chat.answer_values(tool, args, text)), tool)
+            self._caller.receive(self._tool.stamp)
         except HithertoError as error:
             self._missed = error.message
             raise
-        self._caller.receive(self._tool.stamp)
         self._publish()
 
     def encode(self) -> Json:
