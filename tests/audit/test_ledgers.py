@@ -143,6 +143,37 @@ def test_leaks_and_unfinished_business(ledger, row, kinds):
     assert report.result == ("violated" if kinds else "holds")
 
 
+def amended(path, statement):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(statement)
+    return path
+
+
+@pytest.mark.parametrize(("state", "kinds"), [("failed", []), ("done", ["leak"])])
+def test_a_declined_write_is_no_leak_unless_it_happened(ledger, state, kinds):
+    path = ledger(aborted(1, call("irreversible", state, "m", 1, 2)))
+    report = audit(amended(path, "UPDATE transactions SET reason = 'declined'"))
+    assert [finding.kind for finding in report.findings] == kinds
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        committed(1, call("irreversible", "abandoned", "m", 1, 2)),
+        aborted(1, call("reversible", "abandoned", "m", 1, 2)),
+    ],
+)
+def test_an_abandoned_call_is_a_finding_only_if_its_fate_is_known(ledger, cli, first):
+    path = ledger(first, committed(2, call("buffered", "done", "m", 3, 4)))
+    assert [finding.kind for finding in audit(path).findings] == ["unfinished"]
+    amended(path, """UPDATE calls SET detail = '{"doubt": true}'""")
+    report = audit(path)
+    assert (report.result, report.findings, cli("audit", path).exit_code) == ("unknown", [], 3)
+    assert [warning.split(" was ")[0][:12] for warning in report.warnings] == ["call 1 of T1"]
+    with pytest.raises(HithertoError, match="bad `detail`"):
+        audit(amended(path, "UPDATE calls SET detail = '['"))
+
+
 def test_calls_that_share_a_tick_are_not_known_to_be_apart(ledger):
     rows = [committed(n, call("buffered", "done", "a", n, n + 1)) for n in (1, 2)]
     assert [finding.kind for finding in audit(ledger(*rows)).findings] == ["overlap"]

@@ -99,6 +99,9 @@ def refusal(result):
         ("release", "--done", ["pay bob"], "committed"),
         ("release", "--not-done", ["pay ann", "pay bob"], "committed"),
         ("release", "--retry", [], "stuck"),
+        ("release", "--abandon", ["pay bob"], "committed"),
+        ("reversible_call", "--abandon", ["cancel 1"], "aborted"),
+        ("undo", "--abandon", ["cancel 1"], "aborted"),
         ("reversible_call", "--done", ["cancel 2", "cancel 1"], "aborted"),
         ("reversible_call", "--not-done", ["cancel 1"], "aborted"),
         ("reversible_call", "--retry", [], "stuck"),
@@ -112,7 +115,7 @@ def test_each_command_that_show_offers_does_what_it_says(shop, cli, situation, f
     shown = cli("ledger", "show", LEDGER, 1).stdout
     assert f"Its key is {shop.keys[-1]}.\n" in shown
     offered = [shlex.split(line) for line in shown.splitlines() if line.startswith("  hitherto ")]
-    assert len(offered) == 3
+    assert len(offered) == 4
     (command,) = [words[1:] for words in offered if words[-1] == flag]
 
     assert cli(*command, "--note", "I asked").exit_code == 0
@@ -139,7 +142,7 @@ def test_an_answer_of_the_wrong_kind_is_refused(shop, cli, situation, wrong, nam
     for flag in wrong:
         error = refusal(cli("ledger", "resolve", LEDGER, 1, flag))
         assert named in error
-        assert f"{right} or --retry" in error
+        assert f"--question 1 and {right}, --retry or --abandon" in error
     assert sql("SELECT * FROM resolutions") == []
 
 
@@ -199,8 +202,32 @@ def test_an_answer_to_an_old_question_cannot_repeat_a_payment(shop, cli):
     shop.open().close()
 
     assert "is at question 2, about `pay` (call 1), not at question 1" in refusal(cli(*command))
+    assert "must name its question" in refusal(cli("ledger", "resolve", LEDGER, 1, "--not-done"))
     shop.open().close()
     assert shop.log == ["pay ann"]
+
+
+def test_an_answer_that_comes_as_the_engine_gives_its_own_is_not_dropped(shop):
+    shop.stick_at_release()
+    with shop.open() as engine, contextlib.suppress(HithertoError):
+        resolve = engine._hub.resolve
+
+        def overtaken(*arguments):
+            del engine._hub.resolve
+            ledger_resolve(LEDGER, 1, "done")
+            resolve(*arguments)
+
+        engine._hub.resolve = overtaken
+        engine.resolve(1, "not done")
+    shop.open().close()
+    assert shop.log == ["pay bob"]
+
+
+def test_each_call_shows_the_key_that_its_tool_was_given_and_a_read_has_none(shop, cli):
+    with shop.open() as engine:
+        engine.run(lambda: (shop.stock(), shop.book(1), shop.pay("ann")))
+    assert [call.key for call in ledger_show(LEDGER, 1).calls] == [None, *shop.keys]
+    assert cli("ledger", "show", LEDGER, 1).stdout.count("key: ") == 2
 
 
 def test_a_running_engine_takes_an_answer_up(shop, cli):
@@ -241,7 +268,7 @@ def test_a_missing_tool_leaves_it_stuck_until_retry(shop):
     shop.open().close()
     assert shop.log == []
 
-    ledger_resolve(LEDGER, 1, "retry")
+    ledger_resolve(LEDGER, 1, "retry", question=2)
     shop.open().close()
     assert shop.log == ["pay bob"]
 
@@ -250,7 +277,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
     shop.stick_at_undo()
     listed = json.loads(cli("ledger", "list", LEDGER, "--json").stdout)
     shown = json.loads(cli("ledger", "show", LEDGER, 1, "--json").stdout)
-    key = f"{listed['id']}-1-2"
+    key = shop.keys[1]
     assert listed.pop("transactions") == [shown]
     counts = {"stuck": 1, "unsettled": 1, "committed": 0, "aborted": 0, "pruned": 0}
     assert listed == {"id": listed["id"], **counts}
@@ -267,6 +294,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
         "result": "booking 2",
         "before": "vacant",
         "error": "TimeoutError: no reply",
+        "doubt": True,
         "resolutions": [],
     }
     assert shown["question"] == {
@@ -275,7 +303,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
         "about": "undo",
         "key": f"{key}-undo",
         "doubt": True,
-        "answers": ["undone", "not undone", "retry"],
+        "answers": ["undone", "not undone", "retry", "abandon"],
         "pending": None,
     }
     resolved = json.loads(cli("ledger", "resolve", LEDGER, 1, "--undone", "--json").stdout)
@@ -410,7 +438,7 @@ def test_what_is_no_ledger_is_refused(shop, cli, make, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2", "upgrade Hitherto"),
+        ("PRAGMA user_version = 3", "upgrade Hitherto"),
         ("UPDATE calls SET detail = replace(detail, 'ann', 'eve')", "checksum"),
         ("UPDATE transactions SET committed = 0", "checksum"),
         ("UPDATE ledger SET id = 'another'", "checksum"),
@@ -455,6 +483,7 @@ def test_a_damaged_index_cannot_hide_what_is_stuck(shop, cli):
         (lambda: ledger_list(LEDGER, settled=-1), "whole number"),
         (lambda: ledger_show(LEDGER, "1"), "whole number"),
         (lambda: ledger_resolve(LEDGER, True, "done"), "whole number"),
+        (lambda: ledger_resolve(LEDGER, 1, "done", question=True), "whole number"),
         (lambda: ledger_resolve(LEDGER, 1, "yes"), "the answer is one of"),
         (lambda: ledger_resolve(LEDGER, 1, "done", note=None), "the note is a string"),
     ],

@@ -14,6 +14,9 @@ from pathlib import Path
 import pytest
 
 from hitherto import Engine, HithertoError, LedgerError, Stuck
+from hitherto.settlement.ledgers.memory import MemoryLedger
+from hitherto.settlement.ledgers.rows import Resolution, TransactionRow
+from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto_checker import audit
 from tests.settlement.engine.world import Actor, World
 
@@ -156,16 +159,50 @@ def test_a_forgotten_engine_frees_its_ledger(path):
         assert engine.frontier("/") > 1
 
 
-def test_an_engine_whose_lock_or_file_is_deleted_stops(path, world):
-    with Engine(path, tools=world.tools) as first:
-        Path(f"{path}-lock").unlink()
-        with Engine(path, tools=world.tools) as second:
-            with pytest.raises(LedgerError, match="taken this ledger over"):
-                first.run(lambda: world.send("ann"))
-            path.unlink()
-            with pytest.raises(LedgerError, match="moved or deleted"):
-                second.run(lambda: world.send("ann"))
+@pytest.mark.parametrize(
+    ("harm", "says"),
+    [
+        (lambda p: sql(p, f"UPDATE ledger SET openings = 9, mark = '{'0' * 16}:{9:018}'"), "over"),
+        (Path.unlink, "moved or deleted"),
+    ],
+)
+def test_an_engine_whose_file_is_taken_over_or_deleted_stops(path, world, harm, says):
+    with Engine(path, tools=world.tools) as engine:
+        harm(path)
+        with pytest.raises(LedgerError, match=says):
+            engine.run(lambda: world.send("ann"))
     assert world.log == []
+
+
+@pytest.mark.parametrize("open_", [lambda p: MemoryLedger(), lambda p: SqliteLedger(str(p), None)])
+def test_a_decline_frees_its_run_key(path, open_):
+    ledger = open_(path)
+    decided = TransactionRow(1, "committing", True, None, "k", 0, 0.0, [], "1")
+    ledger.write([decided])
+    assert ledger.result_of("k") == "1"
+    ledger.write([TransactionRow(1, "aborted", False, "declined", "k", 0, 0.0, [])])
+    assert ledger.result_of("k") is None
+    ledger.write([decided._replace(epoch=2, result="2")])
+    assert ledger.result_of("k") == "2"
+    ledger.close(None)
+
+
+def test_a_pending_answer_is_displaced_by_no_other(path):
+    shutil.copy(STORED, path)
+    ledger, first = SqliteLedger(str(path), None), Resolution(2, "done", "first")
+    assert [ledger.offer(one) for one in (first, Resolution(2, "not done", ""))] == [first] * 2
+    row = ledger.unsettled()[0]
+
+    def answered(answer):
+        detail = row.calls[0].detail | {"resolutions": [{"answer": answer, "note": ""}]}
+        return [row._replace(calls=[row.calls[0]._replace(detail=detail)], resolved=True)]
+
+    with pytest.raises(LedgerError, match='the answer "done" first'):
+        ledger.write(answered("not done"))
+    assert (ledger.resolutions(), ledger.unsettled()[0]) == ([first], row)
+    ledger.write(answered("done"))
+    assert ledger.resolutions() == []
+    ledger.close(None)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
@@ -191,7 +228,7 @@ os._exit(sys.stdout.flush() or 0)
     [
         (lambda p: p.write_text("some notes\n" * 20), "not a ledger"),
         (lambda p: sql(p, "PRAGMA application_id = 7"), "other program's database"),
-        (lambda p: sql(p, "PRAGMA user_version = 2"), "schema version 2"),
+        (lambda p: sql(p, "PRAGMA user_version = 3"), "schema version 3"),
         (lambda p: p.write_bytes(p.read_bytes()[:9000]), "damaged"),
         (lambda p: sql(p, "DROP TABLE calls"), "damaged"),
         (lambda p: sql(p, "DELETE FROM calls WHERE epoch = 2 AND number = 2"), "lost a call"),

@@ -35,6 +35,7 @@ class Hold:
         self.file = Descriptor(self._real, writing=writing, create=create)
         self._index: Descriptor | None = None
         self._lock_file: Descriptor | None = None
+        self._mark: marks.Mark | None = None  # of its latest write
 
     def claim(self) -> None:
         """For the one engine, until this is closed or its process ends."""
@@ -100,26 +101,40 @@ class Hold:
         finally:
             db.close()
 
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """Keeps other writers out, even if a copy frees SQLite's lock in the midst of a commit."""
-        if not LOCKS_RANGES:
-            yield
-            return
-        try:
+    def begin(self, db: sqlite3.Connection) -> bool:
+        """Begins a write, which `commit` or `roll_back` ends. False if another has come between.
+
+        Other writers are kept out even if a copy frees SQLite's lock meanwhile.
+        """
+        if LOCKS_RANGES:
             self._lock(self.file, _WRITING)
-            yield
-        finally:
-            self.file.unlock(_WRITING)
+        db.execute("BEGIN IMMEDIATE")
+        if (last := self._mark) is not None:
+            self._mark = last.next()
+            advance = "UPDATE ledger SET mark = ? WHERE mark = ?"
+            if db.execute(advance, (str(self._mark), str(last))).rowcount:
+                return True
+        self._mark = None
+        return False
 
     def commit(self, db: sqlite3.Connection) -> None:
-        """In its turn, and with the next mark."""
-        if (mark := file.mark_of(db)) is not None:
-            mark = mark.next()
-            db.execute("UPDATE ledger SET mark = ?", (str(mark),))
+        if self._mark is None and (last := file.mark_of(db)) is not None:
+            self._mark = last.next()
+            db.execute("UPDATE ledger SET mark = ?", (str(self._mark),))
         db.execute("COMMIT")
-        if mark is not None:
-            marks.write_header(self.file, mark)
+        if self._mark is not None:
+            marks.write_header(self.file, self._mark)
+        self._end_turn()
+
+    def roll_back(self, db: sqlite3.Connection) -> None:
+        self._mark = None
+        with contextlib.suppress(sqlite3.Error):
+            db.rollback()
+        self._end_turn()
+
+    def _end_turn(self) -> None:
+        if LOCKS_RANGES:
+            self.file.unlock(_WRITING)
 
     def _lock(self, descriptor: Descriptor, part: Range, *, shared: bool = False) -> None:
         if not descriptor.lock(part, shared=shared, patience=file.PATIENCE):
@@ -164,11 +179,11 @@ def snapshot(
             hold.pin(db)
             if writing:
                 file.make_durable(db)
-                opened.enter_context(hold.turn())
-                opened.callback(db.rollback)
-        db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-        if writing:
-            file.refuse_moved(db, path)
+                hold.begin(db)
+                file.refuse_moved(db, path)
+            else:
+                db.execute("BEGIN")
         yield db
         if writing:
-            hold.commit(db)
+            with file.explaining(path):
+                hold.commit(db)

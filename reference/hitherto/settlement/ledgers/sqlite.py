@@ -49,20 +49,19 @@ class SqliteLedger:
         is_new = file.is_blank(db)
         hold.pin(db)
         self._log = descriptors.identity(hold.log)
-        with hold.turn():
-            db.execute("BEGIN IMMEDIATE")
-            if is_new:
-                for statement in file.SCHEMA:
-                    db.execute(statement)
-                db.execute("INSERT INTO ledger VALUES (?, 0, 1, 0)", (uuid.uuid4().hex,))
-            file.verify_indexes(db, self.name)
-            upgraded = file.upgrade(db)
-            self._count_opening()
-            hold.commit(db)
-            if upgraded:  # so that the file says what it is even without its log
-                db.execute("PRAGMA wal_checkpoint")
-                db.execute("BEGIN IMMEDIATE")
-                hold.commit(db)  # the checkpoint has written over the header
+        hold.begin(db)
+        if is_new:
+            for statement in file.SCHEMA:
+                db.execute(statement)
+            db.execute("INSERT INTO ledger VALUES (?, 0, 1, 0)", (uuid.uuid4().hex,))
+        file.verify_indexes(db, self.name)
+        upgraded = file.upgrade(db)
+        self._count_opening()
+        hold.commit(db)
+        if upgraded:  # so that the file says what it is even without its log
+            db.execute("PRAGMA wal_checkpoint")
+            hold.begin(db)
+            hold.commit(db)  # the checkpoint has written over the header
         hold.file.sync()
         db.execute("PRAGMA shrink_memory")  # or a checkpoint would put back a header with no mark
 
@@ -83,26 +82,24 @@ class SqliteLedger:
     def _commit(self, change: Callable[..., object], *arguments: object) -> None:
         db, hold = self._db, self._hold
         try:
-            with hold.turn():
-                try:
-                    db.execute("BEGIN IMMEDIATE")
-                    self._check_still_ours()
-                    change(*arguments)
-                    hold.commit(db)
-                except BaseException:
-                    with contextlib.suppress(sqlite3.Error):
-                        db.rollback()
-                    raise
-        except (sqlite3.Error, OSError) as error:
-            raise file.explain(self.name, error) from error
+            undisturbed = hold.begin(db)
+            self._check_in_place(self._real_path, hold.file.identity, "the ledger")
+            if not undisturbed:
+                self._check_still_ours()
+            change(*arguments)
+            hold.commit(db)
+        except BaseException as error:
+            hold.roll_back(db)
+            if isinstance(error, sqlite3.Error | OSError):
+                raise file.explain(self.name, error) from error
+            raise
         self._check_in_place(hold.log, self._log, "the ledger's log")
 
     def _set_next_epoch(self, epoch: int) -> None:
         self._commit(self._db.execute, "UPDATE ledger SET next_epoch = ?", (epoch,))
 
     def _check_still_ours(self) -> None:
-        """The lock does not stop someone who deletes the ledger, or on some systems the lock."""
-        self._check_in_place(self._real_path, self._hold.file.identity, "the ledger")
+        """On some systems, deleting the lock's file lets a second engine in."""
         if self._db.execute("SELECT openings FROM ledger").fetchall() != [(self.opening,)]:
             raise LedgerError("another engine has taken this ledger over", file=self.name)
 

@@ -31,8 +31,7 @@ def move(path: str, address: Address, progress: Progress) -> None:
         hold.claim()
         db = opened.enter_context(contextlib.closing(link.connect(address)))
         file.make_durable(source)
-        opened.enter_context(hold.turn())
-        source.execute("BEGIN IMMEDIATE")
+        hold.begin(source)
         if (marked := file.moved_to(source)) != address.name:
             file.refuse_moved(source, path)
         with db.transaction():
