@@ -55,7 +55,17 @@ class _CallRow(msgspec.Struct, gc=False):
     number: int
     tool: str
     kind: Literal["read", "reversible", "buffered", "irreversible"]
-    state: Literal["waiting", "queued", "dropped", "started", "done", "failed", "undoing", "undone", "abandoned"]
+    state: Literal[
+        "waiting",
+        "queued",
+        "dropped",
+        "started",
+        "done",
+        "failed",
+        "undoing",
+        "undone",
+        "abandoned",
+    ]
     scopes: str
     began: int | None
     ended: int | None
