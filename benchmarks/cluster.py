@@ -13,6 +13,8 @@ from benchmarks import cluster_faults
 from benchmarks.measure import Result
 from benchmarks.settling import TOOLS, fresh, hold, mail, store, transactions
 from hitherto import Engine
+from hitherto.settlement import waiting
+from hitherto.settlement.paces import Blocking, complete
 from hitherto_checker import audit
 from hitherto_checker.servers.postgres import PostgresServer
 
@@ -41,8 +43,8 @@ def against_dbos(url: str, count: int = 200) -> Result:
 
             def saved() -> None:
                 three_effects()
-                with engine._hub.lock:  # or some of its work would fall into dbos's turn
-                    engine._hub.ledger.checkpoint()
+                # Or some of its work would fall into dbos's turn.
+                complete(waiting.query(engine._hub, Blocking(), engine._hub.ledger.checkpoint))
 
             ours, theirs = race(saved, lambda: [shared_workflow(fresh()) for _ in range(count)])
     finally:

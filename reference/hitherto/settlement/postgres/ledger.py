@@ -9,7 +9,6 @@ import socket
 import time
 import typing
 import uuid
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -67,17 +66,19 @@ class PostgresLedger:
         self.lease = lease
         self.renewed_at = self.saved_at = 0.0  # by `clock`
         self.snapshot_size = 0
-        self._answers_read: deque[tuple[str, str, str | None]] = deque(maxlen=64)
         self._keep, self._prune_from = keep, 0
-        with explaining(address), contextlib.ExitStack() as opened:
-            self.link = opened.enter_context(contextlib.closing(Link(address, patience)))
+        self.link = Link(address, patience)
+        self.channel = f"hitherto_{address.schema}"[:63]
+
+    def open(self) -> None:
+        address = self.link.address
+        with explaining(address):
+            self.link.connect()
             if not schema.exists(self.link.db, address):
                 with self.link.db.transaction():
                     schema.create(self.link.db, address, uuid.uuid4().hex, Replica())
             self._tables = Tables(self.link, self.name)
-            opened.pop_all()
         self.id = self._tables.id
-        self.channel = f"hitherto_{address.schema}"[:63]
 
     def join(self) -> None:
         """As a new member, with a new replica."""
@@ -130,6 +131,12 @@ class PostgresLedger:
             raise damaged(self.name, f"the pending answer for transaction {epoch} cannot be read")
         return Survey(dict(members or ()), found)
 
+    def offer(self, given: Resolution, question: int) -> Resolution:
+        """Leaves an answer as `hitherto ledger resolve` would, and gives the one that counts."""
+        values = (given.epoch, given.answer, json.dumps(given.note), question)
+        self.link.execute("INSERT INTO resolutions VALUES (?,?,?,?) ON CONFLICT DO NOTHING", values)
+        return self.survey().answers.get((given.epoch, question), given)
+
     def checkpoint(self) -> None:
         """Brings the tables and the snapshot up to this process's place in the log."""
         log, keep = self.log, None
@@ -157,14 +164,10 @@ class PostgresLedger:
         return self.log.replica.results.get(key) or self._tables.result_of(key)
 
     def question(self, run: str, id_: str) -> QuestionRow | None:
-        row = next(iter(Questions(self.link, self._tables).of(run, id_)), None)
-        self._answers_read.append((run, id_, None if row is None else row.answer))
-        return row
+        return next(iter(Questions(self.link, self._tables).of(run, id_)), None)
 
     def put_question(self, row: QuestionRow) -> None:
-        """Asking again wipes only an answer that this process has read, and so has refused."""
-        read = (answer for *which, answer in reversed(self._answers_read) if which == [*row[:2]])
-        Questions(self.link, self._tables).put(row, next(read, None))
+        Questions(self.link, self._tables).put(row)
 
     def leave(self, *, sound: bool) -> None:
         """If this fails, the lease runs out. A replica that is not `sound` is not saved."""
