@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -24,7 +25,9 @@ from hitherto import (
     reversible,
 )
 from hitherto.settlement.ledgers import file
-from hitherto_checker import ledger_list, ledger_resolve, ledger_show
+from hitherto_checker import audit, ledger_list, ledger_resolve, ledger_show
+from tests.settlement.engine.test_ledger import STORED
+from tests.settlement.engine.world import eventually
 
 LEDGER = "shop.db"
 COMMANDS = [["list", LEDGER], ["show", LEDGER, 1], ["resolve", LEDGER, 1, "--retry"]]
@@ -223,6 +226,63 @@ def test_an_answer_that_comes_as_the_engine_gives_its_own_is_not_dropped(shop):
     assert shop.log == ["pay bob"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "fate", "verdict", "kinds"),
+    [
+        (TimeoutError(), "it may or may not have happened", "unknown", []),
+        (Declined(), "it did not happen", "violated", ["unfinished"]),
+    ],
+)
+def test_an_abandoned_release_is_told_as_far_as_it_is_known(shop, cli, fault, fate, verdict, kinds):
+    shop.stick(lambda: (shop.pay("ann"), shop.pay("bob")), "pay ann", fault=fault)
+    ledger_resolve(LEDGER, 1, "abandon")
+    with shop.open() as engine:
+        engine.run(lambda: shop.pay("ann"))
+    assert f"pay (irreversible), abandoned: {fate}\n" in cli("ledger", "show", LEDGER, 1).stdout
+    assert "committed, with 1 call abandoned" in cli("ledger", "list", LEDGER, "--all").stdout
+    assert [call.doubt for call in ledger_show(LEDGER, 1).calls] == [not kinds, False]
+    report = audit(LEDGER)
+    assert (report.result, [finding.kind for finding in report.findings]) == (verdict, kinds)
+
+
+def test_an_abandoned_undo_does_not_make_later_work_dirty(shop, cli):
+    shop.stick_at_undo()
+    ledger_resolve(LEDGER, 1, "abandon")
+    with shop.open() as engine:
+        engine.run(lambda: shop.book(2))
+    assert "abandoned: its effect may remain" in cli("ledger", "show", LEDGER, 1).stdout
+    assert (audit(LEDGER).result, audit(LEDGER).findings) == ("unknown", [])
+
+
+def test_a_decline_is_shown_as_an_abort_with_no_effect(shop, cli):
+    shop.faults["pay ann"] = Declined("no funds")
+    with shop.open() as engine, pytest.raises(Aborted):
+        engine.run(lambda: [shop.pay("ann")] and None, key="order")
+    found = ledger_show(LEDGER, 1)
+    assert (found.committed, found.calls[0].state, found.calls[0].doubt) == (False, "failed", False)
+    assert "aborted (declined)" in cli("ledger", "list", LEDGER, "--all").stdout
+    assert (audit(LEDGER).result, sql("SELECT * FROM run_keys")) == ("holds", [])
+
+
+def test_abandoning_an_only_write_that_never_went_out_declines(shop, cli):
+    shop.stick(lambda: shop.pay("ann"), "pay ann")
+    assert "ends as declined" not in cli("ledger", "show", LEDGER, 1).stdout
+    ledger_resolve(LEDGER, 1, "not done")
+    Engine(LEDGER, tools=[]).close()
+    assert "ends as declined" in cli("ledger", "show", LEDGER, 1).stdout
+    ledger_resolve(LEDGER, 1, "abandon", question=2)
+    Engine(LEDGER, tools=[]).close()
+    assert (ledger_show(LEDGER, 1).reason, audit(LEDGER).result) == ("declined", "holds")
+
+
+def test_version_1_takes_only_the_answers_that_its_engines_know(shop):
+    shutil.copy(STORED, LEDGER)
+    with pytest.raises(HithertoError, match="schema version 1"):
+        ledger_resolve(LEDGER, 2, "abandon")
+    ledger_resolve(LEDGER, 2, "done")
+    assert sql("SELECT answer, user_version FROM resolutions, pragma_user_version") == [("done", 1)]
+
+
 def test_each_call_shows_the_key_that_its_tool_was_given_and_a_read_has_none(shop, cli):
     with shop.open() as engine:
         engine.run(lambda: (shop.stock(), shop.book(1), shop.pay("ann")))
@@ -237,7 +297,8 @@ def test_a_running_engine_takes_an_answer_up(shop, cli):
             engine.run(lambda: (shop.pay("ann"), shop.pay("bob")))
         assert cli("ledger", "list", LEDGER).exit_code == 1
         assert cli("ledger", "resolve", LEDGER, 1, "--done").exit_code == 0
-        engine.run(lambda: shop.pay("bob"), timeout=60)  # waits for the stuck one's claim
+        eventually(lambda: ledger_list(LEDGER).committed)
+        engine.run(lambda: shop.pay("bob"))
         assert cli("ledger", "list", LEDGER).exit_code == 0
     assert shop.log == ["pay ann", "pay bob", "pay bob"]
 

@@ -46,7 +46,7 @@ def accesses_of(calls: Iterable[Call]) -> list[Access]:
     touching.sort(key=lambda one: one[0])
     pools = _pools({scope for _, _, call in touching for scope in call.scopes})
     return [
-        Access(call, scope, pools[scope], role, began, _end(call))
+        Access(call, scope, pools[scope], role, began, _end(call, began))
         for began, role, call in touching
         for scope in call.scopes
     ]
@@ -64,12 +64,12 @@ def _role(call: Call) -> Role | None:
     return "undone" if call.state in ("undoing", "undone") else "write"
 
 
-def _end(call: Call) -> float:
+def _end(call: Call, began: int) -> float:
+    if call.state == "abandoned":  # what it has done since is not known, and so makes no finding
+        return began if call.ended is None else call.ended
     if call.ended is None or call.state in ("started", "undoing"):
         return math.inf
-    # What an abandoned call has done since it was given up is not known, so it makes no finding.
-    over = call.transaction.committed or call.state in ("undone", "abandoned")
-    return call.ended if over else math.inf
+    return call.ended if call.transaction.committed or call.state == "undone" else math.inf
 
 
 def _pools(scopes: Iterable[Scope]) -> dict[Scope, Pools]:

@@ -44,9 +44,16 @@ class Records:
         values: tuple[object, ...] = (epoch, answer, json.dumps(note))
         if not self.in_a_file:  # there, an answer may outlast its question
             values += (asked.number,)
+        elif answer == "abandon" and self.db.execute("PRAGMA user_version").fetchone() == (1,):
+            raise LedgerError(  # an engine of that version would take it for damage, and stop
+                "the ledger has schema version 1, in which no call can be abandoned",
+                hint="open it with an engine of this Hitherto first, which upgrades it",
+                file=self.path,
+            )
         self.db.execute(f"INSERT INTO resolutions VALUES ({', '.join('?' * len(values))})", values)
 
     def _described(self, row: TransactionRow) -> RecordedTransaction:
+        asked = self._question(row) if row.phase == "stuck" else None
         return RecordedTransaction(
             epoch=row.epoch,
             phase=row.phase,
@@ -54,12 +61,13 @@ class Records:
             reason=row.reason,
             run_key=row.key,
             began_at=row.began_at,
-            question=self._question(row) if row.phase == "stuck" else None,
-            calls=[self._call(row.epoch, call) for call in row.calls],
+            question=asked,
+            calls=[self._call(row.epoch, call, asked) for call in row.calls],
         )
 
-    def _call(self, epoch: int, row: CallRow) -> RecordedCall:
+    def _call(self, epoch: int, row: CallRow, asked: Question | None) -> RecordedCall:
         detail = row.detail
+        halted = row.state == "abandoned" or (asked is not None and asked.call == row.number)
         return RecordedCall(
             number=row.number,
             tool=row.tool,
@@ -71,7 +79,7 @@ class Records:
             result=detail.get("result", {}).get("value"),
             before=detail.get("before", {}).get("value"),
             error=detail.get("error", ""),
-            doubt=row.state in ("started", "undoing", "abandoned") and detail.get("doubt", False),
+            doubt=detail.get("doubt", False) if halted else row.state in ("started", "undoing"),
             resolutions=[
                 Resolution(answer=past["answer"], note=past["note"])
                 for past in detail.get("resolutions", ())

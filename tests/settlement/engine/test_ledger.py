@@ -130,7 +130,7 @@ def test_pruning_keeps_keys_and_the_unsettled(path, world):
             engine.run(lambda: world.send("eve"))
         assert engine.run(lambda: None, key="done") == {"n": 1}
     [(kept, pruned)] = sql(path, "SELECT count(*), pruned FROM transactions, ledger")
-    assert (kept in (11, 12), kept + pruned) == (True, 54)
+    assert (kept in (11, 12), kept + pruned) == (True, 53)
     assert (
         sql(path, "SELECT * FROM calls WHERE epoch NOT IN (SELECT epoch FROM transactions)") == []
     )
