@@ -257,7 +257,7 @@ def test_an_abandoned_undo_does_not_make_later_work_dirty(shop, cli):
 def test_a_decline_is_shown_as_an_abort_with_no_effect(shop, cli):
     shop.faults["pay ann"] = Declined("no funds")
     with shop.open() as engine, pytest.raises(Aborted):
-        engine.run(lambda: [shop.pay("ann")] and None, key="order")
+        engine.run(lambda: (shop.pay("ann"), 1)[1], key="order")
     found = ledger_show(LEDGER, 1)
     assert (found.committed, found.calls[0].state, found.calls[0].doubt) == (False, "failed", False)
     assert "aborted (declined)" in cli("ledger", "list", LEDGER, "--all").stdout
