@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -24,7 +25,9 @@ from hitherto import (
     reversible,
 )
 from hitherto.settlement.ledgers import file
-from hitherto_checker import ledger_list, ledger_resolve, ledger_show
+from hitherto_checker import audit, ledger_list, ledger_resolve, ledger_show
+from tests.settlement.engine.test_ledger import STORED
+from tests.settlement.engine.world import eventually
 
 LEDGER = "shop.db"
 COMMANDS = [["list", LEDGER], ["show", LEDGER, 1], ["resolve", LEDGER, 1, "--retry"]]
@@ -99,6 +102,9 @@ def refusal(result):
         ("release", "--done", ["pay bob"], "committed"),
         ("release", "--not-done", ["pay ann", "pay bob"], "committed"),
         ("release", "--retry", [], "stuck"),
+        ("release", "--abandon", ["pay bob"], "committed"),
+        ("reversible_call", "--abandon", ["cancel 1"], "aborted"),
+        ("undo", "--abandon", ["cancel 1"], "aborted"),
         ("reversible_call", "--done", ["cancel 2", "cancel 1"], "aborted"),
         ("reversible_call", "--not-done", ["cancel 1"], "aborted"),
         ("reversible_call", "--retry", [], "stuck"),
@@ -112,7 +118,7 @@ def test_each_command_that_show_offers_does_what_it_says(shop, cli, situation, f
     shown = cli("ledger", "show", LEDGER, 1).stdout
     assert f"Its key is {shop.keys[-1]}.\n" in shown
     offered = [shlex.split(line) for line in shown.splitlines() if line.startswith("  hitherto ")]
-    assert len(offered) == 3
+    assert len(offered) == 4
     (command,) = [words[1:] for words in offered if words[-1] == flag]
 
     assert cli(*command, "--note", "I asked").exit_code == 0
@@ -139,7 +145,7 @@ def test_an_answer_of_the_wrong_kind_is_refused(shop, cli, situation, wrong, nam
     for flag in wrong:
         error = refusal(cli("ledger", "resolve", LEDGER, 1, flag))
         assert named in error
-        assert f"{right} or --retry" in error
+        assert f"--question 1 and {right}, --retry or --abandon" in error
     assert sql("SELECT * FROM resolutions") == []
 
 
@@ -199,8 +205,89 @@ def test_an_answer_to_an_old_question_cannot_repeat_a_payment(shop, cli):
     shop.open().close()
 
     assert "is at question 2, about `pay` (call 1), not at question 1" in refusal(cli(*command))
+    assert "must name its question" in refusal(cli("ledger", "resolve", LEDGER, 1, "--not-done"))
     shop.open().close()
     assert shop.log == ["pay ann"]
+
+
+def test_an_answer_that_comes_as_the_engine_gives_its_own_is_not_dropped(shop):
+    shop.stick_at_release()
+    with shop.open() as engine, contextlib.suppress(HithertoError):
+        resolve = engine._hub.resolve
+
+        def overtaken(*arguments):
+            del engine._hub.resolve
+            ledger_resolve(LEDGER, 1, "done")
+            resolve(*arguments)
+
+        engine._hub.resolve = overtaken
+        engine.resolve(1, "not done")
+    shop.open().close()
+    assert shop.log == ["pay bob"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "fate", "verdict", "kinds"),
+    [
+        (TimeoutError(), "it may or may not have happened", "unknown", []),
+        (Declined(), "it did not happen", "violated", ["unfinished"]),
+    ],
+)
+def test_an_abandoned_release_is_told_as_far_as_it_is_known(shop, cli, fault, fate, verdict, kinds):
+    shop.stick(lambda: (shop.pay("ann"), shop.pay("bob")), "pay ann", fault=fault)
+    ledger_resolve(LEDGER, 1, "abandon")
+    with shop.open() as engine:
+        engine.run(lambda: shop.pay("ann"))
+    assert f"pay (irreversible), abandoned: {fate}\n" in cli("ledger", "show", LEDGER, 1).stdout
+    assert "committed, with 1 call abandoned" in cli("ledger", "list", LEDGER, "--all").stdout
+    assert [call.doubt for call in ledger_show(LEDGER, 1).calls] == [not kinds, False]
+    report = audit(LEDGER)
+    assert (report.result, [finding.kind for finding in report.findings]) == (verdict, kinds)
+
+
+def test_an_abandoned_undo_does_not_make_later_work_dirty(shop, cli):
+    shop.stick_at_undo()
+    ledger_resolve(LEDGER, 1, "abandon")
+    with shop.open() as engine:
+        engine.run(lambda: shop.book(2))
+    assert "abandoned: its effect may remain" in cli("ledger", "show", LEDGER, 1).stdout
+    assert (audit(LEDGER).result, audit(LEDGER).findings) == ("unknown", [])
+
+
+def test_a_decline_is_shown_as_an_abort_with_no_effect(shop, cli):
+    shop.faults["pay ann"] = Declined("no funds")
+    with shop.open() as engine, pytest.raises(Aborted):
+        engine.run(lambda: (shop.pay("ann"), 1)[1], key="order")
+    found = ledger_show(LEDGER, 1)
+    assert (found.committed, found.calls[0].state, found.calls[0].doubt) == (False, "failed", False)
+    assert "aborted (declined)" in cli("ledger", "list", LEDGER, "--all").stdout
+    assert (audit(LEDGER).result, sql("SELECT * FROM run_keys")) == ("holds", [])
+
+
+def test_abandoning_an_only_write_that_never_went_out_declines(shop, cli):
+    shop.stick(lambda: shop.pay("ann"), "pay ann")
+    assert "ends as declined" not in cli("ledger", "show", LEDGER, 1).stdout
+    ledger_resolve(LEDGER, 1, "not done")
+    Engine(LEDGER, tools=[]).close()
+    assert "ends as declined" in cli("ledger", "show", LEDGER, 1).stdout
+    ledger_resolve(LEDGER, 1, "abandon", question=2)
+    Engine(LEDGER, tools=[]).close()
+    assert (ledger_show(LEDGER, 1).reason, audit(LEDGER).result) == ("declined", "holds")
+
+
+def test_version_1_takes_only_the_answers_that_its_engines_know(shop):
+    shutil.copy(STORED, LEDGER)
+    with pytest.raises(HithertoError, match="schema version 1"):
+        ledger_resolve(LEDGER, 2, "abandon")
+    ledger_resolve(LEDGER, 2, "done")
+    assert sql("SELECT answer, user_version FROM resolutions, pragma_user_version") == [("done", 1)]
+
+
+def test_each_call_shows_the_key_that_its_tool_was_given_and_a_read_has_none(shop, cli):
+    with shop.open() as engine:
+        engine.run(lambda: (shop.stock(), shop.book(1), shop.pay("ann")))
+    assert [call.key for call in ledger_show(LEDGER, 1).calls] == [None, *shop.keys]
+    assert cli("ledger", "show", LEDGER, 1).stdout.count("key: ") == 2
 
 
 def test_a_running_engine_takes_an_answer_up(shop, cli):
@@ -210,7 +297,8 @@ def test_a_running_engine_takes_an_answer_up(shop, cli):
             engine.run(lambda: (shop.pay("ann"), shop.pay("bob")))
         assert cli("ledger", "list", LEDGER).exit_code == 1
         assert cli("ledger", "resolve", LEDGER, 1, "--done").exit_code == 0
-        engine.run(lambda: shop.pay("bob"), timeout=60)  # waits for the stuck one's claim
+        eventually(lambda: ledger_list(LEDGER).committed)
+        engine.run(lambda: shop.pay("bob"))
         assert cli("ledger", "list", LEDGER).exit_code == 0
     assert shop.log == ["pay ann", "pay bob", "pay bob"]
 
@@ -241,7 +329,7 @@ def test_a_missing_tool_leaves_it_stuck_until_retry(shop):
     shop.open().close()
     assert shop.log == []
 
-    ledger_resolve(LEDGER, 1, "retry")
+    ledger_resolve(LEDGER, 1, "retry", question=2)
     shop.open().close()
     assert shop.log == ["pay bob"]
 
@@ -250,7 +338,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
     shop.stick_at_undo()
     listed = json.loads(cli("ledger", "list", LEDGER, "--json").stdout)
     shown = json.loads(cli("ledger", "show", LEDGER, 1, "--json").stdout)
-    key = f"{listed['id']}-1-2"
+    key = shop.keys[1]
     assert listed.pop("transactions") == [shown]
     counts = {"stuck": 1, "unsettled": 1, "committed": 0, "aborted": 0, "pruned": 0}
     assert listed == {"id": listed["id"], **counts}
@@ -267,6 +355,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
         "result": "booking 2",
         "before": "vacant",
         "error": "TimeoutError: no reply",
+        "doubt": True,
         "resolutions": [],
     }
     assert shown["question"] == {
@@ -275,7 +364,7 @@ def test_json_gives_the_whole_transaction(shop, cli):
         "about": "undo",
         "key": f"{key}-undo",
         "doubt": True,
-        "answers": ["undone", "not undone", "retry"],
+        "answers": ["undone", "not undone", "retry", "abandon"],
         "pending": None,
     }
     resolved = json.loads(cli("ledger", "resolve", LEDGER, 1, "--undone", "--json").stdout)
@@ -410,7 +499,7 @@ def test_what_is_no_ledger_is_refused(shop, cli, make, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2", "upgrade Hitherto"),
+        ("PRAGMA user_version = 3", "upgrade Hitherto"),
         ("UPDATE calls SET detail = replace(detail, 'ann', 'eve')", "checksum"),
         ("UPDATE transactions SET committed = 0", "checksum"),
         ("UPDATE ledger SET id = 'another'", "checksum"),
@@ -455,6 +544,7 @@ def test_a_damaged_index_cannot_hide_what_is_stuck(shop, cli):
         (lambda: ledger_list(LEDGER, settled=-1), "whole number"),
         (lambda: ledger_show(LEDGER, "1"), "whole number"),
         (lambda: ledger_resolve(LEDGER, True, "done"), "whole number"),
+        (lambda: ledger_resolve(LEDGER, 1, "done", question=True), "whole number"),
         (lambda: ledger_resolve(LEDGER, 1, "yes"), "the answer is one of"),
         (lambda: ledger_resolve(LEDGER, 1, "done", note=None), "the note is a string"),
     ],
