@@ -12,13 +12,13 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from hitherto import Engine, HithertoError, LedgerError, extras
+from hitherto import Declined, Engine, HithertoError, LedgerError, Stuck, extras
 from hitherto.settlement.ledgers import addresses
 from hitherto_checker import audit, ledger_list, ledger_resolve, questions
 from hitherto_checker.ledger.commands import ledger_move
 from hitherto_checker.workflows.loading import load
 from tests import servers
-from tests.cluster.conftest import password_of, sql
+from tests.cluster.conftest import deafen, password_of, save, sql
 from tests.cluster.test_sharing import stick
 from tests.settlement.engine import test_ledger as on_a_file
 from tests.settlement.engine.world import Background, eventually
@@ -232,6 +232,43 @@ def test_pending_answers_questions_and_counts_move_too(tmp_path, url, world):
     assert questions(url, "r") == questions(path, "r")
     Engine(url, tools=world.tools).close()
     assert (world.log, world.keys[1]) == ([("send", "ann"), ("send", "bob")], stuck.key)
+
+
+def test_a_moved_key_is_free_again_if_its_transaction_is_declined(tmp_path, url, join, world):
+    with Engine(path := tmp_path / "runs.db", tools=world.tools) as engine:
+        for key in ("kept", "freed"):
+            world.faults["send"] = ["lost"]
+            with pytest.raises(Stuck):
+                engine.run(lambda key=key: (world.send(key), "first")[1], key=key)
+    ledger_move(path, url)
+    engine = join()
+    engine.resolve(1, "done")
+    world.faults["send"] = ["not done"] * 3
+    with contextlib.suppress(Declined):
+        engine.resolve(2, "not done")
+    for one in (engine, join()):
+        assert [one.run(lambda: "second", key=key) for key in ("kept", "freed")] == [
+            "first",
+            "second",
+        ]
+        save(one)
+
+
+def test_a_declined_key_is_free_for_every_process(join, world):
+    one, two = join(), join()
+    world.faults["send"] = ["lost"]
+    with pytest.raises(Stuck):
+        one.run(lambda: (world.send("ann"), "first")[1], key="k")
+    save(one)  # while it counts as committed
+    deafen(behind := join())
+    world.faults["send"] = ["not done"] * 3
+    with contextlib.suppress(Declined):
+        two.resolve(1, "not done")
+    assert behind.run(lambda: (world.send("ann"), "second")[1], key="k") == "second"
+    for engine in (one, two, join()):
+        assert engine.run(lambda: "third", key="k") == "second"
+        save(engine)
+    assert world.log == [("send", "ann")]
 
 
 def test_a_move_that_is_refused_changes_nothing(tmp_path, join, url, say, world):

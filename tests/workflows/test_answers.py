@@ -22,6 +22,7 @@ from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.workflows import answering
 from hitherto_checker import answer, ledger_list, questions
 from tests import servers
+from tests.cluster.conftest import ask as with_the_ledger
 from tests.workflows.sources import flow_of
 
 PATIENCE = 120  # seconds; only a deadlock takes them
@@ -69,18 +70,21 @@ async def stopped_at(flow, ledger, text):
 
 def test_no_write_changes_an_answer(ledger):
     asked = QuestionRow("r" * 9000, "q", "A#1", "Why?", {})
-    with Engine(ledger, tools=[]) as engine, engine._hub.lock:
+
+    def after(*rows):
+        def write():
+            for row in rows:
+                table.put_question(row)
+            return [table.question(asked.run, id_).answer for id_ in ("old", "q", "new")]
+
+        return with_the_ledger(engine, write)
+
+    old, new = asked._replace(id="old"), asked._replace(id="new")
+    with Engine(ledger, tools=[]) as engine:
         table = engine._hub.ledger
-        for row in (asked._replace(id="old"), asked, asked._replace(answer="1")):
-            table.put_question(row)
-        for row in (asked, asked._replace(answer="2"), asked._replace(id="new")):
-            assert table.question(asked.run, "q").answer == "1"
-            table.put_question(row)
-        found = [table.question(asked.run, id_).answer for id_ in ("old", "q", "new")]
-        assert found == [WITHDRAWN, "1", None]
-        table.put_question(asked._replace(id="old"))
-        found = [table.question(asked.run, id_).answer for id_ in ("old", "q", "new")]
-        assert found == [None, "1", WITHDRAWN]
+        assert after(old, asked, asked._replace(answer="1"), new) == [WITHDRAWN, "1", None]
+        assert after(asked._replace(answer="2")) == [WITHDRAWN, "1", None]
+        assert after(asked, old) == [None, "1", WITHDRAWN]
 
 
 @pytest.mark.parametrize("then", ["answers", "raises", "is wrong", "blocks", "waits"])

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
+from hitherto.settlement.paces import Looping
+from hitherto.settlement.waiting import query
 from hitherto.workflows import forms
 from hitherto.workflows.asking import Question
 from hitherto.workflows.errors import WorkflowError
@@ -101,26 +103,13 @@ class Enquiry:
 
     async def _stored(self, question: Question) -> QuestionRow | None:
         hub = self._hub
-
-        def read() -> QuestionRow | None:
-            with hub.lock:
-                hub.check()
-                return hub.ledger.question(self._run, question.id)
-
-        stored: QuestionRow | None = await in_thread(read)
-        return stored
+        return await query(hub, Looping(), lambda: hub.ledger.question(self._run, question.id))
 
     async def _put(self, question: Question, answer: str | None) -> QuestionRow:
         """Gives what the ledger then has, which may be an earlier answer."""
         hub, form = self._hub, forms.form_of(question.shape)
         row = QuestionRow(self._run, question.id, self._event, question.text, form, answer)
-
-        def write() -> None:
-            with hub.lock:
-                hub.check()
-                hub.ledger.put_question(row)
-
-        await in_thread(write)
+        await query(hub, Looping(), lambda: hub.ledger.put_question(row))
         stored = await self._stored(question)
         assert stored is not None
         return stored

@@ -90,14 +90,11 @@ class _Run:
 
     async def _live(self, stepper: Stepper) -> None:
         actor = Actor(self._engine, self._settings, stepper, self._is_ending)
-        create_future, task = asyncio.get_running_loop().create_future, asyncio.current_task()
-        assert task is not None
+        create_future = asyncio.get_running_loop().create_future
         try:
             while self._ending is None and (need := stepper.advance()) != "nothing":
                 if isinstance(need, Act):
                     await actor.perform(need)
-                    if task.cancelling():  # after the decision: the next action must not begin
-                        await asyncio.sleep(0)
                 elif need == "turn":
                     await asyncio.sleep(0)
                 else:

@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from hitherto.settlement.engine import Engine
+from hitherto.settlement.paces import Looping
+from hitherto.settlement.waiting import query
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
-from hitherto.workflows.threads import in_thread
 
 VERSION = 1
 _NEW_ID = "give this run another id"
@@ -24,15 +25,7 @@ def action_key(run: str, lifeline: str, index: int) -> str:
 async def result_of(engine: Engine, key: str) -> str | None:
     """As JSON. This begins no transaction, so it waits for none, and leaves no row."""
     hub = engine._hub
-
-    def read() -> str | None:
-        with hub.lock:
-            hub.refresh()
-            hub.check()
-            return hub.ledger.result_of(key)
-
-    text: str | None = await in_thread(read)
-    return text
+    return await query(hub, Looping(), lambda: hub.ledger.result_of(key), afresh=True)
 
 
 def header(definition: Definition, arguments: dict[str, Packed]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from hitherto.settlement.engine import Engine
-from hitherto.settlement.errors import Aborted, LeaseLost
+from hitherto.settlement.errors import Aborted, LeaseLost, Stuck
 from hitherto.settlement.ledgers import addresses
 from hitherto.workflows import forms, storing
 from hitherto.workflows.acting import Actor
@@ -172,13 +172,9 @@ class Activities:
 
     async def _look(self, job: Job, _: _Attempt) -> Reply:
         key = storing.action_key(job.role.run, job.role.lifeline, job.progress.count + 1)
-        hub = self._engine._hub
-        with hub.lock:
-            hub.refresh()
-            stuck = any(live.key == key for live in hub.stuck.values())
-        if not stuck:  # this waits until any attempt that is under way has been settled
-            with contextlib.suppress(LookupError, Aborted):
-                await self._engine.arun(_lacking, key=key)
+        # This waits until any attempt that is under way has settled, or is stuck.
+        with contextlib.suppress(LookupError, Aborted, Stuck):
+            await self._engine.arun(_lacking, key=key)
         stored = await storing.result_of(self._engine, key)
         return Reply([] if stored is None else [json.loads(stored)], replayed=True)
 
