@@ -14,9 +14,6 @@ def digest(run_as_json: str) -> str:
 
 
 class Questions(questions.Questions):
-    def put(self, row: QuestionRow, _read: object = None) -> None:
-        super().put(row)
-
     def _write(self, values: tuple[Any, ...]) -> None:
         insert = "INSERT INTO questions VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (run_digest, id)"
         self._db.execute(f"{insert} {questions.UNLESS_ANSWERED}", (*values, digest(values[0])))
