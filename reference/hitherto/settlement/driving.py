@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import functools
 import threading
+import time
 from collections.abc import Callable
 
 from hitherto.settlement import interrupts, verdicts, waiting
@@ -113,6 +114,25 @@ async def outwait_calls(hub: Hub, pace: Pace) -> None:
             waited += pause
         except BaseException as error:
             pace.defer(error)
+
+
+def release_after_calls(hub: Hub) -> bool:
+    """If a call is still in flight, closes the engine, and keeps the ledger from the next one."""
+
+    def in_flight() -> bool:
+        with hub.lock:
+            return any(effect.running for live in hub.lives.values() for effect in live.effects)
+
+    def wait() -> None:
+        while in_flight():
+            time.sleep(_FIRST_LOOK)
+        hub.release()
+
+    with hub.lock:
+        hub.shut()  # first, so that no call starts after the look
+    if waits := in_flight():
+        threading.Thread(target=wait, name="hitherto-closing", daemon=True).start()
+    return waits
 
 
 async def _perform(hub: Hub, live: Live, job: Job, pace: Pace) -> None:

@@ -329,7 +329,8 @@ class Engine:
             if isinstance(self._hub.failure, LedgerError):
                 await driving.outwait_calls(self._hub, pace)
         finally:
-            await self._release(pace)
+            if not driving.release_after_calls(self._hub):
+                await self._release(pace)
 
     async def _release(self, pace: Pace) -> None:
         """If the server does not hear of it, the lease runs out."""

@@ -171,7 +171,8 @@ class Hub(ABC):
         """Something is stuck, and a person may leave an answer in the ledger."""
 
     @abstractmethod
-    def _close_ledger(self) -> Query[None]: ...
+    def _close_ledger(self, *, sound: bool) -> Query[None]:
+        """Unless `sound`, the core may differ from the ledger."""
 
     def _create(self, timeout: float, loop: asyncio.AbstractEventLoop | None) -> Live:
         """On the thread that begins it. It has no epoch yet."""
@@ -310,17 +311,19 @@ class Hub(ABC):
         self.failure.__cause__ = cause
         self._wake_all()
 
+    def shut(self) -> None:
+        self.closing, self.failure = True, self.failure or Misuse("the engine is closed")
+        self._wake_all()
+
     def release(self) -> Query[None] | None:
         """Takes the lock. Lets go of the ledger; what is unsettled is left to recovery."""
         with self.lock:
             if self._released:
                 return None
-            self._released = self.closing = True
-            closed = self._close_ledger()
-            self.failure = self.failure or Misuse("the engine is closed")
-            self._wake_all()
+            self._released = True
+            self.shut()
             self.watchdog.dismiss()
-            return closed
+            return self._close_ledger(sound=not isinstance(self.failure, LedgerError))
 
     def _wake_all(self) -> None:
         for live in self.lives.values():

@@ -174,5 +174,5 @@ class SoleHub(Hub):
         self.journal.amend(live, effect)
         self.step(m.Resolve(live.epoch, answer))
 
-    def _close_ledger(self) -> Query[None]:
-        return self.ask(lambda: self.ledger.close(None if self.failure else self.core.next_epoch))
+    def _close_ledger(self, *, sound: bool) -> Query[None]:
+        return self.ask(lambda: self.ledger.close(self.core.next_epoch if sound else None))

@@ -286,3 +286,29 @@ def test_a_call_outside_any_transaction_is_logged(world, engine, caplog):
     with pytest.raises(Aborted):
         stray.run(world.send, "bob")
     assert "`send` on mail/bob was refused" in caplog.text
+
+
+def test_a_closed_engine_keeps_its_ledger_until_its_last_call_returns(tmp_path):
+    path, log = tmp_path / "ledger.db", []
+
+    async def main():
+        go = asyncio.Event()
+
+        @irreversible("x", idempotent=True)
+        async def send():
+            log.append("begun")
+            await (asyncio.sleep(0) if len(log) > 1 else go.wait())
+
+        engine = Engine(path, tools=[send])
+        task = asyncio.create_task(engine.arun(send))
+        await until(lambda: log)
+        engine.close()
+        with pytest.raises(HithertoError, match="another engine has this ledger"):
+            Engine(path, tools=[send])
+        go.set()
+        await asyncio.gather(task, return_exceptions=True)
+        await until(lambda: engine._hub._released and not engine._hub.lock.locked())
+        await (await Engine.aopen(path, tools=[send])).aclose()
+
+    asyncio.run(main())
+    assert log == ["begun", "begun"]

@@ -131,8 +131,7 @@ class Member(Hub):
     def _look_for_answers(self, *, now: bool) -> None:
         """Every round does."""
 
-    def _close_ledger(self) -> Query[None]:
-        sound = self.failure is None
+    def _close_ledger(self, *, sound: bool) -> Query[None]:
         self._sender.dismiss()
         closed = self.ask(lambda: self.ledger.leave(sound=sound and not self._broken))
         self._courier.dismiss()
