@@ -60,8 +60,9 @@ class Transaction:
                 hint="write `tx.require(lambda: ...)`, so that it is asked at the end",
             )
         frame = self._entered()
+        live = frame.live  # a deferred transaction begins here, and that takes the lock
         with self._hub.lock:
-            if frame.live.gated is not None or any(outer.over for outer in frame.lineage()):
+            if live.gated is not None or any(outer.over for outer in frame.lineage()):
                 raise Misuse("the block has ended, so it is too late to add a gate")
             frame.gates.append(gate)
 

@@ -54,7 +54,11 @@ def _copy(
     file.verify_indexes(source, path)
     tables = Tables(source, path)
     position = (tables.openings + 1) * TICKS_PER_OPENING // 2  # ticks go on rising
-    start = snapshots.of_a_file(position, tables.next_epoch, tables.transactions(file.UNSETTLED))
+    unsettled = [
+        row._replace(result=tables.result_of(row.key)) if row.committed and row.key else row
+        for row in tables.transactions(file.UNSETTLED)
+    ]
+    start = snapshots.of_a_file(position, tables.next_epoch, unsettled)
     if not schema.create(db, address, tables.id, start):
         if again and db.execute("SELECT id FROM ledger").fetchall() == [(tables.id,)]:
             return
@@ -75,6 +79,8 @@ def _copy(
 
     for table in COLUMNS:
         _write(db, table, checked(table))
+    # Here a key is stored only when its transaction has settled (P7).
+    db.execute("DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(start.kept),))
     if source.execute("SELECT 1 FROM sqlite_master WHERE name = 'questions'").fetchall():
         _write(db, "questions", ((*row, questions.digest(row[0])) for row in checked("questions")))
     answers = source.execute("SELECT * FROM resolutions").fetchall()
