@@ -29,7 +29,7 @@ _SIGNALS = tuple(int(getattr(signal, name)) for name in _NAMES if hasattr(signal
 pending: BaseException | None = None
 ctrl_c_count = 0  # with those whose handler raised nothing, as that of `asyncio.run`
 _latest: BaseException | None = None  # that a handler has raised
-_raised = 0  # by handlers, since the relays were put in place
+_raised = 0  # by handlers, since the latest transaction began
 _users = 0
 
 
@@ -104,7 +104,8 @@ def _may_raise(error: BaseException, innermost: FrameType | None) -> bool:
     if place is _Place.ENGINE or frame is innermost:  # the user's code has not begun, or is over
         return False
     # An ordinary exception may be a tool's own timeout, and a second Ctrl-C does not wait.
-    return place is _Place.USER or isinstance(error, Exception) or _raised > 1
+    second = _raised > 1 or (pending is not None and pending is not error)
+    return place is _Place.USER or isinstance(error, Exception) or second
 
 
 def _raise_in_loop() -> None:
@@ -117,8 +118,7 @@ def shield() -> bool:
     global _users, _raised
     if threading.get_ident() != threading.main_thread().ident:
         return False
-    if not _users:
-        _raised = 0
+    _raised = 0
     for number in _SIGNALS:
         if callable(handler := _signal.getsignal(number)) and type(handler) is not _Relay:
             try:

@@ -1,5 +1,6 @@
 """All that is known of a workflow before it runs."""
 
+import contextlib
 import inspect
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from hitherto.workflows.errors import refusal
 from hitherto.workflows.fingerprint import fingerprint
 from hitherto.workflows.instructions import Instruction, flatten
 from hitherto.workflows.packing import Codec, Packed
-from hitherto_spec.errors import BadValue
+from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.workflows.projection import project
 from hitherto_spec.workflows.tree import Act, Program
 
@@ -33,6 +34,15 @@ class Definition:
     def fingerprint(self) -> str:
         digest = "" if self.guards is None else self.guards.plan.digest
         return fingerprint(self.program, digest, self.codec)
+
+    @cached_property
+    def packed_defaults(self) -> dict[str, Packed]:
+        packed: dict[str, Packed] = {}
+        for name, parameter in self.signature.parameters.items():
+            if parameter.default is not parameter.empty:
+                with contextlib.suppress(HithertoError):  # a run that takes it says what is wrong
+                    packed |= self.pack_named({name: parameter.default})
+        return packed
 
     def pack_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Packed]:
         try:

@@ -55,6 +55,8 @@ def by_abort(engine, work):
 @pytest.mark.parametrize("way", [by_run, by_block, by_abort])
 def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way):
     endings = set()
+    gc.collect()  # of blocks that other tests have left open
+    handler = signal.getsignal(signal.SIGINT)
     for instant in itertools.count():
         world = World()
         engine = Engine(":memory:", tools=world.tools, backoff=0, timeout=60)
@@ -79,7 +81,7 @@ def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way):
         assert committed or not getattr(heard, "__notes__", None), instant
         context.run(engine.run, lambda world=world: world.send("bob"))
         assert world.log[-1] == ("send", "bob"), instant
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, instant
+        assert signal.getsignal(signal.SIGINT) is handler, instant
         endings.add(committed)
         engine.close()
     gc.collect()
