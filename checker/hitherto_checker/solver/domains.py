@@ -51,10 +51,15 @@ class Domain:
         if isinstance(value, str):
             self.strings.append(value)
         elif isinstance(value, list):
-            if syntax.Literal(value) not in self.lists:
+            if self.rank_of(value) is None:
                 self.lists.append(syntax.Literal(value))
             for member in value:
                 self.add_literal(member)
+
+    def rank_of(self, items: list[Value]) -> int | None:
+        """Equal lists have one rank, in whatever order their objects have their keys."""
+        ranks = (n for n, known in enumerate(self.lists) if values.equal(known.value, items))
+        return next(ranks, None)
 
     def sort(self) -> None:
         self.strings = sorted(set(self.strings))

@@ -99,6 +99,8 @@ class Translator:
     def search(self, pattern: str) -> str:
         """The strings in which `pattern` finds a match."""
         tree = parse(pattern)
+        if _starts_with_a_rescoped_class(tree):
+            raise Inexpressible
         return self._search(list(tree), tree.state)
 
     def alphabet(self) -> str:
@@ -216,6 +218,20 @@ def sample(pattern: str) -> str:
         return text
 
     return spell(tree, tree.state.flags)
+
+
+def _starts_with_a_rescoped_class(tree: Any) -> bool:
+    """`re.search` skips ahead to a leading class, and reads it by the outer flags as it does so.
+
+    So `(?a:\\D)` finds less than its parts say.
+    """
+    items, flags = tree, tree.state.flags
+    while len(items) and items[0][0].name == "SUBPATTERN":
+        _, added, removed, items = items[0][1]
+        flags = _scoped(flags, added, removed)
+    if not (len(items) and items[0][0].name == "IN" and (flags ^ tree.state.flags) & re.ASCII):
+        return False
+    return any(kind.name == "CATEGORY" for kind, _ in items[0][1])
 
 
 def _is_anchor(item: Any, side: str) -> bool:

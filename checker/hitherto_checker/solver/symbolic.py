@@ -100,7 +100,9 @@ class Encoder:
             if isinstance(value, str):
                 number = bisect_left(domain.strings, value)
             elif isinstance(value, list):
-                number = domain.lists.index(key[1])
+                rank = domain.rank_of(value)
+                assert rank is not None
+                number = rank
             elif value is not None and not isinstance(value, dict):
                 number = Fraction(values.exact(value))
             passes = tuple(smt.truth(test.passes(value)) for test in domain.tests)
@@ -190,7 +192,13 @@ class Encoder:
 
     def _among(self, item: Symbol, members: Value, domain: Domain) -> str:
         listed = members if isinstance(members, list) else []
-        return some(equal(item, self.literal(member, domain)) for member in listed)
+        # A constant of a workflow may hold objects. They have no ranks, so any may be `item`.
+        return some(
+            both(item.is_a("object"), self.script.fresh())
+            if isinstance(member, dict)
+            else equal(item, self.literal(member, domain))
+            for member in listed
+        )
 
     def _membership(self, item: Symbol, whole: Symbol, domain: Domain) -> str:
         """Free, but for what follows when a side equals a literal, or the sides each other."""

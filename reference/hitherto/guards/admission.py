@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from hitherto.guards.dumps import Spelt, Unordered, marked_dump
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source
 from hitherto_spec import values
@@ -37,10 +38,12 @@ def json_form(value: Any) -> object:
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, str):
-        return str.__str__(value)
+        return value.number if type(value) is Spelt else str.__str__(value)
     for base in (int, float, Decimal):
         if isinstance(value, base):
             return base(value)
+    if type(value) is Unordered:
+        return sorted((values.copy_value(item, json_form) for item in value), key=_place_in_a_set)
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, Mapping):
@@ -50,10 +53,7 @@ def json_form(value: Any) -> object:
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
     if hasattr(type(value), "model_dump"):
-        try:
-            return value.model_dump(mode="json")
-        except ValueError as error:
-            raise BadValue(f"a {type(value).__name__} has no JSON form: {error}") from None
+        return marked_dump(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, uuid.UUID | pathlib.PurePath):
@@ -62,6 +62,13 @@ def json_form(value: Any) -> object:
         f"a {type(value).__name__} is not a JSON value",
         hint="give None, a bool, a number, a string, or a list, dict or dataclass of these",
     )
+
+
+def _place_in_a_set(item: Any) -> tuple[str, Any]:
+    kind = values.kind(item)
+    if kind == "number":
+        return kind, values.exact(item)
+    return kind, item if kind == "string" else values.spell(item)
 
 
 def admit(

@@ -1,7 +1,6 @@
 """The shape of each variable, on any path, and of each expression without a call."""
 
 import ast
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -37,7 +36,7 @@ def fields_named(shape: Shape, name: str) -> Shape | None:
 
 
 def shape_of_value(value: object) -> Shape:
-    if dataclasses.is_dataclass(value):
+    if shapes.has_fields(type(value)):
         fields = shapes.fields_of(value).items()
         return Record(type(value), tuple((name, shape_of_value(one)) for name, one in fields))
     if type(value) is float:

@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from hitherto.guards.admission import json_form
+from hitherto.guards.dumps import Spelt, Unordered
 from hitherto.settlement import data
 from hitherto.workflows import shapes
 from hitherto_spec import limits
@@ -32,6 +33,17 @@ _STANDARD: dict[str, type] = {
 def as_value(value: object) -> Value:
     """What guards and traces see."""
     return copy_value(value, json_form)
+
+
+def as_written(value: object) -> Value:
+    """Its JSON for a program to read back. Each model in it is as pydantic writes it."""
+    return copy_value(value, _unmarked)
+
+
+def _unmarked(value: object) -> object:
+    if type(value) is Spelt:
+        return str.__str__(value)
+    return list(value) if type(value) is Unordered else json_form(value)
 
 
 class Codec:

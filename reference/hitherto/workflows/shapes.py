@@ -3,13 +3,17 @@
 import collections.abc as abc
 import copy
 import dataclasses
+import datetime
 import enum
 import types
 import typing
+import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeAlias
 
+from hitherto.guards.admission import json_form
 from hitherto.workflows import models
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip
@@ -35,6 +39,10 @@ class Record:
     cls: type
     fields: tuple[tuple[str, "Shape"], ...]
     optional: frozenset[str] = frozenset()  # what its JSON may leave out
+    # A model's fields whose copy may have other JSON than it has in the model, as a datetime's
+    # does. For those that are only restyled, null still means None.
+    restyled: frozenset[str] = frozenset()
+    rewritten: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ ANYTHING = Instance(object)
 NOTHING = Either(())
 
 _SEQUENCES = (abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
+_NO_RECORDS = (abc.Mapping, list, tuple, str, int, float)  # their JSON is not their fields
 _WRAPPERS = (typing.Annotated, typing.Final, typing.Required, typing.NotRequired)
 
 
@@ -115,7 +124,7 @@ def _class_shape(cls: type, arguments: tuple[Any, ...], within: tuple[object, ..
         return Scalar(cls)
     if issubclass(cls, enum.Enum) and len(cls) and not issubclass(cls, enum.Flag):
         return either(map(only, cls))
-    if dataclasses.is_dataclass(cls) or hasattr(cls, "__required_keys__"):
+    if has_fields(cls) or hasattr(cls, "__required_keys__"):
         return _record(cls, (*within, cls))
     if models.is_plain(cls):
         return _model(cls, (*within, cls))
@@ -127,6 +136,11 @@ def _class_shape(cls: type, arguments: tuple[Any, ...], within: tuple[object, ..
     if issubclass(cls, abc.Mapping):
         return Items(dict, inner[1] if len(inner) == 2 else ANYTHING)
     return Instance(cls)
+
+
+def has_fields(cls: type) -> bool:
+    """Whether it is a dataclass whose JSON is its fields."""
+    return dataclasses.is_dataclass(cls) and not issubclass(cls, (enum.Enum, *_NO_RECORDS))
 
 
 def _record(cls: Any, within: tuple[object, ...]) -> Record:
@@ -143,8 +157,34 @@ def _record(cls: Any, within: tuple[object, ...]) -> Record:
 
 def _model(cls: Any, within: tuple[object, ...]) -> Record:
     every = cls.model_fields
-    fields = tuple((n, _in_a_model(shape_of(one.annotation, within))) for n, one in every.items())
-    return Record(cls, fields, frozenset(name for name in every if not every[name].is_required()))
+    whole = {name: shape_of(one.annotation, within) for name, one in every.items()}
+    fields = {name: _in_a_model(shape) for name, shape in whole.items()}
+    nodes, irregular = list(models.nodes(cls)), models.is_irregular(cls)
+    is_tuned = any(setting.startswith("ser_json") for setting in cls.model_config)
+    restyled, rewritten = set(), set()
+    for name, shape in whole.items():
+        own = [node for node in nodes if node.path and name in node.path[0]]
+        if all(isinstance(one, Scalar | Only | Record) for one in options(fields[name])):
+            continue
+        if irregular or any(node.is_custom or node.may_be_null for node in own):
+            rewritten.add(name)
+        elif is_tuned or not _is_written_alike(shape) or any(node.is_styled for node in own):
+            restyled.add(name)
+    optional = frozenset(name for name in every if not every[name].is_required())
+    return Record(cls, tuple(fields.items()), optional, frozenset(restyled), frozenset(rewritten))
+
+
+def _is_written_alike(shape: Shape) -> bool:
+    """Whether pydantic gives each of its values the JSON that it has by itself."""
+    match shape:
+        case Only(_, value):
+            plain = value.value if isinstance(value, enum.Enum) else value
+            return plain is None or type(plain) in (bool, int, float, str, Decimal)
+        case Instance(cls):
+            return cls in (Decimal, uuid.UUID, datetime.date)
+        case Record(cls):
+            return models.is_plain(cls)
+    return all(map(_is_written_alike, _parts(shape)))
 
 
 def _in_a_model(shape: Shape) -> Shape:
@@ -170,6 +210,18 @@ def classes_in(shape: Shape) -> Iterator[type]:
         yield shape.cls
     for part in _parts(shape):
         yield from classes_in(part)
+
+
+def models_held(shape: Shape) -> set[type]:
+    """A base class of each model, at any depth, that a value of this shape may hold."""
+    match shape:
+        case Record(cls) | Instance(cls) if models.is_model(cls):
+            return {cls}  # its schema has those inside it
+        case Instance(cls) if cls.__module__ not in ("datetime", "decimal", "pathlib", "uuid"):
+            return {object}
+        case Record(cls) if cls is dict:  # a TypedDict may have more keys
+            return {object}
+    return set().union(*map(models_held, _parts(shape)))
 
 
 def _parts(shape: Shape) -> Iterable[Shape]:
@@ -213,6 +265,9 @@ def admit(shape: Shape, value: Any, path: str) -> Any:
     match shape:
         case Scalar(cls) if type(value) is cls:
             return value
+        case Scalar() | Only() if isinstance(value, enum.Enum) and type(value) is not shape.cls:
+            if isinstance(value, str | int | float):  # what it mixes in may not be its value
+                return admit(shape, value.value, path)
         case Scalar(cls) if not isinstance(value, bool):
             if cls is str and isinstance(value, str):
                 return str.__str__(value)
@@ -220,7 +275,9 @@ def admit(shape: Shape, value: Any, path: str) -> Any:
             if isinstance(value, cls) or (cls is float and fits_a_float):
                 return cls(value)
         case Only(cls, wanted) if isinstance(value, cls) and value == wanted:
-            if isinstance(value, bool) == (cls is bool):
+            if isinstance(value, bool) == (cls is bool) and (
+                value is wanted or json_form(value) == json_form(wanted)
+            ):
                 return wanted
         case Instance(cls) if isinstance(value, cls):
             return value
@@ -255,7 +312,8 @@ def admit(shape: Shape, value: Any, path: str) -> Any:
             checked = {n: admit(field, getattr(value, n), f"{path}.{n}") for n, field in known}
             value = copy.copy(value)
             vars(value).update(checked)
-            models.check_dump(value, checked, path)
+            held = {n: getattr(value, n, None) for n, _ in fields if n not in shape.rewritten}
+            models.check_dump(value, held, shape.restyled, path)
             return value
         case Record(cls, fields) if type(value) is cls:
             held = fields_of(value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hitherto.workflows import shapes
+from hitherto.workflows import models, shapes
 from hitherto.workflows.packing import as_value
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.solver.domains import Domain, describe, local
@@ -117,6 +117,9 @@ def exactly(value: Value) -> Shape:
 
 
 def spelt_out(option: Shape) -> Shape:
+    if isinstance(option, Record) and models.is_model(option.cls):
+        if models.is_irregular(option.cls):
+            return shapes.Items(dict, shapes.ANYTHING)
     return exactly(as_value(option.value)) if isinstance(option, Only) else option
 
 

@@ -104,7 +104,7 @@ class Leg:
     ) -> None:
         self._state, self._when = dict(state), self._name(when)
         for other in told if self._when != FALSE else ():
-            self._message(statement.test.owner, other, ())
+            self._message(statement.test.owner, other, {})
         self._block(block)
         if then_to is not None:
             self._leave(then_to)
@@ -121,7 +121,7 @@ class Leg:
             if isinstance(statement, Act):
                 self._act(statement)
             elif isinstance(statement, Send):
-                self._message(statement.sender, statement.receiver, statement.names)
+                self._message(statement.sender, statement.receiver, self._model.received[statement])
             elif isinstance(statement, If):
                 self._if(statement)
             else:
@@ -168,10 +168,10 @@ class Leg:
             self.results.append(Result(self._when, act, values))
         self._event(act.lifeline, values, act.label)
 
-    def _message(self, sender: str, receiver: str, names: tuple[str, ...]) -> None:
+    def _message(self, sender: str, receiver: str, terms: dict[str, Term]) -> None:
         self._event(sender, {})
-        kept = [name for name in names if name in self._model.cells.names]
-        self._event(receiver, {name: self._variable(sender, name) for name in kept}, "", sender)
+        values = {name: self._value(sender, term, self._when) for name, term in terms.items()}
+        self._event(receiver, values, "", sender)
 
     def _event(
         self, lifeline: str, values: dict[str, Datum], label: str = "", sender: str | None = None
@@ -217,6 +217,10 @@ class Leg:
             then = self._value(lifeline, term.operands[1], smt.both(when, test))
             otherwise = self._value(lifeline, term.operands[2], smt.both(when, smt.negate(test)))
             return symbols.choose(test, then, otherwise)
+        if word == "rounded":
+            return symbols.rounded(one)
+        if word == "copy":
+            return symbols.copied(one, term.detail)
         if word == "field":
             self._need(when, one.top.is_a("object"))
             return one.fields[term.detail]

@@ -147,18 +147,17 @@ class _Replay(Run):
                 value = _built(shape, data)
             except BadValue:
                 continue
-            if name in given and not _surely_fits(shape, value):
+            if name in given and not self._surely_fits(shape, value):
                 self._loose.setdefault(name, len(self.chart))
             return value
         return _built(shape, _ABSENT)
 
-
-def _surely_fits(shape: Shape, value: Any) -> bool:
-    try:
-        shapes.admit(shape, value, "")
-    except BadValue:
-        return False
-    return not shapes.hides_a_type(shape)
+    def _surely_fits(self, shape: Shape, value: Any) -> bool:
+        try:  # to copy a model is to validate it
+            self._model.definition.codec.pack(shapes.admit(shape, value, ""))
+        except Exception:
+            return False
+        return not shapes.hides_a_type(shape)
 
 
 def _built(shape: Shape, data: Any) -> Any:

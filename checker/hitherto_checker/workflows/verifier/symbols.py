@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from hitherto.workflows import shapes
+from hitherto.workflows import models, shapes
 from hitherto.workflows.shapes import ANYTHING, Items, Only, Record, Row, Scalar, Shape
 from hitherto_checker.solver import smt
 from hitherto_checker.solver.domains import Domain
@@ -19,6 +19,7 @@ from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
 from hitherto_spec.values import Value
 
+_SIGNS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
 _CLASSES = {"bool": bool, "int": int, "number": float, "str": str}
 
 
@@ -116,6 +117,39 @@ class Symbols(Encoder):
             datum = self.choose(self.circuit.fresh(), other, datum)
         return datum
 
+    def rounded(self, datum: Datum) -> Datum:
+        """It, with any of its large whole numbers turned into a float."""
+        top, sort = datum.top, sort_of(datum.cell.domain)
+        bound, near = numeral(datum.cell.domain, int(values.FLOAT_BOUND)), self.circuit.fresh(sort)
+        above = smt.both(f"(> {top.number} {bound})", f"(>= {near} {bound})")
+        below = smt.both(f"(< {top.number} (- {bound}))", f"(<= {near} (- {bound}))")
+        moves = self.circuit.name(smt.both(top.is_a("number"), smt.either(above, below)))
+        other = self._other_members(datum)
+        other = other._replace(number=self.circuit.choose(moves, near, other.number, sort))
+        return Datum(datum.cell, other, {k: self.rounded(f) for k, f in datum.fields.items()})
+
+    def copied(self, datum: Datum, unsteady: frozenset[str] | None) -> Datum:
+        """It, with anything under the keys that are `unsteady`. None is all of it."""
+        if unsteady is None:
+            return self.any(datum.cell, ANYTHING)
+        fields = {}
+        for key, field in datum.fields.items():
+            fields[key] = self.copied(field, unsteady)
+            if key in unsteady:
+                there = smt.both(datum.top.is_a("object"), self.circuit.fresh())
+                fields[key] = self.choose(there, self.any(field.cell, ANYTHING), unset(field.cell))
+        return Datum(datum.cell, self._other_members(datum), fields)
+
+    def _other_members(self, datum: Datum) -> Symbol:
+        """A scalar as it is. For a list or an object, any other of its kind."""
+        top, domain = datum.top, datum.cell.domain
+        if (holds := self.circuit.name(top.is_a("list", "object"))) == smt.FALSE:
+            return top
+        other = self.unknown(domain)._replace(kind=top.kind)
+        self.circuit.require(*(smt.implies(holds, fact) for fact in self._facts(other, domain)))
+        blank = Datum(datum.cell, top, {})
+        return self.choose(holds, blank._replace(top=other), blank).top
+
     def _one(self, cell: Cell, shape: Shape, path: str | None) -> Datum:
         domain, fresh = cell.domain, self.circuit.fresh
         if isinstance(shape, Only):
@@ -132,8 +166,26 @@ class Symbols(Encoder):
             given = {
                 k: self.any(cell.field(k), one, path and f"{path}.{k}") for k, one in shape.fields
             }
+            if models.is_model(shape.cls):
+                given = {k: self._within(d, models.bounds(shape.cls, k)) for k, d in given.items()}
             return record._replace(fields=record.fields | given)
         return self._open(cell, shape, path)
+
+    def _within(self, datum: Datum, bounds: dict[str, int | float]) -> Datum:
+        """A number that is out of bounds is replaced: to forbid it might leave no run at all."""
+        limits = [(_SIGNS[word], Fraction(values.exact(one))) for word, one in bounds.items()]
+        ends, top, domain = [limit for _, limit in limits], datum.top, datum.cell.domain
+        near = [end + step for end in ends for step in (0, 1, -1)]
+        near += [sum(ends, Fraction()) / len(ends)] if ends else []
+        for spare in near:
+            if domain.whole and spare.denominator != 1:
+                continue
+            number = int(spare) if spare.denominator == 1 else float(spare)
+            if all(values.COMPARISONS[_SIGNS[word]](number, one) for word, one in bounds.items()):
+                inside = smt.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
+                stays = self.circuit.name(smt.implies(top.is_a("number"), inside))
+                return self.choose(stays, datum, self.scalar(datum.cell, "number", numeral(domain, spare)))
+        return datum
 
     def _open(self, cell: Cell, shape: Shape, path: str | None) -> Datum:
         top = self.unknown(cell.domain)

@@ -6,23 +6,25 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from hitherto.workflows import shapes
+from hitherto.workflows import models, shapes
 from hitherto.workflows.inference import Inference, fields_named, is_all, present
-from hitherto.workflows.packing import as_value
-from hitherto.workflows.shapes import Only, Scalar, Shape
+from hitherto.workflows.packing import Codec, as_value
+from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.workflows.verifier.cells import Cell, Cells, exactly
-from hitherto_spec.values import FLOAT_BOUND
+from hitherto_checker.workflows.verifier.copies import Classes
+from hitherto_spec.values import FLOAT_BOUND, Value
 from hitherto_spec.workflows.tree import Expression
 
 _NONE = type(None)
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "div", ast.Mod: "mod"}
 _ORDERINGS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_COMPARING = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 _VARIES: Any = object()
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`operator` is SMT-LIB's, or one of: any, variable, field, null, min, max."""
+    """`operator` is SMT-LIB's, or one of: any, variable, field, null, min, max, rounded, copy."""
 
     operator: str
     cell: Cell
@@ -32,8 +34,14 @@ class Term:
 
 class Translator:
     def __init__(
-        self, cells: Cells, inference: Inference, lifeline: str, expression: Expression
+        self,
+        cells: Cells,
+        inference: Inference,
+        codec: Codec,
+        lifeline: str,
+        expression: Expression,
     ) -> None:
+        self._codec, self._classes = codec, Classes(codec)
         self.unfollowed: list[str] = []
         self._cells, self._inference = cells, inference
         self._lifeline, self._expression = lifeline, expression
@@ -57,20 +65,36 @@ class Translator:
         try:
             code = compile(ast.Expression(node), "<constant>", "eval")
             value = eval(code, dict(self._expression.constants))
-            as_value(value)
+            self._as_held(value)
         except Exception:
             return _VARIES
         return value
 
+    def _as_held(self, value: object) -> Value:
+        return as_value(self._codec.unpack(self._codec.pack(value)))
+
+    def _field(self, node: ast.expr, null_only: bool = False) -> Term | None:
+        """The member of a record's JSON, if that is the field's own JSON, or is null when it is."""
+        if not isinstance(node, ast.Attribute):
+            return None
+        key, shape = node.attr, self._shape(node.value)
+        if fields_named(shape, key) is None:
+            return None
+        for option in present(shape):
+            assert isinstance(option, Record)
+            if key in option.rewritten or (key in option.restyled and not null_only):
+                return None
+        record = self.term(node.value)
+        return Term("field", record.cell.field(key), (record,), key)
+
     def _followed(self, node: ast.expr) -> Term | None:
         if (value := self._constant(node)) is not _VARIES:
-            return self.any(exactly(as_value(value)))
+            return self.any(exactly(self._as_held(value)))
         match node:
             case ast.Name(name) if name in self._expression.names:
                 return Term("variable", self._cells.variable(name), detail=name)
-            case ast.Attribute(owner, key) if fields_named(self._shape(owner), key) is not None:
-                record = self.term(owner)
-                return Term("field", record.cell.field(key), (record,), key)
+            case ast.Attribute():
+                return self._field(node)
             case ast.UnaryOp(ast.Not(), operand) if is_all(self._shape(operand), bool, _NONE):
                 return self._truth("not", self.term(operand))
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
@@ -126,13 +150,22 @@ class Translator:
         options = [*shapes.options(self._shape(left)), *shapes.options(self._shape(right))]
         word = _ORDERINGS.get(type(operator), "=")
         if word == "=" and self._constant(right) is None:
-            hidden = any(_class_of(one) is None for one in options if isinstance(one, Only))
-            return None if hidden else self._truth("null", self.term(left))
+            return self._is_none(left, operator)
         if not _compares_as_json(options, type(operator)):
             return None
         one, other = self.term(left), self.term(right)
         one.cell.join(other.cell)
         return self._truth(word, one, other)
+
+    def _is_none(self, node: ast.expr, operator: ast.cmpop) -> Term | None:
+        shape = self._shape(node)
+        if isinstance(operator, ast.Eq) and self._classes.may_equal_none(shape):
+            return None
+        null = self._truth("null", self._field(node, null_only=True) or self.term(node))
+        if not self._classes.may_hide_null(shape):
+            return null
+        self.unfollowed.append(self._expression.text)
+        return self._truth("and", null, self.any(shapes.BOOL))
 
     def _membership(self, left: ast.expr, right: ast.expr) -> Term | None:
         members = self._constant(right)
@@ -152,7 +185,7 @@ def _class_of(option: Shape) -> type | None:
     if not isinstance(option, Scalar | Only):
         return None
     if isinstance(option, Only) and isinstance(member := option.value, enum.Enum):
-        if type(member.value) not in (str, int):
+        if type(member.value) not in (str, int) or models.has_own(option.cls, *_COMPARING):
             return None
         mixed = [cls for cls in (str, int) if isinstance(member, cls)]
         return option.cls if not mixed else mixed[0] if member == member.value else None

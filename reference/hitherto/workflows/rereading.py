@@ -1,0 +1,86 @@
+"""Whether a workflow's guards could decide a stored run otherwise than they did (W20).
+
+A run whose fingerprint lacks the mark was decided on pydantic's own JSON, where a Decimal field is
+a string and a set has any order. To resume it might take another branch, and repeat effects.
+"""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from hitherto.guards.plan import Plan
+from hitherto.workflows import models, shapes
+from hitherto.workflows.inference import Inference
+from hitherto.workflows.packing import Codec
+from hitherto.workflows.shapes import Instance, Record, Shape
+from hitherto_spec.guards import syntax
+from hitherto_spec.workflows.tree import Program
+
+MARK = "-2"
+
+
+def reads_a_marked_value(program: Program, plan: Plan, codec: Codec) -> bool:
+    """Whether some atom may read a place that guards/dumps.py marks. In doubt, it does."""
+    known = [cls for cls in codec.classes if models.is_model(cls)]
+    if not known:
+        return False
+    variables = Inference(program).variables
+    for atom, _ in plan.parts:
+        if not isinstance(atom, syntax.Compare | syntax.Matches) or _tests_for_null(atom):
+            continue
+        for term in syntax.readings(atom):
+            local = term.term if isinstance(term, syntax.Remote) else term
+            if not isinstance(local, syntax.Variable):
+                continue
+            name, *keys = local.path.split(".")
+            shape = shapes.either(one for (_, other), one in variables.items() if other == name)
+            is_searched = isinstance(atom, syntax.Compare) and "in" in atom.operator
+            ordered = not (is_searched and term is getattr(atom, "right", None))
+            if any(_is_marked(node, ordered) for node in _nodes_at(shape, keys, known)):
+                return True
+    return False
+
+
+def _tests_for_null(atom: syntax.Compare | syntax.Matches) -> bool:
+    return isinstance(atom, syntax.Compare) and syntax.Literal(None) in (atom.left, atom.right)
+
+
+def _nodes_at(shape: Shape, keys: list[str], known: list[type]) -> Iterator[models.Node]:
+    """The parts of models' schemas that may be read at, or within, this path."""
+    for option in shapes.options(shape):
+        if keys and isinstance(option, Record) and not models.is_model(option.cls):
+            field = dict(option.fields).get(keys[0], shapes.ANYTHING)
+            yield from _nodes_at(field, keys[1:], known)
+            continue
+        is_model = isinstance(option, Record | Instance) and models.is_model(option.cls)
+        bases = shapes.models_held(option)
+        for cls in (cls for cls in known if bases & set(cls.__mro__)):
+            nodes = list(models.nodes(cls))
+            is_rewritten = any(node.is_custom and not node.path for node in nodes)
+            wanted = keys if is_model and not is_rewritten else []
+            yield from (node for node in nodes if _may_be_at(node, wanted, nodes))
+
+
+def _may_be_at(node: models.Node, keys: list[str], nodes: list[models.Node]) -> bool:
+    """Keys and fields go in step until a mapping or a serializer has keys of its own."""
+    for depth, (key, names) in enumerate(zip(keys, node.path, strict=False)):
+        around = (one for one in nodes if one.path == node.path[:depth])
+        if any(one.is_custom or one.schema["type"] == "dict" for one in around):
+            return True
+        if key not in names:
+            return False
+    return True
+
+
+def _is_marked(node: models.Node, ordered: bool) -> bool:
+    schema, kind = node.schema, node.schema["type"]
+    choices = schema.get("members") or schema.get("expected") or ()
+    if kind == "decimal" or any(isinstance(getattr(c, "value", c), Decimal) for c in choices):
+        return True
+    if kind in ("set", "frozenset"):
+        return ordered
+    # What the user's code gives is known only if it is annotated.
+    written = schema if kind == "computed-field" else schema.get("serialization", {})
+    if node.is_custom and written.get("return_schema", {"type": "any"})["type"] == "any":
+        return True
+    is_validator = kind.startswith("function") and isinstance(schema.get("function"), dict)
+    return is_validator and schema.get("schema", {"type": "any"})["type"] == "any"
