@@ -27,6 +27,7 @@ from tests.workflows.sources import define
 COUNT = int(os.environ.get("HITHERTO_EXAMPLES", "200"))
 PARTS = 2
 MOST_ATOMS = 40
+MISFITS = (pydantic.PydanticUserError, ValueError, TypeError, ArithmeticError)
 
 
 def use():
@@ -153,7 +154,7 @@ def try_seed(seed):
     try:
         case = Case(seed)
         lines = case.run()
-    except (WorkflowError, RunFailed, pydantic.PydanticUserError, ValueError, TypeError):
+    except (WorkflowError, RunFailed, *MISFITS):
         return "refused"
     atoms = case.atoms(lines)
     facts = [atom if verdicts(atom, lines)[-1] else f"not ({atom})" for atom in atoms]

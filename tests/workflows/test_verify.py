@@ -3,13 +3,15 @@
 import asyncio
 import datetime
 import enum
+import time
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 import pydantic
 import pytest
 
-from hitherto import Violation, WorkflowError
+from hitherto import RunFailed, Violation, WorkflowError
 from hitherto_checker import verify
 from tests.workflows.sources import flow_of
 
@@ -236,3 +238,77 @@ def test_checking_nothing_is_an_error():
 def test_a_verification_is_no_condition():
     with pytest.raises(TypeError):
         bool(verified(GET, "invariant i: true"))
+
+
+class Invoice(pydantic.BaseModel):
+    total: Decimal
+    lines: list[str] = []
+    due: datetime.datetime | None = None
+    count: int = pydantic.Field(1, ge=1, lt=10)
+
+
+class Stamped(pydantic.BaseModel):
+    n: int
+
+    @pydantic.computed_field
+    def read_at(self) -> int:
+        return time.monotonic_ns()
+
+
+class Terse(pydantic.BaseModel):
+    day: datetime.date | None = None
+
+    def model_dump(self, **options):
+        return super().model_dump(**options, exclude_none=True)
+
+
+Maybe = pydantic.RootModel[int | None]
+PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "rest", "claim", "holds"),
+    [
+        (Invoice, "    w = v.total", "w == v.total and (w > 100 -> v.total > 100)", True),
+        (Invoice, "    w = v.lines", "w == v.lines", True),
+        (Invoice, "    w = v.due", "w == v.due", False),
+        (Invoice, "    w = v.due is None", "(w -> v.due == null) and (v.due == null -> w)", True),
+        (Invoice, "    w = v.count", "w >= 1 and w <= 9", True),
+        (Invoice, "    w = v.count", "w > 1", False),
+        (Invoice, "    w = v.count", "w < 9", False),
+        (Invoice, PASSED, "v == @A.v", True),
+        (Terse, "    w = 0", "defined(v.day)", False),
+        (Stamped, PASSED, "v == @A.v", False),
+        (Stamped, PASSED, "@A.v.n > 3 -> v.n > 3", True),
+        (Stamped, "    w = v", "w == v", False),
+        (int, "    w: float = v", "w == v", False),
+        (int, "    w: float = v", "(v > 100 -> w > 100) and (v == 7 -> w == 7)", True),
+        (int, "    w: int | float = v", "w == v", True),
+        (list[int], "    w: list[float] = v", "w == v", False),
+        (list[float], "    w: list[float] = v", "w == v", True),
+        (Maybe, "    w = v is None", "v == null -> w", False),
+        (Maybe | None, "    w = v is None", "w -> v == null", True),
+        (object, "    w = v is None", "v == null -> w", True),
+        (dict, "    w = [{'a': 1}, {'a': 2}]", "v in w -> v.a == 1", False),
+        (int, "    u = [{'a': 1, 'b': 2}]\n    w = [{'b': 2, 'a': 1}]", "u == w", True),
+    ],
+)
+def test_a_copy_is_its_source_just_where_their_json_agrees(annotation, rest, claim, holds):
+    found = result(GET + rest, f"invariant i: defined(w) -> ({claim})", annotation)
+    assert (found == "proved") == holds
+
+
+def test_a_witness_that_its_model_refuses_says_so():
+    class Coded(pydantic.BaseModel):
+        code: str = pydantic.Field(min_length=2)
+
+    (answer,) = verified(GET, 'invariant i: not (v.code == "")', Coded).results
+    assert "`v` may be impossible" in answer.message
+
+
+def test_a_guard_on_a_decimal_field_holds_a_real_run_back():
+    body = 'if not A.decides("large"):\n    with A:\n        get()'
+    flow = flow_of(body, "guard large: v.total > 100", "(v: T)", T=Invoice, get=action(int))
+    asyncio.run(flow(Invoice(total="5000.00")))
+    with pytest.raises(RunFailed, match="calls no action"):
+        asyncio.run(flow(Invoice(total="100.00")))

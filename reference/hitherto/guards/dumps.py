@@ -36,18 +36,19 @@ def marked_dump(model: Any) -> object:
 
 
 def _marked(value: Any, dump: Any, sure: bool) -> Any:
-    """Unless it is `sure` that `dump` is of `value`, a string must spell the very Decimal."""
-    if type(value) is str or not isinstance(dump, str | list | dict) or type(dump) is Spelt:
+    """Unless it is `sure` that `dump` is of `value`, a Decimal is the one that its text spells."""
+    if type(value) is str or not isinstance(dump, str | list | dict):
         return dump
     if isinstance(value, enum.Enum):
         return _marked(value.value, dump, sure)
     if getattr(type(value), "__pydantic_root_model__", False):
         return _marked(value.root, dump, sure)
     if isinstance(dump, str):
-        if not isinstance(value, Decimal) or not (sure or _spells(dump, value)):
+        number = _number(value, dump, sure)
+        if number is None:
             return dump
         spelt = Spelt(dump)
-        spelt.number = value
+        spelt.number = number
         return spelt
     if isinstance(dump, dict):
         members = _members(value, dump)
@@ -60,10 +61,12 @@ def _marked(value: Any, dump: Any, sure: bool) -> Any:
     return (Unordered if unordered else list)(_marked(item, one, sure) for item, one in pairs)
 
 
-def _spells(text: str, number: Decimal) -> bool:
+def _number(value: object, text: str, sure: bool) -> Decimal | None:
+    if not isinstance(value, Decimal):
+        return None
     with suppress(ArithmeticError):
-        return text == str(number) or Decimal(text) == number
-    return False
+        return value if sure else Decimal(text)
+    return None
 
 
 def _members(value: Any, dump: Any) -> Mapping[Any, Any]:

@@ -6,7 +6,7 @@ from hitherto.guards.compiled import Compiled
 from hitherto.workflows import shapes
 from hitherto.workflows.errors import WorkflowError, refusal
 from hitherto.workflows.inference import Inference, is_all, present
-from hitherto.workflows.packing import as_value
+from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import declarations, syntax
@@ -67,7 +67,7 @@ def _check_declared_types(program: tree.Program, inference: Inference) -> None:
 
 def _may_fit(shape: Shape, declared: syntax.Type) -> bool:
     if isinstance(shape, Only):
-        return declared.admits(as_value(shape.value))
+        return declared.admits(as_seen(shape.value))
     if isinstance(shape, Scalar):
         return declared.admits_kind(_KINDS[shape.cls])
     return isinstance(shape, shapes.Instance) or declared.name == "any"
@@ -157,7 +157,7 @@ class _Vocabulary:
         options = shapes.options(self._shape_at(path, at))
         if path in self._program.guards.variables or not all(isinstance(o, Only) for o in options):
             return
-        known = [as_value(one.value) for one in options if isinstance(one, Only)]
+        known = [as_seen(one.value) for one in options if isinstance(one, Only)]
         words = [one for one in known if isinstance(one, str)]
         if len(words) > 1 and word not in words and (meant := closest(word, words, 0.8)):
             message = f'compares `{clip(path)}` with "{clip(word)}", which it never is'

@@ -30,13 +30,13 @@ _STANDARD: dict[str, type] = {
 }
 
 
-def as_value(value: object) -> Value:
+def as_seen(value: object) -> Value:
     """What guards and traces see."""
     return copy_value(value, json_form)
 
 
-def as_written(value: object) -> Value:
-    """Its JSON for a program to read back. Each model in it is as pydantic writes it."""
+def as_value(value: object) -> Value:
+    """Its JSON as an answer or a result. Each model in it is as pydantic writes it."""
     return copy_value(value, _unmarked)
 
 
@@ -102,7 +102,7 @@ class Codec:
             fields = shapes.fields_of(value).items()
             return {"class": name, "fields": {n: self.pack(v, learning, depth) for n, v in fields}}
         frozen = data.freeze(value, lambda: cls)
-        as_value(value)
+        as_seen(value)
         zone = getattr(value.tzinfo, "key", None) if cls is datetime.datetime else None
         return {"class": name, "json": frozen.data} | ({"zone": zone} if zone else {})
 

@@ -15,7 +15,7 @@ from hitherto.workflows.shapes import Instance, Record, Shape
 from hitherto_spec.guards import syntax
 from hitherto_spec.workflows.tree import Program
 
-MARK = "-2"
+MARK = "2-"  # before the fingerprint
 
 
 def reads_a_marked_value(program: Program, plan: Plan, codec: Codec) -> bool:

@@ -12,7 +12,7 @@ from hitherto.workflows import shapes
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed, WorkflowError, failure
 from hitherto.workflows.instructions import Fork, Instruction, Jump
-from hitherto.workflows.packing import Packed, as_value
+from hitherto.workflows.packing import Packed, as_seen
 from hitherto_spec.workflows.projection import Decide, Hear, Tell
 from hitherto_spec.workflows.tree import Act, Expression, Place
 
@@ -196,7 +196,7 @@ class Stepper:
         if values:
             self.variables.update(values)
         if self._record is not None:
-            shown = values and {name: as_value(self._unpack(one)) for name, one in values.items()}
+            shown = values and {name: as_seen(self._unpack(one)) for name, one in values.items()}
             line = {
                 "run": self.run,
                 "lifeline": self.lifeline,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hitherto.workflows import models, shapes
-from hitherto.workflows.packing import as_value
+from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.solver.domains import Domain, describe, local
 from hitherto_spec import limits
@@ -117,10 +117,13 @@ def exactly(value: Value) -> Shape:
 
 
 def spelt_out(option: Shape) -> Shape:
-    if isinstance(option, Record) and models.is_model(option.cls):
-        if models.is_irregular(option.cls):
-            return shapes.Items(dict, shapes.ANYTHING)
-    return exactly(as_value(option.value)) if isinstance(option, Only) else option
+    if (
+        isinstance(option, Record)
+        and models.is_model(cls := option.cls)
+        and models.is_irregular(cls)
+    ):
+        return shapes.Items(dict, shapes.ANYTHING)
+    return exactly(as_seen(option.value)) if isinstance(option, Only) else option
 
 
 def _within(cell: Cell, depth: int) -> Iterator[Cell]:

@@ -8,7 +8,7 @@ import enum
 from collections.abc import Iterator
 
 from hitherto.workflows import models, shapes
-from hitherto.workflows.packing import Codec, as_value
+from hitherto.workflows.packing import Codec, as_seen
 from hitherto.workflows.shapes import ANYTHING, FLOAT, Instance, Only, Record, Scalar, Shape
 from hitherto_spec.errors import BadValue
 from hitherto_spec.values import FLOAT_BOUND
@@ -60,7 +60,7 @@ def _may_be_null(cls: type) -> bool:
 
 def _is_null(value: object) -> bool:
     try:
-        return as_value(value) is None
+        return as_seen(value) is None
     except BadValue:
         return False
 
@@ -70,9 +70,9 @@ def may_round(source: Shape, annotation: Shape) -> bool:
     options = shapes.options(annotation)
     for one in shapes.options(source):
         if isinstance(one, Only):
-            if FLOAT in options and isinstance(one.value, int) and one not in options:
-                if not isinstance(whole := as_value(one.value), int) or abs(whole) > FLOAT_BOUND:
-                    return True
+            whole = getattr(one.value, "value", one.value)
+            if FLOAT in options and isinstance(whole, int) and abs(whole) > FLOAT_BOUND:
+                return True
         elif one == shapes.INT:
             if FLOAT in options and one not in options:
                 return True

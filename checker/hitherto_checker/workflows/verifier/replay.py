@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from hitherto.workflows import shapes
-from hitherto.workflows.packing import as_value
+from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Instance, Only, Record, Scalar, Shape
 from hitherto_checker.solver.concrete import Concrete, Lessons
 from hitherto_checker.solver.symbolic import KINDS
@@ -83,7 +83,7 @@ class _Replay(Run):
         _, given = script.popleft()
         parameters = model.program.parameters.items()
         arguments = {name: self._made(name, shape, given) for name, shape in parameters}
-        super().__init__(model.program, arguments, self._result, as_value)
+        super().__init__(model.program, arguments, self._result, as_seen)
 
     def until_broken(self, invariant: str, most_events: int) -> Witness | None:
         guards, lines = self._model.program.guards, []
@@ -140,7 +140,7 @@ class _Replay(Run):
                 _built(one, _ABSENT) for one in (*shapes.options(shape), *declared_shapes(declared))
             ]
             candidates = [
-                one for one in map(as_value, samples) if declared.admits(one)
+                one for one in map(as_seen, samples) if declared.admits(one)
             ] or candidates
         for data in candidates:
             try:
@@ -174,7 +174,7 @@ def _built(shape: Shape, data: Any) -> Any:
 def _built_as(shape: Shape, data: Any) -> Any:
     absent = data is _ABSENT
     match shape:
-        case Only(_, value) if absent or values.equal(as_value(value), data):
+        case Only(_, value) if absent or values.equal(as_seen(value), data):
             return value
         case Scalar(cls):
             number = float(data) if isinstance(data, Decimal) else data

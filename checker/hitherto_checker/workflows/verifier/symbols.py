@@ -184,7 +184,9 @@ class Symbols(Encoder):
             if all(values.COMPARISONS[_SIGNS[word]](number, one) for word, one in bounds.items()):
                 inside = smt.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
                 stays = self.circuit.name(smt.implies(top.is_a("number"), inside))
-                return self.choose(stays, datum, self.scalar(datum.cell, "number", numeral(domain, spare)))
+                return self.choose(
+                    stays, datum, self.scalar(datum.cell, "number", numeral(domain, spare))
+                )
         return datum
 
     def _open(self, cell: Cell, shape: Shape, path: str | None) -> Datum:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hitherto.workflows import models, shapes
 from hitherto.workflows.inference import Inference, fields_named, is_all, present
-from hitherto.workflows.packing import Codec, as_value
+from hitherto.workflows.packing import Codec, as_seen
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.workflows.verifier.cells import Cell, Cells, exactly
 from hitherto_checker.workflows.verifier.copies import Classes
@@ -71,7 +71,7 @@ class Translator:
         return value
 
     def _as_held(self, value: object) -> Value:
-        return as_value(self._codec.unpack(self._codec.pack(value)))
+        return as_seen(self._codec.unpack(self._codec.pack(value)))
 
     def _field(self, node: ast.expr, null_only: bool = False) -> Term | None:
         """The member of a record's JSON, if that is the field's own JSON, or is null when it is."""
@@ -174,7 +174,7 @@ class Translator:
         options = [*shapes.options(self._shape(left)), *map(shapes.only, members)]
         if not _compares_as_json(options, ast.Eq):
             return None
-        item, listed = self.term(left), [self.any(exactly(as_value(one))) for one in members]
+        item, listed = self.term(left), [self.any(exactly(as_seen(one))) for one in members]
         for member in listed:
             item.cell.join(member.cell)
         return self._truth("or", *(self._truth("=", item, member) for member in listed))
