@@ -40,17 +40,32 @@ class Case:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.names, self.lines, self.head = {"use": use}, [], []
-        first = values.kind(rng)
-        self.kinds = {"p": first, "q": rng.choice([first, values.kind(rng, 1)])}
+        # The first step has an argument that it can do something with.
+        suits = {
+            self.field: lambda kind: kind.fields,
+            self.copy: lambda kind: "c" in getattr(kind.annotation, "model_computed_fields", ()),
+            self.convert: lambda kind: kind.wider,
+            self.constant: lambda kind: kind.annotation == dict[str, int],
+            self.test: lambda kind: "root" in kind.fields or kind.annotation is values.Hollow,
+        }
+        steps = list(suits)
+        step, is_suited = rng.choice([self.field, *steps]), rng.random() < 0.7
+        depth = 0 if is_suited and step == self.constant else rng.randint(1, 2)
+        kinds = (values.kind(rng, depth) for _ in itertools.count())
+        first = next(kind for kind in kinds if not is_suited or suits[step](kind))
+        self.kinds = {"p": first, "q": rng.choice([first, first, values.kind(rng, 1)])}
         self.arguments = [one.make() for one in self.kinds.values()]
         signature = ", ".join(f"{n}: {self.name(k.annotation)}" for n, k in self.kinds.items())
-        steps = [self.field, self.field, self.copy, self.convert, self.constant, self.test]
-        for number in range(rng.randint(2, 4)):
+        step("v0", "p")
+        for number in range(1, rng.randint(1, 4)):
             rng.choice(steps)(f"v{number}", rng.choice(list(self.kinds)))
         self.last = rng.choice("AAB")
         if self.last == "B":
             self.lines.append(f"A.send({', '.join(self.kinds)}, to=B)")
-        self.lines.append(f"with {self.last}: use()")
+        ending = [f"with {self.last}: use()"]
+        if rng.random() < 0.1:  # so that a proof would be by induction
+            ending = ["with A: n = 0", "while A.chooses(n < 1):", "    with A: n += 1", *ending]
+        self.lines += ending
         start = ["@workflow(start=A, guards=GUARDS)", f"async def flow({signature}):"]
         self.text = "\n".join([*self.head, *start, *(f"    {line}" for line in self.lines)]) + "\n"
 
@@ -106,7 +121,8 @@ class Case:
     def test(self, target, source):
         text, kind = self.rng.choice([self.path(source), (source, self.kinds[source])])
         other, constant = self.path(self.rng.choice(list(self.kinds)))[0], self.name(kind.make())
-        tests = ["is None", "is not None", "== None", f"== {other}", f"!= {constant}"]
+        tests = [f"< {other}", f">= {constant}"] * (kind.annotation in (int, float, values.Level))
+        tests += ["is None", "is not None", "== None", f"== {other}", f"!= {constant}"]
         test = f"{text} {self.rng.choice([*tests, f'in [{constant}]'])}"
         self.lines += [f"if A.chooses({test}):", f"    with A: {target} = True", "else:"]
         self.lines.append(f"    with A: {target} = False")
@@ -124,11 +140,13 @@ class Case:
             held |= line.get("set", {})
         terms = dict(itertools.chain(*(paths(name, value) for name, value in held.items())))
         found = []
+        if self.rng.random() < 0.3:  # an object is modelled otherwise if none of it is read
+            terms = held
         for term, value in terms.items():
             found += [f"{term} == null", f"{term} > 0"]
             found += [f"{term} == {spell(value)}"] * (not isinstance(value, dict | list))
             found += [f"{term} == @A.{term}"] * (self.last == "B")
-            if isinstance(value, dict) and "a" not in value:
+            if terms is not held and isinstance(value, dict) and "a" not in value:
                 found.append(f"defined({term}.a)")
         pairs = [f"{a} == {b}" for a, b in itertools.combinations(terms, 2) if not is_nested(a, b)]
         pairs += [
@@ -171,6 +189,7 @@ def try_seed(seed):
     assert found.results[0].result != "proved", story
     text = case.text.splitlines()
     for branch in (one for one in found.branches if one.result == "dead"):
+        assert "while" not in text[branch.line - 1], story
         target = text[branch.line].split()[2]
         taken = next(line["set"][target] for line in lines if target in line.get("set", {}))
         assert taken != branch.value, story
