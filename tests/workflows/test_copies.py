@@ -207,5 +207,5 @@ def is_endless(flow):
 @pytest.mark.parametrize("part", range(PARTS))
 def test_what_a_run_does_is_not_proved_impossible(part):
     with warnings.catch_warnings(action="ignore"):  # pydantic's, of these odd classes
-        seen = Counter(map(try_seed, range(part, COUNT, PARTS)))
+        seen = Counter(map(try_seed, range(part, 2 * COUNT, PARTS)))
     assert seen["violated"] + seen["unknown"] >= seen.total() // 3, seen

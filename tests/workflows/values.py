@@ -101,8 +101,9 @@ LEAVES = [
     (Coded, list(Coded), str),
     *((cls, list(cls), None) for cls in (Hollow, Rate, Lenient, Rights)),
 ]
-# Only pydantic gives these a meaning.
+# Pydantic gives these a meaning, or a JSON form, of its own.
 IN_MODELS = [
+    *[(datetime.datetime, MOMENTS)] * 6,
     (Annotated[int, Field(ge=0, lt=5)], [0, 4]),
     (Annotated[float, Field(gt=0, le=0.1)], [0.1, 1e-9]),
     (Annotated[int, Field(ge=0), AfterValidator(abs)], [0, 3]),

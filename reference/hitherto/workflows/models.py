@@ -155,7 +155,7 @@ def check_dump(model: Any, fields: dict[str, Any], restyled: frozenset[str], pat
     assert isinstance(dump, dict)
     for name, field in fields.items():
         same = name in dump and (field is None) == (dump[name] is None)
-        if same and name not in restyled:
+        if name in dump and name not in restyled:
             with suppress(BadValue):  # then no variable can hold it
                 same = values.equal(dump[name], values.copy_value(field, json_form))
         if not same:

@@ -35,13 +35,23 @@ def reads_a_marked_value(program: Program, plan: Plan, codec: Codec) -> bool:
             shape = shapes.either(one for (_, other), one in variables.items() if other == name)
             is_searched = isinstance(atom, syntax.Compare) and "in" in atom.operator
             ordered = not (is_searched and term is getattr(atom, "right", None))
-            if any(_is_marked(node, ordered) for node in _nodes_at(shape, keys, known)):
-                return True
+            for node in _nodes_at(shape, keys, known):
+                is_read = len(node.path) <= len(keys) or _looks_inside(atom)
+                if is_read and _is_marked(node, ordered):
+                    return True
     return False
 
 
 def _tests_for_null(atom: syntax.Compare | syntax.Matches) -> bool:
     return isinstance(atom, syntax.Compare) and syntax.Literal(None) in (atom.left, atom.right)
+
+
+def _looks_inside(atom: syntax.Compare | syntax.Matches) -> bool:
+    """Whether the members of an object can matter to it. No literal holds an object."""
+    if not isinstance(atom, syntax.Compare) or atom.operator in ("<", "<=", ">", ">="):
+        return False
+    sides = (atom.left, atom.right)
+    return not any(isinstance(side, syntax.Literal | syntax.Arithmetic) for side in sides)
 
 
 def _nodes_at(shape: Shape, keys: list[str], known: list[type]) -> Iterator[models.Node]:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from hitherto.guards.admission import json_form
 from hitherto.workflows import models
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip
@@ -265,9 +264,6 @@ def admit(shape: Shape, value: Any, path: str) -> Any:
     match shape:
         case Scalar(cls) if type(value) is cls:
             return value
-        case Scalar() | Only() if isinstance(value, enum.Enum) and type(value) is not shape.cls:
-            if isinstance(value, str | int | float):  # what it mixes in may not be its value
-                return admit(shape, value.value, path)
         case Scalar(cls) if not isinstance(value, bool):
             if cls is str and isinstance(value, str):
                 return str.__str__(value)
@@ -275,9 +271,7 @@ def admit(shape: Shape, value: Any, path: str) -> Any:
             if isinstance(value, cls) or (cls is float and fits_a_float):
                 return cls(value)
         case Only(cls, wanted) if isinstance(value, cls) and value == wanted:
-            if isinstance(value, bool) == (cls is bool) and (
-                value is wanted or json_form(value) == json_form(wanted)
-            ):
+            if isinstance(value, bool) == (cls is bool):
                 return wanted
         case Instance(cls) if isinstance(value, cls):
             return value

@@ -36,6 +36,12 @@ class Classes:
     def may_equal_none(self, shape: Shape) -> bool:
         return any(models.has_own(cls, "__eq__") for cls in self._at_the_top(shape))
 
+    def may_be_recast(self, source: Shape) -> bool:
+        """Whether it may hold an enum that an annotation admits as another value than its own."""
+        held = set(shapes.classes_in(source))
+        hides = object in shapes.models_held(source)
+        return any(_is_odd(cls) for cls in self._all if hides or cls in held)
+
     def unsteady(self, shape: Shape) -> frozenset[str] | None:
         """The keys, at any depth, whose JSON may differ in a copy. None if any of it may."""
         keys: set[str] = set()
@@ -58,6 +64,15 @@ def _may_be_null(cls: type) -> bool:
     )
 
 
+def _is_odd(cls: type) -> bool:
+    if not issubclass(cls, enum.Enum):
+        return False
+    if models.has_own(cls, "__eq__"):
+        return True
+    members = [one for one in cls if isinstance(one, str | int | float)]
+    return any(one != one.value or isinstance(one.value, bool) for one in members)
+
+
 def _is_null(value: object) -> bool:
     try:
         return as_seen(value) is None
@@ -70,7 +85,7 @@ def may_round(source: Shape, annotation: Shape) -> bool:
     options = shapes.options(annotation)
     for one in shapes.options(source):
         if isinstance(one, Only):
-            whole = getattr(one.value, "value", one.value)
+            whole = one.value
             if FLOAT in options and isinstance(whole, int) and abs(whole) > FLOAT_BOUND:
                 return True
         elif one == shapes.INT:

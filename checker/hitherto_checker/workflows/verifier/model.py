@@ -88,6 +88,12 @@ class Model:
         """What a target holds, once the value has passed the act's annotations and been copied."""
         text, shape = act.expression.text, self.inference.of(act.lifeline, act.expression, node)
         term = self._copied(term, shape, act.place, text)
+        if any(one != shapes.ANYTHING for one in act.annotations) and self._classes.may_be_recast(
+            shape
+        ):
+            self.unfollowed[act.place] = text
+            translator = self._translator(act.lifeline, act.expression)
+            return translator.any(self.inference.target(act, place))
         for annotation in act.annotations:
             for option in shapes.options(annotation) if act.unpacks else [annotation]:
                 if act.unpacks and isinstance(option, Row) and place < len(option.items):
