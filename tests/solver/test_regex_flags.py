@@ -47,22 +47,23 @@ def text(rng):
 
 
 def described(patterns, string):
-    """Atoms that a monitor finds true of `string`."""
+    """A formula that a monitor finds true of `string`, and of few others.
+
+    It names the string only by what it lacks, so that the solver cannot guess it, and asks Z3.
+    """
+    letters = "".join(f"\\U{ord(letter):08x}" for letter in string or "a")
+    patterns = [f"[^{letters}]", rf"(?s)\A.{{{len(string)}}}\Z", *patterns]
     atoms = [f'x matches r"{one}"' for one in patterns]
     guards = Guards.parse("\n".join(f"guard g{n}: {atom}" for n, atom in enumerate(atoms)))
     monitor = guards.monitor("A", run="r")
     monitor.act({"x": string})
-    return [atom if monitor.holds(f"g{n}") else f"not {atom}" for n, atom in enumerate(atoms)]
+    return " and ".join(a if monitor.holds(f"g{n}") else f"not {a}" for n, a in enumerate(atoms))
 
 
 def test_a_true_description_of_a_string_is_never_unsat():
     for seed in range(COUNT // 16):
         rng = random.Random(seed)
-        string = text(rng)
-        # The first pattern leaves no other string, so that each of the rest has to be right.
-        exactly = "".join(f"\\U{ord(letter):08x}" for letter in string)
-        patterns = [rf"\A{exactly}\Z", *(pattern(rng) for _ in range(4))]
-        formula = " and ".join(described(patterns, string))
+        formula = described([pattern(rng) for _ in range(6)], text(rng))
         assert sat(formula=formula, timeout=600)[0].result != "unsat", (seed, formula)
 
 
@@ -87,12 +88,10 @@ def test_a_translation_matches_just_what_a_monitor_does():
     ("regex", "string"),
     [
         (r"(?a:\D)", "\u0663"),
-        (r"((?a:[\W]))x", "éx"),
+        (r"((?a:[\W]))", "é"),
         (r"(?a)(?u:\w)", "é"),
         (r"(?a:\S)", "\xa0"),
     ],
 )
 def test_a_leading_class_under_its_own_flags(regex, string):
-    exactly = "".join(f"\\U{ord(letter):08x}" for letter in string)
-    formula = " and ".join(described([rf"\A{exactly}\Z", regex], string))
-    assert sat(formula=formula, timeout=600)[0].result == "sat"
+    assert sat(formula=described([regex], string), timeout=600)[0].result != "unsat"

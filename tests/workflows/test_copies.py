@@ -6,6 +6,7 @@ way that the run took may be dead.
 """
 
 import asyncio
+import datetime
 import itertools
 import os
 import random
@@ -42,7 +43,7 @@ class Case:
         self.names, self.lines, self.head = {"use": use}, [], []
         # The first step has an argument that it can do something with.
         suits = {
-            self.field: lambda kind: kind.fields,
+            self.field: rng.choice([has_a_time, lambda kind: kind.fields]),
             self.copy: lambda kind: "c" in getattr(kind.annotation, "model_computed_fields", ()),
             self.convert: lambda kind: kind.wider,
             self.constant: lambda kind: kind.annotation == dict[str, int],
@@ -155,6 +156,11 @@ class Case:
             if isinstance(terms[whole], list) and not is_nested(item, whole)
         ]
         return found + self.rng.sample(pairs, min(len(pairs), MOST_ATOMS))
+
+
+def has_a_time(kind):
+    is_model = hasattr(kind.annotation, "model_dump")
+    return is_model and any(one.annotation is datetime.datetime for one in kind.fields.values())
 
 
 def paths(name, value):
