@@ -149,7 +149,11 @@ class Case:
             found += [f"{term} == @A.{term}"] * (self.last == "B")
             if terms is not held and isinstance(value, dict) and "a" not in value:
                 found.append(f"defined({term}.a)")
-        pairs = [f"{a} == {b}" for a, b in itertools.combinations(terms, 2) if not is_nested(a, b)]
+        pairs = [
+            f"{one} == {other}"
+            for one, other in itertools.combinations(terms, 2)
+            if height(terms[one]) == height(terms[other])
+        ]
         pairs += [
             f"{item} in {whole}"
             for item, whole in itertools.permutations(terms, 2)
@@ -167,6 +171,10 @@ def paths(name, value):
     yield name, value
     for key, item in value.items() if isinstance(value, dict) else ():
         yield from paths(f"{name}.{key}", item)
+
+
+def height(value):
+    return 1 + max(map(height, value.values()), default=0) if isinstance(value, dict) else 0
 
 
 def is_nested(one, other):

@@ -6,7 +6,7 @@ import enum
 import time
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
@@ -262,6 +262,10 @@ class Terse(pydantic.BaseModel):
         return super().model_dump(**options, exclude_none=True)
 
 
+class Spelt(pydantic.BaseModel):
+    n: Level | Annotated[int, pydantic.PlainSerializer(str)]  # a Level is copied as an int
+
+
 Maybe = pydantic.RootModel[int | None]
 PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
 
@@ -277,6 +281,8 @@ PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
         (Invoice, "    w = v.count", "w > 1", False),
         (Invoice, "    w = v.count", "w < 9", False),
         (Invoice, PASSED, "v == @A.v", True),
+        (Spelt, "    w = v.n", "w == v.n", False),
+        (Spelt, "    w = 0", 'v.n != "1"', False),
         (Terse, "    w = 0", "defined(v.day)", False),
         (Stamped, PASSED, "v == @A.v", False),
         (Stamped, PASSED, "@A.v.n > 3 -> v.n > 3", True),

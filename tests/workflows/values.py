@@ -105,6 +105,8 @@ LEAVES = [
 IN_MODELS = [
     *[(datetime.datetime, MOMENTS)] * 6,
     (Annotated[int, Field(ge=0, lt=5)], [0, 4]),
+    (Annotated[int | None, Field(le=3)], [None, 3]),
+    (Level | Annotated[int, PlainSerializer(str)], list(Level)),
     (Annotated[float, Field(gt=0, le=0.1)], [0.1, 1e-9]),
     (Annotated[int, Field(ge=0), AfterValidator(abs)], [0, 3]),
     (Annotated[int, pydantic.WrapValidator(lambda v, _: v), Field(ge=0)], [0, 3]),

@@ -119,6 +119,8 @@ def bounds(cls: Any, name: str) -> dict[str, int | float]:
             is_passed_by = schema.get("custom_init") or schema.get("post_init")
             if kind.startswith("function") or is_passed_by:
                 return {}
+        elif name in path[0] and (len(path[0]) > 1 or "validation_alias" in schema):
+            return {}  # a copy may miss its key, and take the default unchecked
         elif name in path[0] and kind in ("int", "float"):
             given = {word: schema[word] for word in ("gt", "ge", "lt", "le") if word in schema}
             number = int if kind == "int" else float
@@ -149,7 +151,7 @@ def _is_a_librarys(function: Any) -> bool:
 def check_dump(model: Any, fields: dict[str, Any], restyled: frozenset[str], path: str) -> None:
     """Guards see the dump, and expressions the attributes. The verifier takes them for one.
 
-    Of a field that is `restyled`, it takes only None for null.
+    Of a field that is `restyled`, it takes only None for null, and a list for a list.
     """
     dump = values.copy_value(model, json_form)
     assert isinstance(dump, dict)
@@ -158,5 +160,7 @@ def check_dump(model: Any, fields: dict[str, Any], restyled: frozenset[str], pat
         if name in dump and name not in restyled:
             with suppress(BadValue):  # then no variable can hold it
                 same = values.equal(dump[name], values.copy_value(field, json_form))
+        elif same and isinstance(field, list | tuple):
+            same = isinstance(dump[name], list)
         if not same:
             raise BadValue(f"{path}.{name} is not the same in the model's JSON")

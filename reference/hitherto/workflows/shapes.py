@@ -164,8 +164,10 @@ def _model(cls: Any, within: tuple[object, ...]) -> Record:
     for name, shape in whole.items():
         own = [node for node in nodes if node.path and name in node.path[0]]
         if all(isinstance(one, Scalar | Only | Record) for one in options(fields[name])):
-            continue
-        if irregular or any(node.is_custom or node.may_be_null for node in own):
+            # `admit` checks it, but a copy may be taken for another of its options.
+            if any(len(one.path) == 1 and (one.is_custom or one.is_styled) for one in own):
+                rewritten.add(name)
+        elif irregular or any(node.is_custom or node.may_be_null for node in own):
             rewritten.add(name)
         elif is_tuned or not _is_written_alike(shape) or any(node.is_styled for node in own):
             restyled.add(name)

@@ -1,5 +1,6 @@
 """Which values can meet, by a copy or in a comparison. They share a domain, and their fields."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from hitherto.workflows import models, shapes
@@ -117,12 +118,12 @@ def exactly(value: Value) -> Shape:
 
 
 def spelt_out(option: Shape) -> Shape:
-    if (
-        isinstance(option, Record)
-        and models.is_model(cls := option.cls)
-        and models.is_irregular(cls)
-    ):
-        return shapes.Items(dict, shapes.ANYTHING)
+    """The shape of its JSON."""
+    if isinstance(option, Record) and models.is_model(option.cls):
+        if models.is_irregular(option.cls):
+            return shapes.Items(dict, shapes.ANYTHING)
+        fields = dict(option.fields) | dict.fromkeys(option.rewritten, shapes.ANYTHING)
+        return dataclasses.replace(option, fields=tuple(fields.items()))
     return exactly(as_seen(option.value)) if isinstance(option, Only) else option
 
 

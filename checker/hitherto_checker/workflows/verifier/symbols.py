@@ -167,7 +167,8 @@ class Symbols(Encoder):
                 k: self.any(cell.field(k), one, path and f"{path}.{k}") for k, one in shape.fields
             }
             if models.is_model(shape.cls):
-                given = {k: self._within(d, models.bounds(shape.cls, k)) for k, d in given.items()}
+                for key in (key for key, _ in shape.fields if key not in shape.rewritten):
+                    given[key] = self._within(given[key], models.bounds(shape.cls, key))
             return record._replace(fields=record.fields | given)
         return self._open(cell, shape, path)
 
