@@ -283,6 +283,7 @@ PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
         (Invoice, PASSED, "v == @A.v", True),
         (Spelt, "    w = v.n", "w == v.n", False),
         (Spelt, "    w = 0", 'v.n != "1"', False),
+        (Spelt, "    w = v", "w == v", False),
         (Terse, "    w = 0", "defined(v.day)", False),
         (Stamped, PASSED, "v == @A.v", False),
         (Stamped, PASSED, "@A.v.n > 3 -> v.n > 3", True),

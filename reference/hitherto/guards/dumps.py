@@ -7,6 +7,7 @@ The marks are still a string and a list, so `json.dumps` of the result is pydant
 
 import dataclasses
 import enum
+import functools
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,11 @@ from decimal import Decimal
 from typing import Any
 
 from hitherto_spec.errors import BadValue
+
+# Core schemas that hold no Decimal, set or code of the user's, except in their parts.
+_SIMPLE = {"none", "bool", "int", "float", "str", "literal", "enum", "date", "time", "datetime"}
+_SIMPLE |= {"uuid", "list", "tuple", "dict", "default", "nullable", "union", "tagged-union"}
+_SIMPLE |= {"model", "model-fields", "model-field", "definitions", "definition-ref"}
 
 
 class Spelt(str):
@@ -29,10 +35,34 @@ def marked_dump(model: Any) -> object:
         dump = model.model_dump(mode="json")
     except ValueError as error:
         raise BadValue(f"a {type(model).__name__} has no JSON form: {error}") from None
+    if _needs_no_marks(model.__class__):
+        return dump
     # Only this dump has the Decimals that a serializer moves or makes. A set of models has none.
     with suppress(TypeError, ValueError):
         dump = _marked(model.model_dump(warnings=False), dump, sure=False)
     return _marked(model, dump, sure=True)
+
+
+@functools.lru_cache(maxsize=1024)
+def _needs_no_marks(cls: type) -> bool:
+    """Most models are such, and the walk takes five times as long as the dump."""
+    pending: list[Any] = [getattr(cls, "__pydantic_core_schema__", {"type": "any"})]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list | tuple):
+            pending += part
+        elif isinstance(part, dict):
+            if isinstance(kind := part.get("type"), str) and kind not in _SIMPLE:
+                return False
+            is_open = "allow" in (part.get("extra_behavior"), part.get("extra_fields_behavior"))
+            if is_open or part.get("polymorphic_serialization"):
+                return False
+            pending += part.values()
+        elif isinstance(part, enum.Enum):
+            pending.append(part.value)
+        elif isinstance(part, Decimal | set | frozenset):
+            return False
+    return True
 
 
 def _marked(value: Any, dump: Any, sure: bool) -> Any:

@@ -56,7 +56,7 @@ class Node(NamedTuple):
         if schema["type"] in ("model", "dataclass") and has_own(cls, "model_dump", "__eq__"):
             return True  # `==` is what shows a copy to be whole
         function = schema.get("serialization", {}).get("function")
-        return function is not None and not _is_a_librarys(function)
+        return function is not None and _package_of(function) != "pydantic"
 
     @property
     def is_styled(self) -> bool:
@@ -122,10 +122,12 @@ def bounds(cls: Any, name: str) -> dict[str, int | float]:
         elif name in path[0] and (len(path[0]) > 1 or "validation_alias" in schema):
             return {}  # a copy may miss its key, and take the default unchecked
         elif name in path[0] and kind in ("int", "float"):
-            given = {word: schema[word] for word in ("gt", "ge", "lt", "le") if word in schema}
+            given = {word: one for word, one in schema.items() if word in ("gt", "ge", "lt", "le")}
             number = int if kind == "int" else float
-            found = {word: number(one) for word, one in given.items() if abs(one) < FLOAT_BOUND}
-            if any(found[word] != given[word] for word in found):
+            found = {
+                str(word): number(one) for word, one in given.items() if abs(one) < FLOAT_BOUND
+            }
+            if any(found.get(word, one) != one for word, one in given.items()):
                 return {}
         elif name in path[0] and (
             kind not in ("model-field", "default", "nullable") or "on_error" in schema
@@ -143,9 +145,12 @@ def _is_a_librarys(function: Any) -> bool:
     code = getattr(function, "__code__", None)
     if code is not None and code.co_qualname.startswith("__create_fn__"):  # a dataclass's
         return True
+    return function is None or _package_of(function) in _LIBRARIES
+
+
+def _package_of(function: Any) -> str:
     owner = getattr(function, "__objclass__", function)
-    module = getattr(owner, "__module__", None) or ""
-    return function is None or module.partition(".")[0] in _LIBRARIES
+    return (getattr(owner, "__module__", None) or "").partition(".")[0]
 
 
 def check_dump(model: Any, fields: dict[str, Any], restyled: frozenset[str], path: str) -> None:

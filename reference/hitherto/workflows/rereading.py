@@ -90,7 +90,12 @@ def _is_marked(node: models.Node, ordered: bool) -> bool:
         return ordered
     # What the user's code gives is known only if it is annotated.
     written = schema if kind == "computed-field" else schema.get("serialization", {})
-    if node.is_custom and written.get("return_schema", {"type": "any"})["type"] == "any":
+    is_known = written.get("function") in (str, int, float)
+    if (
+        node.is_custom
+        and not is_known
+        and written.get("return_schema", {"type": "any"})["type"] == "any"
+    ):
         return True
     is_validator = kind.startswith("function") and isinstance(schema.get("function"), dict)
     return is_validator and schema.get("schema", {"type": "any"})["type"] == "any"
