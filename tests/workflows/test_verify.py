@@ -305,6 +305,17 @@ def test_a_copy_is_its_source_just_where_their_json_agrees(annotation, rest, cla
     assert (found == "proved") == holds
 
 
+def test_a_property_of_a_constant_is_not_a_constant():
+    @dataclass
+    class Clock:
+        @property
+        def is_late(self):
+            return False
+
+    body, guards = "with A:\n    late = CLOCKS[0].is_late", "invariant i: not late"
+    assert result(body, guards, CLOCKS=[Clock()]) == "unknown"
+
+
 def test_a_witness_that_its_model_refuses_says_so():
     class Coded(pydantic.BaseModel):
         code: str = pydantic.Field(min_length=2)

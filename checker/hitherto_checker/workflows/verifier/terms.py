@@ -62,6 +62,8 @@ class Translator:
     def _constant(self, node: ast.expr) -> Any:
         if any(getattr(part, "id", None) in self._expression.names for part in ast.walk(node)):
             return _VARIES
+        if self._may_differ_in_a_run(node):
+            return _VARIES
         try:
             code = compile(ast.Expression(node), "<constant>", "eval")
             value = eval(code, dict(self._expression.constants))
@@ -69,6 +71,18 @@ class Translator:
         except Exception:
             return _VARIES
         return value
+
+    def _may_differ_in_a_run(self, node: ast.expr) -> bool:
+        """A property may read the clock, and the text of a model may show a set's order."""
+        parts, constants = list(ast.walk(node)), self._expression.constants
+        used = [constants[p.id] for p in parts if isinstance(p, ast.Name) and p.id in constants]
+        if all(isinstance(one, str | int | float | enum.Enum | None) for one in used):
+            return any(isinstance(part, ast.Attribute) for part in parts)
+        return any(
+            isinstance(part, ast.Attribute | ast.JoinedStr | ast.Mod)
+            or (isinstance(part, ast.Name) and part.id == "str")
+            for part in parts
+        )
 
     def _as_held(self, value: object) -> Value:
         return as_seen(self._codec.unpack(self._codec.pack(value)))
