@@ -1,9 +1,10 @@
 """Which values can meet, by a copy or in a comparison. They share a domain, and their fields."""
 
+import dataclasses
 from collections.abc import Iterator
 
-from hitherto.workflows import shapes
-from hitherto.workflows.packing import as_value
+from hitherto.workflows import models, shapes
+from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.solver.domains import Domain, describe, local
 from hitherto_spec import limits
@@ -117,7 +118,13 @@ def exactly(value: Value) -> Shape:
 
 
 def spelt_out(option: Shape) -> Shape:
-    return exactly(as_value(option.value)) if isinstance(option, Only) else option
+    """The shape of its JSON."""
+    if isinstance(option, Record) and models.is_model(option.cls):
+        if models.is_irregular(option.cls):
+            return shapes.Items(dict, shapes.ANYTHING)
+        fields = dict(option.fields) | dict.fromkeys(option.rewritten, shapes.ANYTHING)
+        return dataclasses.replace(option, fields=tuple(fields.items()))
+    return exactly(as_seen(option.value)) if isinstance(option, Only) else option
 
 
 def _within(cell: Cell, depth: int) -> Iterator[Cell]:
