@@ -13,6 +13,7 @@ from hitherto.workflows.errors import refusal
 from hitherto.workflows.fingerprint import fingerprint
 from hitherto.workflows.instructions import Instruction, flatten
 from hitherto.workflows.packing import Codec, Packed
+from hitherto.workflows.rereading import MARK, reads_a_marked_value
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.workflows.projection import project
 from hitherto_spec.workflows.tree import Act, Program
@@ -32,8 +33,11 @@ class Definition:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = "" if self.guards is None else self.guards.plan.digest
-        return fingerprint(self.program, digest, self.codec)
+        if self.guards is None:
+            return fingerprint(self.program, "", self.codec)
+        plan = self.guards.plan
+        mark = MARK if reads_a_marked_value(self.program, plan, self.codec) else ""
+        return mark + fingerprint(self.program, plan.digest, self.codec)
 
     @cached_property
     def packed_defaults(self) -> dict[str, Packed]:

@@ -10,6 +10,7 @@ from hitherto.settlement.waiting import query
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
+from hitherto.workflows.rereading import MARK
 
 VERSION = 1
 _WITH_DEFAULTS = 2  # the version of a header that has their marks
@@ -88,6 +89,12 @@ def mismatch(
         return f"has format {version}, and this knows up to {_WITH_DEFAULTS}", "upgrade Hitherto"
     if stored["workflow"] != definition.program.name:
         return f"belongs to the workflow `{stored['workflow']}`", _NEW_ID
+    if MARK + stored["fingerprint"] == definition.fingerprint:
+        return (
+            "was begun when its guards did not see a model's Decimal as a number, or its set as "
+            "sorted, so it might now take another branch",
+            f"finish it with the Hitherto and the models that began it, or {_NEW_ID}",
+        )
     if stored["fingerprint"] != definition.fingerprint:
         mend = f"finish it with the old workflow and guards, or {_NEW_ID}"
         return f"was begun before `{stored['workflow']}` or its guards were changed", mend
