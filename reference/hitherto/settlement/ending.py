@@ -4,7 +4,7 @@ import asyncio
 
 from hitherto.settlement import frames, interrupts, verdicts
 from hitherto.settlement.driving import drive
-from hitherto.settlement.errors import Aborted, Misuse
+from hitherto.settlement.errors import Aborted, Declined, Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.live import Live, ring
 from hitherto.settlement.paces import Pace
@@ -73,6 +73,8 @@ def _with_interruption(
     if pace.interrupt is None and interrupts.pending is None:
         return outcome
     interrupt = pace.interrupt = pace.interrupt or interrupts.take()
+    if interrupt is not None and isinstance(outcome, Declined):
+        verdicts.warn_of(outcome)  # the caller will not hear of it
     if interrupt is None or not live.perhaps_committed:
         return interrupt or outcome
     cancelled = isinstance(interrupt, asyncio.CancelledError) and pace.loop is not None

@@ -112,10 +112,6 @@ class Transaction:
     ) -> None:
         await self._close(Looping(), error)
 
-    def __del__(self) -> None:
-        if self._shielded:  # it was entered, and never left
-            interrupts.unshield()
-
     async def _open(self, pace: Pace, caller: FrameType) -> None:
         shielded = interrupts.shield()
         try:

@@ -12,6 +12,7 @@ import threading
 import pytest
 
 from hitherto import Aborted, Engine, HithertoError, Transaction, irreversible
+from hitherto.settlement import interrupts
 from tests.settlement.engine.world import World, eventually, until
 
 
@@ -53,10 +54,10 @@ def by_abort(engine, work):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("way", [by_run, by_block, by_abort])
-def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way):
+def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way, monkeypatch):
     endings = set()
-    gc.collect()  # of blocks that other tests have left open
-    handler = signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr(interrupts, "_users", 0)  # tests of crashes leave blocks open
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for instant in itertools.count():
         world = World()
         engine = Engine(":memory:", tools=world.tools, backoff=0, timeout=60)
@@ -81,7 +82,7 @@ def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way):
         assert committed or not getattr(heard, "__notes__", None), instant
         context.run(engine.run, lambda world=world: world.send("bob"))
         assert world.log[-1] == ("send", "bob"), instant
-        assert signal.getsignal(signal.SIGINT) is handler, instant
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, instant
         endings.add(committed)
         engine.close()
     gc.collect()

@@ -102,7 +102,7 @@ class Batch:
                     self._ended = True
                     await self._tx.__aexit__(None, None, None)
             except Declined as declined:
-                verdicts.warn_of(declined)  # the client may have stopped listening
+                verdicts.warn_of(declined)
             except (Aborted, Stuck):
                 pass
             finally:
