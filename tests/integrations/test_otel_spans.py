@@ -283,5 +283,5 @@ def test_the_global_provider_has_every_span_by_the_programs_exit():
 def test_misuse_is_refused_at_once():
     with pytest.raises(TypeError, match=r"Guards\.load"):
         trace_decisions(GUARDS.monitor("A"))
-    with pytest.raises(TypeError, match="expected an Engine"):
+    with pytest.raises(TypeError, match="is an Engine, not a str"):
         trace_settlements("ledger.db")

@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, Field, PlainSerializer, RootModel
 
 from hitherto import GuardError, Guards
-from hitherto.settlement import data
+from hitherto.values import data
 from hitherto.workflows.packing import as_value
 
 AMOUNT = Decimal("5000.50")

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from hitherto.holes.outcomes import Diagnostic, Halt
-from hitherto.settlement.transactions import seconds
+from hitherto.settlement.embedding import (
+    seconds,
+)
 from hitherto_spec.errors import HithertoError
 
 _DEEPEST = 64  # each level takes frames of the host's own stack

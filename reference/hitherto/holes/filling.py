@@ -13,12 +13,15 @@ from hitherto.holes.checking.nesting import Site
 from hitherto.holes.describing.scope import Scope
 from hitherto.holes.endpoint import Endpoint
 from hitherto.holes.outcomes import Attempt, Diagnostic, Halt, HoleError
-from hitherto.holes.running.caller import in_background, unwrap
+from hitherto.holes.running.caller import in_background
 from hitherto.holes.running.context import Context, Trail
 from hitherto.holes.running.run import Run
 from hitherto.holes.running.translation import Program
-from hitherto.settlement import frames
-from hitherto.settlement.hub import Hub
+from hitherto.settlement.embedding import (
+    Block,
+    EngineHandle,
+    unwrap,
+)
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, counted
 
@@ -31,7 +34,7 @@ class Hole:
     task: str
     scope: Scope
     context: Context
-    hub: Hub | None
+    engine: EngineHandle | None
     model: Model | None
     code: str | None = None  # if it is given, there is no model, and one attempt
     around: prompts.Around | None = None
@@ -100,7 +103,7 @@ class Hole:
             return value
 
         nest = functools.partial(self._nest, code, trail)
-        return settling.all_or_nothing(self.hub, context, run)
+        return settling.all_or_nothing(self.engine, context, run)
 
     def _nest(
         self,
@@ -116,17 +119,17 @@ class Hole:
         context = dataclasses.replace(
             self.context, depth=self.context.depth + 1, memory=max(0, memory // width), parent=trail
         )
-        hub = frame.hub if self.hub and (frame := frames.enclosing()) else None
+        engine = block.engine if self.engine and (block := Block.enclosing()) else None
         # With less than the whole scope, it is not shown the code either, which may hold data.
         around = (code, line) if site.inherits else None
 
         def hole(task: str) -> Hole:
-            return Hole(task, scope, context, hub, context.worker, around=around)
+            return Hole(task, scope, context, engine, context.worker, around=around)
 
         if not site.many:
             return hole(tasks[0]).fill()
         work = functools.partial(_side_by_side, hole, tasks, width, context)
-        return settling.all_or_nothing(hub, context, work)
+        return settling.all_or_nothing(engine, context, work)
 
     def _record(self, code: str, trail: Trail, halt: Halt | None) -> Attempt:
         attempt = Attempt(

@@ -7,7 +7,9 @@ from hitherto.extras import require
 from hitherto.holes.budget import Budget
 from hitherto.holes.chat import Model
 from hitherto.holes.outcomes import Attempt, HoleError, Verdict
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+)
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import did_you_mean
 

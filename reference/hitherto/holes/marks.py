@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.embedding import (
+    Tool,
+)
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import did_you_mean
 

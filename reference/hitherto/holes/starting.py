@@ -14,10 +14,14 @@ from hitherto.holes.describing.scope import Scope
 from hitherto.holes.endpoint import Endpoint
 from hitherto.holes.filling import Hole
 from hitherto.holes.outcomes import Attempt, Halt, Verdict
-from hitherto.holes.running.caller import Caller, in_background, unwrap
+from hitherto.holes.running.caller import Caller, in_background
 from hitherto.holes.running.context import Context, Trail, calling
-from hitherto.settlement import interrupts
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+    Result,
+    outwait,
+    unwrap,
+)
 from hitherto_spec.errors import HithertoError
 
 
@@ -63,25 +67,13 @@ class Request:
             return self._fill(caller, parent)
 
     async def fill_async(self) -> Any:
-        parent, outstanding = _parent(), await interrupts.heed_cancellation()
+        parent = _parent()
         caller = Caller(asyncio.get_running_loop(), parent.context.caller if parent else None)
-        done = asyncio.wrap_future(in_background(lambda: self._fill(caller, parent)))
-        cancellation, ctrl_c_count, shielded = None, interrupts.ctrl_c_count, interrupts.shield()
-        try:
-            while not done.done():
-                try:
-                    await asyncio.wait([done])
-                except asyncio.CancelledError as error:  # it is raised once all is rolled back
-                    cancellation = error
-                    caller.cancel()
-        finally:
-            if shielded:
-                interrupts.unshield()
-        if cancellation is not None and not (
-            caller.has_committed() and interrupts.postpone_cancellation(outstanding, ctrl_c_count)
-        ):
-            raise cancellation
-        return unwrap(done.result())
+
+        def start() -> asyncio.Future[Result]:
+            return asyncio.wrap_future(in_background(lambda: self._fill(caller, parent)))
+
+        return unwrap(await outwait(start, caller.cancel, lambda: caller.has_committed()))
 
     def _scope(self) -> Scope:
         return Scope({} if self.scope is None else self.scope, self.result)
@@ -97,9 +89,9 @@ class Request:
         memory = min(meter.budget.memory, outer.memory) if outer else meter.budget.memory
         worker = model if self.worker is None else self.worker
         context = Context(caller, meter, memory, depth, worker, self.attempts, parent)
-        with settling.hub_for(scope, self.engine) as hub:
+        with settling.engine_for(scope, self.engine) as engine:
             task, code = ("", self.text) if self.is_code else (self.text, None)
-            return Hole(task, scope, context, hub, model, code, None, self.on_attempt).fill()
+            return Hole(task, scope, context, engine, model, code, None, self.on_attempt).fill()
 
 
 def _parent() -> Trail | None:

@@ -11,8 +11,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from hitherto.settlement import data
-from hitherto.settlement.data import Frozen
+from hitherto.values import data
+from hitherto.values.data import Frozen
 
 _FIXED = (
     *(str, bytes, type(None), numbers.Number, enum.Enum, range, pathlib.PurePath, uuid.UUID),

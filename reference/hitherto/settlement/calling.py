@@ -4,13 +4,14 @@ import functools
 from collections.abc import Coroutine
 from typing import Any
 
-from hitherto.settlement import data, driving, frames, interrupts, scopes, verdicts, waiting
+from hitherto.settlement import driving, frames, interrupts, scopes, verdicts, waiting
 from hitherto.settlement.calls import Call, Queued
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.errors import Aborted, LedgerError, Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.live import Effect
 from hitherto.settlement.paces import Blocking, Ending, Looping, Pace, complete
+from hitherto.values import data
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.settlement import messages as m
 
@@ -77,7 +78,7 @@ def _prepare(
 ) -> tuple[Frame, Effect, dict[str, Any]]:
     frame = _frame_for(tool)
     bound, omitted = tool.bind(args, kwargs)
-    if tool.promises.kind == "read":
+    if tool.contract.kind == "read":
         request, bound = tool.read_request(frame.live.epoch, bound)
         return frame, Effect(tool.name, tool, request, {}, None), bound
     if frame.hub.tools.get(tool.name) is not tool:
@@ -89,7 +90,7 @@ def _prepare(
     if typed is not None or omitted:
         bound = tool.copy_arguments(bound, stored, typed)
     effect = Effect(tool.name, tool, tool.request(frame.live.epoch, bound), stored, typed)
-    effect.lacks_image = tool.promises.before is not None
+    effect.lacks_image = tool.contract.before is not None
     return frame, effect, bound
 
 
@@ -280,9 +281,9 @@ async def _take_image(
     frame: Frame, tool: Definition, effect: Effect, pace: Pace
 ) -> BaseException | None:
     hub, live = frame.hub, frame.live
-    assert tool.promises.before is not None
+    assert tool.contract.before is not None
     call = effect.as_call(tool, hub.ledger.id)
-    work = functools.partial(tool.promises.before, call)
+    work = functools.partial(tool.contract.before, call)
     image, error = await pace.attempt(work, call, live.deadline - live.clock())
     if error is not None:
         return error
@@ -322,7 +323,7 @@ def _overlaid(
     frame: Frame, tool: Definition, bound: dict[str, Any], shows: tuple[int, ...], ending: Ending
 ) -> Ending:
     value, error = ending
-    assert tool.promises.overlay is not None
+    assert tool.contract.overlay is not None
     for number in shows:
         if error is not None and (isinstance(error, Aborted) or not isinstance(error, Exception)):
             break
@@ -331,7 +332,7 @@ def _overlaid(
         read = Call(tool.name, bound, "", result=value)
         read._error = error
         try:
-            value = tool.promises.overlay(read, write.as_call(write.tool, frame.hub.ledger.id))
+            value = tool.contract.overlay(read, write.as_call(write.tool, frame.hub.ledger.id))
             error = None
         except Exception as raised:
             value, error = None, raised

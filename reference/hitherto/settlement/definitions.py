@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hitherto.settlement import arguments, data, marks, scopes
+from hitherto.settlement import arguments, scopes
 from hitherto.settlement.arguments import Copied, Stored
 from hitherto.settlement.calls import Call
-from hitherto.settlement.data import Frozen
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.ledgers.rows import Ledger
+from hitherto.values import data, marks
+from hitherto.values.data import Frozen
 from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement import messages as m
 
@@ -20,7 +21,7 @@ Hook = Callable[[Call], Any]
 
 
 @dataclass(frozen=True)
-class Promises:
+class ToolContract:
     kind: m.Kind
     idempotent: bool = False
     voids: bool = True
@@ -41,11 +42,11 @@ class Definition:
         function: Callable[..., Any],
         name: str,
         specs: tuple[scopes.ScopeLike | Callable[..., scopes.Scopes], ...],
-        promises: Promises,
+        contract: ToolContract,
     ) -> None:
         self.function = function
         self.name = name
-        self.promises = promises
+        self.contract = contract
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
         self.makers = [scopes.maker(spec, self.signature) for spec in specs]
@@ -53,10 +54,10 @@ class Definition:
         self._names = tuple(self.signature.parameters)
         self._scoped = tuple({name: None for make in self.makers for name in make.names})
         # These are the tool's own settings, such as credentials, and are not stored.
-        self._preset = function.keywords if isinstance(function, functools.partial) else {}
+        self.preset = function.keywords if isinstance(function, functools.partial) else {}
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._fixed_marks: dict[str, str] = {}  # of the defaults that cannot change
-        self._annotation = functools.cache(self._read_annotation)
+        self.annotation = functools.cache(self._read_annotation)
 
     def bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -88,7 +89,7 @@ class Definition:
         touched: tuple[m.Scope, ...] = ()
         for make in self.makers:
             touched += make(args)
-        p = self.promises
+        p = self.contract
         looks, shows = p.lookup is not None, p.overlay is not None
         return m.Call(epoch, p.kind, touched, p.idempotent, looks, p.voids, shows, p.tries)
 
@@ -96,7 +97,7 @@ class Definition:
         """At the first call, since an annotation may name a class that is defined later."""
         for make in self.makers:
             if isinstance(make, scopes.Template):
-                make.refuse_collections(self._annotation)
+                make.refuse_collections(self.annotation)
         self._templates_checked = True
 
     def read_request(self, epoch: int, args: dict[str, Any]) -> tuple[m.Call, dict[str, Any]]:
@@ -131,18 +132,18 @@ class Definition:
     def outcome_of(self, error: BaseException | None) -> m.Outcome:
         if error is None:
             return "done"
-        return "not done" if isinstance(error, self.promises.not_done) else "unknown"
+        return "not done" if isinstance(error, self.contract.not_done) else "unknown"
 
     def freeze_arguments(
         self, args: dict[str, Any], omitted: Sequence[str]
     ) -> tuple[dict[str, Any], list[str] | None]:
         """JSON for each that was passed, and the typed ones' names; None if all are scalars."""
-        plain = not (omitted or self._preset or self.scope_mark)
+        plain = not (omitted or self.preset or self.scope_mark)
         if plain and all(map(data.is_small_scalar, args.values())):
             return dict(args), None
         stored, typed, scalars = Stored({}, {}, self.scope_mark), [], True
         for name, value in args.items():
-            if name in self._preset and value is self._preset[name]:
+            if name in self.preset and value is self.preset[name]:
                 continue
             if data.is_small_scalar(value):
                 if name not in omitted:
@@ -153,7 +154,7 @@ class Definition:
                     stored.marks[name] = self._fixed_marks[name] = marks.mark(value)
                 continue
             try:
-                frozen = data.freeze(value, functools.partial(self._annotation, name))
+                frozen = data.freeze(value, functools.partial(self.annotation, name))
             except BadValue as error:
                 if value is not self.signature.parameters[name].default:
                     message = f"the argument `{name}` of `{self.name}`: {error.message}"
@@ -199,13 +200,13 @@ class Definition:
         }
 
     def _thaw(self, name: str, frozen: Frozen) -> Any:
-        return data.thaw(frozen, lambda: self._annotation(name))
+        return data.thaw(frozen, lambda: self.annotation(name))
 
     def result_type(self) -> Any:
         return _annotation(self.function, "return")
 
     def before_type(self) -> Any:
-        return _annotation(self.promises.before, "return")
+        return _annotation(self.contract.before, "return")
 
     def _read_annotation(self, name: str) -> Any:
         each, parameter = _annotation(self.function, name), self.signature.parameters[name]

@@ -190,7 +190,7 @@ def _prepare(hub: Hub, tool: Definition, effect: Effect, job: Job) -> tuple[Work
     call = effect.as_call(tool, hub.ledger.id)
     if type(job) is m.Run:
         return functools.partial(tool.invoke, call.args), call
-    hook = tool.promises.lookup if type(job) is m.LookUp else tool.promises.undo
+    hook = tool.contract.lookup if type(job) is m.LookUp else tool.contract.undo
     assert hook is not None
     if type(job) is m.LookUp:
         return functools.partial(hook, call), call

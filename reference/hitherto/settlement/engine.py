@@ -129,7 +129,7 @@ class Engine:
         With a `key`, the result is JSON, and a key that has committed gives its first result.
         """
         begin = _begin(reads, writes, key, False)
-        flow = running.run(self._hub, function, begin, timeout, self._attempts, Blocking())
+        flow = running.run(self._hub, function, begin, timeout, self._hub.attempts, Blocking())
         return _unwrap(complete(flow))
 
     @overload
@@ -163,7 +163,7 @@ class Engine:
     ) -> Any:
         """`run`, for a function that may be async."""
         begin = _begin(reads, writes, key, False)
-        flow = running.run(self._hub, function, begin, timeout, self._attempts, Looping())
+        flow = running.run(self._hub, function, begin, timeout, self._hub.attempts, Looping())
         return _unwrap(await flow)
 
     def speculate(
@@ -252,7 +252,6 @@ class Engine:
         if not _SHORTEST_LEASE <= seconds("lease", lease) <= _LONGEST_LEASE:
             raise Misuse(f"`lease` is from {_SHORTEST_LEASE} to {_LONGEST_LEASE:,} seconds")
         known, name = definitions(tools), os.fspath(ledger)
-        self._attempts = attempts
         self._hub: Hub
         if addresses.is_address(name):
             address = addresses.parse(name)
@@ -261,6 +260,7 @@ class Engine:
             self._hub = SharedHub(address, known, timeout, backoff, keep, lease)
         else:
             self._hub = SoleHub(_ledger(name, keep), known, timeout, backoff, driving.adopt)
+        self._hub.attempts = attempts
 
     def _look(self, look: Callable[[Hub], R]) -> R:
         """A stopped or closed engine can still say what it knew."""

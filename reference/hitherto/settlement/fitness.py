@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from hitherto.settlement import data, marks, scopes
+from hitherto.settlement import scopes
 from hitherto.settlement.arguments import Stored
 from hitherto.settlement.definitions import Definition
+from hitherto.values import data, marks
 from hitherto_spec.settlement.messages import Scope
 from hitherto_spec.text import clip
 
@@ -72,7 +73,7 @@ def _check_parameters(tool: Definition, stored: Stored, version_1: bool) -> None
                 raise Unfit(f"its parameter `{name}` is of another kind")
         elif name not in tool.defaults:
             raise Unfit(f"it needs `{name}`, which the call was not given")
-        elif name in tool._preset:
+        elif name in tool.preset:
             continue
         elif name in stored.marks:
             if not marks.matches(stored.marks[name], parameter.default):

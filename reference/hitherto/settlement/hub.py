@@ -62,6 +62,7 @@ class Hub(ABC):
     """Callers hold `lock`, except where a method says that it takes it, or is for a query."""
 
     core: Core
+    attempts = 1  # the most that a run makes
     remote = False  # if so, commands land later, and queries run on another thread
 
     def __init__(
@@ -253,10 +254,10 @@ class Hub(ABC):
         self.abort(live, "blocked", verdicts.held_by(*found))
         return True
 
-    def cancel(self, live: Live) -> None:
+    def cancel(self, live: Live, detail: str = "") -> None:
         """Raises nothing in the place of the cancellation. A failure stops the engine anyway."""
         try:
-            self.abort(live, "cancelled")
+            self.abort(live, "cancelled", detail)
         except LedgerError as error:
             verdicts.warn_of(error)
 

@@ -6,10 +6,10 @@ from typing import Any
 from hitherto.settlement import fitness
 from hitherto.settlement.arguments import Stored
 from hitherto.settlement.core.state import Saved, SavedCall
-from hitherto.settlement.data import Frozen
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.ledgers.rows import CallRow, SoleLedger, TransactionRow
 from hitherto.settlement.live import Effect, Live
+from hitherto.values.data import Frozen
 from hitherto_spec.settlement import messages as m
 
 OVER = ("done", "failed", "undone", "abandoned")
@@ -116,7 +116,7 @@ def _effect(epoch: int, row: CallRow, tool: Definition | None, *, committed: boo
     over = row.state in ("dropped", "failed", "undone") or (committed and row.state == "done")
     if tool is None or row.kind == "read":
         tool = None
-    elif (kind := tool.promises.kind) == "read" or (kind == "reversible") != (
+    elif (kind := tool.contract.kind) == "read" or (kind == "reversible") != (
         row.kind == "reversible"
     ):
         tool, unfit = None, f"it is a {kind} tool, and the call was {row.kind}"
@@ -130,7 +130,7 @@ def _effect(epoch: int, row: CallRow, tool: Definition | None, *, committed: boo
     # With no tool nothing can run, and the record keeps its promises for when there is one.
     request = m.Call(epoch, row.kind, scopes, idempotent=idempotent, voids=voids)
     if tool is not None:
-        now = tool.promises
+        now = tool.contract
         request = m.Call(
             *(epoch, row.kind, scopes),
             idempotent=idempotent and now.idempotent,

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from hitherto.settlement import data, interrupts
+from hitherto.settlement import interrupts
 from hitherto.settlement.calls import Call
 from hitherto.settlement.core.state import UNDECIDED, Entry, Txn
-from hitherto.settlement.data import Frozen
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.ledgers.rows import call_key
+from hitherto.values import data
+from hitherto.values.data import Frozen
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement import messages as m
 

@@ -42,7 +42,7 @@ class Pace:
     # A cancellation or a Ctrl-C that came while settling, to be raised when that is over.
     interrupt: BaseException | None = None
 
-    def alarm(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
+    def waiter(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
         """A function that any thread may call, and one that waits for that or for some seconds."""
         raise NotImplementedError
 
@@ -67,7 +67,7 @@ class Pace:
 
 
 class Blocking(Pace):
-    def alarm(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
+    def waiter(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
         gate = threading.Lock()
         gate.acquire()
 
@@ -112,7 +112,7 @@ class Looping(Pace):
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
 
-    def alarm(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
+    def waiter(self) -> tuple[Callable[[], object], Callable[[float], Awaitable[object]]]:
         loop = self.loop
         rung: asyncio.Future[None] = loop.create_future()
 

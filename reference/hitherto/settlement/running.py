@@ -6,13 +6,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from hitherto.settlement import data, frames, interrupts, verdicts, waiting
+from hitherto.settlement import frames, interrupts, verdicts, waiting
 from hitherto.settlement.calls import Queued
 from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.paces import Ending, Pace
 from hitherto.settlement.transactions import Transaction
+from hitherto.values import data
 from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement import messages as m
 

@@ -15,8 +15,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from hitherto.settlement import data
 from hitherto.settlement.errors import Misuse
+from hitherto.values import data
 from hitherto_spec.settlement.messages import Scope
 
 _BITS = 4096  # of a numerator or a denominator, so no exact decimal has more digits than this

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from hitherto.settlement import calling
 from hitherto.settlement.calls import Call, Queued
-from hitherto.settlement.definitions import Definition, Promises
+from hitherto.settlement.definitions import Definition, ToolContract
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.scopes import ScopeLike, Scopes
 
@@ -51,7 +51,7 @@ class Tool:
         return self._call(self._definition, args, kwargs)
 
     def __repr__(self) -> str:
-        return f"<{self._definition.promises.kind} tool {self.__name__}>"
+        return f"<{self._definition.contract.kind} tool {self.__name__}>"
 
 
 def reads(
@@ -62,7 +62,7 @@ def reads(
     `overlay(read, write)` gives the read's result as it would be after one queued write, or
     NotImplemented. Without it, a read of what the transaction has queued is refused.
     """
-    return _decorator(scopes, name, Promises("read", overlay=overlay))
+    return _decorator(scopes, name, ToolContract("read", overlay=overlay))
 
 
 def reversible(
@@ -84,8 +84,8 @@ def reversible(
     if undo is None:
         raise Misuse("a reversible tool needs an `undo`")
     errors = _errors(not_done)
-    promises = Promises("reversible", idempotent, voids, tries, errors, lookup, undo, before)
-    return _decorator(scopes, name, promises)
+    contract = ToolContract("reversible", idempotent, voids, tries, errors, lookup, undo, before)
+    return _decorator(scopes, name, contract)
 
 
 def buffered(
@@ -98,8 +98,8 @@ def buffered(
     name: str | None = None,
 ) -> Queuing:
     """A write that is queued when called, and applied when the transaction commits."""
-    promises = Promises("buffered", idempotent, voids, tries, _errors(not_done), lookup)
-    return _decorator(scopes, name, promises)
+    contract = ToolContract("buffered", idempotent, voids, tries, _errors(not_done), lookup)
+    return _decorator(scopes, name, contract)
 
 
 def irreversible(
@@ -116,14 +116,14 @@ def irreversible(
     An exception means that nobody knows if it happened, unless it is one of `not_done`. It is then
     repeated only if it is `idempotent`, or if `lookup` says that it did not happen.
     """
-    promises = Promises("irreversible", idempotent, voids, tries, _errors(not_done), lookup)
-    return _decorator(scopes, name, promises)
+    contract = ToolContract("irreversible", idempotent, voids, tries, _errors(not_done), lookup)
+    return _decorator(scopes, name, contract)
 
 
 def _decorator(
-    scopes: tuple[ScopeSpec, ...], name: str | None, promises: Promises
+    scopes: tuple[ScopeSpec, ...], name: str | None, contract: ToolContract
 ) -> Callable[..., Any]:
-    _check(promises)
+    _check(contract)
     if not scopes:
         raise Misuse("a tool needs a scope", hint=_EXAMPLE)
 
@@ -140,18 +140,18 @@ def _decorator(
                 f"`{title}` is a method, and recovery could not find its object",
                 hint="decorate the bound method, as in `reads(scope)(shop.stock)`",
             )
-        _check_hooks_take_calls(promises, inspect.signature(function))
-        return Tool(Definition(function, title, scopes, promises))
+        _check_hooks_take_calls(contract, inspect.signature(function))
+        return Tool(Definition(function, title, scopes, contract))
 
     decorate.__name__ = _UNAPPLIED
     return decorate
 
 
-def _check_hooks_take_calls(promises: Promises, tool: inspect.Signature) -> None:
+def _check_hooks_take_calls(contract: ToolContract, tool: inspect.Signature) -> None:
     """An undo that takes its Call for one of the tool's arguments would quietly undo nothing."""
     for hook in ("undo", "before", "lookup"):
         try:
-            first, *_ = inspect.signature(getattr(promises, hook)).parameters.values()
+            first, *_ = inspect.signature(getattr(contract, hook)).parameters.values()
         except (TypeError, ValueError):
             continue
         named_alike = first.name in tool.parameters and first.kind is not first.POSITIONAL_ONLY
@@ -162,15 +162,15 @@ def _check_hooks_take_calls(promises: Promises, tool: inspect.Signature) -> None
             )
 
 
-def _check(promises: Promises) -> None:
-    if type(promises.tries) is not int or promises.tries < 1:
+def _check(contract: ToolContract) -> None:
+    if type(contract.tries) is not int or contract.tries < 1:
         raise Misuse("`tries` is a whole number, 1 or more")
     for flag in ("idempotent", "voids"):
-        if type(getattr(promises, flag)) is not bool:
+        if type(getattr(contract, flag)) is not bool:
             raise Misuse(f"`{flag}` is True or False")
     # A hook that cannot be called would otherwise come to light only when something has failed.
     for hook, count in (("undo", 1), ("before", 1), ("lookup", 1), ("overlay", 2)):
-        if (function := getattr(promises, hook)) is None:
+        if (function := getattr(contract, hook)) is None:
             continue
         if isinstance(function, Tool):
             raise Misuse(f"`{hook}` is a plain function of a Call, not a tool")

@@ -39,7 +39,7 @@ async def pause(
             left = limit - live.clock()
             if left <= 0 or (pace.loop is None and _holds_up_the_loop(hub, live)):
                 return False
-            ring, wait = pace.alarm()
+            ring, wait = pace.waiter()
             alarms.append(ring)
         await wait(left)
 
@@ -76,7 +76,7 @@ async def landed(hub: Hub, live: Live, pace: Pace) -> None:
                 live.would_block = live.clock() < live.deadline and _blocks_own_loop(live, pace)
                 hub.forsake(live)
                 raise verdicts.unanswered(hub.ledger, live, silence)
-            ring, wait = pace.alarm()
+            ring, wait = pace.waiter()
             live.alarms.append(ring)
         await wait(left)
 
@@ -127,7 +127,7 @@ async def answer(hub: Hub, pace: Pace, asked: Query[T], timeout: float | None = 
             if (left := max(timeout or hub.timeout, _GRACE) - silence) <= 0:
                 asked.withdrawn = True
                 raise verdicts.silent(hub.ledger, silence)
-            ring, wait = pace.alarm()
+            ring, wait = pace.waiter()
             asked.alarms.append(ring)
         await wait(left)
 

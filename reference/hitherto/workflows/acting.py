@@ -9,10 +9,13 @@ from typing import Any
 
 from hitherto.guards.errors import Violation
 from hitherto.guards.stamps import message_id
-from hitherto.settlement import deferring, frames
-from hitherto.settlement.engine import Engine, _unwrap
-from hitherto.settlement.offloading import Offloading
-from hitherto.settlement.running import run
+from hitherto.settlement.embedding import (
+    Block,
+    Engine,
+    EngineHandle,
+    LoopDriver,
+    unwrap,
+)
 from hitherto.workflows import asking, storing
 from hitherto.workflows.alarms import Alarm
 from hitherto.workflows.answering import Enquiry
@@ -22,7 +25,6 @@ from hitherto.workflows.packing import Packed
 from hitherto.workflows.settings import Settings
 from hitherto.workflows.stepper import Stepper
 from hitherto.workflows.threads import in_thread
-from hitherto_spec.settlement.messages import Begin
 from hitherto_spec.workflows.tree import Act
 
 _INTERRUPTIONS = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit)
@@ -37,7 +39,7 @@ class Actor:
     _act: Act
     _answers: dict[str, str]
     _interview: Interview | None  # of the latest attempt
-    _frame: frames.Frame | None
+    _block: Block | None
     _result: Packed
     _violation: Violation | None
 
@@ -45,8 +47,8 @@ class Actor:
         self, engine: Engine, settings: Settings, stepper: Stepper, stopping: Callable[[], bool]
     ) -> None:
         self._stopping = stopping  # whether the run is, which an action might hide
-        self._engine, self._settings, self._stepper = engine, settings, stepper
-        self._timeout = settings.timeout or engine._hub.timeout
+        self._engine, self._settings, self._stepper = EngineHandle.of(engine), settings, stepper
+        self._timeout = settings.timeout or self._engine.timeout
         self._alarm = Alarm(self._timeout)
 
     def close(self) -> None:
@@ -55,7 +57,7 @@ class Actor:
     async def perform(self, act: Act) -> None:
         stepper, watcher = self._stepper, self._settings.watcher
         self._act, self._answers = act, {}
-        self._frame = self._violation = None
+        self._block = self._violation = None
         watcher.began(act)
         try:
             result = await self._settle()
@@ -71,24 +73,20 @@ class Actor:
         stepper.finish(act, result)
 
     def _has_committed(self) -> bool:
-        return self._frame is not None and self._frame.begun and self._frame.live.tx.committed
+        return self._block is not None and self._block.committed
 
     async def _settle(self) -> Packed:
         stepper, engine, timeout = self._stepper, self._engine, self._timeout
         while True:
             self._interview = None
             try:
-                if not engine._hub.ledger.durable:
-                    return await deferring.run(
-                        engine._hub, self._attempt, timeout, engine._attempts, self._alarm.loop
-                    )
+                if not engine.durable:
+                    return await engine.run_lazily(self._attempt, timeout, self._alarm.loop)
                 key = storing.action_key(stepper.run, stepper.lifeline, stepper.count + 1)
                 if not self._answers and _only_asks(self._act):
                     await self._ask_ahead(key)
-                begin, pace = Begin(key=key), Offloading(engine._hub)
-                result = _unwrap(
-                    await run(engine._hub, self._attempt, begin, timeout, engine._attempts, pace)
-                )
+                driver = engine.loop_driver()
+                result = unwrap(await engine.run(self._attempt, driver, key=key, timeout=timeout))
             except Unanswered:
                 await self._get_answer(self._interview)
                 continue
@@ -99,7 +97,7 @@ class Actor:
 
     async def _attempt(self) -> Packed:
         stepper, act = self._stepper, self._act
-        self._frame = frames.current.get()
+        self._block = Block.enclosing()
         self._interview = interview = Interview(stepper.lifeline, stepper.count + 1, self._answers)
         evaluate, inputs = act.expression.evaluate, stepper.inputs(act.expression)
         asking.interview.set(interview)
@@ -139,7 +137,7 @@ class Actor:
 
         An attempt would leave an aborted transaction in the ledger whenever the run is resumed.
         """
-        if await storing.result_of(self._engine, key) is not None:
+        if await self._engine.result_of(key, LoopDriver(), settled=False) is not None:
             return
         stepper, expression = self._stepper, self._act.expression
         interview = Interview(stepper.lifeline, stepper.count + 1, self._answers)
@@ -159,7 +157,7 @@ class Actor:
         stepper, settings = self._stepper, self._settings
         event = message_id(stepper.lifeline, stepper.count + 1)
         announce = functools.partial(settings.watcher.asked, self._act)
-        enquiry = Enquiry(self._engine._hub, stepper.run, event, settings.answer, announce)
+        enquiry = Enquiry(self._engine, stepper.run, event, settings.answer, announce)
         self._answers[interview.open.id] = await enquiry.answer(interview.open)
 
 

@@ -5,11 +5,12 @@ import inspect
 import logging
 from collections.abc import Callable
 
-from hitherto.settlement.hub import Hub
-from hitherto.settlement.ledgers.questions import WITHDRAWN
-from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.settlement.paces import Looping
-from hitherto.settlement.waiting import query
+from hitherto.settlement.embedding import (
+    WITHDRAWN,
+    EngineHandle,
+    LoopDriver,
+    QuestionRow,
+)
 from hitherto.workflows import forms
 from hitherto.workflows.asking import Question
 from hitherto.workflows.errors import WorkflowError
@@ -29,18 +30,18 @@ class Enquiry:
 
     def __init__(
         self,
-        hub: Hub,
+        engine: EngineHandle,
         run: str,
         event: str,
         reply: Callable[[Question], object] | None,
         announce: Callable[[Question], None],
     ) -> None:
-        self._hub, self._run, self._event = hub, run, event
+        self._engine, self._run, self._event = engine, run, event
         self._reply, self._announce = reply, announce
 
     async def answer(self, question: Question) -> str:
         """As JSON that fits the question's type."""
-        if not self._hub.ledger.durable:
+        if not self._engine.durable:
             if self._reply is None:
                 hint = "give the run a `ledger`, for `hitherto answer`, or an `answer` function"
                 raise WorkflowError("nobody can answer its question", hint=hint)
@@ -102,14 +103,13 @@ class Enquiry:
         return stored.answer
 
     async def _stored(self, question: Question) -> QuestionRow | None:
-        hub = self._hub
-        return await query(hub, Looping(), lambda: hub.ledger.question(self._run, question.id))
+        return await self._engine.question(self._run, question.id, LoopDriver())
 
     async def _put(self, question: Question, answer: str | None) -> QuestionRow:
         """Gives what the ledger then has, which may be an earlier answer."""
-        hub, form = self._hub, forms.form_of(question.shape)
+        form = forms.form_of(question.shape)
         row = QuestionRow(self._run, question.id, self._event, question.text, form, answer)
-        await query(hub, Looping(), lambda: hub.ledger.put_question(row))
+        await self._engine.put_question(row, LoopDriver())
         stored = await self._stored(question)
         assert stored is not None
         return stored

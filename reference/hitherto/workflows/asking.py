@@ -8,7 +8,9 @@ from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 from hitherto.guards.stamps import message_id
-from hitherto.settlement import frames
+from hitherto.settlement.embedding import (
+    refuse_inside_tool,
+)
 from hitherto.workflows import forms, shapes
 from hitherto.workflows.errors import WorkflowError
 from hitherto_spec import exact_json
@@ -85,7 +87,7 @@ class ask(Generic[T]):
         return self._answer().__await__()
 
     async def _answer(self) -> T:
-        frames.refuse_inside_tool("a question was asked")
+        refuse_inside_tool("a question was asked")
         if (current := interview.get()) is None:
             raise WorkflowError("`ask` works only in a workflow's action")
         if not (wanted := get_args(getattr(self, "__orig_class__", None))):

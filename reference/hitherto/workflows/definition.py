@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from hitherto.guards.compiled import Compiled
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.embedding import (
+    Tool,
+)
 from hitherto.workflows import shapes
 from hitherto.workflows.errors import refusal
 from hitherto.workflows.fingerprint import fingerprint

@@ -7,10 +7,13 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
 
-from hitherto.settlement.definitions import Definition
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+    EngineHandle,
+    Tool,
+    ToolDefinition,
+)
 from hitherto.settlement.errors import Misuse
-from hitherto.settlement.tools import Tool, definitions
 from hitherto.workflows.errors import WorkflowError
 
 
@@ -64,11 +67,11 @@ async def engine_for(ledger: str | Engine, tools: list[Tool]) -> AsyncIterator[E
 
 
 def is_durable(ledger: str | Engine) -> bool:
-    return ledger._hub.ledger.durable if isinstance(ledger, Engine) else ledger != ":memory:"
+    return EngineHandle.of(ledger).durable if isinstance(ledger, Engine) else ledger != ":memory:"
 
 
-def first_writer(tools: Mapping[str, Definition]) -> str | None:
-    return next((name for name, tool in tools.items() if tool.promises.kind != "read"), None)
+def first_writer(tools: Mapping[str, ToolDefinition]) -> str | None:
+    return next((name for name, tool in tools.items() if tool.contract.kind != "read"), None)
 
 
 async def _join(name: str) -> tuple[_Shared, bool]:
@@ -85,8 +88,7 @@ async def _join(name: str) -> tuple[_Shared, bool]:
 
 def _add(engine: Engine, tools: list[Tool]) -> None:
     try:
-        with engine._hub.lock:
-            engine._hub.add_tools(definitions(tools))
+        EngineHandle.of(engine).add_tools(tools)
     except Misuse as error:  # of two tools with one name, or of one that this ledger makes unsafe
         raise WorkflowError._from(error) from None
 

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.embedding import (
+    Tool,
+)
 from hitherto.workflows import shapes
 from hitherto.workflows.asking import ask
 from hitherto.workflows.lifelines import Lifeline

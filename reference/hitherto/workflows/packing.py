@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from hitherto.guards.admission import json_form
 from hitherto.guards.dumps import Spelt, Unordered
-from hitherto.settlement import data
+from hitherto.values import data
 from hitherto.workflows import shapes
 from hitherto_spec import limits
 from hitherto_spec.errors import BadValue

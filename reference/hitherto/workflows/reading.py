@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hitherto.guards.compiled import Compiled
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.embedding import (
+    Tool,
+    definition_of,
+)
 from hitherto.workflows import shapes
 from hitherto.workflows.definition import Defined, Definition
 from hitherto.workflows.expressions import Expressions
@@ -290,7 +293,7 @@ class Reader:
         return (act,)
 
     def _check_tool(self, node: ast.stmt, tool: Tool, assigned: bool) -> None:
-        kind = tool._definition.promises.kind
+        kind = definition_of(tool).contract.kind
         if kind != "read" and tool not in self.tools:
             message = f"`{tool.__name__}` is not among the workflow's tools"
             raise self._source.error(node, message, "add it to `tools=`")

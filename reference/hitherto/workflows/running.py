@@ -4,9 +4,12 @@ import asyncio
 import uuid
 from typing import Any
 
-from hitherto.settlement import frames
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.tools import definitions
+from hitherto.settlement.embedding import (
+    Block,
+    Engine,
+    EngineHandle,
+    definitions,
+)
 from hitherto.workflows import storing
 from hitherto.workflows.acting import Actor
 from hitherto.workflows.definition import Definition
@@ -23,7 +26,7 @@ async def run(
     definition: Definition, settings: Settings, arguments: dict[str, Packed] | None
 ) -> Any:
     """With None for `arguments`, a durable run has those that it began with."""
-    if frames.enclosing() is not None:
+    if Block.enclosing() is not None:
         raise WorkflowError(
             f"`{definition.program.name}` was run inside a transaction or an action",
             hint="call it in the body of the other workflow, where it is inlined",
@@ -35,7 +38,7 @@ async def run(
     _refuse_an_id_in_memory(definition, settings)
     name = settings.id or uuid.uuid4().hex
     async with engine_for(settings.ledger, definition.tools) as engine:
-        if engine._hub.ledger.durable:
+        if is_durable(engine):
             arguments = await storing.begin(engine, definition, name, arguments)
             await asyncio.sleep(0)  # a cancellation that came after that commit is raised here
         elif arguments is None:
@@ -47,7 +50,11 @@ def _refuse_an_id_in_memory(definition: Definition, settings: Settings) -> None:
     ledger = settings.ledger
     if settings.id is None or settings.id_is_new or is_durable(ledger):
         return
-    tools = ledger._hub.tools if isinstance(ledger, Engine) else definitions(definition.tools)
+    tools = (
+        EngineHandle.of(ledger).tools
+        if isinstance(ledger, Engine)
+        else definitions(definition.tools)
+    )
     if (name := first_writer(tools)) is not None:
         raise WorkflowError(
             f"run `{clip(settings.id)}` has an id but no ledger that outlives it, "

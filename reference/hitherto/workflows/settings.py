@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+)
 from hitherto.workflows.asking import Question
 from hitherto_spec.workflows.tree import Act
 

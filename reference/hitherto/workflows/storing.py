@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
-from hitherto.settlement import marks
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.paces import Looping
-from hitherto.settlement.waiting import query
+from hitherto.settlement.embedding import (
+    Engine,
+    EngineHandle,
+)
+from hitherto.values import marks
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
@@ -23,12 +24,6 @@ def run_key(run: str) -> str:
 
 def action_key(run: str, lifeline: str, index: int) -> str:
     return json.dumps(["workflow", run, lifeline, index])
-
-
-async def result_of(engine: Engine, key: str) -> str | None:
-    """As JSON. This begins no transaction, so it waits for none, and leaves no row."""
-    hub = engine._hub
-    return await query(hub, Looping(), lambda: hub.ledger.result_of(key), afresh=True)
 
 
 def header(definition: Definition, arguments: dict[str, Packed]) -> dict[str, Any]:
@@ -59,7 +54,7 @@ async def begin(
             problem = f"was begun with another `{name}`", hint
     if problem is not None:
         raise WorkflowError(
-            f"run `{run}` {problem[0]}", hint=problem[1], file=engine._hub.ledger.name
+            f"run `{run}` {problem[0]}", hint=problem[1], file=EngineHandle.of(engine).ledger_name
         )
     return kept
 

@@ -8,9 +8,12 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar
 
 from hitherto.guards.guards import Guards
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.tools import Tool, definitions
-from hitherto.settlement.transactions import seconds
+from hitherto.settlement.embedding import (
+    Engine,
+    Tool,
+    definitions,
+    seconds,
+)
 from hitherto.workflows import running
 from hitherto.workflows.definition import Defined, Definition
 from hitherto.workflows.errors import WorkflowError

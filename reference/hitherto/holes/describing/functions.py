@@ -14,8 +14,11 @@ from hitherto.holes.describing import annotations, classes
 from hitherto.holes.describing import shapes as s
 from hitherto.holes.describing.annotations import Unsupported
 from hitherto.holes.marks import is_pure
-from hitherto.settlement.files.tools import FileTools
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.embedding import (
+    FileTools,
+    Tool,
+    definition_of,
+)
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,12 @@ class Function:
 
     @property
     def queued(self) -> bool:
-        return self.tool is not None and self.tool._definition.promises.kind in _QUEUED
+        return self.tool is not None and definition_of(self.tool).contract.kind in _QUEUED
 
     @property
     def errors(self) -> tuple[type[BaseException], ...]:
         """What it is declared to raise at the call."""
-        return self.tool._definition.promises.not_done if self.tool and not self.queued else ()
+        return definition_of(self.tool).contract.not_done if self.tool and not self.queued else ()
 
     def shapes(self) -> list[s.Shape]:
         return [*(p.annotation for p in self.signature.parameters.values()), self.result]
@@ -68,7 +71,7 @@ def describe(name: str, call: Callable[..., Any], known: Mapping[str, Any]) -> F
         kind = max(parameter.kind, Parameter.KEYWORD_ONLY) if by_keyword else parameter.kind
         if kind is not Parameter.VAR_KEYWORD or not (preset or by_keyword):
             parameters.append(parameter.replace(annotation=shape, kind=kind))
-    queued = tool is not None and tool._definition.promises.kind in _QUEUED
+    queued = tool is not None and definition_of(tool).contract.kind in _QUEUED
     result = s.NONE if queued else _result(name, signature, owner, known)
     effect = _effect(call)
     described = Function(
@@ -143,7 +146,7 @@ def _result(
 
 
 def _refuse_stored_secrets(name: str, function: Function) -> None:
-    writes = function.tool is not None and function.tool._definition.promises.kind != "read"
+    writes = function.tool is not None and definition_of(function.tool).contract.kind != "read"
     parts = (part for shape in function.shapes()[:-1] for part in s.within(shape))
     if writes and any(isinstance(part, s.Secret) for part in parts):
         raise Unsupported(

@@ -9,8 +9,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from hitherto.settlement import paces
-from hitherto.settlement.paces import Ending, Work
+from hitherto.settlement.embedding import BlockingDriver, Result, within
 
 _POLL_SECONDS = 0.1
 
@@ -44,7 +43,7 @@ class Caller:
         if self._loop is not None and not self.is_async:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def call(self, work: Work, seconds: float, *, cancellable: bool = True) -> Ending:
+    def call(self, work: Callable[[], Any], seconds: float, *, cancellable: bool = True) -> Result:
         """If `work` gives an awaitable, that has `seconds` to end."""
         try:
             value = work()
@@ -67,7 +66,7 @@ class Caller:
             return None, interrupt or asyncio.CancelledError()
         return done.result()
 
-    async def _await(self, awaitable: Awaitable[Any], seconds: float, cancellable: bool) -> Ending:
+    async def _await(self, awaitable: Awaitable[Any], seconds: float, cancellable: bool) -> Result:
         task = asyncio.current_task()
         assert task is not None
         if cancellable:
@@ -75,7 +74,7 @@ class Caller:
             if self._cancelled:
                 task.cancel()
         try:
-            return await paces.within(awaitable, max(seconds, 0))
+            return await within(awaitable, max(seconds, 0))
         finally:
             self._tasks.discard(task)
 
@@ -92,19 +91,19 @@ class Caller:
             return self._loop
 
 
-class Settling(paces.Blocking):
-    """The engine's pace for a hole: async undos and releases run where their tools did."""
+class Settling(BlockingDriver):
+    """The engine's I/O driver for a hole: async undos and releases run where their tools did."""
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
 
-    def outcome(self, awaitable: Awaitable[Any], seconds: float, effect: bool) -> Ending:
+    def outcome(self, awaitable: Awaitable[Any], seconds: float, effect: bool) -> Result:
         return self._caller.call(lambda: awaitable, seconds, cancellable=False)
 
 
-def in_background(work: Callable[[], Any]) -> concurrent.futures.Future[Ending]:
+def in_background(work: Callable[[], Any]) -> concurrent.futures.Future[Result]:
     """On a thread of its own: with a pool, holes that wait could starve those they wait for."""
-    done: concurrent.futures.Future[Ending] = concurrent.futures.Future()
+    done: concurrent.futures.Future[Result] = concurrent.futures.Future()
     done.set_running_or_notify_cancel()
 
     def serve() -> None:
@@ -116,10 +115,3 @@ def in_background(work: Callable[[], Any]) -> concurrent.futures.Future[Ending]:
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=[serve], name="hitherto-hole", daemon=True).start()
     return done
-
-
-def unwrap(ending: Ending) -> Any:
-    value, error = ending
-    if error is not None:
-        raise error
-    return value

@@ -14,8 +14,10 @@ from hitherto.holes.outcomes import Diagnostic, Halt, HoleError
 from hitherto.holes.running import declarations, wire
 from hitherto.holes.running.context import Trail, calling
 from hitherto.holes.running.wire import Wire
-from hitherto.settlement import frames, verdicts
-from hitherto.settlement.calls import Queued
+from hitherto.settlement.embedding import (
+    Block,
+    Queued,
+)
 from hitherto.settlement.errors import LedgerError, Stuck
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
@@ -100,9 +102,8 @@ class Host:
         if isinstance(error, Stuck | LedgerError):
             raise error
         self.trail.context.check()
-        frame = frames.enclosing()
-        if frame is not None and frame.live.tx.reason is not None:
-            raise verdicts.aborted(frame.live)
+        if (block := Block.enclosing()) is not None:
+            block.check()
 
     def _arguments(
         self, name: str, function: Function, args: list[Any], kwargs: dict[str, Any]

@@ -6,15 +6,17 @@ import typing
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from hitherto.settlement.definitions import Definition
+from hitherto.settlement.embedding import (
+    ToolDefinition,
+)
 from hitherto.settlement.errors import Misuse
 
 
-def refuse_injected(tools: Iterable[Definition], injected: Collection[type]) -> None:
+def refuse_injected(tools: Iterable[ToolDefinition], injected: Collection[type]) -> None:
     """Such a tool would fail at its first call, since a write's arguments are stored."""
     for tool in tools:
-        for name in tool.signature.parameters if tool.promises.kind != "read" else ():
-            if name not in tool._preset and (found := _taken(tool, name, injected)):
+        for name in tool.signature.parameters if tool.contract.kind != "read" else ():
+            if name not in tool.preset and (found := _taken(tool, name, injected)):
                 raise Misuse(
                     f"`{tool.name}` writes, so its arguments are stored, and `{name}` is a "
                     f"{found}, which cannot be",
@@ -23,9 +25,9 @@ def refuse_injected(tools: Iterable[Definition], injected: Collection[type]) -> 
                 )
 
 
-def _taken(tool: Definition, name: str, injected: Collection[type]) -> str | None:
+def _taken(tool: ToolDefinition, name: str, injected: Collection[type]) -> str | None:
     try:
-        classes = list(_classes(tool._annotation(name)))
+        classes = list(_classes(tool.annotation(name)))
         return next((kind.__name__ for kind in injected if kind in classes), None)
     except Exception:  # such as a name that is imported only for the type checker
         words = re.findall(r"\w+", str(tool.signature.parameters[name].annotation))

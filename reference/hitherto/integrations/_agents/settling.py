@@ -1,27 +1,29 @@
 """One tool call as one transaction, at most once for its key."""
 
-import asyncio
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable
+import threading
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from hitherto.integrations._agents import words
 from hitherto.integrations._agents.injected import refuse_injected
-from hitherto.settlement import frames, running, verdicts, waiting
-from hitherto.settlement.calls import Queued
-from hitherto.settlement.engine import Engine, _unwrap
+from hitherto.settlement.embedding import (
+    Block,
+    BlockingDriver,
+    Engine,
+    EngineHandle,
+    IODriver,
+    Queued,
+    Result,
+    complete,
+    unwrap,
+    view_of,
+)
 from hitherto.settlement.errors import Aborted, LedgerError, Stuck
-from hitherto.settlement.frames import Frame
-from hitherto.settlement.live import Effect, Live
-from hitherto.settlement.offloading import Offloading
-from hitherto.settlement.paces import Blocking, Ending, Pace, complete
 from hitherto_spec import limits
-from hitherto_spec.settlement import messages as m
-
-T = TypeVar("T")
 
 # Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text].
 _VERSION = 1
@@ -29,7 +31,7 @@ _QUEUED = [_VERSION, True, "queued", ""]
 _LOST = [_VERSION, True, "lost", ""]
 
 _spell = json.JSONEncoder(sort_keys=True, default=str).encode
-_calling: ContextVar[Frame | None] = ContextVar("hitherto_agent_call", default=None)
+_calling: ContextVar[Block | None] = ContextVar("hitherto_agent_call", default=None)
 
 
 def key_of(*parts: object) -> str:
@@ -65,32 +67,23 @@ class ToolCall(Protocol):
 
 class Settler:
     def __init__(self, engine: Engine, injected: Collection[type]) -> None:
-        if not isinstance(engine, Engine):
-            raise TypeError(f"`engine` is an Engine, not a {type(engine).__name__}")
-        refuse_injected(engine._hub.tools.values(), injected)
-        self._hub = engine._hub
-        self.ledger = engine._hub.ledger.id
-        self._attempts = engine._attempts
+        self._engine = EngineHandle.of(engine)
+        refuse_injected(self._engine.tools.values(), injected)
+        self.ledger = self._engine.ledger_id
+        self.looping, self.aside = self._engine.loop_driver, self._engine.aside
+        self._lock = threading.Lock()
         # A savepoint cannot have a key, so the calls within a caller's transaction are noted here.
-        self._noted: dict[Live, dict[str, tuple[Frame, Any]]] = {}
-
-    def looping(self) -> Pace:
-        return Offloading(self._hub)
-
-    async def aside(self, pace: Pace, work: Callable[[], T]) -> T:
-        """For work that reads the ledger, so that no event loop waits for a server."""
-        return await asyncio.to_thread(work) if pace.loop and self._hub.remote else work()
+        self._noted: dict[Block, dict[str, tuple[Block, Any]]] = {}
 
     def only_reads(self, tool: str) -> bool:
-        definition = self._hub.tools.get(tool)
-        return definition is not None and definition.promises.kind == "read"
+        definition = self._engine.tools.get(tool)
+        return definition is not None and definition.contract.kind == "read"
 
     def knows(self, key: str) -> bool:
         """Whether the call has been made, so that `settle` would only tell of it."""
-        if (outer := _callers_frame()) is not None:
+        if (outer := _callers_block()) is not None:
             return self._recall(outer, key) is not None
-        hub = self._hub
-        return self._look(lambda: bool(hub.stuck_with(key) or hub.settled_result(key)))
+        return complete(self._engine.is_taken(key, BlockingDriver()))
 
     def wrote_nothing(self, key: str) -> bool:
         """Whether the call has been made, and called none of the engine's tools that write."""
@@ -99,83 +92,78 @@ class Settler:
 
     def peek(self, key: str) -> Any:
         """What is kept under this key, if anything."""
-        outer = _callers_frame()
+        outer = _callers_block()
         return self._stored(key) if outer is None else self._recall(outer, key)
 
-    async def first(self, key: str, value: Any, pace: Pace) -> Any:
+    async def first(self, key: str, value: Any, driver: IODriver) -> Any:
         """The first value that was ever given with this key."""
-        if (outer := _callers_frame()) is None:
-            return _unwrap(await self._apart(lambda: value, key, pace))
+        if (outer := _callers_block()) is None:
+            return unwrap(await self._apart(lambda: value, key, driver))
         if (earlier := self._recall(outer, key)) is not None:
             return earlier
         self._note(outer, key, value)
         return value
 
-    async def settle(self, call: ToolCall, key: str, pace: Pace) -> Any:
+    async def settle(self, call: ToolCall, key: str, driver: IODriver) -> Any:
         """The answer. The tool's own exception is raised, once its transaction is undone."""
         try:
-            if (outer := _callers_frame()) is not None:
-                return await self._within(outer, call, key, pace)
-            return await self._alone(call, key, pace)
+            if (outer := _callers_block()) is not None:
+                return await self._within(outer, call, key, driver)
+            return await self._alone(call, key, driver)
         except Stuck as stuck:
             return call.from_text(words.stuck(stuck), failed=True)
 
-    async def _alone(self, call: ToolCall, key: str, pace: Pace) -> Any:
+    async def _alone(self, call: ToolCall, key: str, driver: IODriver) -> Any:
         body = _Body(call, alone=True)
-        stored, error = await self._apart(body.arun if pace.loop else body.run, key, pace)
-        if body.frame is None or (error is None and not body.frame.live.tx.committed):
+        stored, error = await self._apart(body.arun if driver.loop else body.run, key, driver)
+        if body.block is None or (error is None and not body.block.committed):
             if error is not None:
                 return body.excuse(error)
-            return await self.aside(pace, lambda: self._replay(call, key, stored))
+            return await self.aside(driver, lambda: self._replay(call, key, stored))
         if isinstance(error, Aborted) and error.reason == "timed out" and body.is_bare():
             # It is the engine that gave up. The tool went on, and there was nothing to undo.
-            answer = _unwrap(body.ending)
+            answer = unwrap(body.ending)
             if not call.failed(answer):
-                await self._keep(key, _stored_form(call, answer, body.frame), pace)
+                await self._keep(key, _stored_form(call, answer, body.block), driver)
             return answer
         if error is not None:
             return body.excuse(error)
         if call.queued is None:
             return body.ending[0]
-        if not call.queued._effect.returned:
+        if not view_of(call.queued).returned:
             return call.from_text(words.RESULT_LOST)
         answer = call.from_result(call.queued.result)
-        await self._keep(f"{key}-result", _stored_form(call, answer, body.frame), pace)
+        await self._keep(f"{key}-result", _stored_form(call, answer, body.block), driver)
         return answer
 
-    async def _within(self, outer: Frame, call: ToolCall, key: str, pace: Pace) -> Any:
+    async def _within(self, outer: Block, call: ToolCall, key: str, driver: IODriver) -> Any:
         if (stored := self._recall(outer, key)) is not None:
             return _load(call, stored)
-        body, live = _Body(call, alone=False), outer.live
-        function = body.arun if pace.loop else body.run
-        _, error = await running.run(self._hub, function, m.Begin(), None, 1, pace)
+        body = _Body(call, alone=False)
+        _, error = await self._engine.run(
+            body.arun if driver.loop else body.run, driver, attempts=1
+        )
         if error is not None and call.pauses(error):
-            with self._hub.lock:
-                raise [*outer.lineage()][-1].refuse(
-                    "a tool paused the run, and after a commit its resumption could repeat calls",
-                    "run an agent whose tools interrupt outside any transaction",
-                ) from error
-        if isinstance(error, _Failed | Aborted) and live.reason is not None:
-            raise verdicts.aborted(live)  # the caller's whole transaction is lost
+            raise outer.root.refuse(
+                "a tool paused the run, and after a commit its resumption could repeat calls",
+                "run an agent whose tools interrupt outside any transaction",
+            ) from error
+        if isinstance(error, _Failed | Aborted):
+            outer.check()  # the caller's whole transaction may be lost
         if error is not None:
             return body.excuse(error)
-        assert body.frame is not None
-        self._note(body.frame, key, _stored_form(call, body.ending[0], body.frame))
+        assert body.block is not None
+        self._note(body.block, key, _stored_form(call, body.ending[0], body.block))
         return body.ending[0]
 
-    async def _apart(self, function: Any, key: str, pace: Pace) -> Ending:
+    async def _apart(self, function: Any, key: str, driver: IODriver) -> Result:
         """A transaction of its own, even for an agent that runs inside another agent's tool."""
-        token = frames.current.set(None)
-        try:
-            begin = m.Begin((), (), key, False)
-            return await running.run(self._hub, function, begin, None, self._attempts, pace)
-        finally:
-            frames.current.reset(token)
+        return await self._engine.run(function, driver, key=key, apart=True)
 
-    async def _keep(self, key: str, stored: Any, pace: Pace) -> None:
+    async def _keep(self, key: str, stored: Any, driver: IODriver) -> None:
         """The call has been made, so the model must not hear of this abort as if it were its."""
         with contextlib.suppress(Aborted):
-            await self.first(key, stored, pace)
+            await self.first(key, stored, driver)
 
     def _replay(self, call: ToolCall, key: str, stored: Any) -> Any:
         if stored == _QUEUED:
@@ -183,22 +171,18 @@ class Settler:
         return _load(call, stored)
 
     def _stored(self, key: str) -> Any:
-        text = self._look(lambda: self._hub.settled_result(key))
+        text = complete(self._engine.result_of(key, BlockingDriver()))
         return None if text is None else json.loads(text)
 
-    def _look(self, look: Callable[[], T]) -> T:
-        return complete(waiting.query(self._hub, Blocking(), look, afresh=True))
+    def _note(self, block: Block, key: str, value: Any) -> None:
+        with self._lock:
+            if block.root not in self._noted:
+                self._noted = {root: n for root, n in self._noted.items() if not root.has_ended}
+            self._noted.setdefault(block.root, {})[key] = block, value
 
-    def _note(self, frame: Frame, key: str, value: Any) -> None:
-        with self._hub.lock:
-            if frame.live not in self._noted:
-                self._noted = {live: n for live, n in self._noted.items() if live.end is None}
-            self._noted.setdefault(frame.live, {})[key] = frame, value
-
-    def _recall(self, outer: Frame, key: str) -> Any:
-        with self._hub.lock:
-            frame, value = self._noted.get(outer.live, {}).get(key, (None, None))
-        return None if frame is None or any(one.failed for one in frame.lineage()) else value
+    def _recall(self, outer: Block, key: str) -> Any:
+        block, value = self._noted.get(outer.root, {}).get(key, (None, None))
+        return None if block is None or block.rolled_back else value
 
 
 class _Failed(Exception):
@@ -208,8 +192,8 @@ class _Failed(Exception):
 class _Body:
     """The function that the engine runs, perhaps more than once."""
 
-    frame: Frame | None = None
-    ending: Ending = (None, None)
+    block: Block | None = None
+    ending: Result = (None, None)
 
     def __init__(self, call: ToolCall, *, alone: bool) -> None:
         self._call = call
@@ -237,9 +221,9 @@ class _Body:
 
     def is_bare(self) -> bool:
         """Whether the tool made no call through the engine, and set no gate."""
-        assert self.frame is not None
+        assert self.block is not None
         cut_off = isinstance(self.ending[1], Aborted)
-        return not (self.frame.live.effects or self.frame.gates or cut_off)
+        return not (self.block.calls() or self.block.has_gates or cut_off)
 
     def excuse(self, error: BaseException) -> Any:
         if isinstance(error, _Failed):
@@ -248,52 +232,47 @@ class _Body:
             return self._call.from_text(words.aborted(error), failed=True)
         raise error
 
-    def _begin(self) -> Frame | None:
-        self.frame, self._call.queued = frames.current.get(), None
-        return self.frame if self._alone else None
+    def _begin(self) -> Block | None:
+        self.block, self._call.queued = Block.enclosing(), None
+        return self.block if self._alone else None
 
     def _end(self) -> Any:
-        call, frame, answer = self._call, self.frame, _unwrap(self.ending)
-        assert frame is not None
+        call, block, answer = self._call, self.block, unwrap(self.ending)
+        assert block is not None
         if call.failed(answer):
             raise _Failed
         if not self._alone:
-            self.ending = _with_prospects(call, answer, frame), None
+            self.ending = _with_prospects(call, answer, block), None
             return None
-        return _stored_form(call, answer, frame) if call.queued is None else _QUEUED
+        return _stored_form(call, answer, block) if call.queued is None else _QUEUED
 
 
-def _callers_frame() -> Frame | None:
+def _callers_block() -> Block | None:
     """The transaction that the application, and not the middleware, has opened around this."""
-    frame = frames.enclosing()
-    return None if frame is _calling.get() else frame
+    block = Block.enclosing()
+    return None if block == _calling.get() else block
 
 
-def _made(frame: Frame) -> list[Effect]:
-    first = 1 if frame.parent is None else frame.first
-    return [] if first is None else frame.live.effects[first - 1 :]
-
-
-def _with_prospects(call: ToolCall, answer: Any, frame: Frame) -> Any:
+def _with_prospects(call: ToolCall, answer: Any, block: Block) -> Any:
     """Nothing in a savepoint is final, and the model must know."""
-    standing = [e for e in _made(frame) if e.entry and e.entry.state in ("queued", "done")]
-    queued = [effect.name for effect in standing if effect.reply == "queued"]
+    standing = [made for made in block.calls() if made.state in ("queued", "done")]
+    queued = [made.tool for made in standing if made.state == "queued"]
     if call.queued is not None:
         answer = call.from_text(words.queued(queued))
     elif queued:
         answer = call.with_note(answer, words.queued(queued))
-    if any(effect.request.kind == "reversible" for effect in standing):
+    if any(made.kind == "reversible" for made in standing):
         answer = call.with_note(answer, words.PROVISIONAL)
     return answer
 
 
-def _stored_form(call: ToolCall, answer: Any, frame: Frame) -> Any:
+def _stored_form(call: ToolCall, answer: Any, block: Block) -> Any:
     """The tool has run, so its key must be used up even if its answer cannot be stored."""
     try:
         form, text = call.store(answer)
     except Exception:
         return _LOST
-    wrote = any(effect.request.kind != "read" for effect in _made(frame))
+    wrote = any(made.kind != "read" for made in block.calls())
     return [_VERSION, wrote, form, text] if len(text) < limits.STORED_CHARACTERS - 100 else _LOST
 
 

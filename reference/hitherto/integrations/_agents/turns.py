@@ -3,11 +3,10 @@
 import enum
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from hitherto.settlement.live import Alarms, ring
-from hitherto.settlement.paces import Pace
+from hitherto.settlement.embedding import IODriver
 
 T = TypeVar("T")
 
@@ -30,7 +29,7 @@ class Line(Generic[T]):
         self.stages = stages
         self.parallel = parallel
         self.shared = shared
-        self.alarms: Alarms = []
+        self.waiters: list[Callable[[], object]] = []
         self.moved = time.monotonic()
 
     def ahead_of(self, slot: int) -> set[Stage]:
@@ -70,7 +69,7 @@ class Turns(Generic[T]):
             line.stages[slot] = Stage.PRESENT
             return line, slot
 
-    async def wait(self, line: Line[T], slot: int, pace: Pace) -> Stage:
+    async def wait(self, line: Line[T], slot: int, driver: IODriver) -> Stage:
         """ANSWERED when all that must precede this call has been, or else what became of that."""
         limit = time.monotonic() + self._patience
         while True:
@@ -87,14 +86,15 @@ class Turns(Generic[T]):
                     return Stage.ANSWERED
                 elif left <= 0:
                     return Stage.FAILED
-                alarm, sleep = pace.alarm()
-                line.alarms.append(alarm)
+                notify, sleep = driver.waiter()
+                line.waiters.append(notify)
             await sleep(left)
 
     def leave(self, name: Hashable, line: Line[T], slot: int, stage: Stage) -> None:
         with self._lock:
             line.stages[slot], line.moved = stage, time.monotonic()
-            ring(line.alarms)
+            while line.waiters:
+                line.waiters.pop()()
             done = Stage.AWAITED not in line.stages and Stage.PRESENT not in line.stages
             if done and self._lines.get(name) is line:
                 del self._lines[name]

@@ -16,7 +16,10 @@ from langgraph.types import Command
 from hitherto.integrations._agents import words
 from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations.langchain import answers
-from hitherto.settlement.calls import Queued
+from hitherto.settlement.embedding import (
+    Queued,
+    view_of,
+)
 
 _serializer = JsonPlusSerializer()
 _current: ContextVar["NodeCall"] = ContextVar("hitherto_node_call")
@@ -99,7 +102,7 @@ class NodeCall:
         if not isinstance(result, Queued):
             return result
         self.queued = result
-        text = words.queued([result._effect.name])
+        text = words.queued([view_of(result).tool])
         return (text, None) if self._has_artifact() else text
 
     def _has_artifact(self) -> bool:

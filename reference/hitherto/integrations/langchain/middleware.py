@@ -24,9 +24,14 @@ from hitherto.integrations._agents.turns import Line, Stage, Turns
 from hitherto.integrations.langchain import answers, attempts, messages, retries, state
 from hitherto.integrations.langchain.calls import NodeCall
 from hitherto.integrations.langchain.places import Place
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.paces import Blocking, Looping, Pace, complete
-from hitherto.settlement.transactions import seconds
+from hitherto.settlement.embedding import (
+    BlockingDriver,
+    Engine,
+    IODriver,
+    LoopDriver,
+    complete,
+    seconds,
+)
 from hitherto_spec.errors import HithertoError
 
 Result = ToolMessage | Command[Any]
@@ -85,15 +90,15 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        return complete(self._wrap(request, handler, Blocking()))
+        return complete(self._wrap(request, handler, BlockingDriver()))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        pace = Looping() if self._settler is None else self._settler.looping()
-        return await self._wrap(request, handler, pace)
+        driver = LoopDriver() if self._settler is None else self._settler.looping()
+        return await self._wrap(request, handler, driver)
 
-    async def _wrap(self, request: ToolCallRequest, handler: Any, pace: Pace) -> Result:
+    async def _wrap(self, request: ToolCallRequest, handler: Any, driver: IODriver) -> Result:
         if getattr(handler, "__name__", "") == "call_inner":  # as `create_agent` chains them
             raise HithertoError(
                 "other middleware could change or repeat a call after Hitherto had let it through",
@@ -102,16 +107,16 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         place = Place(request, self._messages_key)
         if len(place.calls) == 1:
             case, slot = self._case(request, place), 0
-            answer = await self._answer(request, handler, pace, place, slot, case, in_turn=True)
+            answer = await self._answer(request, handler, driver, place, slot, case, in_turn=True)
             return self._deliver(answer, place, slot, case)
-        line, slot = await self._join(request, place, pace)
+        line, slot = await self._join(request, place, driver)
         stage = Stage.FAILED
         try:
-            ahead = await self._turns.wait(line, slot, pace)
+            ahead = await self._turns.wait(line, slot, driver)
             if ahead is Stage.PAUSED:
                 raise GraphInterrupt(())  # with no question of its own: it runs on resumption
             in_turn = ahead is Stage.ANSWERED
-            answer = await self._answer(request, handler, pace, place, slot, line.shared, in_turn)
+            answer = await self._answer(request, handler, driver, place, slot, line.shared, in_turn)
             if in_turn:
                 stage = Stage.ANSWERED
                 self._answered.put((place.name, slot), True)
@@ -123,11 +128,11 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         return self._deliver(answer, place, slot, line.shared)
 
     async def _join(
-        self, request: ToolCallRequest, place: Place, pace: Pace
+        self, request: ToolCallRequest, place: Place, driver: IODriver
     ) -> tuple[Line[_Case | None], int]:
         if (joined := self._turns.join(place.name, place.slots, None)) is None:
             make = functools.partial(self._line, request, place)
-            line = make() if self._settler is None else await self._settler.aside(pace, make)
+            line = make() if self._settler is None else await self._settler.aside(driver, make)
             joined = self._turns.join(place.name, place.slots, line)
         assert joined is not None
         return joined
@@ -155,7 +160,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         self,
         request: ToolCallRequest,
         handler: Any,
-        pace: Pace,
+        driver: IODriver,
         place: Place,
         slot: int,
         case: _Case | None,
@@ -167,16 +172,16 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         if (settler := self._settler) is None:
             if refusal is not None:
                 return messages.withheld(place.call, refusal)
-            return await handler(request) if pace.loop else handler(request)
+            return await handler(request) if driver.loop else handler(request)
         call = NodeCall(request, handler, self._messages_key)
-        identity = await retries.identify(settler, request, place, slot, self._messages_key, pace)
+        identity = await retries.identify(settler, request, place, slot, self._messages_key, driver)
         if identity is None and refusal is None:
             return call.from_text(words.MAYBE_REPEATED, failed=True)
         key, first_id = identity or (place.key(slot, place.call), place.call.id)
         # What has happened is not denied.
-        if refusal is not None and not await settler.aside(pace, lambda: settler.knows(key)):
+        if refusal is not None and not await settler.aside(driver, lambda: settler.knows(key)):
             return messages.withheld(place.call, refusal)
-        answer = await settler.settle(call, key, pace)
+        answer = await settler.settle(call, key, driver)
         return answers.readdressed(answer, self._messages_key, first_id, place.call.id)
 
     def _deliver(self, answer: Any, place: Place, slot: int, case: _Case | None) -> Result:

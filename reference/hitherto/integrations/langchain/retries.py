@@ -16,7 +16,9 @@ from hitherto.integrations._agents.settling import Settler, key_of
 from hitherto.integrations.langchain import attempts
 from hitherto.integrations.langchain.attempts import Run
 from hitherto.integrations.langchain.places import Place
-from hitherto.settlement.paces import Pace
+from hitherto.settlement.embedding import (
+    IODriver,
+)
 
 _DEEPEST = 6
 _SCALARS = (str, int, float, bool, type(None))
@@ -60,7 +62,7 @@ async def identify(
     place: Place,
     slot: int,
     messages_key: str,
-    pace: Pace,
+    driver: IODriver,
 ) -> Identity | None:
     """The call's own identity, or an earlier attempt's. None if it cannot be told which."""
     call = place.call
@@ -72,11 +74,11 @@ async def identify(
     given = key_of(_plain(_given(request, place, messages_key)))
     mine = _Record(own.key, *own, run.number, run.position, given)
     identity, alike, mine = await settler.aside(
-        pace, functools.partial(_decide, settler, run, name, call, mine)
+        driver, functools.partial(_decide, settler, run, name, call, mine)
     )
     if identity is not None and alike is not None:
         number = alike.count
-        while await settler.first(f"{name}-{number}", list(mine), pace) != list(mine):
+        while await settler.first(f"{name}-{number}", list(mine), driver) != list(mine):
             number += 1
         alike.count = number + 1
     return identity

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from hitherto.integrations.mcp import messages, results, telling
-from hitherto.integrations.mcp.batches import Batch, stuck_over
+from hitherto.integrations.mcp.batches import Batch
 from hitherto.integrations.mcp.effects import NotDone, ServerError, Ticket
 from hitherto.integrations.mcp.errands import Errand
 from hitherto.integrations.mcp.links import Link, Lost
@@ -13,6 +13,9 @@ from hitherto.integrations.mcp.observing import Asked, Observer, Refusal, warn
 from hitherto.integrations.mcp.proxy import Proxy
 from hitherto.integrations.mcp.unheard import Unheard
 from hitherto.integrations.mcp.watching import Denied
+from hitherto.settlement.embedding import (
+    EngineHandle,
+)
 from hitherto.settlement.errors import Aborted, Declined, Misuse, Stuck
 from hitherto_spec.errors import GuardError
 from hitherto_spec.text import clip, did_you_mean
@@ -167,7 +170,7 @@ class Calls:
         if why := self._leaving or proxy.catalog.flaw(rule, asked.arguments):
             raise Refusal(why)
         touched = rule.scopes(asked.arguments)
-        if obstacle := stuck_over(proxy.engine, rule, touched):
+        if obstacle := EngineHandle.of(proxy.engine).blocker(touched, writes=rule.kind != "read"):
             raise Refusal(f"{obstacle} until a person settles it. Tell the user.")
         if self._batch and not rule.queues and (write := self._batch.queued_over(touched)):
             raise Refusal(f"it would miss `{write}`, which is queued until the commit.")

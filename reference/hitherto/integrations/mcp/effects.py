@@ -13,9 +13,13 @@ from hitherto.integrations.mcp.links import Link, Lost, Unsent
 from hitherto.integrations.mcp.messages import Json, member
 from hitherto.integrations.mcp.rules import Helper, Rule
 from hitherto.integrations.mcp.upstream import Upstream
-from hitherto.settlement.calls import Call
-from hitherto.settlement.live import Effect
-from hitherto.settlement.tools import buffered, irreversible, reads, reversible
+from hitherto.settlement.embedding import (
+    Call,
+    buffered,
+    irreversible,
+    reads,
+    reversible,
+)
 from hitherto_spec.text import clip
 
 Tool = Callable[[Json, str], Awaitable[object]]
@@ -46,7 +50,7 @@ class Ticket:
     alone: bool  # it is its transaction's only call
     responses: Any = None  # input that the client gave unasked
     reply: Json | None = None
-    effect: Callable[[], Effect | None] = lambda: None  # the engine's record of a write
+    in_doubt: Callable[[], bool] = lambda: False  # whether an earlier attempt may have landed
     refusal: Json | None = None  # the reply to its latest attempt, if that did not happen
     troubles: list[str] = field(default_factory=list)  # of which the client has not been told
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -123,8 +127,7 @@ class Effects:
         if ticket is not None and (results.succeeded(reply) or (complete and not rule.queues)):
             ticket.reply = reply
         if why_not is not None:
-            effect = ticket.effect() if ticket else None
-            if effect and effect.entry and effect.entry.doubt:
+            if ticket is not None and ticket.in_doubt():
                 raise Inconclusive(f"an earlier attempt may have landed; the last met: {why_not}")
             if ticket is not None:
                 ticket.refusal = reply

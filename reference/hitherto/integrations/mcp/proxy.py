@@ -16,7 +16,9 @@ from hitherto.integrations.mcp.effects import Effects
 from hitherto.integrations.mcp.links import log
 from hitherto.integrations.mcp.upstream import Upstream
 from hitherto.integrations.mcp.watching import Watches
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import atexit
 import logging
 import threading
-import weakref
 from typing import Self
 
 from opentelemetry import context as contexts
@@ -11,9 +10,11 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.util.types import AttributeValue
 
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.errors import Misuse
-from hitherto.settlement.outbox import Outbox, Report
+from hitherto.settlement.embedding import (
+    Engine,
+    EngineHandle,
+    Outcome,
+)
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.text import clip
 from hitherto_spec.values import spell
@@ -27,8 +28,6 @@ def trace_settlements(
     engine: Engine, *, tracer_provider: trace.TracerProvider | None = None, values: bool = False
 ) -> "SettlementSpans":
     """From now on, a span for each transaction. Only with `values` has it keys and arguments."""
-    if not isinstance(engine, Engine):
-        raise TypeError(f"expected an Engine, not a {type(engine).__name__}")
     tracer = trace.get_tracer("hitherto", tracer_provider=tracer_provider)
     return SettlementSpans(engine, tracer, values)
 
@@ -37,14 +36,9 @@ class SettlementSpans:
     """Made by `trace_settlements`. As a context manager, it closes at the end of the block."""
 
     def __init__(self, engine: Engine, tracer: trace.Tracer, values: bool) -> None:
-        hub, self._outbox = engine._hub, Outbox()
-        with hub.lock:
-            if hub.outbox is not None:
-                raise Misuse("this engine's settlements are already traced")
-            hub.outbox = self._outbox
-        self._tracer, self._values, self._ledger = tracer, values, hub.ledger.id
-        self._hub = weakref.ref(hub)  # so that a forgotten engine frees its ledger, and the thread
-        self._stop = weakref.finalize(hub, self._outbox.unread.put, None)
+        handle = EngineHandle.of(engine)
+        self._outbox = handle.subscribe()
+        self._tracer, self._values, self._ledger = tracer, values, handle.ledger_id
         self._thread = threading.Thread(target=self._work, name="hitherto-spans", daemon=True)
         atexit.register(self.close)
         self._thread.start()
@@ -53,18 +47,14 @@ class SettlementSpans:
         """Waits for the spans of all that has ended so far. False if the time ran out."""
         reached = threading.Event()
         self._outbox.unread.put(reached)
-        if self._stop.alive:  # so the thread meets this mark before the one that ends it
+        if self._outbox.is_open:  # so the thread meets this mark before the one that ends it
             return reached.wait(timeout)
         self._thread.join(timeout)
         return not self._thread.is_alive()
 
     def close(self, timeout: float = 30.0) -> bool:
         """Stops tracing, and flushes."""
-        if (hub := self._hub()) is not None:
-            with hub.lock:
-                if hub.outbox is self._outbox:
-                    hub.outbox = None
-        self._stop()
+        self._outbox.close()
         return self.flush(timeout)
 
     def __enter__(self) -> Self:
@@ -81,7 +71,7 @@ class SettlementSpans:
                 told = dropped
             if isinstance(item, threading.Event):
                 item.set()
-            elif isinstance(item, Report):
+            elif isinstance(item, Outcome):
                 try:
                     self._span(item)
                 except BaseException:  # whatever an exporter raises, later spans are still wanted
@@ -89,7 +79,7 @@ class SettlementSpans:
             del item  # its context may hold the engine
         atexit.unregister(self.close)
 
-    def _span(self, report: Report) -> None:
+    def _span(self, report: Outcome) -> None:
         stuck = isinstance(report.end, m.Stick)
         outcome = "stuck" if stuck else "committed" if report.committed else "aborted"
         attributes: dict[str, AttributeValue] = {

@@ -17,7 +17,9 @@ from pydantic_ai.messages import (
 from hitherto.integrations._agents.history import Request
 from hitherto.integrations._agents.keeping import KEY, VERSION
 from hitherto.integrations.pydantic_ai.messages import FROM_TOOL
-from hitherto.settlement.calls import Queued
+from hitherto.settlement.embedding import (
+    Queued,
+)
 
 
 class AgentCall:

@@ -36,7 +36,9 @@ from hitherto.integrations.conversation import Denial
 from hitherto.integrations.pydantic_ai import calls, messages
 from hitherto.integrations.pydantic_ai.calls import AgentCall
 from hitherto.integrations.pydantic_ai.streams import Streams, Tapped
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+)
 
 _EXTERNAL = "external"
 _UNCOUNTED = Denial("It is not in a message of the model's, so the guards cannot count it.")

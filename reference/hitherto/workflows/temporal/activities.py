@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import json
 import logging
-import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
@@ -14,9 +13,12 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from hitherto.settlement.engine import Engine
+from hitherto.settlement.embedding import (
+    Engine,
+    EngineHandle,
+    LoopDriver,
+)
 from hitherto.settlement.errors import Aborted, LeaseLost, Stuck
-from hitherto.settlement.ledgers import addresses
 from hitherto.workflows import forms, storing
 from hitherto.workflows.acting import Actor
 from hitherto.workflows.asking import Question
@@ -81,9 +83,8 @@ class Activities:
     def __init__(self, definition: Definition, settings: Settings, engine: Engine) -> None:
         self._definition, self._settings, self._engine = definition, settings, engine
         self._home, self._server = asyncio.get_running_loop(), asyncio.current_task()
-        name = engine._hub.ledger.name
-        whole = name if addresses.is_address(name) else os.path.abspath(name)
-        self.ledger = Ledger(engine._hub.ledger.id, whole)
+        self._handle = EngineHandle.of(engine)
+        self.ledger = Ledger(self._handle.ledger_id, self._handle.ledger_address)
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.join, self.act, self.keep, self.fetch, self.rest]
@@ -132,7 +133,7 @@ class Activities:
         self._check_ledger(piece.role.run, piece.role.lifeline, piece.role.ledger)
 
         async def load(_: _Attempt) -> object:
-            if (text := await storing.result_of(self._engine, _key_of(piece))) is None:
+            if (text := await self._handle.result_of(_key_of(piece), LoopDriver())) is None:
                 raise _setback("the ledger lacks what the run has kept there")
             return json.loads(text)
 
@@ -175,12 +176,12 @@ class Activities:
         # This waits until any attempt that is under way has settled, or is stuck.
         with contextlib.suppress(LookupError, Aborted, Stuck):
             await self._engine.arun(_lacking, key=key)
-        stored = await storing.result_of(self._engine, key)
+        stored = await self._handle.result_of(key, LoopDriver(), settled=False)
         return Reply([] if stored is None else [json.loads(stored)], replayed=True)
 
     def _is_to_blame(self, cause: BaseException | None) -> bool:
         """Whether this worker failed, and not the action, so that another try may do better."""
-        if self._engine._hub.failure is not None:
+        if self._handle.has_stopped:
             return True
         if isinstance(cause, asyncio.CancelledError):  # a loop that ends cancels all its tasks
             return self._server is not None and self._server.cancelling() > 0

@@ -11,6 +11,9 @@ from typing import Any
 from temporalio import worker, workflow
 from temporalio.client import Client
 
+from hitherto.settlement.embedding import (
+    EngineHandle,
+)
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.engines import engine_for, is_durable
 from hitherto.workflows.errors import WorkflowError
@@ -90,7 +93,7 @@ async def serve(
         polling = _on_a_loop_of_its_own(poll)
         try:
             ready()
-            while not polling.done() and engine._hub.failure is None:
+            while not polling.done() and not EngineHandle.of(engine).has_stopped:
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
             stop.append(True)
@@ -98,7 +101,7 @@ async def serve(
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.sleep(_POLL_SECONDS)
         polling.result()
-        engine._hub.check()
+        EngineHandle.of(engine).check()
 
 
 def _on_a_loop_of_its_own(work: Callable[[], Coroutine[Any, Any, None]]) -> Future[None]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from hitherto.settlement import data
+from hitherto.values import data
 from hitherto_spec.errors import BadValue
 
 _SALT = os.urandom(8).hex()  # one for the process, so that each value is stretched once
