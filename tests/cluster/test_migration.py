@@ -9,11 +9,11 @@ import psycopg
 import pytest
 
 from hitherto import Declined, Engine, LedgerError
-from hitherto.settlement.core.machine import Core
 from hitherto.settlement.ledgers import addresses
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres import link, migration, snapshots
 from hitherto.settlement.postgres.reading import instant
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_checker import audit, ledger_list
 from tests import servers
 from tests.cluster.conftest import save, sql
@@ -153,7 +153,7 @@ def test_random_logs_of_version_1_are_read_as_it_read_them():
     logs = json.loads(gzip.decompress((HERE / "stored_v1.logs.json.gz").read_bytes()))
     assert len(logs) == 30
     for log in logs:
-        assert not replayed(log, Core)[0]
+        assert not replayed(log, Scheduler)[0]
         agrees, replica = replayed(log, migration.Version1)
         assert agrees, log["seed"]
         undecided = [kept.tx for kept in replica.kept.values() if not kept.tx.committed]

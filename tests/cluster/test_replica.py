@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from hypothesis import settings
 
-from hitherto.settlement.core import claims
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.replica import JOBS, REJECTED, Replica
+from hitherto.settlement.scheduler import state
 from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.generating.schedules import Walk
 from hitherto_spec.settlement import messages as m
@@ -145,7 +145,7 @@ class Log:
 def test_replicas_agree_with_the_oracle_and_with_their_snapshots(monkeypatch):
     seen = set()
     for seed in range(settings().max_examples):
-        monkeypatch.setattr(claims, "_SPARE_MARKS", 1024 if seed % 2 else 0)
+        monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
         log = Log(seed)
         for _ in range(120):
             log.move()

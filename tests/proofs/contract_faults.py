@@ -9,8 +9,8 @@ RECORDS = "hitherto/guards/state.py"
 COMPILER = "hitherto/guards/compiler.py"
 ORACLE = "hitherto_spec/settlement/state.py"
 TABLE = "hitherto_spec/settlement/lifecycle.py"
-INDEX = "hitherto/settlement/core/index.py"
-CHORES = "hitherto/settlement/core/chores.py"
+INDEX = "hitherto/settlement/scheduler/state.py"
+CHORES = "hitherto/settlement/scheduler/scheduler.py"
 
 COMPARING = {
     "scalars_compare_by_kind": (VALUES, 'bool: "boolean"', 'bool: "number"'),

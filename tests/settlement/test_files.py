@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from hitherto import Aborted, Engine, FileTools, HithertoError, Stuck, buffered, path_scope
-from hitherto.settlement.files import disk, renaming
+from hitherto.settlement.files import disk
 from hitherto.settlement.files.paths import folded
 from hitherto.settlement.paces import Blocking
 from hitherto_checker import audit, ledger_show
@@ -340,10 +340,10 @@ def test_names_that_may_be_one_file_are_told_apart_by_the_disk_or_refused(root, 
 def test_the_file_is_synced_before_it_is_renamed_and_its_folders_after(
     root, files, engine, monkeypatch
 ):
-    steps, replace, move = [], os.replace, renaming.move
+    steps, replace, move = [], os.replace, disk.move
     monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
     monkeypatch.setattr(os, "replace", lambda *paths: steps.append(replace(*paths) or "rename"))
-    monkeypatch.setattr(renaming, "move", lambda *paths: steps.append(move(*paths) or "rename"))
+    monkeypatch.setattr(disk, "move", lambda *paths: steps.append(move(*paths) or "rename"))
     engine.run(lambda: (files.write("new/a", "x"), files.delete("src/app.py")))
     file, *folders = ((root / path).stat().st_ino for path in ("new/a", "new", ".", "src"))
     assert steps == [file, "rename", *folders[:2], "rename", folders[2]]
@@ -362,13 +362,13 @@ def test_a_full_disk_leaves_the_old_file_and_no_draft(root, files, engine, monke
 
 CRASH = """
 import os, sys, hitherto
-from hitherto.settlement.files import renaming
-files, real = hitherto.FileTools("."), renaming.exchange
+from hitherto.settlement.files import disk
+files, real = hitherto.FileTools("."), disk.exchange
 def crash(*paths):
     if sys.argv[1] == "after":
         real(*paths)
     os._exit(9)
-renaming.exchange = crash
+disk.exchange = crash
 engine = hitherto.Engine("../ledger.db", tools=files)
 engine.run(lambda: (files.append("src/app.py", "!"), files.write("caf\\udce9", "new")))
 """

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from hitherto import Aborted, Engine, FileTools, HithertoError, buffered, path_scope, reversible
-from hitherto.settlement.files import renaming
+from hitherto.settlement.files import disk
 from tests import servers
 from tests.settlement.engine.test_recovery_checks import as_version_1, leave_queued
 
@@ -145,7 +145,7 @@ CHANGES = [["write", "a", "ours"], ["write", "b", "ours"], ["delete", "a"]]
 @pytest.mark.parametrize("change", CHANGES, ids=str)
 def test_a_change_after_the_decision_is_kept(root, files, engine, monkeypatch, change, can_swap):
     if not can_swap:
-        monkeypatch.setattr(renaming, "_LIBRARY", None)
+        monkeypatch.setattr(disk, "_LIBRARY", None)
 
     def body(tx):
         getattr(files, change[0])(*change[1:])
@@ -158,7 +158,7 @@ def test_a_change_after_the_decision_is_kept(root, files, engine, monkeypatch, c
 
 
 def test_changes_land_where_files_cannot_be_swapped(root, files, engine, monkeypatch):
-    monkeypatch.setattr(renaming, "_LIBRARY", None)
+    monkeypatch.setattr(disk, "_LIBRARY", None)
     engine.run(lambda: (files.append("a", "!"), files.write("b", "x"), files.delete("b")))
     assert texts(root) == {"a": "old!"}
 
@@ -177,7 +177,7 @@ def before_first(monkeypatch, owner, name, act):
 @pytest.mark.parametrize("how", [save, lambda place: place.write_text(THEIRS)])
 @pytest.mark.parametrize(
     ("change", "rename"),
-    list(zip(CHANGES, [(renaming, "exchange"), (renaming, "move"), (os, "replace")], strict=True)),
+    list(zip(CHANGES, [(disk, "exchange"), (disk, "move"), (os, "replace")], strict=True)),
 )
 def test_a_change_just_before_the_rename_is_kept(
     root, files, engine, monkeypatch, change, rename, how
@@ -189,12 +189,12 @@ def test_a_change_just_before_the_rename_is_kept(
 
 
 def test_of_two_changes_round_the_swap_both_are_kept(root, files, engine, monkeypatch):
-    exchange = renaming.exchange
+    exchange = disk.exchange
 
     def raced(*paths):
         return save(root / "a", "second") and exchange(*paths) and save(root / "a", "third")
 
-    monkeypatch.setattr(renaming, "exchange", raced)
+    monkeypatch.setattr(disk, "exchange", raced)
     with pytest.raises(HithertoError, match=r"is in \.hitherto-\w+\.old"):
         engine.run(lambda: files.write("a", "ours"))
     assert sorted(texts(root).values()) == ["second", "third"]
@@ -202,13 +202,13 @@ def test_of_two_changes_round_the_swap_both_are_kept(root, files, engine, monkey
 
 CRASH = """
 import os, pathlib, sys, hitherto
-from hitherto.settlement.files import renaming
-files, exchange = hitherto.FileTools("."), renaming.exchange
+from hitherto.settlement.files import disk
+files, exchange = hitherto.FileTools("."), disk.exchange
 def crash(*paths):
     for step in sys.argv[2:]:
         exchange(*paths) if step == "swap" else pathlib.Path("a").write_text(sys.argv[1])
     os._exit(9)
-renaming.exchange = crash
+disk.exchange = crash
 hitherto.Engine("../ledger.db", tools=files).run(lambda: files.append("a", "!"))
 """
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from hitherto import Guards, Monitor, Stamp
 from hitherto.guards.compiled import Compiled
-from hitherto.settlement.core.machine import Core
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.features import FEATURES
 from hitherto_checker.conformance.wire import Message
@@ -72,7 +72,7 @@ def _monitor_verdicts(formula: syntax.Formula, trace: list[Message]) -> list[boo
 
 
 SPEC = Builtin("spec", oracle.verdicts, Machine)
-REFERENCE = Builtin("reference", _monitor_verdicts, Core)
+REFERENCE = Builtin("reference", _monitor_verdicts, Scheduler)
 
 
 def defined_answer(question: Message) -> Any:

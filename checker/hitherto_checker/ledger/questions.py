@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from hitherto.settlement.core.state import Saved, SavedCall, restored
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
+from hitherto.settlement.scheduler.state import Saved, SavedCall, restored
 from hitherto_checker.ledger.report import Answer, Question, Resolution
 from hitherto_spec.settlement import messages as m
 
@@ -22,7 +22,7 @@ def halted_call(row: TransactionRow) -> CallRow | None:
     """The core is asked, so that this is the very call to which it will apply an answer."""
     calls = [SavedCall(m.Call(row.epoch, c.kind, c.scopes), c.state, False) for c in row.calls]
     saved = Saved(row.epoch, row.phase, row.committed, row.reason, row.key, calls)
-    entry = restored(saved).next_chore()
+    entry = restored(saved).next_to_complete()
     return None if entry is None else row.calls[entry.number - 1]
 
 

@@ -3,8 +3,7 @@
 import inspect
 
 from hitherto.settlement import scopes
-from hitherto.settlement.core.index import Holders, Marks
-from hitherto.settlement.core.state import overlaps
+from hitherto.settlement.scheduler.state import Holders, Marks, overlaps
 from hitherto_proofs.contracts.contract import Inputs, contract, require
 from hitherto_spec.settlement import state as oracle
 from hitherto_spec.settlement.messages import Scope

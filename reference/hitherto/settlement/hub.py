@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from hitherto.settlement import interrupts, verdicts
-from hitherto.settlement.core.machine import Core
-from hitherto.settlement.core.state import Claim, duplicate
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.errors import LedgerError, Misuse
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.settlement.live import Alarms, Effect, Live, ring
 from hitherto.settlement.outbox import Outbox
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Claim, duplicate
 from hitherto.settlement.stuck import StuckTransactions
 from hitherto.settlement.watchdog import Watchdog
 from hitherto_spec.errors import HithertoError
@@ -61,7 +61,7 @@ class Query(Generic[T]):
 class Hub(ABC):
     """Callers hold `lock`, except where a method says that it takes it, or is for a query."""
 
-    core: Core
+    core: Scheduler
     attempts = 1  # the most that a run makes
     remote = False  # if so, commands land later, and queries run on another thread
 

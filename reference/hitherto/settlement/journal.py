@@ -5,10 +5,10 @@ from typing import Any
 
 from hitherto.settlement import fitness
 from hitherto.settlement.arguments import Stored
-from hitherto.settlement.core.state import Saved, SavedCall
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.ledgers.rows import CallRow, SoleLedger, TransactionRow
 from hitherto.settlement.live import Effect, Live
+from hitherto.settlement.scheduler.state import Saved, SavedCall
 from hitherto.values.data import Frozen
 from hitherto_spec.settlement import messages as m
 

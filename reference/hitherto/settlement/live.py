@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hitherto.settlement import interrupts
 from hitherto.settlement.calls import Call
-from hitherto.settlement.core.state import UNDECIDED, Entry, Txn
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.ledgers.rows import call_key
+from hitherto.settlement.scheduler.state import UNDECIDED, Entry, Txn
 from hitherto.values import data
 from hitherto.values.data import Frozen
 from hitherto_spec.errors import HithertoError

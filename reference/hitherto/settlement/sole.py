@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hitherto.settlement import interrupts, journal
-from hitherto.settlement.core.machine import Core
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.errors import LedgerError, Misuse
 from hitherto.settlement.hub import Hub, Query
 from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, Resolution, SoleLedger
 from hitherto.settlement.live import Effect, Live
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_spec.settlement import messages as m
 
 _POLL_SECONDS = 0.25
@@ -29,7 +29,7 @@ class SoleHub(Hub):
         adopt: Callable[[Hub, Live], None],
     ) -> None:
         super().__init__(ledger, tools, timeout, backoff, adopt)
-        self.core = Core(ledger.first_epoch, lambda key: ledger.result_of(key) is not None)
+        self.core = Scheduler(ledger.first_epoch, lambda key: ledger.result_of(key) is not None)
         self.journal = journal.Journal(ledger)
         self.tick = itertools.count(ledger.opening * TICKS_PER_OPENING).__next__
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from hitherto.settlement.core.index import Holders
-from hitherto.settlement.core.state import Claim
 from hitherto.settlement.live import Live
+from hitherto.settlement.scheduler.state import Claim, Holders
 from hitherto_spec.settlement.messages import Scope
 
 

@@ -2,7 +2,7 @@
 
 import pickle
 
-from hitherto.settlement.core.machine import Core
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_spec.settlement.state import Entry, Transaction
 from tests.settlement.machine.twin import disagreement
 from tests.settlement.machine.world import PROBES, require
@@ -24,7 +24,7 @@ class Graph:
         self.kind, self.traced = kind, Traced
         self.states = [frozen(kind())]
         self.numbers = {self.states[0]: 0}
-        self.cores = [pickle.dumps(Core(was_bound=never_bound))] if with_core else None
+        self.cores = [pickle.dumps(Scheduler(was_bound=never_bound))] if with_core else None
         self.steps = {}
 
     def step(self, state, command):

@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from hitherto.settlement.core import claims
-from hitherto.settlement.core.machine import Core
+from hitherto.settlement.scheduler import state
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.generating.schedules import SCOPES, Walk
 from hitherto_spec.settlement import messages as m
@@ -47,7 +47,7 @@ without = st.one_of(
 @pytest.fixture(autouse=True)
 def forgetful_core(monkeypatch):
     """The core forgets reliances as soon as its own rule allows, instead of after a thousand."""
-    monkeypatch.setattr(claims, "_SPARE_MARKS", 0)
+    monkeypatch.setattr(state, "_SPARE_MARKS", 0)
 
 
 class CoreAndOracle(RuleBasedStateMachine):
@@ -82,7 +82,7 @@ def test_long_walks_agree(monkeypatch):
     seen = set()
     for seed in range(settings().max_examples):
         # Forgetting would hide a fault in how the core treats the reliances that it could forget.
-        monkeypatch.setattr(claims, "_SPARE_MARKS", 1024 if seed % 2 else 0)
+        monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
         twin, walk = Twin(SCOPES), Walk(Dice(Random(seed).randrange))
         for step in range(150):
             seen.update(map(type, twin.step(walk.command(twin.oracle))))
@@ -135,7 +135,7 @@ def read_and_write(step, epoch, scope):
 
 
 def test_its_own_reliance_on_a_child_does_not_make_a_transaction_late(monkeypatch):
-    monkeypatch.setattr(claims, "_SPARE_MARKS", 1024)
+    monkeypatch.setattr(state, "_SPARE_MARKS", 1024)
     twin = Twin(SCOPES)
     twin.step(m.Begin(writes=(("a", "x"),), wait=True))
     read_and_write(twin.step, 2, ("b",))
@@ -151,7 +151,7 @@ def test_a_reliance_is_kept_while_an_earlier_transaction_can_call():
 
 
 def test_the_core_does_not_grow_with_settled_transactions():
-    core, sizes = Core(was_bound=never_bound), []
+    core, sizes = Scheduler(was_bound=never_bound), []
     for epoch in range(1, 1001):
         read_and_write(core.step, epoch, ("a", str(epoch)))
         sizes.append(len(pickle.dumps(core)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hitherto.settlement.core.machine import Core
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_spec.settlement import messages as m
 from tests.settlement.machine import mutants
 from tests.settlement.machine.configurations import SMALL
@@ -103,7 +103,7 @@ def test_the_search_catches(kind):
     assert found.broken == broken, found
     # So a suite can use these commands to tell the mutant from a right machine.
     commands = found.commands + found.loop * 3
-    assert answers(kind(), commands) != answers(Core(), commands)
+    assert answers(kind(), commands) != answers(Scheduler(), commands)
 
 
 def test_every_property_can_fail():

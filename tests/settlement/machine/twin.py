@@ -1,6 +1,6 @@
 """The oracle and the core, stepped together."""
 
-from hitherto.settlement.core.machine import Core
+from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_spec.settlement.oracle import Machine
 
 
@@ -19,7 +19,7 @@ class Twin:
         self.scopes = scopes
         self.ledger_keys = set()
         self.oracle = Machine()
-        self.core = Core(was_bound=self.ledger_keys.__contains__)
+        self.core = Scheduler(was_bound=self.ledger_keys.__contains__)
         self.commands = []
 
     def step(self, command):

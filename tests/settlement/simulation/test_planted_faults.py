@@ -3,14 +3,14 @@
 import pytest
 
 from hitherto.settlement import calling, ending, journal, verdicts
-from hitherto.settlement.core import chores, progress
-from hitherto.settlement.core.claims import Claims
-from hitherto.settlement.core.machine import Core
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto.settlement.live import Effect
 from hitherto.settlement.paces import Pace
+from hitherto.settlement.scheduler import scheduler
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Claims
 from hitherto_spec.settlement import messages as m
 from tests.settlement.simulation.judge import clean_history, scratch_ledger, violations
 from tests.settlement.simulation.simulation import simulate
@@ -35,7 +35,7 @@ def rewriting(kind, change):
     def make(step):
         return lambda core, sent: step(core, change(sent) if type(sent) is kind else sent)
 
-    return replace(Core, "step", make)
+    return replace(Scheduler, "step", make)
 
 
 def unknown_is_not_done(_):
@@ -72,7 +72,7 @@ def failing_at_once(command):
 
 
 FAULTS = {
-    "no stale check": ("serial", constant(Claims, "spoilt_by", [])),
+    "no stale check": ("serial", constant(Claims, "invalidated_by", [])),
     "never late": ("serial", constant(Claims, "late", False)),
     "always late": ("ending", constant(Claims, "late", True)),
     "overlays skipped": ("serial", replace(calling, "_overlaid", lambda _: lambda *a: a[-1])),
@@ -92,15 +92,15 @@ FAULTS = {
     "a key for each attempt": ("names", replace(Effect, "key", key_of_each_attempt)),
     "releases in call order": (
         "order",
-        replace(progress, "release_rank", lambda _: lambda entry: entry.number),
+        replace(scheduler, "release_rank", lambda _: lambda entry: entry.number),
     ),
     "run keys not looked up": (
         "key",
-        replace(Core, "__init__", lambda init: lambda core, epoch, _: init(core, epoch)),
+        replace(Scheduler, "__init__", lambda init: lambda core, epoch, _: init(core, epoch)),
     ),
     "stuck at the first setback": (
         "stuck",
-        replace(chores, "to_release", lambda real: lambda e: None if e.failures else real(e)),
+        replace(scheduler, "to_release", lambda real: lambda e: None if e.failures else real(e)),
     ),
     "told before the undos": ("early", replace(ending, "settle", not_waiting_for_undos)),
     "busy blocks have no deadline": ("timeout", constant(Hub, "expire_later", None)),

@@ -2,9 +2,11 @@
 
 A change names the version that it replaces. The file is checked, taken out of its place by a
 rename, and checked again, so that another program's change at the last moment is put back.
+The new file is given the old one's owner, mode, access list and attributes, or the change is refused.
 """
 
 import contextlib
+import ctypes
 import errno
 import hashlib
 import os
@@ -13,8 +15,116 @@ import sys
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from hitherto.settlement.files import access, renaming
 from hitherto.settlement.files.paths import os_error
+
+_HERE, _NO_REPLACE, _EXCHANGE = -100, 1, 2
+_LIBRARY = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swaps two files at one instant. False if the system cannot."""
+    return _rename(one, other, _EXCHANGE)
+
+
+def move(source: Path, target: Path) -> None:
+    """Raises FileExistsError if there is something at `target`."""
+    if not _rename(source, target, _NO_REPLACE):
+        if os.path.lexists(target):
+            raise os_error(errno.EEXIST, target)
+        os.rename(source, target)
+
+
+def _rename(source: Path, target: Path, flags: int) -> bool:
+    if (renameat2 := getattr(_LIBRARY, "renameat2", None)) is None:
+        return False
+    if renameat2(_HERE, os.fsencode(source), _HERE, os.fsencode(target), flags) == 0:
+        return True
+    if (code := ctypes.get_errno()) in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        return False
+    raise os_error(code, target)
+
+
+_ACL = "system.posix_acl_access"
+_OF_THE_CONTENT = ("security.ima", "security.evm")  # digests, which the kernel makes anew
+
+
+class CannotKeep(PermissionError):
+    """The file was left alone, since its replacement would lack something that it has."""
+
+    def __init__(self, what: str, path: str) -> None:
+        super().__init__(errno.EPERM, f"Replacing the file would lose its {what}", path)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PermissionError, (self.errno, self.strerror, self.filename)
+
+
+def require_keepable(place: Path, path: str) -> None:
+    """Raises for what can be told without trying."""
+    try:
+        old = place.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not stat.S_ISREG(old.st_mode):
+        return
+    if old.st_nlink > 1:
+        raise CannotKeep("other hard links", path)
+    if sys.platform == "win32":
+        return
+    # New text must not run with powers that were given to the old.
+    attributes = _attributes(place, path)
+    if old.st_mode & (stat.S_ISUID | stat.S_ISGID) or "security.capability" in attributes:
+        raise CannotKeep("set-id bits or capabilities", path)
+    folder, groups = place.parent.stat(), {os.getegid(), *os.getgroups()}
+    if folder.st_mode & stat.S_ISGID or sys.platform != "linux":
+        groups.add(folder.st_gid)  # a new file has it already
+    if os.geteuid() != 0 and (old.st_uid != os.geteuid() or old.st_gid not in groups):
+        raise CannotKeep("owner or group", path)
+
+
+def copy(place: Path, draft: int, path: str) -> None:
+    """`draft` is open, and private. No step lets in anyone whom the old file keeps out."""
+    require_keepable(place, path)
+    if sys.platform == "win32":
+        return
+    old, new = place.stat(), os.fstat(draft)
+    try:
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            os.fchown(draft, old.st_uid, old.st_gid)
+        _copy_attributes(place, draft, path)
+        os.fchmod(draft, stat.S_IMODE(old.st_mode))
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.EINVAL):
+            raise CannotKeep("owner, permissions or extended attributes", path) from error
+        raise
+
+
+def _copy_attributes(place: Path, draft: int, path: str) -> None:
+    if sys.platform == "linux":
+        old, new = _attributes(place, path), _attributes(draft, path)
+        if _ACL in new:  # from the folder's default, and it would take effect with the mode
+            os.removexattr(draft, _ACL)
+        for name in sorted(old, key=lambda name: name == _ACL):  # that may take away our own access
+            if name == _ACL or new.get(name) != old[name]:
+                os.setxattr(draft, name, old[name])
+    elif sys.platform == "darwin":
+        import posix
+
+        with open(place, "rb") as file:
+            posix._fcopyfile(file.fileno(), draft, posix._COPYFILE_ACL | posix._COPYFILE_XATTR)
+
+
+def _attributes(file: Path | int, path: str) -> dict[str, bytes]:
+    if sys.platform != "linux":
+        return {}
+    try:
+        return {n: os.getxattr(file, n) for n in os.listxattr(file) if n not in _OF_THE_CONTENT}
+    except PermissionError as error:
+        raise CannotKeep("extended attributes", path) from error
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return {}
+
 
 Kind: TypeAlias = Literal["file", "read-only file", "folder", "special", "missing", "under a file"]
 MISSING = "missing"  # as a version
@@ -103,7 +213,7 @@ def replace(root: Path, place: Path, content: bytes, key: str, expected: str | N
         try:
             _write(draft, content, None if expected == MISSING else place, path)
             if expected == MISSING:
-                renaming.move(draft, place)
+                move(draft, place)
             else:
                 # What is at `aside` is always whole, so that a repeat can tell whose it is.
                 os.replace(draft, aside)
@@ -139,7 +249,7 @@ def _is_due(place: Path, aside: Path, expected: str | None, new: str, path: str)
 
 def _swap_in(place: Path, aside: Path, expected: str, new: str, path: str) -> None:
     try:
-        if not renaming.exchange(aside, place):
+        if not exchange(aside, place):
             if version_of(place) != expected:
                 raise _changed(path)
             os.replace(aside, place)
@@ -156,8 +266,8 @@ def _clear(place: Path, aside: Path, expected: str, new: str, path: str) -> None
         return
     with contextlib.suppress(FileExistsError):
         if (present := version_of(place)) == MISSING:
-            renaming.move(aside, place)
-        elif present == new and renaming.exchange(aside, place) and version_of(aside) == new:
+            move(aside, place)
+        elif present == new and exchange(aside, place) and version_of(aside) == new:
             aside.unlink()
     _sync_folder(place.parent)
     raise _changed(path, f", and one of its texts is in {aside.name}" * os.path.lexists(aside))
@@ -187,7 +297,7 @@ def _write(draft: Path, content: bytes, old: Path | None, path: str) -> None:
         file.write(content)
         file.flush()
         if old is not None:
-            access.copy(old, file.fileno(), path)
+            copy(old, file.fileno(), path)
         _sync(file.fileno())
 
 

@@ -11,10 +11,9 @@ from types import EllipsisType
 from hitherto.settlement import ending, frames
 from hitherto.settlement.calls import Call
 from hitherto.settlement.errors import Aborted, Misuse
-from hitherto.settlement.files import access, disk, paths
-from hitherto.settlement.files.overlays import Look, Overlays
+from hitherto.settlement.files import disk, paths
 from hitherto.settlement.files.paths import PathLike, os_error
-from hitherto.settlement.files.sightings import Sightings
+from hitherto.settlement.files.views import Look, Overlays, Sightings
 from hitherto.settlement.ledgers import addresses
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
@@ -24,7 +23,7 @@ from hitherto.settlement.tools import buffered, definitions, reads
 from hitherto.settlement.transactions import Transaction
 from hitherto_spec.text import printable
 
-_LEFT_ALONE = (disk.Changed, access.CannotKeep)
+_LEFT_ALONE = (disk.Changed, disk.CannotKeep)
 
 
 class FileTools:
@@ -134,7 +133,7 @@ class FileTools:
         disk.require(look.kind, file, "file", "missing")
         disk.require_room(self.root / file, file)
         if not look.queued:
-            access.require_keepable(self.root / file, file)
+            disk.require_keepable(self.root / file, file)
         self._queue(file, look, lambda expected: self._write(file, str.__str__(text), expected))
 
     def _queue(self, file: str, look: Look, change: Callable[[str], object]) -> None:

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 
 from hitherto.settlement import journal
-from hitherto.settlement.core.state import Entry, Txn
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.ledgers.rows import Resolution
 from hitherto.settlement.live import Effect, Live
@@ -17,6 +16,7 @@ from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres.ledger import clock
 from hitherto.settlement.postgres.member import Member, Parcel
 from hitherto.settlement.postgres.replica import tick_of_job
+from hitherto.settlement.scheduler.state import Entry, Txn
 from hitherto_spec import limits
 from hitherto_spec.settlement import messages as m
 

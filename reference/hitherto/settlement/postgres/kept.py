@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from hitherto.settlement.core.state import Entry, Txn
 from hitherto.settlement.journal import OVER
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
+from hitherto.settlement.scheduler.state import Entry, Txn
 
 
 class KeptCall(msgspec.Struct, omit_defaults=True):

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from hitherto.settlement.core.machine import Core
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.file import damaged
 from hitherto.settlement.ledgers.tables import Database, Tables, call_values, encode_key
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.entries import CODEC, Entry, Line
 from hitherto.settlement.postgres.kept import Kept
+from hitherto.settlement.scheduler.scheduler import Scheduler
 
 _PAGE = 2000
 # The snapshot is the last column, whose name depends on the version.
@@ -35,7 +35,7 @@ class LeftBehind(LedgerError):
 class Follower:
     """A place in the log, with the replica that the caller brings up to it."""
 
-    def __init__(self, db: Database, name: str, rules: type[Core] = Core) -> None:
+    def __init__(self, db: Database, name: str, rules: type[Scheduler] = Scheduler) -> None:
         self._db, self._name = db, name
         rows = db.execute(_START).fetchall()
         try:

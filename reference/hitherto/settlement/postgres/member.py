@@ -347,7 +347,7 @@ class Member(Hub):
         self.send(e.Recover(takes), own)
 
     def _learn_of_stuck(self, kept: Kept) -> None:
-        live, halted = self.revive(kept), kept.tx.next_chore()
+        live, halted = self.revive(kept), kept.tx.next_to_complete()
         assert halted is not None
         live.end, live.warned = m.Stick(live.epoch, halted.number, halted.doubt), True
         self._note_stuck(self._admit(live))

@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 import psycopg
 
-from hitherto.settlement.core import chores
-from hitherto.settlement.core.machine import Core
-from hitherto.settlement.core.state import Txn
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.tables import Tables
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.log import Follower, rows_of
+from hitherto.settlement.scheduler import scheduler
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Txn
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.text import clip
 
@@ -32,7 +32,7 @@ _NEXT_LINE = """
 """
 
 
-class Version1(Core):
+class Version1(Scheduler):
     """Where its rules differ. Its logs have no `not tried` and no `abandon`."""
 
     def _open(self, tx: Txn) -> None:
@@ -51,11 +51,11 @@ class Version1(Core):
 
     def _carry_out(self, tx: Txn) -> None:
         """Nothing is declined."""
-        entry = tx.next_chore()
-        if entry is None or not tx.committed or chores.to_release(entry):
+        entry = tx.next_to_complete()
+        if entry is None or not tx.committed or scheduler.to_release(entry):
             super()._carry_out(tx)
         else:
-            tx.phase = "stuck"
+            tx.move("stick")
             self._dirty[tx.epoch] = tx
             self._actions.append(m.Stick(tx.epoch, entry.number, entry.doubt))
 

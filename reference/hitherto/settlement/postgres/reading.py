@@ -7,18 +7,18 @@ from typing import Any
 
 import psycopg
 
-from hitherto.settlement.core.machine import Core
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.tables import Tables
 from hitherto.settlement.postgres import link, migration, schema
 from hitherto.settlement.postgres.log import Follower, rows_of
+from hitherto.settlement.scheduler.scheduler import Scheduler
 
 
 class Instant:
     """Queries see a file's tables, with the rows that only the log has so far laid over them."""
 
-    def __init__(self, db: psycopg.Connection[Any], name: str, rules: type[Core]) -> None:
+    def __init__(self, db: psycopg.Connection[Any], name: str, rules: type[Scheduler]) -> None:
         self._db = db
         self._views: dict[str, tuple[str, list[Any]]] = {}
         tables, log = Tables(self, name), Follower(self, name, rules)
@@ -56,7 +56,7 @@ def instant(address: Address, *, writing: bool = False) -> Iterator[Instant]:
                 hint="an engine makes one; `?schema=NAME` names another",
                 file=address.name,
             )
-        yield Instant(db, address.name, migration.Version1 if version == 1 else Core)
+        yield Instant(db, address.name, migration.Version1 if version == 1 else Scheduler)
         if writing and version == 1:
             migration.refuse_new_answers(db, address)
         db.execute("COMMIT")

@@ -5,10 +5,10 @@ Every entry becomes commands for the core, which makes every decision.
 
 from typing import Any
 
-from hitherto.settlement.core.machine import Core
-from hitherto.settlement.core.state import UNDECIDED, Txn, duplicate
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres.kept import Kept, KeptCall
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import UNDECIDED, Txn, duplicate
 from hitherto_spec.settlement import messages as m
 
 REJECTED: list[m.Action] = [m.Reject()]
@@ -26,7 +26,9 @@ class Replica:
     Until then the transaction may be declined, and its claim makes all others wait for the key.
     """
 
-    def __init__(self, position: int = 0, next_epoch: int = 1, rules: type[Core] = Core) -> None:
+    def __init__(
+        self, position: int = 0, next_epoch: int = 1, rules: type[Scheduler] = Scheduler
+    ) -> None:
         self.position = position
         # The run keys that the tables may have lacked, with where they were bound; and those that
         # unsettled transactions have, and that the tables did not lack.
@@ -172,7 +174,7 @@ class Replica:
             return REJECTED
         jobs = [(entry, entry.job, entry.call) for entry in tx.calls if entry.job is not None]
         self._own(member, take)
-        if take.answer is not None and (halted := tx.next_chore()):
+        if take.answer is not None and (halted := tx.next_to_complete()):
             call = kept.calls[halted.number - 1]
             answer = {"answer": take.answer, "note": take.note}
             call.detail["resolutions"] = [*call.detail.get("resolutions", ()), answer]

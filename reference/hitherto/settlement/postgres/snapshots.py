@@ -9,13 +9,13 @@ from typing import Literal
 from msgspec import Struct
 
 from hitherto.settlement import journal
-from hitherto.settlement.core.machine import Core
-from hitherto.settlement.core.state import Claim, Entry, Txn
 from hitherto.settlement.ledgers.rows import TransactionRow
 from hitherto.settlement.live import Live
 from hitherto.settlement.postgres.entries import Codec
 from hitherto.settlement.postgres.kept import Kept, KeptCall
 from hitherto.settlement.postgres.replica import JOBS, Replica, tick_of_job
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Claim, Entry, Txn
 from hitherto_spec.settlement import messages as m
 
 _Flag = Literal["wait", "picked", "gated", "asked", "rolling", "committed", "swept"]
@@ -115,7 +115,7 @@ def _dumped(kept: Kept) -> _Transaction:
     )
 
 
-def load(text: str, rules: type[Core] = Core) -> Replica:
+def load(text: str, rules: type[Scheduler] = Scheduler) -> Replica:
     snapshot = _CODEC.decode(text)
     replica = Replica(snapshot.position, snapshot.next_epoch, rules)
     replica.bound.update(snapshot.bound)

@@ -1,8 +1,8 @@
 """The core's choice of a call's next job, against S18, S19 and S21, for any number of tries."""
 
-from hitherto.settlement.core import chores
-from hitherto.settlement.core.progress import Progress
-from hitherto.settlement.core.state import Entry, Txn
+from hitherto.settlement.scheduler import scheduler
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Entry, JobKind, Txn
 from hitherto_proofs.contracts.contract import UNREAD, Inputs, contract, require
 from hitherto_spec.settlement import messages as m
 
@@ -36,11 +36,11 @@ def _entry(inputs: Inputs, releasing: bool) -> Entry:
     return entry
 
 
-def _suffer(inputs: Inputs, entry: Entry, job: chores.Job, releasing: bool) -> m.Outcome:
+def _suffer(inputs: Inputs, entry: Entry, job: JobKind, releasing: bool) -> m.Outcome:
     """The core issues `job`, and it is reported as anything but done."""
     outcome = inputs.choice("outcome", _SETBACKS)
-    Progress(UNREAD)._issue(Txn(1), entry, job)
-    chores.note_setback(entry, job, outcome, releasing)
+    Scheduler(UNREAD, UNREAD)._issue(Txn(1), entry, job)
+    scheduler.note_failed_attempt(entry, job, outcome, releasing)
     return outcome
 
 
@@ -53,7 +53,7 @@ def _suffer(inputs: Inputs, entry: Entry, job: chores.Job, releasing: bool) -> m
 )
 def releasing_follows_its_table(inputs: Inputs) -> str:
     entry = _entry(inputs, releasing=True)
-    call, step = entry.call, _NAMES[chores.to_release(entry)]
+    call, step = entry.call, _NAMES[scheduler.to_release(entry)]
     tries_left = entry.failures < call.tries
     if entry.untried:
         expected = "stick"
@@ -79,7 +79,7 @@ def releasing_follows_its_table(inputs: Inputs) -> str:
 )
 def undoing_follows_its_table(inputs: Inputs) -> str:
     entry = _entry(inputs, releasing=False)
-    call, step = entry.call, _NAMES[chores.to_undo(entry)]
+    call, step = entry.call, _NAMES[scheduler.to_undo(entry)]
     if entry.untried or entry.failures >= call.tries:
         expected = "stick"
     elif entry.state != "undoing" and entry.doubt and call.lookup and not call.voids:
@@ -91,7 +91,7 @@ def undoing_follows_its_table(inputs: Inputs) -> str:
 
 
 @contract(
-    "`note_setback` changes a call's failures and doubt exactly as S18, S19 and S21 say.",
+    "`note_failed_attempt` changes a call's failures and doubt exactly as S18, S19 and S21 say.",
     cases=("failure", "doubt lifted", "no change", "not tried"),
     bound=None,
     given=_SOUND,
@@ -99,10 +99,10 @@ def undoing_follows_its_table(inputs: Inputs) -> str:
 def setbacks_count_by_the_rules(inputs: Inputs) -> str:
     releasing = inputs.choice("releasing", (False, True))
     entry, outcome = _entry(inputs, releasing), inputs.choice("outcome", _SETBACKS)
-    jobs: tuple[chores.Job, ...] = (m.LookUp, m.Run if releasing else m.Undo)
+    jobs: tuple[JobKind, ...] = (m.LookUp, m.Run if releasing else m.Undo)
     job, failures, doubt = inputs.choice("job", jobs), entry.failures, entry.doubt
     untried = entry.untried
-    chores.note_setback(entry, job, outcome, releasing)
+    scheduler.note_failed_attempt(entry, job, outcome, releasing)
     if outcome == "not tried":
         case, untried = "not tried", True
     elif job is not m.LookUp:
@@ -129,7 +129,7 @@ def no_blind_repeat(inputs: Inputs) -> str:
     entry = _entry(inputs, releasing=True)
     if entry.call.idempotent:
         return "beside the point"
-    doubted, job = entry.doubt, chores.to_release(entry)
+    doubted, job = entry.doubt, scheduler.to_release(entry)
     require(not (doubted and job is m.Run), "it runs a call that may have landed")
     if job is None:
         return "stuck in doubt" if doubted else "beside the point"
@@ -162,7 +162,7 @@ def _patience(entry: Entry) -> int:
 def retries_end(inputs: Inputs) -> str:
     releasing = inputs.choice("releasing", (False, True))
     entry = _entry(inputs, releasing)
-    job = (chores.to_release if releasing else chores.to_undo)(entry)
+    job = (scheduler.to_release if releasing else scheduler.to_undo)(entry)
     if job is not None:
         before = _patience(entry)
         _suffer(inputs, entry, job, releasing)
