@@ -49,6 +49,7 @@ class Buffered:
         self.write = reversible("{record}", undo=undo, idempotent=True, tries=TRIES)(write)
         tools: list[Any] = [self.queue, self.write, send]
         self.engine = Engine(":memory:", tools=tools, timeout=DEADLINE, backoff=BACKOFF)
+        self._left_stuck = False
 
     async def serve(self, agent: Agent) -> None:
         while True:
@@ -57,7 +58,9 @@ class Buffered:
             except GaveUp:
                 return None
             except Aborted as aborted:
-                if aborted.reason not in ("vetoed", "timed out"):
+                if aborted.reason == "blocked" and not self._left_stuck:
+                    continue  # a lost race: the other job is taking its stuck call up
+                if aborted.reason not in ("vetoed", "timed out", "blocked"):
                     raise
                 return None
             except Stuck as stuck:
@@ -95,6 +98,7 @@ class Buffered:
             except Stuck:
                 continue
             return True
+        self._left_stuck = True
         return False
 
 

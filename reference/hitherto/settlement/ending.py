@@ -73,7 +73,7 @@ def _with_interruption(
     if pace.interrupt is None and interrupts.pending is None:
         return outcome
     interrupt = pace.interrupt = pace.interrupt or interrupts.take()
-    if interrupt is None or not live.perhaps_committed:
+    if interrupt is None or not (live.perhaps_committed or live.tx.reason == "declined"):
         return interrupt or outcome
     cancelled = isinstance(interrupt, asyncio.CancelledError) and pace.loop is not None
     if cancelled and interrupts.postpone_cancellation(live.cancellations, live.ctrl_c_count):

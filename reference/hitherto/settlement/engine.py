@@ -277,6 +277,8 @@ class Engine:
                 hub.add_tools(hub.tools)
             for live in await waiting.query(hub, pace, lambda: hub.recover(pace.loop)):
                 await driving.drive(hub, live, pace)
+                if live.tx.reason == "declined" and not live.abandoned:  # its caller is gone
+                    verdicts.warn_of(verdicts.aborted(live))
                 if pace.interrupt is not None:
                     raise pace.interrupt
             interrupts.check()  # the caller would get no engine to close

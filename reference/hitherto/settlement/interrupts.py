@@ -13,6 +13,7 @@ in `if interrupts.pending is not None: ...` and a `return` that follows it.
 import _signal  # type: ignore[import-not-found]  # `signal` makes enums, at 20 times the cost
 import asyncio
 import enum
+import functools
 import signal
 import sys
 import threading
@@ -135,7 +136,13 @@ def unshield() -> None:
     if not _users and threading.get_ident() == threading.main_thread().ident:
         for number in _SIGNALS:
             if type(relay := _signal.getsignal(number)) is _Relay:
-                _signal.signal(number, relay.handler)
+                _signal.signal(number, _successor(relay.handler))
+
+
+def _successor(handler: object) -> object:
+    """`asyncio.run` takes its handler away at its end only if it finds it, and not a relay."""
+    main = handler.keywords.get("main_task") if type(handler) is functools.partial else None
+    return signal.default_int_handler if isinstance(main, asyncio.Task) and main.done() else handler
 
 
 def take() -> BaseException | None:

@@ -32,11 +32,10 @@ class Branch:
         self.value, self.error = await call_body(self.plan, pace, "engine.aspeculate(...)")
         try:
             ending.seal(self.frame, self.error, hold=True)
-            while self.frame.live.landed < self.frame.live.sent:
-                try:
-                    await waiting.landed(self.frame.hub, self.frame.live, pace)
-                except asyncio.CancelledError:  # by the group, which will settle this branch
-                    return
+            try:
+                await waiting.landed(self.frame.hub, self.frame.live, pace)
+            except asyncio.CancelledError:  # by the group, which will settle this branch
+                return
             if self.error is not None or not self.survives:
                 outcome = await ending.settle(self.frame, pace, self.error)
                 if not isinstance(outcome, asyncio.CancelledError | Stuck):  # these may pass

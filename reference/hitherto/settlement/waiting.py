@@ -65,8 +65,8 @@ def give_up(hub: Hub, live: Live) -> None:
 
 async def landed(hub: Hub, live: Live, pace: Pace) -> None:
     """Returns when its commands have taken effect. Raises if the server stays silent."""
-    while live.landed < live.sent:
-        with hub.lock:
+    while hub.remote:
+        with hub.lock:  # the counts also meet midway, when one lands and the next is not yet sent
             if live.landed == live.sent:
                 return
             hub.check(live)

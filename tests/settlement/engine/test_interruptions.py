@@ -312,3 +312,14 @@ def test_a_closed_engine_keeps_its_ledger_until_its_last_call_returns(tmp_path):
 
     asyncio.run(main())
     assert log == ["begun", "begun"]
+
+
+def test_a_transaction_that_outlasts_asyncio_run_leaves_no_handler_of_its(engine):
+    async def main():
+        inside = asyncio.Event()
+        task = asyncio.create_task(engine.arun(lambda: inside.set() or asyncio.Event().wait()))
+        await inside.wait()
+        return task
+
+    assert asyncio.run(main()).cancelled()
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -21,15 +21,16 @@ class Block:
         self.loop = asyncio.get_running_loop()
         self.numbers = itertools.count(1)
         self.taking_turns = False
+        self._stamp = process.history.stamp
 
     async def perform(self, plan):
-        stamp = self.process.history.stamp()
+        stamp = self._stamp()
         self.attempt = Attempt(f"t{stamp}", Transaction.current().epoch, stamp, self.loop.time())
         self.visit.attempts.append(self.attempt)
         try:
             await self._all(plan, ())
         finally:
-            self.attempt.ended = self.process.history.stamp()
+            self.attempt.ended = self._stamp()
         self.attempt.ended_at = self.loop.time()
         return self.attempt.name
 
@@ -50,6 +51,7 @@ class Block:
     async def _call(self, act, *arguments):
         acts = self.attempt.acts
         act.token = f"{self.attempt.name}.{next(self.numbers)}"
+        act.scope, act.asked, act.asked_at = arguments[0], self._stamp(), self.loop.time()
         acts.append(act)
         try:
             reply = self.process.tools[act.tool](*arguments, act.token)
@@ -63,7 +65,7 @@ class Block:
             if not self.visit.job.careless:
                 raise
         finally:
-            act.answered = self.process.history.stamp()
+            act.answered, act.answered_at = self._stamp(), self.loop.time()
             if self.taking_turns:  # its place is where it got its turn, not where it asked
                 acts.remove(act)
                 acts.append(act)
@@ -82,6 +84,7 @@ class Block:
         self.attempt.acts.append(act)
 
         async def ask():
+            act.asked = self._stamp()
             await asyncio.sleep(step.seconds)
             act.outcome = "done" if step.passes else "doomed"
             return step.passes

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 
-from hitherto import Aborted, HithertoError, LedgerError, Stuck
+from hitherto import Aborted, Declined, HithertoError, LedgerError, Stuck
 from tests.settlement.simulation.blocks import Block, GaveUp
 from tests.settlement.simulation.network import NoReply
 from tests.settlement.simulation.person import halt_of
@@ -16,15 +16,22 @@ def means_stopped(error):
 
 async def attend(process, visit):
     try:
-        told, detail = "result", await _submit(process, visit)
+        async with asyncio.timeout(visit.job.limit) as limit:
+            told, detail = "result", await _submit(process, visit)
     except Aborted as error:
-        told, detail = "aborted", error.reason
+        told, detail, visit.epoch = "aborted", error.reason, error.epoch
+        if isinstance(error, Declined) and not process.dead:
+            process.history.declines.append(error.epoch)
     except Stuck as error:
         told, detail = "stuck", halt_of(error, process)
     except (GaveUp, NoReply) as error:
         told, detail = "raised", type(error).__name__
     except asyncio.CancelledError:
         told, detail = "cancelled", None
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        told, detail = "cancelled", "by its limit"
     except HithertoError as error:
         if not means_stopped(error):
             raise
@@ -32,6 +39,10 @@ async def attend(process, visit):
     if not process.dead:
         visit.told, visit.detail = told, detail
         visit.told_at, visit.stamp = asyncio.get_running_loop().time(), process.history.stamp()
+    try:
+        await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        visit.cancelled_next = True
 
 
 async def _submit(process, visit):

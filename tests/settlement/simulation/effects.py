@@ -3,13 +3,14 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from tests.settlement.simulation import claims
 from tests.settlement.simulation.fates import release_order
 from tests.settlement.simulation.promises import PROMISES
 
 
 def only_what_may_commit_leaves_a_trace(fates):
     for visit, attempt in fates.history.attempts():
-        if attempt.name in fates.names and (why := _objection(fates, visit, attempt)):
+        if attempt in fates.decided and (why := _objection(fates, visit, attempt)):
             writes = [act for act in attempt.acts if act.verb == "write"]
             sent = any(fates.requests(act) for act in release_order(writes))
             rule = "leak" if sent else "residue" if any(map(fates.stands, writes)) else "commit"
@@ -21,7 +22,8 @@ def _objection(fates, visit, attempt):
         return "its block did not end well"
     if attempt.ended_at >= attempt.began_at + visit.job.timeout:
         return "its deadline had passed"
-    if visit.told in ("aborted", "raised") or attempt.epoch in fates.said_aborted:
+    refused = visit.told in ("aborted", "raised") and visit.detail != "declined"
+    if refused or attempt.epoch in fates.said_aborted:
         return "it was said to have aborted"
     if visit.job.form == "speculate" and not attempt.chosen:
         return "it was not chosen"
@@ -69,6 +71,20 @@ def _written_between(fates, act):
     return any(other.cell == act.path and first < other.landed < last for other in others)
 
 
+def a_gate_is_asked_after_the_wait(fates):
+    for attempt in fates.decided:
+        asked = min((act.asked for act in attempt.kept("gate") if act.asked), default=None)
+        if asked is None:
+            continue
+        mine = claims.certain(fates, attempt)
+        earlier = [other for _, other in fates.history.attempts() if other.epoch < attempt.epoch]
+        for act in (act for other in earlier for act in other.acts if act.verb == "write"):
+            if claims.conflict(mine, claims.of([act])) and any(
+                request.sent > asked for request in fates.requests(act)
+            ):
+                yield "gate", f"{attempt.name} asked its gate before {act.token} was settled"
+
+
 def names_never_repeat(fates):
     history, owners = fates.history, defaultdict(set)
     for _, attempt in history.attempts():
@@ -100,6 +116,7 @@ CHECKS = (
     only_what_may_commit_leaves_a_trace,
     a_commit_is_whole,
     nothing_happens_twice,
+    a_gate_is_asked_after_the_wait,
     names_never_repeat,
     a_key_commits_once,
 )

@@ -1,15 +1,40 @@
 """Judging what clients were told, and when."""
 
+from tests.settlement.simulation import blocking
 from tests.settlement.simulation.scenario import PATIENT
+
+_RULES = {"timed out": "timeout", "declined": "declined", "blocked": "blocked"}
 
 
 def every_ending_has_a_cause(fates):
     for number, visit in enumerate(fates.history.visits):
         if not _explained(fates, visit):
-            rule = "timeout" if visit.detail == "timed out" else "ending"
+            rule = _RULES.get(visit.detail, "ending") if visit.told == "aborted" else "ending"
             yield rule, f"nothing explains why visit {number} was told {visit.told} {visit.detail}"
-        elif visit.cancelled and visit.told not in ("cancelled", None):
-            yield "cancellation", f"visit {number} was cancelled, and was told {visit.told}"
+
+
+def a_cancellation_aborts_or_comes_next(fates):
+    for number, visit in enumerate(fates.history.visits):
+        if visit.told == "cancelled":
+            if any(attempt in fates.decided for attempt in visit.attempts):
+                yield "false cancellation", f"visit {number} was decided, and was told cancelled"
+        elif visit.told is not None:
+            if visit.cancelled and not visit.cancelled_next:
+                yield "cancellation", f"the cancellation of visit {number} was lost"
+            if was_interrupted(visit) and not _may_have_decided(fates, visit):
+                yield "cancellation", f"visit {number} was cancelled, and was told {visit.told}"
+        if visit.cancelled_next and not (visit.cancelled or visit.process.how == "crash"):
+            yield "cancellation", f"nobody had cancelled visit {number}"
+
+
+def was_interrupted(visit):
+    limit = visit.job.limit
+    overdue = limit is not None and visit.told_at > visit.began_at + limit
+    return overdue or (visit.cancelled is not None and visit.cancelled < visit.stamp)
+
+
+def _may_have_decided(fates, visit):
+    return visit.told == "stopped" or any(attempt in fates.decided for attempt in visit.attempts)
 
 
 def _explained(fates, visit):
@@ -19,6 +44,8 @@ def _explained(fates, visit):
     match visit.told, visit.detail:
         case None, _:
             return visit.process.how == "crash" or visit.cancelled
+        case "cancelled", "by its limit":
+            return visit.told_at >= visit.began_at + job.limit
         case "cancelled", _:
             return visit.cancelled
         case ("stopped", _) | ("aborted", "closed"):
@@ -39,6 +66,10 @@ def _explained(fates, visit):
             return any(r.verb == "undo" and r.answer != "done" for r in requests)
         case "aborted", "cancelled":
             return visit.cancelled or job.uses("hurry")
+        case "aborted", "declined":
+            return any(attempt in fates.declined for attempt in visit.attempts)
+        case "aborted", "blocked":
+            return blocking.has_cause(fates, visit)
         case "aborted", _:
             return False
     return True
@@ -57,4 +88,4 @@ def a_client_is_told_last(fates):
                 yield "early", f"{act.token} was unsettled when its client was told {visit.told}"
 
 
-CHECKS = (every_ending_has_a_cause, a_client_is_told_last)
+CHECKS = (every_ending_has_a_cause, a_cancellation_aborts_or_comes_next, a_client_is_told_last)

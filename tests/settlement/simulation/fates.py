@@ -13,10 +13,14 @@ class Fates:
         halts = history.halts + [v.detail for v in history.visits if v.told == "stuck"]
         self._said_committed = {halt.epoch for halt in halts if halt.committed}
         self.said_aborted = {halt.epoch for halt in halts if not halt.committed}
-        self.committed = sorted(
-            (attempt for _, attempt in history.attempts() if self._shows_commit(attempt)),
+        self.abandonments = [halt for halt in history.halts if halt.answer == "abandon"]
+        self._abandoned = {halt.key for halt in self.abandonments}
+        self.decided = sorted(
+            (attempt for _, attempt in history.attempts() if self._shows_decision(attempt)),
             key=lambda attempt: attempt.epoch,
         )
+        self.declined = [attempt for attempt in self.decided if self._came_to_nothing(attempt)]
+        self.committed = [attempt for attempt in self.decided if attempt not in self.declined]
         self.names = {attempt.name for attempt in self.committed}
 
     def requests(self, act, *verbs):
@@ -31,14 +35,37 @@ class Fates:
         return bool(calls) and not (undos and undos[-1] > calls[-1])
 
     def owed(self, attempt):
-        """The writes that a commit makes final."""
+        """The writes that a commit makes final. One that is abandoned stays as it was."""
+        return [
+            act
+            for act in self.intended(attempt)
+            if self.landings(act) or not self._is_abandoned(attempt, act)
+        ]
+
+    def _is_abandoned(self, attempt, act):
+        if requests := self.requests(act):
+            return requests[0].key in self._abandoned
+        # After a crash, a call can be in doubt that was never sent.
+        sent = {request.key for request in self.history.requests}
+        unsent = [a for a in release_order(self.intended(attempt)) if not self.requests(a)]
+        keys = {h.key for h in self.abandonments if h.epoch == attempt.epoch} - sent
+        return act in unsent[: len(keys)]
+
+    def intended(self, attempt):
         return [
             act
             for act in attempt.kept("write")
             if act.outcome == "done" or (act.outcome is None and self.landings(act))
         ]
 
-    def _shows_commit(self, attempt):
+    def _came_to_nothing(self, attempt):
+        """Whether its only write was sent, and never landed. A crash may hide the `Declined`."""
+        match self.intended(attempt):
+            case [act] if self.requests(act) and not self.landings(act):
+                return attempt.name not in self._results and not self._is_abandoned(attempt, act)
+        return False
+
+    def _shows_decision(self, attempt):
         if attempt.name in self._results or attempt.epoch in self._said_committed:
             return True
         return any(

@@ -1,6 +1,7 @@
 """Judging what was stuck: only what is out of tries, or cannot be known."""
 
 from tests.settlement.simulation.network import CHORE_SECONDS
+from tests.settlement.simulation.person import BY_HAND
 from tests.settlement.simulation.promises import PROMISES, TRIES
 
 
@@ -15,6 +16,14 @@ def stuck_only_with_cause(fates):
     for visit in history.visits:
         if visit.told == "stuck" and not visit.detail.key and not _overdue(fates, visit):
             yield "stuck", f"no call was {CHORE_SECONDS:g} seconds overdue for {visit.detail}"
+
+
+def what_is_abandoned_is_left_alone(fates):
+    for halt in fates.abandonments:
+        sent = [r for r in fates.history.requests if r.key == halt.key and r.fault != BY_HAND]
+        asked = [other for other in fates.history.halts if other.key == halt.key]
+        if any(request.sent > halt.stamp for request in sent) or asked[-1] is not halt:
+            yield "abandoned", f"the engine went on with the call of {halt}"
 
 
 def _requests(history, halt):
@@ -60,4 +69,4 @@ def _overdue(fates, visit):
     return any(request.seconds > CHORE_SECONDS for act in acts for request in fates.requests(act))
 
 
-CHECKS = (stuck_only_with_cause,)
+CHECKS = (stuck_only_with_cause, what_is_abandoned_is_left_alone)

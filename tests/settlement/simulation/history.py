@@ -40,14 +40,18 @@ class Act:
     token: str = ""
     outcome: str | None = None  # done, failed or doomed; None if the block never learnt it
     value: object = None
+    scope: str = ""  # as it was claimed, which may be more than `path`
+    asked: int | None = None
+    asked_at: float = 0
     answered: float = float("inf")
+    answered_at: float = float("inf")
 
     @property
     def kind(self):
         return PROMISES[self.tool].kind
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     """One run of a block."""
 
@@ -79,11 +83,14 @@ class Visit:
 
     job: object
     process: Ending
+    began: int
     began_at: float
     attempts: list[Attempt] = field(default_factory=list)
-    cancelled: bool = False
+    cancelled: int | None = None  # the stamp of the first request
+    cancelled_next: bool = False  # at the first await after it was told
     told: str | None = None  # result, aborted, raised, stuck, cancelled or stopped
     detail: object = None
+    epoch: int = 0  # that its `Aborted` named; a retry may end before its block begins
     told_at: float | None = None
     stamp: int | None = None
 
@@ -99,6 +106,7 @@ class Halt:
     verb: str  # call or undo
     doubt: bool
     stamp: int
+    at: float
     process: Ending
     answer: str | None = None
 
@@ -108,6 +116,8 @@ class History:
     requests: list[Request] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
     halts: list[Halt] = field(default_factory=list)
+    pages: list[Halt] = field(default_factory=list)  # what the log said was stuck
+    declines: list[int] = field(default_factory=list)  # the epochs that anyone was told of
     processes: list[Ending] = field(default_factory=list)
     blows: list[str] = field(default_factory=list)
     surprises: list[tuple[str, str]] = field(default_factory=list)

@@ -5,11 +5,13 @@ import os
 import tempfile
 
 from hitherto_checker import audit
-from tests.settlement.simulation import effects, endings, halts, serial
+from tests import servers
+from tests.settlement.simulation import blocking, declines, effects, endings, halts, serial
 from tests.settlement.simulation.fates import Fates
 from tests.settlement.simulation.simulation import simulate
 
-_CHECKS = effects.CHECKS + serial.CHECKS + endings.CHECKS + halts.CHECKS
+_SUBJECTS = (effects, serial, endings, halts, declines, blocking)
+_CHECKS = [check for subject in _SUBJECTS for check in subject.CHECKS]
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
@@ -24,22 +26,33 @@ def scratch_ledger():
         yield os.path.join(folder, "ledger.db")
 
 
-def trial(seed):
+def trial(seed, *, shared=False):
     """A run's history, and each (rule, evidence) that it breaks."""
-    with scratch_ledger() as path:
+    with contextlib.nullcontext(servers.new_ledger()) if shared else scratch_ledger() as path:
         history = simulate(seed, path)
         verdict = audit(path)
-    found = violations(history) + [("audit", finding.reason) for finding in verdict.findings]
-    if verdict.result == "unknown" or verdict.unsettled:
-        found.append(("audit", f"{verdict.result}, with {verdict.unsettled} unsettled"))
-    return history, found
+    return history, violations(history) + list(_objections(history, verdict))
 
 
-def clean_history(seed):
+def _objections(history, verdict):
+    """The audit may fault only what was abandoned, and be unsure only of that."""
+    abandoned = [halt for halt in history.halts if halt.answer == "abandon"]
+    known = [halt.key.split("-") for halt in abandoned if not halt.doubt]
+    for reason in (finding.reason for finding in verdict.findings):
+        named = any(f"call {number} of T{epoch} " in reason for epoch, number in known)
+        if not (named and "abandoned" in reason):
+            yield "audit", reason
+    unsure = verdict.result == "unknown" and len(known) == len(abandoned)
+    if unsure or verdict.unsettled:
+        yield "audit", f"{verdict.result}, with {verdict.unsettled} unsettled"
+
+
+def clean_history(seed, *, shared=False):
     """Raises unless the run breaks no rule."""
-    replay = f"seed {seed}; replay it with `python -m tests.settlement.simulation {seed}`"
+    command = f"python -m tests.settlement.simulation {seed}" + " postgres" * shared
+    replay = f"seed {seed}; replay it with `{command}`"
     try:
-        history, found = trial(seed)
+        history, found = trial(seed, shared=shared)
     except Exception as error:
         error.add_note(replay)
         raise

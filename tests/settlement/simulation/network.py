@@ -30,6 +30,8 @@ class Network:
         self.random = random
         self.fault_rate = random.choice((0, 0.05, 0.2, 0.4))
         self._faults = random.sample(FAULTS, random.randint(1, len(FAULTS)))
+        if random.random() < 0.15:  # endpoints that mostly say no
+            self.fault_rate, self._faults = 0.6, ["rejected"] * 8 + self._faults
 
     async def send(self, process, request, plain):
         """A plain request never suspends."""

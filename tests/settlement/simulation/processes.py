@@ -43,7 +43,7 @@ class Process:
                 attach(self._hub)
 
         options = {"timeout": CHORE_SECONDS, "attempts": 3, "backoff": 0.25, "keep": keep}
-        self.engine = await Watched.aopen(path, tools=self.tools.values(), **options)
+        self.engine = await Watched.aopen(path, tools=self.tools.values(), lease=3600, **options)
 
     async def close(self):
         try:
@@ -55,7 +55,10 @@ class Process:
                 self.end("close")
 
     def _attach(self, hub):
-        self._hub, write, close = hub, hub.ledger.write, hub.ledger.close
+        self._hub = hub
+        if hub.remote:
+            return
+        write, close = hub.ledger.write, hub.ledger.close
 
         def write_or_fail(rows):
             self._at_the_ledger("before a write")
@@ -105,7 +108,7 @@ class Process:
             task = self.random.choice(busy)
             task.cancel()
             if visit := self.cancellable[task]:
-                visit.cancelled = True
+                visit.cancelled = visit.cancelled or self.history.stamp()
 
     def spawn(self, flow, visit=None, *, cancellable=False):
         task = asyncio.create_task(flow)
@@ -126,7 +129,7 @@ class Process:
 class Chaos:
     """Deals a run's blows, of which there are only so many."""
 
-    def __init__(self, random):
+    def __init__(self, random, *, shared):
         self.random = random
         self.rate = random.choice((0.01, 0.03, 0.1))
         self.left = {
@@ -135,6 +138,8 @@ class Chaos:
             "cancellation": random.choice((0, 0, 2, 6)),
             "close": random.choice((0, 0, 0, 2)),
         }
+        if shared:  # there, what follows a crash hangs on leases, which run in the server's time
+            self.left |= {"crash": 0, "ledger failure": 0, "cancellation": 6}
 
     def draw(self, where, recovering):
         if self.random.random() >= self.rate * (4 if recovering else 1):  # recoveries are short

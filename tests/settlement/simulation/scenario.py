@@ -34,6 +34,7 @@ class Job:
     plans: tuple[tuple[Step, ...], ...]
     start: float = 0
     timeout: float = PATIENT
+    limit: float | None = None  # of an `asyncio.timeout` round it
     key: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
@@ -58,6 +59,7 @@ class Author:
         self.verbs = ["read", "read", "write", "write", "write", "write", "pause"]
         self.verbs += random.sample(extras, random.randint(0, 4))
         self.haste = random.choice((0, 0.2, 0.5))
+        self.most_steps = random.choice((2, 5, 5, 5))  # short blocks have the lone writes
         self.spread = random.choice((1, 8, 64, 256))
 
     def jobs(self):
@@ -81,6 +83,7 @@ class Author:
             plans,
             start=random.randint(0, self.spread) / 4,
             timeout=random.choice((0.5, 1, 2, 4, 8)) if hasty else PATIENT,
+            limit=random.choice((0.25, 1, 2, 4)) if random.random() < self.haste / 2 else None,
             key=random.choice("kl") if form == "keyed" else None,
             reads=tuple(claims["read"]),
             writes=tuple(claims["write"]),
@@ -90,7 +93,7 @@ class Author:
         )
 
     def _plan(self, hasty):
-        steps = self._steps(self.verbs, 5, depth=0)
+        steps = self._steps(self.verbs, self.most_steps, depth=0)
         if hasty and self.random.random() < 0.3:
             steps += (Step("pause", seconds=DOZE),)
         elif self.random.random() < 0.1:

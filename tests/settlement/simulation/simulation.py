@@ -6,6 +6,8 @@ import logging
 from random import Random
 from unittest import mock
 
+from hitherto.settlement.ledgers.addresses import is_address
+from tests.settlement.simulation import couriers
 from tests.settlement.simulation.clients import attend
 from tests.settlement.simulation.history import History, Visit
 from tests.settlement.simulation.loop import Hang, VirtualLoop
@@ -19,7 +21,7 @@ _LAST_LOOK = Job("block", ((Step("read", "look", "/"),),), writes=("/",), wait=T
 
 
 def simulate(seed, path):
-    """The history of the run that `seed` decides, on a new ledger at `path`."""
+    """The history of the run that `seed` decides, on a new ledger at `path`, which may be a URL."""
     simulation, loop = Simulation(seed, path), VirtualLoop()
     surprises = simulation.history.surprises
     loop.set_exception_handler(lambda _, context: surprises.append(("error", repr(context))))
@@ -27,6 +29,7 @@ def simulate(seed, path):
     with (
         contextlib.closing(loop),
         loop.timing_plain_calls(),
+        couriers.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
         mock.patch.multiple(logging.getLogger("hitherto"), **paging),
     ):
         try:
@@ -57,7 +60,7 @@ class Simulation:
         self.history = History()
         self.jobs = Author(random).jobs()
         self.network = Network(World(self.history), random)
-        self.chaos = Chaos(random)
+        self.chaos = Chaos(random, shared=is_address(path))
         self.person = Person(self)
         self.tasks = []  # a loop keeps them only weakly
         self.process = None
@@ -111,7 +114,8 @@ class Simulation:
         await asyncio.sleep(job.start)
         for _ in range(2):
             process = await self.running()
-            visit = Visit(job, process.ending, asyncio.get_running_loop().time())
+            now = asyncio.get_running_loop().time()
+            visit = Visit(job, process.ending, self.history.stamp(), now)
             self.history.visits.append(visit)
             await asyncio.wait([process.spawn(attend(process, visit), visit)])
             if job.key is None or visit.told == "result":

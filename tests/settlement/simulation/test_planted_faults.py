@@ -1,16 +1,22 @@
 """The judge must fail a broken engine, for the right reason, and without the audit's help."""
 
+import asyncio
+import json
+
 import pytest
 
-from hitherto.settlement import calling, ending, journal, verdicts
+from hitherto.settlement import calling, ending, interrupts, journal, running, verdicts
 from hitherto.settlement.core import chores, progress
 from hitherto.settlement.core.claims import Claims
 from hitherto.settlement.core.machine import Core
+from hitherto.settlement.core.state import Txn
 from hitherto.settlement.definitions import Definition
 from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto.settlement.live import Effect
 from hitherto.settlement.paces import Pace
+from hitherto.settlement.stuck import StuckTransactions
+from hitherto.settlement.transactions import Transaction
 from hitherto_spec.settlement import messages as m
 from tests.settlement.simulation.judge import clean_history, scratch_ledger, violations
 from tests.settlement.simulation.simulation import simulate
@@ -71,6 +77,49 @@ def failing_at_once(command):
     return m.Abort(command.epoch, command.reason)
 
 
+def asking_before_the_wait(leave):
+    async def hasty(transaction, pace, error):
+        frame = transaction._frame
+        if frame.parent is None and error is None:
+            answers = [await gate() for gate in frame.gates]
+            frame.gates = [lambda: all(answers)]
+        return await leave(transaction, pace, error)
+
+    return hasty
+
+
+def blocking_every_scope(holder):
+    return lambda stuck, claims, before: holder(stuck, [((), True)], before)
+
+
+def blocking_only_new_calls(block):
+    return lambda hub, live, claims: claims is not live.tx.footprint and block(hub, live, claims)
+
+
+def declining_in_doubt(_):
+    return lambda tx, release: sum(entry.write for entry in tx.calls) == 1
+
+
+def remembering_results(patch):
+    """A key keeps the result that it had at the decision."""
+    results, decline, earlier = {}, verdicts._declined, running._earlier_ending
+
+    def declined(live):
+        results[live.loop, live.key] = live.result
+        return decline(live)
+
+    def ending_of(hub, key):
+        result = results.get((asyncio.get_running_loop(), key))
+        return (json.loads(result), None) if result else earlier(hub, key)
+
+    patch.setattr(verdicts, "_declined", declined)
+    patch.setattr(running, "_earlier_ending", ending_of)
+
+
+def abandon_is_retry(command):
+    return m.Resolve(command.epoch, command.answer.replace("abandon", "retry"))
+
+
 FAULTS = {
     "no stale check": ("serial", constant(Claims, "spoilt_by", [])),
     "never late": ("serial", constant(Claims, "late", False)),
@@ -106,6 +155,29 @@ FAULTS = {
     "busy blocks have no deadline": ("timeout", constant(Hub, "expire_later", None)),
     "nobody hears of what is stuck": ("timeout", constant(verdicts, "warn_of", None)),
     "cancellations forgotten": ("cancellation", constant(Pace, "defer", None)),
+    "late cancellations dropped": ("cancellation", constant(interrupts, "_cancel_again", None)),
+    "late cancellations raised": (
+        "false cancellation",
+        constant(interrupts, "postpone_cancellation", False),
+    ),
+    "gates asked before the wait": ("gate", replace(Transaction, "_exit", asking_before_the_wait)),
+    "what is stuck blocks all": (
+        "blocked",
+        replace(StuckTransactions, "holder", blocking_every_scope),
+    ),
+    "what is stuck blocks nothing": ("waited", constant(Hub, "abort_if_blocked", False)),
+    "those who wait are not blocked": (
+        "waited",
+        replace(Hub, "abort_if_blocked", blocking_only_new_calls),
+    ),
+    "declined in doubt": ("declined", replace(Txn, "declinable", declining_in_doubt)),
+    "declined beside other writes": (
+        "declined",
+        replace(Txn, "declinable", lambda _: lambda tx, release: not release.doubt),
+    ),
+    "never declined": ("not declined", constant(Txn, "declinable", False)),
+    "a decline keeps its key": ("declined key", remembering_results),
+    "abandon taken for retry": ("abandoned", rewriting(m.Resolve, abandon_is_retry)),
 }
 
 

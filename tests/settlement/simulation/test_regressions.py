@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from hitherto import Aborted, Engine, LedgerError, Stuck, buffered, reads, reversible
+from hitherto import Aborted, Declined, Engine, LedgerError, Stuck, buffered, reads, reversible
 from tests.settlement.simulation.loop import run_virtually
 
 TIMEOUT = 8
@@ -39,8 +39,13 @@ class Shop:
         async def gamble(cell):
             await asyncio.Event().wait()
 
-        self.tools = put, book, book_plainly, gamble
-        self.put, self.book, self.book_plainly, self.gamble = self.tools
+        @buffered("card", not_done=PermissionError, lookup=lambda call: False, tries=1)
+        async def charge():
+            await self._delay()
+            raise PermissionError
+
+        self.tools = put, book, book_plainly, gamble, charge
+        self.put, self.book, self.book_plainly, self.gamble, self.charge = self.tools
 
     async def _delay(self):
         await asyncio.sleep(self.delays.pop(0) if self.delays else 0)
@@ -120,6 +125,28 @@ def test_a_ledger_failure_does_not_swallow_a_cancellation(scene, place):
         task.cancel()
         await asyncio.gather(task, holder, return_exceptions=True)
         assert task.cancelled()
+
+
+def test_a_time_limit_does_not_hide_a_decline(scene):
+    @scene
+    async def _(shop):
+        shop.delays = [4]
+        with pytest.raises(Declined):
+            async with asyncio.timeout(1):
+                await shop.engine.arun(shop.charge)
+
+
+def test_a_decline_in_recovery_is_logged(scene, caplog):
+    @scene
+    async def _(shop):
+        shop.delays = [4]
+        task = await shop.start(shop.engine.arun(shop.charge))
+        shop.break_ledger()
+        with pytest.raises(LedgerError):
+            await task
+        await shop.engine.aclose()
+        await shop.open()
+        assert caplog.text.count("transaction 1 aborted (declined)") == 1
 
 
 def test_a_branchs_error_does_not_hide_that_another_was_not_undone(scene):
@@ -206,7 +233,10 @@ def test_a_plain_call_does_not_block_the_loop_that_a_stuck_transaction_needs(sce
             await shop.start(engine.aresolve(1, "done"))
         task = await shop.start(engine.arun(lambda: shop.book_plainly("x")))
         if not answered:
+            with pytest.raises(Aborted, match="blocked"):
+                await task
             await engine.aresolve(1, "done")
+            task = engine.arun(lambda: shop.book_plainly("x"))
         await task
         assert shop.cells == {"x": "booked"}
 

@@ -1,13 +1,15 @@
 """What really happened in a run, so that a clean verdict is known not to be an empty one."""
 
-from tests.settlement.simulation import halts
+from tests.settlement.simulation import endings, halts
 from tests.settlement.simulation.fates import Fates
 from tests.settlement.simulation.network import FAULTS
 from tests.settlement.simulation.promises import PROMISES, READERS
 
 _ABORTS = ("stale", "late", "vetoed", "refused", "timed out", "unknown", "cancelled", "closed")
+_ABORTS += ("declined", "blocked")
 _AT_THE_LEDGER = ("before a write", "after a write", "in recovery")
 _ANYWHERE = (*_AT_THE_LEDGER, "before an effect", "after an effect", "in a block")
+_INTERRUPTIONS = ("a cancellation", "a limit")
 
 EXPECTED = {
     *(f"{verb} {fault}" for verb in ("call", "undo", "lookup", "read") for fault in FAULTS),
@@ -20,7 +22,18 @@ EXPECTED = {
     *(f"committed by {form}" for form in ("block", "run", "speculate")),
     *(f"stuck: {cause}" for cause in ("out of tries", "no reply", "crash")),
     *(f"stuck at {subject}" for subject in ("a release", "a reversible call", "an undo")),
-    *(f"answered {answer}" for answer in ("done", "not done", "retry")),
+    *(f"answered {answer}" for answer in ("done", "not done", "retry", "abandon")),
+    *(f"abandoned {subject}" for subject in ("a release", "a reversible call", "an undo")),
+    *(f"{told} despite {what}" for told in ("result", "stuck") for what in _INTERRUPTIONS),
+    "undo by hand",
+    "a commit went on past an abandoned call",
+    "a limit aborted",
+    "blocked at a call",
+    "blocked while it waited",
+    "declined after an answer",
+    "declined with no client told",
+    "a declined key ran afresh",
+    "a gate was asked after a wait",
     "an image failed",
     "a late request landed",
     "a late request was fenced off",
@@ -41,7 +54,8 @@ EXPECTED = {
 
 def witnessed(history):
     fates = Fates(history)
-    return {*history.blows, *_requests(fates), *_visits(fates), *_commits(fates), *_halts(history)}
+    subjects = (_requests, _visits, _interruptions, _blockings, _commits, _declines)
+    return {*history.blows, *_halts(history), *(f for facts in subjects for f in facts(fates))}
 
 
 def _requests(fates):
@@ -84,6 +98,40 @@ def _visits(fates):
                 yield "a loser was undone"
 
 
+def _interruptions(fates):
+    for visit in fates.history.visits:
+        if visit.told in ("result", "stuck") and endings.was_interrupted(visit):
+            yield f"{visit.told} despite {'a cancellation' if visit.cancelled else 'a limit'}"
+        if visit.detail == "by its limit":
+            yield "a limit aborted"
+
+
+def _blockings(fates):
+    for visit, attempt in fates.history.attempts():
+        if visit.detail == "blocked" and attempt is visit.attempts[-1]:
+            if attempt.ended_at is None:
+                yield "blocked at a call"
+            elif not any(act.outcome == "doomed" for act in attempt.acts):
+                yield "blocked while it waited"
+
+
+def _declines(fates):
+    history = fates.history
+    for visit, attempt in history.attempts():
+        if attempt not in fates.declined:
+            continue
+        if any(halt.epoch == attempt.epoch for halt in history.halts):
+            yield "declined after an answer"
+        if visit.told is None:
+            yield "declined with no client told"
+        if visit.job.key and any(
+            again.job.key == visit.job.key and later.epoch > attempt.epoch and later.acts
+            for again, later in history.attempts()
+            if later.name in fates.names
+        ):
+            yield "a declined key ran afresh"
+
+
 def _commits(fates):
     for visit, attempt in fates.history.attempts():
         if attempt.name not in fates.names or not fates.owed(attempt):
@@ -91,7 +139,20 @@ def _commits(fates):
         reads = [act for act in attempt.kept("read") if act.outcome == "done"]
         seen = {token for act in reads for value in act.value.values() for token in value}
         queued = {act.token for act in attempt.kept("write") if act.kind != "reversible"}
+        earlier = [act for a in fates.committed if a.epoch < attempt.epoch for act in a.acts]
+        sent = [request.sent for act in earlier for request in fates.requests(act)]
         facts = {
+            "a gate was asked after a wait": any(
+                attempt.ended < stamp < gate.asked
+                for gate in attempt.kept("gate")
+                for stamp in sent
+            ),
+            "a commit went on past an abandoned call": any(
+                halt.epoch == attempt.epoch and request.sent > halt.stamp
+                for halt in fates.abandonments
+                for act in attempt.acts
+                for request in fates.requests(act)
+            ),
             f"committed by {visit.job.form}": True,
             "committed after a retry": visit.job.form == "run" and len(visit.attempts) > 1,
             "committed after a rollback": any(fates.landings(a, "undo") for a in attempt.acts),
@@ -107,6 +168,9 @@ def _commits(fates):
 def _halts(history):
     for halt in history.halts:
         aborting = "an undo" if halt.verb == "undo" else "a reversible call"
-        yield f"stuck at {'a release' if halt.committed else aborting}"
+        subject = "a release" if halt.committed else aborting
+        yield f"stuck at {subject}"
+        if halt.answer == "abandon":
+            yield f"abandoned {subject}"
         yield f"stuck: {halts.cause(history, halt)}"
         yield f"answered {halt.answer}"

@@ -144,14 +144,16 @@ class Member(Hub):
             urgent, queries, notices = self._urgent, self._queries, self._notices
             self._queries, self._notices, self._busy_since = [], None, time.monotonic()
         try:
-            with contextlib.suppress(HithertoError):  # the engine has stopped, and all are told
-                if urgent:
-                    self.send(None)
-            for query in queries:
-                if not query.withdrawn:
-                    query.run()
-                with self.lock:
-                    query.finish()
+            try:
+                with contextlib.suppress(HithertoError):  # the engine has stopped, and all are told
+                    if urgent:
+                        self.send(None)
+            finally:  # or those who asked would wait for good
+                for query in queries:
+                    if not query.withdrawn:
+                        query.run()
+                    with self.lock:
+                        query.finish()
             if notices is not None and self.failure is None:
                 self._heed(notices)
         except Exception as error:
