@@ -36,6 +36,6 @@ class Log:
             return self._notes.append((kind, value))
         request = Request(**value)
         request.image = None if request.image is None else tuple(request.image)
-        request.recalled = request.fault == "lost"
+        request.recalled = request.fault in ("lost", "rejected")
         self.requests.append(request)
         return self.world.land(request)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # What the first call of these tools in a world meets, so that a clean run has look-ups too.
 MISHAPS = {"send_keyed": "lost", "send_fenced": "unanswered"}
+REFUSED = "add_fenced"  # in a world's first transaction, however often it is tried
 
 
 class GaveUp(Exception):
@@ -37,4 +38,8 @@ SCRIPTS = {
     ),
     "abort": Script(("book_seen", "edit", "send_blind"), commits=False),
     "rollback": Script(("book", ("edit", "send_blind"), "add_keyed"), kept=("book", "add_keyed")),
+}
+ENDINGS = {
+    "decline": Script((REFUSED,), kept=(REFUSED,)),
+    "abandon": Script(("add_blind", "send_blind")),
 }

@@ -5,7 +5,8 @@ import pytest
 
 from hitherto_checker import audit
 from tests.settlement.killing.expectations import check, is_decided, unknowable
-from tests.settlement.killing.scripts import SCRIPTS
+from tests.settlement.killing.log import CELL
+from tests.settlement.killing.scripts import ENDINGS, SCRIPTS
 from tests.settlement.killing.victim import Victim
 
 # What each script must be killed in, and be stuck at, for its test to mean anything.
@@ -62,6 +63,33 @@ def test_a_kill_at_each_step_and_another_at_each_step_of_its_recovery(lives, nam
     print(f"{len(steps)} first kills, and {kills.total() - len(steps)} second kills")
     assert (set(kills) - {"commit"}, all_stuck) == WITNESSES[name]
     assert kills["commit"]
+
+
+def test_a_kill_at_each_step_of_a_decline_leaves_its_key_free(lives):
+    _, steps = lives.live(None, "decline")
+    assert steps.count(f"after call {ENDINGS['decline'].calls[0]}") == 2
+    for fatal in range(len(steps)):
+        killed, _ = lives.live(None, "decline", fatal)
+        survivor = Victim(killed)
+        for _ in range(3):
+            survivor.live("decline")
+        _, afresh = survivor.log.notes("began")
+        assert set(survivor.log.notes("told")) == {afresh}, fatal
+        assert survivor.log.world.cells[CELL] == (f"{afresh}.add_fenced",), fatal
+        assert audit(killed / "ledger.db").result == "holds", fatal
+
+
+def test_a_kill_at_each_step_of_abandoning_never_repeats_the_call(lives):
+    _, steps = lives.live(None, "abandon")
+    stuck, _ = lives.live(None, "abandon", steps.index("before call add_blind"))
+    _, recovery = lives.live(stuck, None)
+    assert "after call send_blind" in recovery
+    for fatal in range(len(recovery)):
+        killed, _ = lives.live(stuck, None, fatal)
+        survivor = Victim(killed)
+        survivor.live("abandon")
+        assert [request.tool for request in survivor.log.requests] == ["send_blind"], fatal
+        assert survivor.log.notes("told") == survivor.log.notes("began"), fatal
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import os
 import signal
 import sqlite3
 
-from hitherto import Engine, Stuck, Transaction
+from hitherto import Declined, Engine, Stuck, Transaction
 from tests.settlement.killing.log import CELL, Log
-from tests.settlement.killing.scripts import MISHAPS, SCRIPTS, GaveUp
+from tests.settlement.killing.scripts import ENDINGS, MISHAPS, REFUSED, SCRIPTS, GaveUp
 from tests.settlement.simulation.network import NoReply, Rejected
 from tests.settlement.simulation.person import subject_of
 from tests.settlement.simulation.promises import PROMISES
@@ -35,10 +35,13 @@ class Victim:
     async def send(self, _, request, plain):
         if request.verb == "call" and all(r.tool != request.tool for r in self.log.requests):
             request.fault = MISHAPS.get(request.tool)
+        first = request.token == f"{self.log.notes('began')[0]}.{REFUSED}"
+        if request.verb == "call" and first:
+            request.fault = "rejected"
         self.step(f"before {request.verb} {request.tool}")
         reply = self.log.land(request)
         self.step(f"after {request.verb} {request.tool}")
-        if request.fault:
+        if request.fault in ("lost", "unanswered"):
             raise NoReply
         if reply is None:
             raise Rejected
@@ -49,8 +52,8 @@ class Victim:
             while stuck := engine.stuck():
                 self._answer(engine, stuck[0])
             if script is not None:
-                with contextlib.suppress(GaveUp):
-                    block = functools.partial(self._block, engine, SCRIPTS[script])
+                with contextlib.suppress(GaveUp, Declined):
+                    block = functools.partial(self._block, engine, (SCRIPTS | ENDINGS)[script])
                     self.log.note("told", engine.run(block, key="order"))
 
     def watch_commits(self):
@@ -78,5 +81,6 @@ class Victim:
         tool, key, verb = subject_of(stuck)
         self.log.note("stuck", f"{verb} {tool}")
         happened = any(r.applied and (r.key, r.verb) == (key, verb) for r in self.log.requests)
+        answer = "done" if happened else "not done"
         with contextlib.suppress(Stuck):
-            engine.resolve(stuck.epoch, "done" if happened else "not done")
+            engine.resolve(stuck.epoch, "abandon" if tool == "add_blind" else answer)

@@ -1,6 +1,6 @@
 """Judging who a stuck transaction turns away: those who touch what it holds, and at once."""
 
-from tests.settlement.simulation import claims
+from tests.settlement.simulation import claims, halts
 
 
 def has_cause(fates, visit):
@@ -26,7 +26,10 @@ def nobody_waits_for_a_person(fates):
         answers = (h for h in history.halts if h.epoch == page.epoch and h.stamp > page.stamp)
         if (answer := next(answers, None)) is None:
             continue
-        held = claims.certain(fates, attempts[page.epoch])
+        holder = attempts[page.epoch]
+        held = claims.certain(fates, holder)
+        if halts.restarted(history, holder.began, page):  # a crash forgets what has no record
+            held = claims.of(a for a in holder.acts if a.verb == "write" and fates.requests(a))
         for visit, attempt in history.attempts():
             if attempt.epoch > page.epoch and visit.told:
                 for why in _waits(fates, visit, attempt, held, page, answer):

@@ -1,6 +1,6 @@
 """Judging what clients were told, and when."""
 
-from tests.settlement.simulation import blocking
+from tests.settlement.simulation import blocking, halts
 from tests.settlement.simulation.scenario import PATIENT
 
 _RULES = {"timed out": "timeout", "declined": "declined", "blocked": "blocked"}
@@ -82,6 +82,8 @@ def a_client_is_told_last(fates):
         if visit.told in (None, "stuck", "stopped"):
             continue
         if visit.told == "cancelled" and (visit.process.how or attempt.epoch in halted):
+            continue
+        if visit.told == "cancelled" and halts.overdue(fates, visit):
             continue
         for act in attempt.acts:
             if act.verb == "write" and fates.stands(act, visit.stamp) != fates.stands(act):

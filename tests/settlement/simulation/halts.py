@@ -14,8 +14,15 @@ def stuck_only_with_cause(fates):
         if not halt.doubt and any(request.applied for request in sent):
             yield "stuck", f"it did happen, despite {halt}"
     for visit in history.visits:
-        if visit.told == "stuck" and not visit.detail.key and not _overdue(fates, visit):
+        if visit.told == "stuck" and not visit.detail.key and not overdue(fates, visit):
             yield "stuck", f"no call was {CHORE_SECONDS:g} seconds overdue for {visit.detail}"
+
+
+def what_is_stuck_is_logged(fates):
+    paged = {page.epoch for page in fates.history.pages}
+    for visit in fates.history.visits:
+        if visit.told == "stuck" and visit.detail.key and visit.detail.epoch not in paged:
+            yield "unheard", f"no warning was logged of {visit.detail}"
 
 
 def what_is_abandoned_is_left_alone(fates):
@@ -39,7 +46,7 @@ def cause(history, halt):
     ]
     for request in requests:
         told = request.answer == "done" and (request.verb == "undo") == (halt.verb == "undo")
-        if told and request.verb != "image" and not _restarted(history, request.sent, halt):
+        if told and request.verb != "image" and not restarted(history, request.sent, halt):
             return None  # only a restart can make the engine forget that it happened
     since = max((earlier.stamp for earlier in answers), default=0)
     verbs = (halt.verb,) if promise.idempotent and halt.committed else (halt.verb, "lookup")
@@ -52,7 +59,7 @@ def cause(history, halt):
     if any(r.sent > since and r.verb == halt.verb and r.answer == "unknown" for r in requests):
         return "no reply"
     began = next(a.began for _, a in history.attempts() if a.epoch == halt.epoch)
-    return "crash" if _restarted(history, max(since, began), halt) else None
+    return "crash" if restarted(history, max(since, began), halt) else None
 
 
 def _heard(halt):
@@ -60,13 +67,13 @@ def _heard(halt):
     return halt.process.how not in ("crash", "ledger failure")
 
 
-def _restarted(history, since, halt):
+def restarted(history, since, halt):
     return any(since < stamp < halt.stamp for p in history.processes for stamp in p.stamps)
 
 
-def _overdue(fates, visit):
+def overdue(fates, visit):
     acts = [act for attempt in visit.attempts for act in attempt.acts]
     return any(request.seconds > CHORE_SECONDS for act in acts for request in fates.requests(act))
 
 
-CHECKS = (stuck_only_with_cause, what_is_abandoned_is_left_alone)
+CHECKS = (stuck_only_with_cause, what_is_stuck_is_logged, what_is_abandoned_is_left_alone)

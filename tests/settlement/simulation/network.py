@@ -25,13 +25,13 @@ class Dead(Exception):
 
 
 class Network:
-    def __init__(self, world, random):
+    def __init__(self, world, random, *, refusing):
         self.world = world
         self.random = random
         self.fault_rate = random.choice((0, 0.05, 0.2, 0.4))
         self._faults = random.sample(FAULTS, random.randint(1, len(FAULTS)))
-        if random.random() < 0.15:  # endpoints that mostly say no
-            self.fault_rate, self._faults = 0.6, ["rejected"] * 8 + self._faults
+        if refusing:
+            self.fault_rate, self._faults = 0.6, ["rejected"] * 4 + self._faults
 
     async def send(self, process, request, plain):
         """A plain request never suspends."""

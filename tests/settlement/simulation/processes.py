@@ -54,6 +54,15 @@ class Process:
             if self.ending.how:  # otherwise the run is over, and this excuses nothing in it
                 self.end("close")
 
+    async def let_go(self):
+        """Of a ledger kept for a call in flight. The engine's own thread would not replay."""
+        lives = self._hub.lives.values()
+        while not self.dead and any(effect.running for live in lives for effect in live.effects):
+            await asyncio.sleep(0.25)
+        if (closed := self._hub.release()) is not None:
+            while not closed.done:
+                await asyncio.sleep(0)
+
     def _attach(self, hub):
         self._hub = hub
         if hub.remote:

@@ -49,7 +49,7 @@ class Job:
 class Author:
     """Each run has its own mix of features, so that rare ones meet each other."""
 
-    def __init__(self, random):
+    def __init__(self, random, *, brief):
         self.random = random
         self.cells = random.sample(CELLS, random.randint(1, 4))
         self.writers = random.sample(sorted(PROMISES), random.choice((1, 2, 4, 8, len(PROMISES))))
@@ -59,8 +59,13 @@ class Author:
         self.verbs = ["read", "read", "write", "write", "write", "write", "pause"]
         self.verbs += random.sample(extras, random.randint(0, 4))
         self.haste = random.choice((0, 0.2, 0.5))
-        self.most_steps = random.choice((2, 5, 5, 5))  # short blocks have the lone writes
+        self.most_steps = 5
+        self.gated = random.random() < 0.2
         self.spread = random.choice((1, 8, 64, 256))
+        if brief:  # only a lone queued write can be declined
+            queued = [name for name, promise in PROMISES.items() if promise.kind != "reversible"]
+            self.most_steps, self.writers = 2, random.sample(queued, 3)
+            self.forms.append("keyed")
 
     def jobs(self):
         return [self._job() for _ in range(self.random.randint(3, 8))]
@@ -94,6 +99,8 @@ class Author:
 
     def _plan(self, hasty):
         steps = self._steps(self.verbs, self.most_steps, depth=0)
+        if self.gated:
+            steps += (Step("gate", seconds=self.random.choice(_PAUSES)),)
         if hasty and self.random.random() < 0.3:
             steps += (Step("pause", seconds=DOZE),)
         elif self.random.random() < 0.1:

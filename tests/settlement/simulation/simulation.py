@@ -6,6 +6,7 @@ import logging
 from random import Random
 from unittest import mock
 
+from hitherto.settlement import driving
 from hitherto.settlement.ledgers.addresses import is_address
 from tests.settlement.simulation import couriers
 from tests.settlement.simulation.clients import attend
@@ -29,6 +30,7 @@ def simulate(seed, path):
     with (
         contextlib.closing(loop),
         loop.timing_plain_calls(),
+        mock.patch.object(driving, "threading"),  # see `Process.let_go`
         couriers.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
         mock.patch.multiple(logging.getLogger("hitherto"), **paging),
     ):
@@ -58,8 +60,9 @@ class Simulation:
         self.path = path
         self.random = random = Random(seed)
         self.history = History()
-        self.jobs = Author(random).jobs()
-        self.network = Network(World(self.history), random)
+        declining = random.random() < 0.15
+        self.jobs = Author(random, brief=declining).jobs()
+        self.network = Network(World(self.history), random, refusing=declining)
         self.chaos = Chaos(random, shared=is_address(path))
         self.person = Person(self)
         self.tasks = []  # a loop keeps them only weakly
@@ -105,6 +108,7 @@ class Simulation:
                 self._up.clear()
                 while not (process.closed or process.dead):
                     await asyncio.wait([process.spawn(process.close(), cancellable=True)])
+                await process.let_go()
             await self._dally()
 
     async def _dally(self):

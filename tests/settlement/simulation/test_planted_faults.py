@@ -1,8 +1,5 @@
 """The judge must fail a broken engine, for the right reason, and without the audit's help."""
 
-import asyncio
-import json
-
 import pytest
 
 from hitherto.settlement import calling, ending, interrupts, journal, running, verdicts
@@ -102,17 +99,17 @@ def declining_in_doubt(_):
 
 def remembering_results(patch):
     """A key keeps the result that it had at the decision."""
-    results, decline, earlier = {}, verdicts._declined, running._earlier_ending
+    bound, bind, earlier = {}, running._bind, running._earlier_ending
 
-    def declined(live):
-        results[live.loop, live.key] = live.result
-        return decline(live)
+    def remember(frame, value):
+        bound[frame.hub, frame.live.key] = frame.live.tx, value
+        return bind(frame, value)
 
     def ending_of(hub, key):
-        result = results.get((asyncio.get_running_loop(), key))
-        return (json.loads(result), None) if result else earlier(hub, key)
+        tx, value = bound.get((hub, key), (None, None))
+        return (value, None) if tx and tx.reason == "declined" else earlier(hub, key)
 
-    patch.setattr(verdicts, "_declined", declined)
+    patch.setattr(running, "_bind", remember)
     patch.setattr(running, "_earlier_ending", ending_of)
 
 
@@ -153,7 +150,7 @@ FAULTS = {
     ),
     "told before the undos": ("early", replace(ending, "settle", not_waiting_for_undos)),
     "busy blocks have no deadline": ("timeout", constant(Hub, "expire_later", None)),
-    "nobody hears of what is stuck": ("timeout", constant(verdicts, "warn_of", None)),
+    "nobody hears of what is stuck": ("unheard", constant(verdicts, "warn_of", None)),
     "cancellations forgotten": ("cancellation", constant(Pace, "defer", None)),
     "late cancellations dropped": ("cancellation", constant(interrupts, "_cancel_again", None)),
     "late cancellations raised": (
@@ -182,7 +179,7 @@ FAULTS = {
 
 
 def first_seed_to_break(rule):
-    for seed in range(300):
+    for seed in range(1000):
         with scratch_ledger() as path:
             if rule in dict(violations(simulate(seed, path))):
                 return seed

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.settlement.simulation.judge import clean_history, trial
 from tests.settlement.simulation.witnesses import EXPECTED, witnessed
 
-SEEDS = 800
+SEEDS, SHARED_SEEDS = 800, 60
 
 
 def test_no_seed_breaks_a_rule_and_every_fault_and_outcome_occurs():
@@ -15,8 +15,19 @@ def test_no_seed_breaks_a_rule_and_every_fault_and_outcome_occurs():
     assert seen == EXPECTED
 
 
+def test_no_seed_breaks_a_rule_on_postgresql():
+    histories = (clean_history(seed, shared=True) for seed in range(SHARED_SEEDS))
+    seen = {fact for history in histories for fact in witnessed(history)}
+    assert seen >= {
+        *("aborted as declined", "aborted as blocked", "answered abandon", "aborted as stale"),
+        *("committed after a rollback", "committed through a gate", "a loser was undone"),
+        *("told cancelled", "result despite a cancellation"),
+    }
+
+
 def digests():
-    histories = (trial(seed)[0] for seed in range(30))
+    histories = [trial(seed)[0] for seed in range(30)]
+    histories += [trial(seed, shared=True)[0] for seed in range(30, 40)]
     return [hashlib.sha256(repr(history).encode()).hexdigest() for history in histories]
 
 

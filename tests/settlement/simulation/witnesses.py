@@ -31,7 +31,7 @@ EXPECTED = {
     "blocked at a call",
     "blocked while it waited",
     "declined after an answer",
-    "declined with no client told",
+    "declined after its client's engine had ended",
     "a declined key ran afresh",
     "a gate was asked after a wait",
     "an image failed",
@@ -122,8 +122,8 @@ def _declines(fates):
             continue
         if any(halt.epoch == attempt.epoch for halt in history.halts):
             yield "declined after an answer"
-        if visit.told is None:
-            yield "declined with no client told"
+        if visit.told in (None, "stopped"):
+            yield "declined after its client's engine had ended"
         if visit.job.key and any(
             again.job.key == visit.job.key and later.epoch > attempt.epoch and later.acts
             for again, later in history.attempts()
