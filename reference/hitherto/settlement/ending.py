@@ -59,7 +59,8 @@ async def settle(frame: Frame, pace: Pace, error: BaseException | None) -> BaseE
     finally:
         if live.timer is not None:
             live.timer.cancel()
-    if live.end is None and live.would_block:  # the rest is done when the loop runs again
+    if live.end is None and live.would_block and pace.loop is None:
+        # The rest is done when the loop runs again.
         return _with_interruption(live, pace, verdicts.aborted(live))
     if error is None and frame.doom is not None and live.tx.reason == "refused":
         error = frame.doom

@@ -127,6 +127,20 @@ def test_a_ledger_failure_does_not_swallow_a_cancellation(scene, place):
         assert task.cancelled()
 
 
+def test_a_refusal_to_block_the_loop_does_not_hide_that_an_undo_is_still_owed(scene):
+    @scene
+    async def _(shop):
+        async def work():
+            await shop.book("x")
+            await shop.start(shop.book("y", 4 * TIMEOUT))
+            shop.book_plainly("y")
+
+        with pytest.raises(Stuck, match="has not returned"):
+            await shop.engine.arun(work, timeout=8 * TIMEOUT)
+        await asyncio.sleep(4 * TIMEOUT)
+        assert shop.cells == {}
+
+
 def test_a_time_limit_does_not_hide_a_decline(scene):
     @scene
     async def _(shop):
