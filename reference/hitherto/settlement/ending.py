@@ -4,7 +4,7 @@ import asyncio
 
 from hitherto.settlement import frames, interrupts, verdicts
 from hitherto.settlement.driving import drive
-from hitherto.settlement.errors import Aborted, Misuse
+from hitherto.settlement.errors import Aborted, Declined, Misuse
 from hitherto.settlement.frames import Frame
 from hitherto.settlement.live import Live, ring
 from hitherto.settlement.paces import Pace
@@ -80,6 +80,8 @@ def _with_interruption(
     if cancelled and interrupts.postpone_cancellation(live.cancellations, live.ctrl_c_count):
         pace.interrupt = None
         return outcome
+    if isinstance(outcome, Declined):
+        verdicts.warn_of(outcome)  # the caller will not hear of it
     said = outcome.message if isinstance(outcome, HithertoError) else ""
     interrupt.add_note(said or f"transaction {live.epoch} had committed, and was finished first")
     return interrupt

@@ -11,7 +11,8 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from hitherto.guards.admission import json_form
-from hitherto.settlement import data
+from hitherto.guards.dumps import Spelt, Unordered
+from hitherto.values import data
 from hitherto.workflows import shapes
 from hitherto_spec import limits
 from hitherto_spec.errors import BadValue
@@ -29,9 +30,20 @@ _STANDARD: dict[str, type] = {
 }
 
 
-def as_value(value: object) -> Value:
+def as_seen(value: object) -> Value:
     """What guards and traces see."""
     return copy_value(value, json_form)
+
+
+def as_value(value: object) -> Value:
+    """Its JSON as an answer or a result. Each model in it is as pydantic writes it."""
+    return copy_value(value, _unmarked)
+
+
+def _unmarked(value: object) -> object:
+    if type(value) is Spelt:
+        return str.__str__(value)
+    return list(value) if type(value) is Unordered else json_form(value)
 
 
 class Codec:
@@ -90,7 +102,7 @@ class Codec:
             fields = shapes.fields_of(value).items()
             return {"class": name, "fields": {n: self.pack(v, learning, depth) for n, v in fields}}
         frozen = data.freeze(value, lambda: cls)
-        as_value(value)
+        as_seen(value)
         zone = getattr(value.tzinfo, "key", None) if cls is datetime.datetime else None
         return {"class": name, "json": frozen.data} | ({"zone": zone} if zone else {})
 

@@ -54,13 +54,13 @@ class Sender:
 @contextlib.contextmanager
 def on_the_loop(seed):
     """A command lands some turns of the loop after it is posted, or when a plain call waits."""
-    random, waiting, block = Random(seed), {}, Blocking.alarm
+    random, waiting, block = Random(seed), {}, Blocking.waiter
     most_turns = random.choice((1, 4, 16))
 
     def courier(work, hang_up):
         return Courier(waiting, lambda: random.randrange(most_turns), work, hang_up)
 
-    def alarm(pace):
+    def waiter(pace):
         ring, wait = block(pace)
 
         async def wait_or_arrive(seconds):
@@ -72,5 +72,5 @@ def on_the_loop(seed):
         return ring, wait_or_arrive
 
     threads = {"Courier": courier, "Watchdog": Sender, "Listener": mock.Mock()}
-    with mock.patch.multiple(member, **threads), mock.patch.object(Blocking, "alarm", alarm):
+    with mock.patch.multiple(member, **threads), mock.patch.object(Blocking, "waiter", waiter):
         yield

@@ -51,7 +51,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self.now += seconds
             self.blocked += seconds
 
-        with mock.patch.multiple(Blocking, sleep=sleep, alarm=lambda _: (lambda: None, wait)):
+        with mock.patch.multiple(Blocking, sleep=sleep, waiter=lambda _: (lambda: None, wait)):
             yield
 
 
