@@ -59,7 +59,8 @@ async def settle(frame: Frame, pace: Pace, error: BaseException | None) -> BaseE
     finally:
         if live.timer is not None:
             live.timer.cancel()
-    if live.end is None and live.would_block:  # the rest is done when the loop runs again
+    if live.end is None and live.would_block and pace.loop is None:
+        # The rest is done when the loop runs again.
         return _with_interruption(live, pace, verdicts.aborted(live))
     if error is None and frame.doom is not None and live.tx.reason == "refused":
         error = frame.doom
@@ -73,14 +74,14 @@ def _with_interruption(
     if pace.interrupt is None and interrupts.pending is None:
         return outcome
     interrupt = pace.interrupt = pace.interrupt or interrupts.take()
-    if interrupt is not None and isinstance(outcome, Declined):
-        verdicts.warn_of(outcome)  # the caller will not hear of it
-    if interrupt is None or not live.perhaps_committed:
+    if interrupt is None or not (live.perhaps_committed or live.tx.reason == "declined"):
         return interrupt or outcome
     cancelled = isinstance(interrupt, asyncio.CancelledError) and pace.loop is not None
     if cancelled and interrupts.postpone_cancellation(live.cancellations, live.ctrl_c_count):
         pace.interrupt = None
         return outcome
+    if isinstance(outcome, Declined):
+        verdicts.warn_of(outcome)  # the caller will not hear of it
     said = outcome.message if isinstance(outcome, HithertoError) else ""
     interrupt.add_note(said or f"transaction {live.epoch} had committed, and was finished first")
     return interrupt

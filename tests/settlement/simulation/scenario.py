@@ -34,6 +34,7 @@ class Job:
     plans: tuple[tuple[Step, ...], ...]
     start: float = 0
     timeout: float = PATIENT
+    limit: float | None = None  # of an `asyncio.timeout` round it
     key: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class Job:
 class Author:
     """Each run has its own mix of features, so that rare ones meet each other."""
 
-    def __init__(self, random):
+    def __init__(self, random, *, brief):
         self.random = random
         self.cells = random.sample(CELLS, random.randint(1, 4))
         self.writers = random.sample(sorted(PROMISES), random.choice((1, 2, 4, 8, len(PROMISES))))
@@ -58,7 +59,13 @@ class Author:
         self.verbs = ["read", "read", "write", "write", "write", "write", "pause"]
         self.verbs += random.sample(extras, random.randint(0, 4))
         self.haste = random.choice((0, 0.2, 0.5))
+        self.most_steps = 5
+        self.gated = random.random() < 0.2
         self.spread = random.choice((1, 8, 64, 256))
+        if brief:  # only a lone queued write can be declined
+            queued = [name for name, promise in PROMISES.items() if promise.kind != "reversible"]
+            self.most_steps, self.writers = 2, random.sample(queued, 3)
+            self.forms.append("keyed")
 
     def jobs(self):
         return [self._job() for _ in range(self.random.randint(3, 8))]
@@ -81,6 +88,7 @@ class Author:
             plans,
             start=random.randint(0, self.spread) / 4,
             timeout=random.choice((0.5, 1, 2, 4, 8)) if hasty else PATIENT,
+            limit=random.choice((0.25, 1, 2, 4)) if random.random() < self.haste / 2 else None,
             key=random.choice("kl") if form == "keyed" else None,
             reads=tuple(claims["read"]),
             writes=tuple(claims["write"]),
@@ -90,7 +98,9 @@ class Author:
         )
 
     def _plan(self, hasty):
-        steps = self._steps(self.verbs, 5, depth=0)
+        steps = self._steps(self.verbs, self.most_steps, depth=0)
+        if self.gated:
+            steps += (Step("gate", seconds=self.random.choice(_PAUSES)),)
         if hasty and self.random.random() < 0.3:
             steps += (Step("pause", seconds=DOZE),)
         elif self.random.random() < 0.1:
