@@ -13,8 +13,8 @@ from benchmarks import cluster_faults
 from benchmarks.measure import Result
 from benchmarks.settling import TOOLS, fresh, hold, mail, store, transactions
 from hitherto import Engine
-from hitherto.settlement import waiting
-from hitherto.settlement.paces import Blocking, complete
+from hitherto.settlement.runtime import completion
+from hitherto.settlement.runtime.drivers import BlockingDriver, complete
 from hitherto_checker import audit
 from hitherto_checker.servers.postgres import PostgresServer
 
@@ -44,7 +44,11 @@ def against_dbos(url: str, count: int = 200) -> Result:
             def saved() -> None:
                 three_effects()
                 # Or some of its work would fall into dbos's turn.
-                complete(waiting.query(engine._hub, Blocking(), engine._hub.ledger.checkpoint))
+                complete(
+                    completion.query(
+                        engine._manager, BlockingDriver(), engine._manager.ledger.checkpoint
+                    )
+                )
 
             ours, theirs = race(saved, lambda: [shared_workflow(fresh()) for _ in range(count)])
     finally:
@@ -66,7 +70,7 @@ def race(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
 def work(url: str, item: int, pause: float, start: Barrier) -> tuple[int, float, int]:
     """Three-effect transactions on one item, in turn: how many, how long, and their round trips."""
     with Engine(url, tools=TOOLS, keep=None) as engine:
-        link = engine._hub.ledger.link
+        link = engine._manager.ledger.link
         start.wait()
         count, began, trips = 0, time.perf_counter(), link.round_trips
         while time.perf_counter() < began + SECONDS:

@@ -82,7 +82,7 @@ def serve(engine: Engine) -> None:
         except Stuck as stuck:
             ending = "stuck" if stuck.tool else "taken over"
         except LedgerError:
-            engine._hub.check()
+            engine._manager.check()
             ending = "not known"
         bank("ending", os.getpid(), order[0], ending)
 

@@ -83,7 +83,7 @@ def commits(folder: Path) -> Result:
     """The most, over every sequence of three writes."""
     with Engine(folder / "commits.db", tools=TOOLS) as engine:
         statements: list[str] = []
-        engine._hub.ledger._db.set_trace_callback(statements.append)
+        engine._manager.ledger._db.set_trace_callback(statements.append)
         counts = []
         for tools in list(itertools.product((hold, store, mail), repeat=3)) * 50:
             statements.clear()

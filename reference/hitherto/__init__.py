@@ -7,13 +7,14 @@ from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Monitor
 from hitherto.guards.stamps import Stamp
-from hitherto.settlement.calls import Call, Queued
 from hitherto.settlement.engine import Engine
 from hitherto.settlement.errors import Aborted, Declined, LedgerError, Stuck
 from hitherto.settlement.files.paths import path_scope
 from hitherto.settlement.files.tools import FileTools
-from hitherto.settlement.tools import buffered, irreversible, reads, reversible
-from hitherto.settlement.transactions import Transaction
+from hitherto.settlement.runtime.context import Queued
+from hitherto.settlement.runtime.definitions import Call
+from hitherto.settlement.runtime.tools import buffered, irreversible, reads, reversible
+from hitherto.settlement.runtime.transactions import Transaction
 from hitherto.workflows.asking import ask
 from hitherto.workflows.errors import RunFailed, WorkflowError
 from hitherto.workflows.lifelines import Lifeline

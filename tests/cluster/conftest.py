@@ -2,10 +2,10 @@ import psycopg
 import pytest
 
 from hitherto import Engine
-from hitherto.settlement import waiting
 from hitherto.settlement.ledgers import addresses
-from hitherto.settlement.paces import Blocking, complete
 from hitherto.settlement.postgres import link
+from hitherto.settlement.runtime import completion
+from hitherto.settlement.runtime.drivers import BlockingDriver, complete
 from tests import servers
 from tests.settlement.engine.world import World, eventually
 
@@ -22,39 +22,39 @@ def password_of(url):
 
 def deafen(engine):
     """It then learns what others have done only when it next asks, as if it had been paused."""
-    hub = engine._hub
-    with hub.lock:
-        hub._rounds.make = lambda *_, **__: None
-        hub._listener._tend = lambda: lambda _: hub.failure is None
-        hub._notices = None
+    manager = engine._manager
+    with manager.lock:
+        manager._maintain = lambda *_, **__: None
+        manager._listener._tend = lambda: lambda _: manager.failure is None
+        manager._notices = None
     ask(engine, lambda: None)  # a round that is under way ends
 
 
 def end_lease(url, engine):
     ended = "UPDATE members SET lease = '0', expires = now() WHERE id = %s"
-    sql(url, ended, engine._hub.ledger.member)
+    sql(url, ended, engine._manager.ledger.member)
 
 
 def evict(url, engine):
     """Some other engine must be running."""
-    member = engine._hub.ledger.member
+    member = engine._manager.ledger.member
     end_lease(url, engine)
     eventually(lambda: not sql(url, "SELECT 1 FROM members WHERE id = %s", member))
 
 
 def die(engine):
     """Without a word to the server."""
-    with engine._hub.lock:
-        engine._hub.stop(RuntimeError())
+    with engine._manager.lock:
+        engine._manager.stop(RuntimeError())
 
 
 def ask(engine, look):
     """On the one thread that may use its connection."""
-    return complete(waiting.query(engine._hub, Blocking(), look))
+    return complete(completion.query(engine._manager, BlockingDriver(), look))
 
 
 def save(engine):
-    ask(engine, lambda: (engine._hub.refresh(), engine._hub.ledger.checkpoint()))
+    ask(engine, lambda: (engine._manager.refresh(), engine._manager.ledger.checkpoint()))
 
 
 @pytest.fixture

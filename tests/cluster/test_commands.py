@@ -118,7 +118,7 @@ def test_a_bad_url_is_explained_without_its_password(say, form, says):
 )
 def test_what_is_no_sound_ledger_is_refused(world, join, url, change, says):
     engine = join()
-    engine._hub._rounds.make = lambda *_, **__: None
+    engine._manager._maintain = lambda *_, **__: None
     engine.run(lambda: world.put("a", 1))
     on_a_file.crash(engine)
     sql(url, change)
@@ -141,8 +141,8 @@ def test_roles_need_no_more_than_their_schema(world, url):
     with Engine(as_role % owner, tools=world.tools) as engine:
         engine.run(lambda: world.send("ann"))
         assert audit(as_role % reader).committed == 1
-        with engine._hub.lock:
-            setting = engine._hub.ledger.link.execute("SHOW synchronous_commit").fetchall()
+        with engine._manager.lock:
+            setting = engine._manager.ledger.link.execute("SHOW synchronous_commit").fetchall()
     assert setting == [("on",)]
 
 

@@ -1,4 +1,4 @@
-"""A command takes effect some time after it is posted, and on the courier's thread."""
+"""A command takes effect some time after it is posted, and on the I/O thread."""
 
 import contextvars
 import threading
@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from hitherto import LedgerError
-from hitherto.settlement import calling
-from hitherto.settlement.live import ring
+from hitherto.settlement.runtime import tools
+from hitherto.settlement.runtime.context import notify
 from tests.settlement.engine.world import Background, eventually
 
 
@@ -24,31 +24,31 @@ class WatchedLock:
         self._lock.release()
 
 
-def hold_up_the_courier(hub):
+def hold_up_the_io_thread(manager):
     held, go = threading.Event(), threading.Event()
-    with hub.lock:
-        hub.ask(lambda: (held.set(), go.wait(60)))
+    with manager.lock:
+        manager.ask(lambda: (held.set(), go.wait(60)))
     assert held.wait(60)
     return go.set
 
 
 def test_a_call_that_wakes_just_before_its_turn_is_not_refused(world, join, monkeypatch):
-    engine, offer = join(), calling._offer_in_turn
-    hub = engine._hub
-    hub.lock = WatchedLock(hub.lock)
+    engine, offer = join(), tools._offer_in_turn
+    manager = engine._manager
+    manager.lock = WatchedLock(manager.lock)
 
-    def offer_late(frame, effect):
-        ring(frame.live.alarms)
-        eventually(lambda: second.ident in hub.lock.waiting)
-        offer(frame, effect)
+    def offer_late(block, effect):
+        notify(block.ctx.waiters)
+        eventually(lambda: second.ident in manager.lock.waiting)
+        offer(block, effect)
 
-    monkeypatch.setattr(calling, "_offer_in_turn", offer_late)
+    monkeypatch.setattr(tools, "_offer_in_turn", offer_late)
     with engine.transaction() as tx:
-        live, go = hub.lives[tx.epoch], hold_up_the_courier(hub)
+        ctx, go = manager.contexts[tx.epoch], hold_up_the_io_thread(manager)
         first = Background(contextvars.copy_context().run, world.put, "a", 1)
-        eventually(lambda: len(live.alarms) == 1)
+        eventually(lambda: len(ctx.waiters) == 1)
         second = Background(contextvars.copy_context().run, world.put, "b", 2)
-        eventually(lambda: len(live.alarms) == 2)
+        eventually(lambda: len(ctx.waiters) == 2)
         go()
         first.result(), second.result()
     assert world.store == {"a": 1, "b": 2}
@@ -56,13 +56,13 @@ def test_a_call_that_wakes_just_before_its_turn_is_not_refused(world, join, monk
 
 def test_a_query_is_answered_though_the_entries_before_it_fail(world, join):
     engine = join()
-    hub = engine._hub
-    hub.ledger.append = lambda _: 1 / 0
-    go = hold_up_the_courier(hub)
+    manager = engine._manager
+    manager.ledger.append = lambda _: 1 / 0
+    go = hold_up_the_io_thread(manager)
     running, asking = Background(engine.run, lambda: None), Background(engine.stuck)
-    eventually(lambda: hub._unsent and hub._queries)
+    eventually(lambda: manager._unsent and manager._queries)
     go()
     for caller in (running, asking):
         with pytest.raises(LedgerError, match="the engine has stopped"):
             caller.result()
-    del hub.ledger.append
+    del manager.ledger.append

@@ -141,10 +141,10 @@ def replayed(log, rules):
     replica, rows = snapshots.load(log["snapshot"], rules), {}
     for line, entries in log["lines"]:
         replica.apply(e.Line(*line), *e.CODEC.decode(json.dumps(entries)))
-        for epoch, kept in replica.changes.items():
-            row = kept.row()
+        for epoch, shared in replica.changes.items():
+            row = shared.row()
             rows[epoch] = [row.phase, row.committed, row.reason, [c.state for c in row.calls]]
-    unsettled = [[epoch, kept.tx.phase] for epoch, kept in replica.kept.items()]
+    unsettled = [[epoch, shared.tx.phase] for epoch, shared in replica.transactions.items()]
     return (rows, unsettled) == (dict(log["rows"]), log["phases"]), replica
 
 
@@ -156,9 +156,11 @@ def test_random_logs_of_version_1_are_read_as_it_read_them():
         assert not replayed(log, Scheduler)[0]
         agrees, replica = replayed(log, migration.Version1)
         assert agrees, log["seed"]
-        undecided = [kept.tx for kept in replica.kept.values() if not kept.tx.committed]
+        undecided = [
+            shared.tx for shared in replica.transactions.values() if not shared.tx.committed
+        ]
         replica.evict_all()
         assert not any(tx.committed for tx in undecided)
-        for kept in replica.kept.values():
-            assert kept.owner is None
-            assert kept.tx.phase in ("committing", "aborting", "stuck")
+        for shared in replica.transactions.values():
+            assert shared.owner is None
+            assert shared.tx.phase in ("committing", "aborting", "stuck")

@@ -28,7 +28,7 @@ class Log:
         self.given, self.started = {}, set()  # jobs, by epoch and number
         self.binders, self.declined, self.seen = {}, set(), set()
         self.on_behalf = False
-        self.step_core, self.replica.core.step = self.replica.core.step, self.step
+        self.step_core, self.replica.scheduler.step = self.replica.scheduler.step, self.step
 
     def step(self, command):
         """The core is given nothing but commands, and answers as the oracle does."""
@@ -49,7 +49,7 @@ class Log:
         return actions
 
     def is_write(self, epoch, number):
-        return self.replica.kept[epoch].tx.calls[number - 1].write
+        return self.replica.transactions[epoch].tx.calls[number - 1].write
 
     def append(self, member, entry):
         position, command = self.replica.position + 1, getattr(entry, "command", None)
@@ -66,7 +66,9 @@ class Log:
         if type(entry) is e.Take and actions != REJECTED:
             again = {(a.epoch, a.number) for a in actions if type(a) in JOBS}
             assert not again & self.started, "a job that may have started was handed on as new"
-        self.started |= {job for job in self.given if self.replica.kept[job[0]].owner == member}
+        self.started |= {
+            job for job in self.given if self.replica.transactions[job[0]].owner == member
+        }
         self.seen.update(getattr(action, "reason", None) for action in actions)
         is_last = type(entry) is not e.Step or getattr(command, "key", None) is not None
         self.line = None if is_last or self.random.random() < 0.7 else line
@@ -78,8 +80,8 @@ class Log:
 
     def check_rows(self, position):
         """A result is shown or stored only if it is its key's for good."""
-        for epoch, kept in self.replica.changes.items():
-            row = kept.row()
+        for epoch, shared in self.replica.changes.items():
+            row = shared.row()
             if row.result is not None and row.key is not None:
                 assert (row.phase, self.binders.setdefault(row.key, epoch)) == ("committed", epoch)
                 self.bound_at.setdefault(row.key, position)
@@ -88,21 +90,21 @@ class Log:
                 assert not row.committed
             if row.key in self.declined and row.phase == "committed":
                 self.seen.add("bound after a decline")
-            for call, entry in zip(row.calls, kept.tx.calls, strict=True):
+            for call, entry in zip(row.calls, shared.tx.calls, strict=True):
                 if call.state == "abandoned":
                     assert call.detail.get("doubt", False) == entry.doubt
                     self.seen.add("abandoned in doubt" if entry.doubt else "abandoned")
         for replica in (self.replica, self.copy):
             assert all(text == str(self.binders[key]) for key, text in replica.results.items())
-            assert replica.core.bound == {
+            assert replica.scheduler.bound == {
                 tx.key
-                for tx in replica.core.unsettled.values()
+                for tx in replica.scheduler.unsettled.values()
                 if tx.committed and tx.key is not None
             }
 
-    def take(self, kept, answer=None):
-        calls = [entry.call for entry in kept.tx.calls]
-        take = e.Take(kept.tx.epoch, calls, answer, "", kept.question if answer else 0)
+    def take(self, shared, answer=None):
+        calls = [entry.call for entry in shared.tx.calls]
+        take = e.Take(shared.tx.epoch, calls, answer, "", shared.question if answer else 0)
         return self.append(self.random.choice(self.members), take)
 
     def evict(self):
@@ -110,21 +112,21 @@ class Log:
         self.append(self.members[0], e.Evict(gone))
         self.joined += 1
         self.members.append(self.joined)
-        left = [kept for kept in self.replica.kept.values() if kept.owner is None]
-        assert all(kept.tx.phase in ("committing", "aborting", "stuck") for kept in left)
-        for kept in left:
-            assert self.append(gone, e.Step(m.Report(kept.tx.epoch, 1, "done"))) == REJECTED
+        left = [shared for shared in self.replica.transactions.values() if shared.owner is None]
+        assert all(shared.tx.phase in ("committing", "aborting", "stuck") for shared in left)
+        for shared in left:
+            assert self.append(gone, e.Step(m.Report(shared.tx.epoch, 1, "done"))) == REJECTED
 
     def move(self):
         chance, command = self.random.random(), self.walk.command(self.oracle)
-        kept = self.replica.kept.get(getattr(command, "epoch", 0))
+        shared = self.replica.transactions.get(getattr(command, "epoch", 0))
         if chance < 0.04:
             self.evict()
-        elif kept is None or kept.owner is not None:
+        elif shared is None or shared.owner is not None:
             step = e.Step(command, result=str(command.epoch) if type(command) is m.Seal else None)
-            self.append(kept.owner if kept else self.random.choice(self.members), step)
+            self.append(shared.owner if kept else self.random.choice(self.members), step)
         else:
-            self.take(kept, getattr(command, "answer", None))
+            self.take(shared, getattr(command, "answer", None))
 
     def finish(self):
         for _ in range(3):
@@ -132,13 +134,13 @@ class Log:
         for member in list(self.members):
             self.append(member, e.Evict(member))
         for _ in range(1000):
-            if not (kept := next(iter(self.replica.kept.values()), None)):
+            if not (kept := next(iter(self.replica.transactions.values()), None)):
                 return
-            if kept.owner is None:
-                assert self.take(kept, "done" if kept.tx.phase == "stuck" else None) != REJECTED
+            if shared.owner is None:
+                assert self.take(shared, "done" if shared.tx.phase == "stuck" else None) != REJECTED
             else:
-                job = next(job for job in self.given if job[0] == kept.tx.epoch)
-                self.append(kept.owner, e.Step(m.Report(*job, "done")))
+                job = next(job for job in self.given if job[0] == shared.tx.epoch)
+                self.append(shared.owner, e.Step(m.Report(*job, "done")))
         raise AssertionError("something never settles")
 
 

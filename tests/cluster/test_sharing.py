@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hitherto import Aborted, Engine, HithertoError, Stuck, buffered
-from hitherto.settlement.postgres import hub, schema
+from hitherto.settlement.postgres import manager, schema
 from hitherto_checker import audit, ledger_list, ledger_resolve, ledger_show
 from hitherto_spec import limits
 from tests.cluster.conftest import ask, deafen, save, sql
@@ -31,8 +31,8 @@ def test_epochs_and_claims_are_shared(world, join):
 def test_a_waiter_is_woken_by_a_notice_and_not_by_polling(world, join, url):
     one, two = join(), join()
     listening = "SELECT 1 FROM pg_stat_activity WHERE query = %s"
-    eventually(lambda: len(sql(url, listening, f'LISTEN "{one._hub.ledger.channel}"')) == 2)
-    two._hub._rounds.make = lambda *_, **__: None
+    eventually(lambda: len(sql(url, listening, f'LISTEN "{one._manager.ledger.channel}"')) == 2)
+    two._manager._maintain = lambda *_, **__: None
     first = Actor(one, writes="store/a")
     later = Background(two.run, lambda: world.put("a", 2))
     eventually(lambda: waiting(two) == [2])
@@ -61,7 +61,7 @@ def test_a_held_call_reaches_the_others_while_its_block_is_idle(world, join):
 
 
 def test_a_held_call_that_turns_out_late_aborts_and_is_retried(world, join, monkeypatch):
-    monkeypatch.setattr(hub, "_HOLD_SECONDS", 3600)
+    monkeypatch.setattr(manager, "_HOLD_SECONDS", 3600)
     one, two, queued = join(), join(), []
     deafen(one)
 
@@ -78,7 +78,7 @@ def test_a_held_call_that_turns_out_late_aborts_and_is_retried(world, join, monk
 
 
 def test_three_effects_take_five_appends(world, join, url, monkeypatch):
-    monkeypatch.setattr(hub, "_HOLD_SECONDS", 3600)
+    monkeypatch.setattr(manager, "_HOLD_SECONDS", 3600)
     deafen(engine := join())
     engine.run(lambda: (world.stage("a", 1), world.stage("b", 1), world.send("ann")))
     assert sql(url, "SELECT max(position) FROM log") == [(5,)]
@@ -157,7 +157,7 @@ def test_an_answer_to_an_old_question_counts_for_nothing(world, join, url):
     with pytest.raises(HithertoError, match='had been answered "not done"'):
         one.resolve(1, "done")
     with pytest.raises(HithertoError, match="answered elsewhere"):
-        ask(two, lambda: two._hub.resolve(two._hub.stuck[1], "not done", ""))
+        ask(two, lambda: two._manager.resolve(two._manager.stuck[1], "not done", ""))
     assert (len(join().stuck()), world.log) == (1, [])
     assert ledger_show(url, 1).question.pending is None
 
@@ -211,11 +211,11 @@ def test_large_values_go_through_up_to_a_limit(world, join, url, monkeypatch):
 
 def test_engines_that_start_together_make_one_ledger(join):
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(lambda _: join()._hub.ledger.id, range(4)))) == 1
+        assert len(set(pool.map(lambda _: join()._manager.ledger.id, range(4)))) == 1
 
 
 def test_a_forgotten_engine_lets_go(url):
-    listener = Engine(url, tools=[])._hub._listener
+    listener = Engine(url, tools=[])._manager._listener
     eventually(lambda: (gc.collect(), not listener.is_alive())[1])
 
 
@@ -234,4 +234,4 @@ def test_a_forked_child_leaves_its_parents_engine_alone(world, join):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     engine.run(lambda: world.send("ann"))
-    assert engine._hub.ledger.link.steady_for > 1e9
+    assert engine._manager.ledger.link.steady_for > 1e9

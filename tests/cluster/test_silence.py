@@ -9,8 +9,8 @@ import psycopg
 import pytest
 
 from hitherto import Aborted, Engine, LedgerError, Stuck, irreversible
-from hitherto.settlement import waiting
-from hitherto.settlement.postgres import member
+from hitherto.settlement.postgres import manager
+from hitherto.settlement.runtime import completion
 from hitherto_checker import ledger_list
 from tests.settlement.engine.world import Background, eventually, until
 
@@ -22,17 +22,17 @@ def server(monkeypatch):
     running.set()
 
     def execute(cursor, *given, **options):
-        if threading.current_thread().name == "hitherto-courier" and not running.is_set():
+        if threading.current_thread().name == "hitherto-io" and not running.is_set():
             met.set()
             assert running.wait(60)
         return real(cursor, *given, **options)
 
     def freeze():
-        monkeypatch.setattr(waiting, "_GRACE", 0.05)
+        monkeypatch.setattr(completion, "_GRACE", 0.05)
         running.clear()
 
     def thaw():
-        monkeypatch.setattr(waiting, "_GRACE", 60)
+        monkeypatch.setattr(completion, "_GRACE", 60)
         running.set()
 
     monkeypatch.setattr(psycopg.Cursor, "execute", execute)
@@ -42,9 +42,9 @@ def server(monkeypatch):
 
 def shorten(engine):
     """Its first steps have had all the time that they need."""
-    with engine._hub.lock:
-        for live in engine._hub.lives.values():
-            live.deadline = live.clock() + 0.2
+    with engine._manager.lock:
+        for ctx in engine._manager.contexts.values():
+            ctx.deadline = ctx.clock() + 0.2
 
 
 def test_a_transaction_that_cannot_begin_ends_at_its_timeout(world, join, url, server, caplog):
@@ -69,7 +69,7 @@ def test_an_open_transaction_is_undone_when_the_server_is_back(world, join, serv
     with pytest.raises(Aborted, match="timed out"):
         engine.run(work)
     server.thaw()
-    eventually(lambda: not engine._hub.lives)
+    eventually(lambda: not engine._manager.contexts)
     assert world.log == [("put", "a", 1), ("undo", "a", None)]
 
 
@@ -90,7 +90,7 @@ def test_a_commit_that_is_in_flight_is_not_called_an_abort(world, join, server):
 def test_a_decided_transaction_is_finished_when_the_server_is_back(world, join, server):
     @irreversible("x")
     def last_straw():
-        engine._hub.timeout = 0.1
+        engine._manager.timeout = 0.1
         server.freeze()
 
     engine = join([last_straw, *world.tools])
@@ -109,7 +109,7 @@ def test_an_event_loop_goes_on_and_can_cancel(world, join, server):
         tasks = [
             asyncio.create_task(engine.arun(lambda n=n: world.asend(str(n)))) for n in range(3)
         ]
-        await until(lambda: server.met.is_set() and len(engine._hub._beginning) == 3)
+        await until(lambda: server.met.is_set() and len(engine._manager._beginning) == 3)
         tasks[0].cancel()
         with pytest.raises(asyncio.CancelledError):
             await tasks[0]
@@ -134,7 +134,7 @@ def test_a_plain_call_does_not_hold_the_loop_for_the_server(world, join, server)
 
 
 def test_a_silence_is_logged_while_callers_still_wait(world, join, server, caplog, monkeypatch):
-    monkeypatch.setattr(member, "_LONG_SILENCE", 0.05)
+    monkeypatch.setattr(manager, "_LONG_SILENCE", 0.05)
     engine = join()
     server.freeze()
     block = Background(engine.run, lambda: world.send("ann"))
@@ -146,7 +146,7 @@ def test_a_silence_is_logged_while_callers_still_wait(world, join, server, caplo
 
 def test_opening_asking_and_closing_end_too(join, url, server):
     engine = join()
-    engine._hub.timeout = 0.1
+    engine._manager.timeout = 0.1
     server.freeze()
     for step in (engine.stuck, lambda: Engine(url, tools=[], timeout=0.1)):
         with pytest.raises(LedgerError, match="has not answered"):

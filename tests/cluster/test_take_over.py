@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks import cluster_faults
 from hitherto import Aborted, Call, Engine, LedgerError, Stuck, irreversible
-from hitherto.settlement import driving
-from hitherto.settlement.postgres import member, schema
+from hitherto.settlement.postgres import manager, schema
+from hitherto.settlement.runtime import completion
 from hitherto_checker import audit, ledger_list, ledger_show
 from hitherto_checker.servers.postgres import PostgresServer
 from tests.cluster.conftest import deafen, die, end_lease, evict, save, sql
@@ -148,12 +148,12 @@ def test_a_job_is_not_started_once_the_lease_has_run_out(join, url, monkeypatch)
     owner, _ = join(world.tools), join(world.tools)
     deafen(owner)
 
-    async def pause(hub, *_):
-        if hub is owner._hub:
+    async def pause(manager, *_):
+        if manager is owner._manager:
             evict(url, owner), settled(url)
-            hub.ledger.renewed_at -= 3600
+            manager.ledger.renewed_at -= 3600
 
-    monkeypatch.setattr(driving, "back_off", pause)
+    monkeypatch.setattr(completion, "back_off", pause)
     world.faults["send"] = ["not done"]
     with pytest.raises(Stuck, match="lost its lease"):
         owner.run(lambda: world.send("ann"))
@@ -196,7 +196,7 @@ def test_only_a_process_with_the_tools_takes_over_until_time_is_up(world, join, 
     die(owner), evict(url, owner)
     eventually(lambda: "waits for a process with the tool `put`" in caplog.text)
     assert stranger.stuck() == []
-    stranger._hub.timeout = 0.01
+    stranger._manager.timeout = 0.01
     eventually(stranger.stuck)
     assert "has no reversible tool `put`" in stranger.stuck()[0].message
     join().resolve(1, "retry")
@@ -232,7 +232,7 @@ def test_every_statement_may_lose_its_connection_once(world, join, url, monkeypa
     engine, real, turns = join(), psycopg.Cursor.execute, []
 
     def cut(cursor, query, values=None, **options):
-        if cursor.connection is engine._hub.ledger.link.db and options.get("prepare"):
+        if cursor.connection is engine._manager.ledger.link.db and options.get("prepare"):
             turns.append(query)
             if len(turns) % 2:
                 if lands:
@@ -271,7 +271,7 @@ def test_transactions_go_on_through_a_restart(world, join, own_server, crash):
 
 
 def test_an_engine_stops_if_the_server_stays_away(world, join, own_server, monkeypatch):
-    monkeypatch.setattr(member, "_LEAST_PATIENCE", 0)
+    monkeypatch.setattr(manager, "_LEAST_PATIENCE", 0)
     engine = join(ledger=own_server.url, timeout=0.3)
     own_server.stop()
     try:

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from hitherto import Engine
 from hitherto.holes import Capability, HoleError, Scripted, Typed, evaluate
-from hitherto.settlement.tools import Tool
+from hitherto.settlement.runtime.tools import Tool
 
 PACKAGED = Path(str(resources.files("hitherto_spec"))) / "snippets"
 KINDS = ("accepted", "refused", "stopped")

@@ -26,7 +26,7 @@ from hitherto import (
     reversible,
 )
 from hitherto.integrations.otel import trace_decisions, trace_settlements
-from hitherto.settlement import outbox
+from hitherto.settlement.runtime import outbox
 
 GUARDS = Guards.parse('guard may: status == "passed"\ninvariant sane: not (status == "secret")')
 PATIENCE = 120

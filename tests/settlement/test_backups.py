@@ -138,3 +138,11 @@ def test_a_url_is_pointed_to_pg_dump():
     pytest.importorskip("psycopg")
     with pytest.raises(HithertoError, match="pg_dump --schema=shop"):
         ledger_backup("postgresql://user:secret@host/db?schema=shop", "copy.db")
+
+
+@pytest.mark.parametrize("ending", ["-journal", "-wal", "-shm", "-lock"])
+def test_a_backup_takes_no_name_of_a_ledgers_side_file(tmp_path, ending):
+    Engine(tmp_path / "l", tools=[]).close()
+    with pytest.raises(LedgerError):
+        ledger_backup(tmp_path / "l", tmp_path / f"other{ending}")
+    assert not (tmp_path / f"other{ending}").exists()

@@ -20,7 +20,7 @@ import pytest
 from hitherto import Aborted, Engine, FileTools, HithertoError, Stuck, buffered, path_scope
 from hitherto.settlement.files import disk
 from hitherto.settlement.files.paths import folded
-from hitherto.settlement.paces import Blocking
+from hitherto.settlement.runtime.drivers import BlockingDriver
 from hitherto_checker import audit, ledger_show
 
 
@@ -432,8 +432,8 @@ def test_a_second_edit_waits_between_the_first_ones_read_and_write(
             arrived.wait()
         require_room(*arguments)
 
-    alarm = Blocking.alarm
-    monkeypatch.setattr(Blocking, "alarm", lambda pace: arrived.set() or alarm(pace))
+    alarm = BlockingDriver.alarm
+    monkeypatch.setattr(BlockingDriver, "alarm", lambda driver: arrived.set() or alarm(driver))
     monkeypatch.setattr(disk, "require_room", hold)
     with engine.transaction():
         context = contextvars.copy_context()

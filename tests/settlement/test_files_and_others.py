@@ -7,6 +7,7 @@ import stat
 import struct
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -229,11 +230,47 @@ def test_calls_that_version_1_queued_are_recovered(tmp_path, root, files):
     write = buffered(scope, idempotent=True, name=f"write@{root}")(lambda path, text: None)
     delete = buffered(scope, idempotent=True, name=f"delete@{root}")(lambda path: None)
     with as_version_1():
-        calls = [(write, "a", "new"), (write, "b", ""), (write, "c", "made"), (delete, "b")]
+        calls = [(write, "a", "new"), (write, "c", "made"), (delete, "b")]
         leave_queued(tmp_path / "l", *calls)
     with Engine(tmp_path / "l", tools=files) as engine:
         assert engine.stuck() == []
     assert texts(root) == {"a": "new", "c": "made"}
+
+
+def test_a_call_that_version_1_queued_spares_a_later_edit(tmp_path, root, files):
+    scope = (*path_scope(root), "{path}")
+    write = buffered(scope, idempotent=True, name=f"write@{root}")(lambda path, text: None)
+    with as_version_1():
+        leave_queued(tmp_path / "l", (write, "a", "new"))
+    (root / "a").write_text(THEIRS)
+    os.utime(root / "a", (time.time() + 60,) * 2)
+    Engine(tmp_path / "l", tools=files, backoff=0).close()
+    assert (root / "a").read_text() == THEIRS
+
+
+def test_a_read_through_another_root_counts(root, files, engine):
+    def work():
+        FileTools(root).read("a")
+        (root / "a").write_text(THEIRS)
+        files.write("a", "mine")
+
+    with pytest.raises(Aborted, match="stale"), engine.transaction():
+        work()
+    assert (root / "a").read_text() == THEIRS
+
+
+def test_a_link_that_is_pointed_elsewhere_after_a_read_is_not_written_through(root, files, engine):
+    (root / "link").symlink_to("a")
+
+    def work():
+        files.read("link")
+        (root / "theirs").write_text(THEIRS)
+        (root / "link").unlink(), (root / "link").symlink_to("theirs")
+        files.write("link", "mine")
+
+    with pytest.raises(Aborted, match="stale"), engine.transaction():
+        work()
+    assert (root / "theirs").read_text() == THEIRS
 
 
 ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"

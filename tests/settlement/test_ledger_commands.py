@@ -213,14 +213,14 @@ def test_an_answer_to_an_old_question_cannot_repeat_a_payment(shop, cli):
 def test_an_answer_that_comes_as_the_engine_gives_its_own_is_not_dropped(shop):
     shop.stick_at_release()
     with shop.open() as engine, contextlib.suppress(HithertoError):
-        resolve = engine._hub.resolve
+        resolve = engine._manager.resolve
 
         def overtaken(*arguments):
-            del engine._hub.resolve
+            del engine._manager.resolve
             ledger_resolve(LEDGER, 1, "done")
             resolve(*arguments)
 
-        engine._hub.resolve = overtaken
+        engine._manager.resolve = overtaken
         engine.resolve(1, "not done")
     shop.open().close()
     assert shop.log == ["pay bob"]

@@ -482,8 +482,8 @@ async def test_a_worker_whose_ledger_fails_ends_and_the_run_does_not(ledger):
         worker = asyncio.create_task(flow.using(ledger=engine).serve())
         run = asyncio.create_task(flow())
         await until(lambda: "booked" in office.log)
-        with engine._hub.lock:
-            engine._hub.stop(LedgerError("the disk is full"))
+        with engine._manager.lock:
+            engine._manager.stop(LedgerError("the disk is full"))
         office.gate.set()
         with pytest.raises(LedgerError, match="the disk is full"):
             await worker

@@ -81,7 +81,7 @@ def test_no_write_changes_an_answer(ledger):
 
     old, new = asked._replace(id="old"), asked._replace(id="new")
     with Engine(ledger, tools=[]) as engine:
-        table = engine._hub.ledger
+        table = engine._manager.ledger
         assert after(old, asked, asked._replace(answer="1"), new) == [WITHDRAWN, "1", None]
         assert after(asked._replace(answer="2")) == [WITHDRAWN, "1", None]
         assert after(asked, old) == [None, "1", WITHDRAWN]

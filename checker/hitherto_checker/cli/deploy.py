@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hitherto.settlement.tools import definitions
+from hitherto.settlement.runtime.tools import definitions
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.engines import first_writer
 from hitherto_checker.cli import run, terminal

@@ -15,28 +15,39 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from hitherto.settlement import calls, deferring, frames, interrupts, running, verdicts, waiting
-from hitherto.settlement.calls import Call, Queued
-from hitherto.settlement.definitions import Definition as ToolDefinition
-from hitherto.settlement.engine import Engine
-from hitherto.settlement.engine import _unwrap as unwrap
+from hitherto.settlement.engine import Engine, unwrap
 from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
-from hitherto.settlement.frames import Frame, refuse_inside_tool
-from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.settlement.live import Effect
-from hitherto.settlement.offloading import Offloading
-from hitherto.settlement.outbox import Outbox
-from hitherto.settlement.outbox import Report as Outcome
-from hitherto.settlement.paces import Blocking as BlockingDriver
-from hitherto.settlement.paces import Ending as Result
-from hitherto.settlement.paces import Looping as LoopDriver
-from hitherto.settlement.paces import Pace as IODriver
-from hitherto.settlement.paces import complete, within
-from hitherto.settlement.tools import Tool, buffered, definitions, irreversible, reads, reversible
-from hitherto.settlement.transactions import Transaction, seconds
+from hitherto.settlement.runtime import abort_reasons, completion, drivers, lazy, transactions
+from hitherto.settlement.runtime.context import CallContext, Queued
+from hitherto.settlement.runtime.definitions import Call, ToolDefinition, running_call
+from hitherto.settlement.runtime.drivers import (
+    BlockingDriver,
+    IODriver,
+    LoopDriver,
+    Result,
+    ThreadingLoopDriver,
+    complete,
+    within,
+)
+from hitherto.settlement.runtime.manager import TransactionManager
+from hitherto.settlement.runtime.outbox import Outbox, Outcome
+from hitherto.settlement.runtime.tools import (
+    Tool,
+    buffered,
+    definitions,
+    irreversible,
+    reads,
+    reversible,
+)
+from hitherto.settlement.runtime.transactions import (
+    BlockContext,
+    Transaction,
+    refuse_inside_tool,
+    seconds,
+)
 from hitherto_spec.settlement import messages as m
 
 __all__ = [
@@ -78,49 +89,49 @@ T = TypeVar("T")
 
 
 class EngineHandle:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self.ledger_id, self.durable = hub.ledger.id, hub.ledger.durable
+    def __init__(self, manager: TransactionManager) -> None:
+        self._manager = manager
+        self.ledger_id, self.durable = manager.ledger.id, manager.ledger.durable
 
     @classmethod
     def of(cls, engine: Engine) -> "EngineHandle":
         if not isinstance(engine, Engine):
             raise TypeError(f"`engine` is an Engine, not a {type(engine).__name__}")
-        return cls(engine._hub)
+        return cls(engine._manager)
 
     @property
     def ledger_name(self) -> str:
         """As it was given, but with no password."""
-        return self._hub.ledger.name
+        return self._manager.ledger.name
 
     @property
     def ledger_address(self) -> str:
         """A name that means the same in another folder."""
-        return self.ledger_name if self._hub.remote else os.path.abspath(self.ledger_name)
+        return self.ledger_name if self._manager.remote else os.path.abspath(self.ledger_name)
 
     @property
     def timeout(self) -> float:
-        return self._hub.timeout
+        return self._manager.timeout
 
     @property
     def has_stopped(self) -> bool:
-        return self._hub.failure is not None
+        return self._manager.failure is not None
 
     def check(self) -> None:
         """Raises if it has stopped, or is closed."""
-        self._hub.check()
+        self._manager.check()
 
     @property
     def tools(self) -> Mapping[str, ToolDefinition]:
-        return self._hub.tools
+        return self._manager.tools
 
     def add_tools(self, tools: Iterable[object]) -> None:
-        with self._hub.lock:
-            self._hub.add_tools(definitions(tools))
+        with self._manager.lock:
+            self._manager.add_tools(definitions(tools))
 
     def loop_driver(self) -> IODriver:
         """For the running loop. Plain releases and undos run in threads, and do not block it."""
-        return Offloading(self._hub)
+        return ThreadingLoopDriver(self._manager.tools)
 
     async def run(
         self,
@@ -133,63 +144,72 @@ class EngineHandle:
         apart: bool = False,
     ) -> Result:
         """As `Engine.run`. With `apart` it is no savepoint, even inside a transaction."""
-        begin, attempts = m.Begin(key=key), attempts or self._hub.attempts
-        flow = running.run(self._hub, function, begin, timeout, attempts, driver)
+        begin, attempts = m.Begin(key=key), attempts or self._manager.attempts
+        flow = transactions.run(self._manager, function, begin, timeout, attempts, driver)
         if not apart:
             return await flow
-        token = frames.current.set(None)
+        token = transactions.current.set(None)
         try:
             return await flow
         finally:
-            frames.current.reset(token)
+            transactions.current.reset(token)
 
     def run_lazily(
         self, function: Callable[[], Awaitable[T]], timeout: float, loop: asyncio.AbstractEventLoop
     ) -> Awaitable[T]:
         """As `Engine.arun` with no durable ledger, but it begins only when a tool is called."""
-        return deferring.run(self._hub, function, timeout, self._hub.attempts, loop)
+        return lazy.run(self._manager, function, timeout, self._manager.attempts, loop)
 
     def hold(
         self, *, reads: Iterable[m.Scope] = (), writes: Iterable[m.Scope] = (), wait: bool = False
     ) -> "HeldTransaction":
         begin = m.Begin(tuple(reads), tuple(writes), None, wait)
-        return HeldTransaction(Transaction(self._hub, begin, None))
+        return HeldTransaction(Transaction(self._manager, begin, None))
 
     async def result_of(self, key: str, driver: IODriver, *, settled: bool = True) -> str | None:
         """The JSON that a run key is bound to. This waits for no transaction, and leaves no row.
 
         Until its transaction has `settled`, a key may yet be freed by a decline.
         """
-        hub = self._hub
-        look = hub.settled_result if settled else hub.ledger.result_of
-        return await waiting.query(hub, driver, lambda: look(key), afresh=True)
+        manager = self._manager
+        look = manager.settled_result if settled else manager.ledger.result_of
+        return await completion.query(manager, driver, lambda: look(key), afresh=True)
 
     async def is_taken(self, key: str, driver: IODriver) -> bool:
         """Whether a run with this key has committed, or is stuck."""
-        hub = self._hub
-        return await waiting.query(
-            hub, driver, lambda: bool(hub.stuck_with(key) or hub.settled_result(key)), afresh=True
+        manager = self._manager
+        return await completion.query(
+            manager,
+            driver,
+            lambda: bool(manager.stuck.with_key(key) or manager.settled_result(key)),
+            afresh=True,
         )
 
     async def question(self, run: str, id_: str, driver: IODriver) -> QuestionRow | None:
-        return await waiting.query(self._hub, driver, lambda: self._hub.ledger.question(run, id_))
+        return await completion.query(
+            self._manager, driver, lambda: self._manager.ledger.question(run, id_)
+        )
 
     async def put_question(self, row: QuestionRow, driver: IODriver) -> None:
-        await waiting.query(self._hub, driver, lambda: self._hub.ledger.put_question(row))
+        await completion.query(
+            self._manager, driver, lambda: self._manager.ledger.put_question(row)
+        )
 
     async def aside(self, driver: IODriver, work: Callable[[], T]) -> T:
         """For blocking work that reads the ledger, so that no event loop waits for a server."""
-        return await asyncio.to_thread(work) if driver.loop and self._hub.remote else work()
+        return await asyncio.to_thread(work) if driver.loop and self._manager.remote else work()
 
     def blocker(self, scopes: Iterable[m.Scope], *, writes: bool) -> str | None:
         """A clause about the stuck transaction that would block such a call, if there is one."""
-        hub = self._hub
-        with hub.lock:
-            found = hub.stuck.holder([(scope, writes) for scope in scopes], hub.core.next_epoch)
-        return found and verdicts.held_by(*found)
+        manager = self._manager
+        with manager.lock:
+            found = manager.stuck.holder(
+                [(scope, writes) for scope in scopes], manager.scheduler.next_epoch
+            )
+        return found and abort_reasons.held_by(*found)
 
     def subscribe(self) -> "Subscription":
-        return Subscription(self._hub)
+        return Subscription(self._manager)
 
 
 class CallView(NamedTuple):
@@ -203,14 +223,14 @@ class CallView(NamedTuple):
     returned: bool  # it was released, and what it gave is known
 
 
-def _view(effect: Effect) -> CallView:
-    entry, request = effect.entry, effect.request
+def _view(call: CallContext) -> CallView:
+    entry, request = call.entry, call.request
     state, doubt = (entry.state, entry.doubt) if entry else ("waiting", False)
-    return CallView(effect.name, request.kind, state, effect.args, doubt, effect.returned)
+    return CallView(call.name, request.kind, state, call.args, doubt, call.returned)
 
 
 def view_of(queued: Queued[Any]) -> CallView:
-    return _view(queued._effect)
+    return _view(queued._call)
 
 
 def definition_of(tool: Tool) -> ToolDefinition:
@@ -219,95 +239,95 @@ def definition_of(tool: Tool) -> ToolDefinition:
 
 def in_a_tool() -> bool:
     """There, no transaction can begin."""
-    return (call := calls.running.get()) is not None and not call._over
+    return (call := running_call.get()) is not None and not call._over
 
 
 class Block:
     """A transaction or a savepoint. Those for the same one are equal."""
 
-    __slots__ = ("_frame",)
+    __slots__ = ("_block",)
 
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
+    def __init__(self, block: BlockContext) -> None:
+        self._block = block
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Block) and other._frame is self._frame
+        return isinstance(other, Block) and other._block is self._block
 
     def __hash__(self) -> int:
-        return id(self._frame)
+        return id(self._block)
 
     @staticmethod
     def enclosing() -> "Block | None":
         """The innermost that this code runs in, unless its transaction has ended."""
-        return None if (frame := frames.enclosing()) is None else Block(frame)
+        return None if (block := transactions.enclosing()) is None else Block(block)
 
     @property
     def engine(self) -> EngineHandle:
-        return EngineHandle(self._frame.hub)
+        return EngineHandle(self._block.manager)
 
     @property
     def root(self) -> "Block":
-        return Block([*self._frame.lineage()][-1])
+        return Block(self._block.root)
 
     @property
     def epoch(self) -> int:
-        return self._frame.live.epoch
+        return self._block.ctx.epoch
 
     @property
     def committed(self) -> bool:
-        return self._frame.begun and self._frame.live.tx.committed
+        return self._block.begun and self._block.ctx.tx.committed
 
     @property
     def perhaps_committed(self) -> bool:
         """Also if it has asked to commit, and the ledger's server has not answered."""
-        return self._frame.live.perhaps_committed
+        return self._block.ctx.perhaps_committed
 
     @property
     def abort_reason(self) -> str | None:
         """From the moment that its transaction is doomed."""
-        return self._frame.live.reason
+        return self._block.ctx.reason
 
     @property
     def has_ended(self) -> bool:
         """Whether its transaction has settled, or is stuck."""
-        return self._frame.live.end is not None
+        return self._block.ctx.end is not None
 
     @property
     def rolled_back(self) -> bool:
         """Whether it, or a savepoint round it, has failed."""
-        return any(frame.failed for frame in self._frame.lineage())
+        return any(block.failed for block in self._block.lineage())
 
     @property
     def has_gates(self) -> bool:
-        return bool(self._frame.gates)
+        return bool(self._block.gates)
 
     def calls(self) -> list[CallView]:
         """Those that were made in it, in order."""
-        frame = self._frame
-        first = 1 if frame.parent is None else frame.first
-        return [] if first is None else list(map(_view, frame.live.effects[first - 1 :]))
+        block = self._block
+        first = 1 if block.parent is None else block.first
+        return [] if first is None else list(map(_view, block.ctx.calls[first - 1 :]))
 
     def queued_over(self, scopes: Iterable[m.Scope]) -> str | None:
         """A queued tool whose write a call on these scopes would miss."""
-        live = self._frame.live
-        with self._frame.hub.lock:
-            entries = live.tx.queued_over(tuple(scopes), len(live.effects) + 1)
-        return live.effects[entries[0].number - 1].name if entries else None
+        ctx = self._block.ctx
+        with self._block.manager.lock:
+            entries = ctx.tx.queued_over(tuple(scopes), len(ctx.calls) + 1)
+        return ctx.calls[entries[0].number - 1].name if entries else None
 
     def check(self) -> None:
         """Raises Aborted if its transaction is doomed."""
-        if self._frame.live.reason is not None:
-            raise verdicts.aborted(self._frame.live)
+        if self._block.ctx.reason is not None:
+            raise abort_reasons.aborted(self._block.ctx)
 
     def refuse(self, detail: str, hint: str = "") -> Aborted:
         """Dooms it, as a refused call does, and gives the error to raise."""
-        with self._frame.hub.lock:
-            return self._frame.refuse(detail, hint)
+        with self._block.manager.lock:
+            return self._block.refuse(detail, hint)
 
     def cancel(self, detail: str = "") -> None:
         """Aborts its transaction, unless that is decided. Calls in flight end first."""
-        with self._frame.hub.lock:
-            self._frame.hub.cancel(self._frame.live, detail)
+        with self._block.manager.lock:
+            self._block.manager.cancel(self._block.ctx, detail)
 
 
 class HeldTransaction:
@@ -319,28 +339,28 @@ class HeldTransaction:
     @property
     def block(self) -> Block | None:
         """None until `begin` is under way."""
-        return None if (frame := self._transaction._frame) is None else Block(frame)
+        return None if (block := self._transaction._block) is None else Block(block)
 
     async def begin(self) -> None:
-        frames.current.set(None)
+        transactions.current.set(None)
         await self._transaction.__aenter__()
 
     @contextlib.contextmanager
     def joined(self) -> Iterator[None]:
         """Tools that this task calls meanwhile are its calls."""
-        token = frames.current.set(self._transaction._entered())
+        token = transactions.current.set(self._transaction._entered())
         try:
             yield
         finally:
-            frames.current.reset(token)
+            transactions.current.reset(token)
 
     def save_endings(self) -> None:
         """Before it is idle for long: after a crash, an undo may need its call's result."""
-        frame = self._transaction._entered()
-        with frame.hub.lock:
-            for effect in frame.live.effects:
-                if effect.request.kind == "reversible" and effect.state == "started":
-                    frame.hub.save_ending(frame.live, effect)
+        block = self._transaction._entered()
+        with block.manager.lock:
+            for call in block.ctx.calls:
+                if call.request.kind == "reversible" and call.state == "started":
+                    block.manager.save_ending(block.ctx, call)
 
     async def end(self) -> None:
         """Commits it unless it is doomed, and raises as the end of a block does."""
@@ -348,40 +368,40 @@ class HeldTransaction:
 
     def fate(self) -> Aborted | Stuck | None:
         """What `end` would raise now. It changes if a person settles what is stuck."""
-        frame = self._transaction._entered()
-        with frame.hub.lock:
-            error = verdicts.verdict(frame.hub.ledger, frame.live, None)
+        block = self._transaction._entered()
+        with block.manager.lock:
+            error = abort_reasons.verdict(block.manager.ledger, block.ctx, None)
         assert isinstance(error, Aborted | Stuck | None)
         return error
 
     @property
     def in_doubt(self) -> bool:
         """Once it is stuck: whether nobody knows what became of the call at which it is."""
-        end = self._transaction._entered().live.end
+        end = self._transaction._entered().ctx.end
         return not isinstance(end, m.Stick) or end.doubt
 
 
 class Subscription(Outbox):
     """`unread` gets an Outcome for each transaction that ends, and None when no more will come."""
 
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, manager: TransactionManager) -> None:
         super().__init__()
-        with hub.lock:
-            if hub.outbox is not None:
+        with manager.lock:
+            if manager.outbox is not None:
                 raise Misuse("this engine's settlements are already traced")
-            hub.outbox = self
-        self._hub = weakref.ref(hub)  # so that a forgotten engine frees its ledger
-        self._end = weakref.finalize(hub, self.unread.put, None)
+            manager.outbox = self
+        self._manager = weakref.ref(manager)  # so that a forgotten engine frees its ledger
+        self._end = weakref.finalize(manager, self.unread.put, None)
 
     @property
     def is_open(self) -> bool:
         return self._end.alive
 
     def close(self) -> None:
-        if (hub := self._hub()) is not None:
-            with hub.lock:
-                if hub.outbox is self:
-                    hub.outbox = None
+        if (manager := self._manager()) is not None:
+            with manager.lock:
+                if manager.outbox is self:
+                    manager.outbox = None
         self._end()
 
 
@@ -391,8 +411,8 @@ async def outwait(
     has_committed: Callable[[], bool],
 ) -> T:
     """Waits for a transaction on another thread, and takes a cancellation as the engine does."""
-    outstanding = await interrupts.heed_cancellation()
-    cancellation, ctrl_c_count, shielded = None, interrupts.ctrl_c_count, interrupts.shield()
+    outstanding = await drivers.heed_cancellation()
+    cancellation, ctrl_c_count, shielded = None, drivers.ctrl_c_count, drivers.shield()
     try:
         done = start()
         while not done.done():
@@ -403,9 +423,9 @@ async def outwait(
                 cancel()
     finally:
         if shielded:
-            interrupts.unshield()
+            drivers.unshield()
     if cancellation is not None and not (
-        has_committed() and interrupts.postpone_cancellation(outstanding, ctrl_c_count)
+        has_committed() and drivers.postpone_cancellation(outstanding, ctrl_c_count)
     ):
         raise cancellation
     return done.result()

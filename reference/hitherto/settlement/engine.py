@@ -6,28 +6,31 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from hitherto.settlement import (
-    driving,
-    frames,
-    interrupts,
-    running,
-    scopes,
-    speculation,
-    verdicts,
-    waiting,
-)
-from hitherto.settlement.errors import LedgerError, Misuse, Stuck
-from hitherto.settlement.hub import Hub
+from hitherto.settlement import scopes
+from hitherto.settlement.errors import LedgerError, Misuse, Stuck, warn_of
 from hitherto.settlement.ledgers import addresses
 from hitherto.settlement.ledgers.memory import MemoryLedger
-from hitherto.settlement.ledgers.rows import SoleLedger
+from hitherto.settlement.ledgers.rows import LocalLedger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
-from hitherto.settlement.live import Live
-from hitherto.settlement.paces import Blocking, Ending, Looping, Pace, complete
+from hitherto.settlement.runtime import (
+    abort_reasons,
+    completion,
+    drivers,
+    speculation,
+    transactions,
+)
+from hitherto.settlement.runtime.context import TransactionContext
+from hitherto.settlement.runtime.drivers import (
+    BlockingDriver,
+    IODriver,
+    LoopDriver,
+    Result,
+    complete,
+)
+from hitherto.settlement.runtime.manager import LocalManager, Options, TransactionManager
+from hitherto.settlement.runtime.tools import definitions
+from hitherto.settlement.runtime.transactions import Transaction, seconds
 from hitherto.settlement.scopes import ScopeLike, Scopes
-from hitherto.settlement.sole import SoleHub
-from hitherto.settlement.tools import definitions
-from hitherto.settlement.transactions import Transaction, seconds
 from hitherto_spec import limits
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement import messages as m
@@ -61,7 +64,7 @@ class Engine:
         lease: float = 10.0,
     ) -> None:
         self._open(ledger, tools, timeout, attempts, backoff, keep, lease)
-        complete(_shielded(self._recover, Blocking()))
+        complete(_shielded(self._recover, BlockingDriver()))
 
     @classmethod
     async def aopen(
@@ -78,7 +81,7 @@ class Engine:
         """Like `Engine(...)`, but recovery awaits async tools on the running loop."""
         engine = cls.__new__(cls)
         engine._open(ledger, tools, timeout, attempts, backoff, keep, lease)
-        await _shielded(engine._recover, Looping())
+        await _shielded(engine._recover, LoopDriver())
         return engine
 
     def transaction(
@@ -93,7 +96,7 @@ class Engine:
 
         With `wait`, the block starts only when no earlier transaction holds what it declares.
         """
-        return Transaction(self._hub, _begin(reads, writes, None, wait), timeout)
+        return Transaction(self._manager, _begin(reads, writes, None, wait), timeout)
 
     @overload
     def run(
@@ -129,8 +132,10 @@ class Engine:
         With a `key`, the result is JSON, and a key that has committed gives its first result.
         """
         begin = _begin(reads, writes, key, False)
-        flow = running.run(self._hub, function, begin, timeout, self._hub.attempts, Blocking())
-        return _unwrap(complete(flow))
+        flow = transactions.run(
+            self._manager, function, begin, timeout, self._manager.attempts, BlockingDriver()
+        )
+        return unwrap(complete(flow))
 
     @overload
     async def arun(
@@ -163,8 +168,10 @@ class Engine:
     ) -> Any:
         """`run`, for a function that may be async."""
         begin = _begin(reads, writes, key, False)
-        flow = running.run(self._hub, function, begin, timeout, self._hub.attempts, Looping())
-        return _unwrap(await flow)
+        flow = transactions.run(
+            self._manager, function, begin, timeout, self._manager.attempts, LoopDriver()
+        )
+        return unwrap(await flow)
 
     def speculate(
         self,
@@ -177,8 +184,8 @@ class Engine:
 
         `choose` gets the results of the plans that did not fail, and returns an index into them.
         """
-        result: R = _unwrap(
-            complete(_shielded(self._speculate, Blocking(), plans, choose, timeout))
+        result: R = unwrap(
+            complete(_shielded(self._speculate, BlockingDriver(), plans, choose, timeout))
         )
         return result
 
@@ -190,18 +197,20 @@ class Engine:
         timeout: float | None = None,
     ) -> R:
         """`speculate`, with a task for each plan."""
-        result: R = _unwrap(await _shielded(self._speculate, Looping(), plans, choose, timeout))
+        result: R = unwrap(await _shielded(self._speculate, LoopDriver(), plans, choose, timeout))
         return result
 
     def frontier(self, scope: ScopeLike) -> int:
         """The lowest epoch that has a claim on `scope`, or else the next epoch."""
         parsed = scopes.parse(scope)
-        return self._look(lambda hub: hub.core.frontier(parsed))
+        return self._look(lambda manager: manager.scheduler.frontier(parsed))
 
     def stuck(self) -> list[Stuck]:
         """What waits for a person, in epoch order."""
         return self._look(
-            lambda hub: [verdicts.stuck(hub.ledger, hub.stuck[e]) for e in sorted(hub.stuck)]
+            lambda manager: [
+                abort_reasons.stuck(manager.ledger, manager.stuck[e]) for e in sorted(manager.stuck)
+            ]
         )
 
     def resolve(self, epoch: int, answer: m.Resolution, *, note: str = "") -> None:
@@ -210,17 +219,17 @@ class Engine:
         "not done" also promises that it never will be, and "abandon" gives it up. Raises Stuck if
         it sticks again, and Declined if its only write is then turned down.
         """
-        complete(_shielded(self._resolve, Blocking(), epoch, answer, note))
+        complete(_shielded(self._resolve, BlockingDriver(), epoch, answer, note))
 
     async def aresolve(self, epoch: int, answer: m.Resolution, *, note: str = "") -> None:
-        await _shielded(self._resolve, Looping(), epoch, answer, note)
+        await _shielded(self._resolve, LoopDriver(), epoch, answer, note)
 
     def close(self) -> None:
         """Abort what is undecided, finish what is decided, and let go of the ledger."""
-        complete(_shielded(self._close, Blocking()))
+        complete(_shielded(self._close, BlockingDriver()))
 
     async def aclose(self) -> None:
-        await _shielded(self._close, Looping())
+        await _shielded(self._close, LoopDriver())
 
     def __enter__(self) -> Self:
         return self
@@ -251,126 +260,134 @@ class Engine:
         timeout, backoff = seconds("timeout", timeout), backoff and seconds("backoff", backoff)
         if not _SHORTEST_LEASE <= seconds("lease", lease) <= _LONGEST_LEASE:
             raise Misuse(f"`lease` is from {_SHORTEST_LEASE} to {_LONGEST_LEASE:,} seconds")
-        known, name = definitions(tools), os.fspath(ledger)
-        self._hub: Hub
+        self._tools, name = definitions(tools), os.fspath(ledger)
+        options, worker = Options(timeout, attempts, backoff), completion.start_worker
+        self._manager: TransactionManager
         if addresses.is_address(name):
-            address = addresses.parse(name)
-            from hitherto.settlement.postgres.hub import SharedHub  # psycopg is an extra
+            address = addresses.parse(name)  # which says so if psycopg is missing
+            from hitherto.settlement.postgres.manager import ReplicatedManager
 
-            self._hub = SharedHub(address, known, timeout, backoff, keep, lease)
+            self._manager = ReplicatedManager(address, keep, lease, options, worker)
         else:
-            self._hub = SoleHub(_ledger(name, keep), known, timeout, backoff, driving.adopt)
-        self._hub.attempts = attempts
+            self._manager = LocalManager(_ledger(name, keep), options, worker)
 
-    def _look(self, look: Callable[[Hub], R]) -> R:
+    def _look(self, look: Callable[[TransactionManager], R]) -> R:
         """A stopped or closed engine can still say what it knew."""
-        hub = self._hub
-        if hub.failure is not None:
-            return look(hub)
+        manager = self._manager
+        if manager.failure is not None:
+            return look(manager)
 
-        return complete(waiting.query(hub, Blocking(), lambda: look(hub), afresh=True))
+        return complete(
+            completion.query(manager, BlockingDriver(), lambda: look(manager), afresh=True)
+        )
 
-    async def _recover(self, pace: Pace) -> None:
-        hub = self._hub
+    async def _recover(self, driver: IODriver) -> None:
+        manager = self._manager
         try:
-            with hub.lock:
-                hub.add_tools(hub.tools)
-            for live in await waiting.query(hub, pace, lambda: hub.recover(pace.loop)):
-                await driving.drive(hub, live, pace)
-                if live.tx.reason == "declined" and not live.abandoned:  # its caller is gone
-                    verdicts.warn_of(verdicts.aborted(live))
-                if pace.interrupt is not None:
-                    raise pace.interrupt
-            interrupts.check()  # the caller would get no engine to close
+            with manager.lock:
+                manager.add_tools(self._tools)
+            for ctx in await completion.query(
+                manager, driver, lambda: manager.recover(driver.loop)
+            ):
+                await completion.drive(manager, ctx, driver)
+                if ctx.tx.reason == "declined" and not ctx.orphaned:  # its caller is gone
+                    warn_of(abort_reasons.aborted(ctx))
+                if driver.interrupt is not None:
+                    raise driver.interrupt
+            drivers.raise_interrupt()  # the caller would get no engine to close
         except BaseException:
-            await self._release(pace)
+            await self._release(driver)
             raise
 
     async def _speculate(
         self,
-        pace: Pace,
+        driver: IODriver,
         plans: Iterable[Callable[[], Any]],
         choose: Callable[[list[Any]], Any],
         timeout: float | None,
-    ) -> Ending:
-        limit = self._hub.timeout if timeout is None else seconds("timeout", timeout)
-        return await speculation.speculate(self._hub, list(plans), choose, limit, pace)
+    ) -> Result:
+        limit = self._manager.timeout if timeout is None else seconds("timeout", timeout)
+        return await speculation.speculate(self._manager, list(plans), choose, limit, driver)
 
-    async def _resolve(self, pace: Pace, epoch: int, answer: m.Resolution, note: str) -> None:
-        hub, thread, taken = self._hub, threading.get_ident(), list[Live]()
+    async def _resolve(self, driver: IODriver, epoch: int, answer: m.Resolution, note: str) -> None:
+        manager, thread, taken = self._manager, threading.get_ident(), list[TransactionContext]()
         if answer not in typing.get_args(m.Resolution) or not isinstance(note, str):
             answers = '"done", "not done", "retry" or "abandon"'
             raise Misuse(f"the answer is {answers}, and the note is a string")
 
         def give() -> m.Resolution:
-            if (live := hub.stuck.get(epoch)) is None:
+            if (ctx := manager.stuck.get(epoch)) is None:
                 raise Misuse(f"transaction {epoch} is not stuck")
-            live.deadline, live.thread = live.clock() + hub.timeout, thread
-            first = hub.resolve(live, answer, note)
-            taken.append(live)
+            ctx.belong_to(thread, manager.timeout)
+            first = manager.resolve(ctx, answer, note)
+            taken.append(ctx)
             return first
 
         try:
-            first = await waiting.query(hub, pace, give, afresh=True)
+            first = await completion.query(manager, driver, give, afresh=True)
         except BaseException:
-            with hub.lock:  # if the answer lands after all, someone else must go on with it
-                hub.ask(lambda: [hub.expire_later(live) for live in taken])
+            with manager.lock:  # if the answer lands after all, someone else must go on with it
+                manager.ask(lambda: [manager.expire_later(ctx) for ctx in taken])
             raise
-        await driving.drive(hub, live := taken[0], pace)
+        await completion.drive(manager, ctx := taken[0], driver)
         if first != answer:
             raise Misuse(f'transaction {epoch} had been answered "{first}", and that counts')
-        if not isinstance(live.end, m.Settle):
-            raise verdicts.stuck(hub.ledger, live)
-        if live.end.reason == "declined" and answer != "abandon":
-            raise verdicts.aborted(live)
+        if not isinstance(ctx.end, m.Settle):
+            raise abort_reasons.stuck(manager.ledger, ctx)
+        if ctx.end.reason == "declined" and answer != "abandon":
+            raise abort_reasons.aborted(ctx)
 
-    async def _close(self, pace: Pace) -> None:
-        frames.refuse_inside_tool("the engine was closed")
+    async def _close(self, driver: IODriver) -> None:
+        transactions.refuse_inside_tool("the engine was closed")
         try:
-            await self._settle_all(pace)
-            if isinstance(self._hub.failure, LedgerError):
-                await driving.outwait_calls(self._hub, pace)
+            await self._settle_all(driver)
+            if isinstance(self._manager.failure, LedgerError):
+                await completion.outwait_calls(self._manager, driver)
         finally:
-            if not driving.release_after_calls(self._hub):
-                await self._release(pace)
+            if not completion.release_after_calls(self._manager):
+                await self._release(driver)
 
-    async def _release(self, pace: Pace) -> None:
+    async def _release(self, driver: IODriver) -> None:
         """If the server does not hear of it, the lease runs out."""
-        if (closed := self._hub.release()) is not None:
+        if (closed := self._manager.release()) is not None:
             try:
-                await waiting.answer(self._hub, pace, closed, min(self._hub.timeout, _FAREWELL))
+                await completion.answer(
+                    self._manager, driver, closed, min(self._manager.timeout, _FAREWELL)
+                )
             except LedgerError as error:
-                verdicts.warn_of(error)
+                warn_of(error)
 
-    async def _settle_all(self, pace: Pace) -> None:
-        hub = self._hub
+    async def _settle_all(self, driver: IODriver) -> None:
+        manager = self._manager
         try:
-            with hub.lock:
-                hub.closing = True
-                lives = list(hub.lives.values())
-                for live in reversed(lives):  # so that none commits because another has aborted
-                    hub.abort(live, "closed")
-            for live in lives:
-                if hub.failure is None:
-                    await driving.drive(hub, live, pace)
+            with manager.lock:
+                manager.closing = True
+                contexts = list(manager.contexts.values())
+                for ctx in reversed(contexts):  # so that none commits because another has aborted
+                    manager.abort(ctx, "closed")
+            for ctx in contexts:
+                if manager.failure is None:
+                    await completion.drive(manager, ctx, driver)
         except HithertoError as error:
-            verdicts.warn_of(error)
+            warn_of(error)
 
 
-@interrupts.shielded
-async def _shielded(flow: Callable[..., Coroutine[Any, Any, R]], pace: Pace, *given: Any) -> R:
+@drivers.shielded
+async def _shielded(
+    flow: Callable[..., Coroutine[Any, Any, R]], driver: IODriver, *given: Any
+) -> R:
     """An interruption that `flow` has deferred is raised at its end, whatever that is."""
-    shielded = interrupts.shield()
+    shielded = drivers.shield()
     try:
-        return await flow(pace, *given)
+        return await flow(driver, *given)
     finally:
         if shielded:
-            interrupts.unshield()
-        if (interrupt := pace.interrupt or interrupts.take()) is not None:
+            drivers.unshield()
+        if (interrupt := driver.interrupt or drivers.take_interrupt()) is not None:
             raise interrupt
 
 
-def _ledger(name: str, keep: int | None) -> SoleLedger:
+def _ledger(name: str, keep: int | None) -> LocalLedger:
     if name == ":memory:":
         return MemoryLedger()
     if not name or "\0" in name:
@@ -386,8 +403,8 @@ def _begin(reads: Scopes, writes: Scopes, key: str | None, wait: bool) -> m.Begi
     return m.Begin(read, written, key and str.__str__(key), bool(wait))
 
 
-def _unwrap(ending: Ending) -> Any:
-    value, error = ending
+def unwrap(result: Result) -> Any:
+    value, error = result
     if error is not None:
         raise error
     return value

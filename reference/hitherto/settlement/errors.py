@@ -1,6 +1,11 @@
 """How a transaction ends, when it does not simply commit."""
 
+import logging
+
 from hitherto_spec.errors import HithertoError
+from hitherto_spec.text import clip
+
+_log = logging.getLogger("hitherto")
 
 
 class Aborted(HithertoError):
@@ -73,3 +78,17 @@ class SettledElsewhere(LeaseLost, LedgerError):
 
 class Misuse(HithertoError):
     """A tool, a transaction or an engine was used where it cannot be."""
+
+
+def describe(error: BaseException) -> str:
+    """A tool's error, as a ledger keeps it."""
+    try:
+        text = error.message if isinstance(error, HithertoError) else str(error)
+    except Exception:
+        text = ""
+    return clip(f"{type(error).__name__}: {text}" if text else type(error).__name__, 500)
+
+
+def warn_of(error: HithertoError) -> None:
+    """For what may have no caller to be raised to."""
+    _log.warning("%s", error)

@@ -21,8 +21,8 @@ def open_engine(request, tmp_path):
 
     yield open_one
     for engine in engines:
-        hub = engine._hub
-        left = set(hub.lives) - set(hub.stuck)
+        manager = engine._manager
+        left = set(manager.contexts) - set(manager.stuck)
         engine.close()
         assert not left
 

@@ -64,7 +64,7 @@ def test_the_end_of_a_block_waits_for_calls_in_flight(open_engine, fails):
     call = Background(owner(contextvars.copy_context).run, slow)
     assert entered.wait(60)
     end = Background(owner.abort if fails else owner.commit)
-    eventually(lambda: engine._hub.lives[1].tx.phase != "open")
+    eventually(lambda: engine._manager.contexts[1].tx.phase != "open")
     assert end.is_alive()
     go.set()
     call.result(), end.result()
@@ -166,11 +166,11 @@ def test_a_thread_wakes_a_task(world, engine):
 
 def expire(engine, epoch):
     """Brings a deadline forward, so that no test depends on how long its first steps take."""
-    hub = engine._hub
-    with hub.lock:
-        live = hub.lives[epoch]
-        live.deadline = live.clock()
-        hub.watchdog.call_by(live.deadline)
+    manager = engine._manager
+    with manager.lock:
+        ctx = manager.contexts[epoch]
+        ctx.deadline = ctx.clock()
+        manager.watchdog.call_by(ctx.deadline)
 
 
 def test_an_absent_owner_is_undone_at_its_deadline(world, engine):

@@ -12,7 +12,7 @@ import threading
 import pytest
 
 from hitherto import Aborted, Engine, HithertoError, Transaction, irreversible
-from hitherto.settlement import interrupts
+from hitherto.settlement.runtime import drivers
 from tests.settlement.engine.world import World, eventually, until
 
 
@@ -21,11 +21,11 @@ def signal_at(instant, number=signal.SIGINT):
     """Calls the handler as Python would, at one of the places where Python looks for signals."""
     count, came = itertools.count(), []
 
-    def profile(frame, event, _):
-        resumed = event == "call" and frame.f_lasti > 8 and frame.f_code.co_flags & 0x80
+    def profile(block, event, _):
+        resumed = event == "call" and block.f_lasti > 8 and block.f_code.co_flags & 0x80
         if event in ("call", "c_return") and not resumed and next(count) == instant:
             came.append(True)
-            signal.getsignal(number)(number, frame)
+            signal.getsignal(number)(number, block)
 
     sys.setprofile(profile)
     try:
@@ -56,7 +56,7 @@ def by_abort(engine, work):
 @pytest.mark.parametrize("way", [by_run, by_block, by_abort])
 def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way, monkeypatch):
     endings = set()
-    monkeypatch.setattr(interrupts, "_users", 0)  # tests of crashes leave blocks open
+    monkeypatch.setattr(drivers, "_users", 0)  # tests of crashes leave blocks open
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for instant in itertools.count():
         world = World()
@@ -78,7 +78,7 @@ def test_one_ctrl_c_at_any_instant_leaves_the_transaction_whole(way, monkeypatch
             break
         assert heard, f"it was lost at instant {instant}"
         committed = ("send", "ann") in world.log
-        assert (world.store == {"a": 1}, engine._hub.lives) == (committed, {}), instant
+        assert (world.store == {"a": 1}, engine._manager.contexts) == (committed, {}), instant
         assert committed or not getattr(heard, "__notes__", None), instant
         context.run(engine.run, lambda world=world: world.send("bob"))
         assert world.log[-1] == ("send", "bob"), instant
@@ -126,7 +126,7 @@ def test_a_second_ctrl_c_does_not_wait_for_the_release(open_engine):
 
 def test_ctrl_c_ends_a_wait_for_an_earlier_transaction(world, engine):
     def press():
-        eventually(lambda: any(live.tx.blockers for live in list(engine._hub.lives.values())))
+        eventually(lambda: any(ctx.tx.blockers for ctx in list(engine._manager.contexts.values())))
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with engine.transaction(writes="mail"):
@@ -273,11 +273,11 @@ def test_a_generator_that_is_collected_disturbs_no_other_block(world, engine, lo
     items = stream()
     contextvars.Context().run(next, items)
     with engine.transaction() as tx:
-        with engine._hub.lock if locked else contextlib.nullcontext():
+        with engine._manager.lock if locked else contextlib.nullcontext():
             items.close()
         assert Transaction.current().epoch == tx.epoch
         world.send("ann")
-    eventually(lambda: not engine._hub.lives)
+    eventually(lambda: not engine._manager.contexts)
     assert (world.store, ("send", "ann") in world.log) == ({}, True)
 
 
@@ -310,7 +310,7 @@ def test_a_closed_engine_keeps_its_ledger_until_its_last_call_returns(tmp_path):
             Engine(path, tools=[send])
         go.set()
         await asyncio.gather(task, return_exceptions=True)
-        await until(lambda: engine._hub._released and not engine._hub.lock.locked())
+        await until(lambda: engine._manager._released and not engine._manager.lock.locked())
         await (await Engine.aopen(path, tools=[send])).aclose()
 
     asyncio.run(main())

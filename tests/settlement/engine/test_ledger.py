@@ -34,7 +34,7 @@ def sql(path, statement):
 
 
 def crash(engine):
-    engine._hub.stop(RuntimeError())
+    engine._manager.stop(RuntimeError())
     engine.close()
 
 
@@ -77,7 +77,7 @@ def test_a_version_1_ledger_opens_whole(path):
 def test_keys_never_repeat(path, world, stop):
     for count in (2, 1005, 1):
         engine = Engine(path, tools=world.tools)
-        engine._hub.ledger._db.execute("PRAGMA synchronous = OFF")
+        engine._manager.ledger._db.execute("PRAGMA synchronous = OFF")
         for _ in range(count):
             engine.run(lambda: world.send("ann"))
         unrecorded = Actor(engine).tx.epoch
@@ -109,7 +109,7 @@ def test_a_promise_counts_only_if_it_held_then_and_holds_now(path, then, now):
 
 def test_commits_are_durable_and_few(path, world):
     with Engine(path, tools=world.tools) as engine:
-        db, statements = engine._hub.ledger._db, []
+        db, statements = engine._manager.ledger._db, []
         assert db.execute("SELECT * FROM pragma_journal_mode, pragma_synchronous").fetchall() == [
             ("wal", 2)
         ]
@@ -273,7 +273,7 @@ def test_on_a_full_disk_nothing_goes_out_unrecorded(path, world, tool):
     with Engine(path, tools=world.tools) as engine:
         bystander = Actor(engine)
         bystander(world.put, "b", 1)
-        engine._hub.ledger._db.execute("PRAGMA max_page_count = 1")  # no more than it has
+        engine._manager.ledger._db.execute("PRAGMA max_page_count = 1")  # no more than it has
         with pytest.raises(LedgerError, match="the disk is full"):
             engine.run(lambda: (world.send("ann"), getattr(world, tool)("a", "x" * 50_000)))
         for step in (bystander.commit, lambda: engine.run(lambda: None)):
@@ -290,9 +290,9 @@ def test_an_intent_without_its_before_image_is_not_undone(path, world):
 
     class Interrupting(dict):
         def get(self, name):
-            with engine._hub.lock:
-                engine._hub._flush()
-                engine._hub.stop(RuntimeError())
+            with engine._manager.lock:
+                engine._manager._flush()
+                engine._manager.stop(RuntimeError())
 
     world.store = Interrupting(a="precious")
     with pytest.raises(LedgerError):

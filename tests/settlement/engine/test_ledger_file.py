@@ -58,7 +58,7 @@ def as_if_killed(path, name):
 
 
 def empty_the_log(engine):
-    engine._hub.ledger._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    engine._manager.ledger._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @on_linux
@@ -85,7 +85,7 @@ with holding.snapshot(sys.argv[1], writing=True): pass
 """
     with Engine(path, tools=[]) as engine:
         errors = []
-        engine._hub.ledger._commit(
+        engine._manager.ledger._commit(
             lambda: (as_if_killed(path, "copy"), errors.append(python(write, path).stderr))
         )
         assert "keeps the ledger locked" in errors[0]
@@ -269,7 +269,7 @@ def test_at_no_instant_is_a_crash_refused_or_a_lost_log_missed(path, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(marks, "write_header", watched)
         with Engine(path, tools=[]) as engine:
-            engine._hub.ledger._db.execute("PRAGMA wal_autocheckpoint = 10")
+            engine._manager.ledger._db.execute("PRAGMA wal_autocheckpoint = 10")
             for key in "abcdefgh":
                 engine.run(lambda: "first", key=key * 900)
                 done.append(key * 900)

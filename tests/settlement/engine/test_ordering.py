@@ -221,7 +221,7 @@ def test_1000_tasks_of_conflicting_transfers_all_land(open_engine, eager):
 
 
 def check_ledger(engine):
-    if engine._hub.ledger.durable:
+    if engine._manager.ledger.durable:
         assert not audit(engine.opened_on).findings
 
 
@@ -232,7 +232,7 @@ def test_nothing_is_kept_of_settled_transactions(world):
                 world.get(str(n)), world.send(n)
                 if n % 3 == 0:
                     raise ValueError
-        claims = engine._hub.core.claims
+        claims = engine._manager.scheduler.claims
     tables = [t for index in (*claims._held, claims._readers) for t in (index.at, index.below)]
     assert not any(tables)
     assert sum(len(marks.at) for marks in claims._relied) < 1100

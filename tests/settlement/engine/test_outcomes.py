@@ -123,7 +123,7 @@ def test_ctrl_c_in_a_release_is_raised_when_the_rest_has_gone_out(make):
 
 def test_pauses_between_attempts_double(world, open_engine, monkeypatch):
     pauses = []
-    monkeypatch.setattr("hitherto.settlement.paces.time.sleep", pauses.append)
+    monkeypatch.setattr("hitherto.settlement.runtime.drivers.time.sleep", pauses.append)
     world.faults["send"] = ["not done"] * 2
     open_engine(world.tools, backoff=0.5).run(lambda: (world.send("ann"), world.send("bob")))
     assert pauses == [0.5, 1.0]

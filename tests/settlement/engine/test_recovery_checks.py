@@ -1,6 +1,8 @@
 """Recovery runs a tool only if it is the one that the call was made to."""
 
 import contextlib
+import dataclasses
+import enum
 import functools
 from decimal import Decimal
 from unittest import mock
@@ -8,8 +10,8 @@ from unittest import mock
 import pytest
 
 from hitherto import Engine, HithertoError, Stuck, irreversible, reversible
-from hitherto.settlement import journal
-from hitherto.settlement.definitions import Definition
+from hitherto.settlement.runtime.context import CallContext
+from hitherto.settlement.runtime.definitions import ToolDefinition
 
 
 def leave_queued(path, *calls):
@@ -17,11 +19,11 @@ def leave_queued(path, *calls):
     engine = Engine(path, tools=[tool for tool, *_ in calls])
 
     def crash(*_):
-        with engine._hub.lock:
-            engine._hub.stop(RuntimeError())
+        with engine._manager.lock:
+            engine._manager.stop(RuntimeError())
 
     with (
-        mock.patch.object(Definition, "invoke", crash),
+        mock.patch.object(ToolDefinition, "invoke", crash),
         pytest.raises(HithertoError, match="stopped"),
     ):
         engine.run(lambda: [tool(*args) for tool, *args in calls])
@@ -31,12 +33,12 @@ def leave_queued(path, *calls):
 @contextlib.contextmanager
 def as_version_1():
     """Rows have none of what later versions added."""
-    detail_of = journal.detail_of
+    detail = CallContext.detail
 
-    def old(effect):
-        return {k: v for k, v in detail_of(effect).items() if k not in ("stem", "scoped")}
+    def old(call):
+        return {k: v for k, v in detail(call).items() if k not in ("stem", "scoped", "forms")}
 
-    with mock.patch.object(journal, "detail_of", old):
+    with mock.patch.object(CallContext, "detail", old):
         yield
 
 
@@ -54,7 +56,7 @@ def recover(path, tool):
     with Engine(path, tools=[tool], backoff=0) as engine:
         if not (stuck := engine.stuck()):
             return ""
-        (effect,) = engine._hub.stuck[stuck[0].epoch].effects
+        (effect,) = engine._manager.stuck[stuck[0].epoch].calls
         assert effect.tool is None
         return effect.unfit
 
@@ -200,8 +202,37 @@ def test_another_tools_undo_is_not_run(path):
 
     engine = Engine(path, tools=[room := hold("room/{to}")])
     with pytest.raises(HithertoError, match="stopped"):
-        engine.run(lambda: (room("12"), engine._hub.stop(RuntimeError())))
+        engine.run(lambda: (room("12"), engine._manager.stop(RuntimeError())))
     engine.close()
     assert ("`seat/12`" in recover(path, hold("seat/{to}")), undone) == (True, [])
     retried(path, room)
     assert [call.args for call in undone] == [{"to": "12"}]
+
+
+def record(*fields):
+    return dataclasses.make_dataclass("Payment", fields)
+
+
+EUROS = record(("cents", int), ("cur", str))
+CODES = enum.Enum("Currency", {"USD": 1, "JPY": 2})
+
+
+@pytest.mark.parametrize(
+    ("value", "now", "fits"),
+    [
+        (EUROS(500, "EUR"), record(("cents", int), ("currency", str, "JPY")), False),
+        (EUROS(500, "EUR"), record(("cents", int), ("cur", str), ("fee", int, 9)), False),
+        (EUROS(500, "EUR"), record(("cur", str), ("cents", int)), True),
+        (CODES.USD, enum.Enum("Currency", {"EUR": 1, "USD": 2}), False),
+        (CODES.USD, enum.Enum("Code", {"USD": 1, "EUR": 3}), True),
+        (Decimal("5.10"), str, False),
+    ],
+)
+def test_the_same_json_must_mean_the_same_value(path, value, now, fits):
+    def taking(kind):
+        def function(amount: kind): ...
+
+        return send(function, "account")
+
+    leave_queued(path, (taking(type(value)), value))
+    assert recover(path, taking(now)).endswith("the type of `amount` has changed") is not fits

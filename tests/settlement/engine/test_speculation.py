@@ -92,7 +92,7 @@ def test_a_finished_plan_that_goes_stale_makes_way_for_its_sibling(world, engine
         await world.aget("x"), await world.aput("a", 1)
 
     async def second():
-        await until(lambda: engine._hub.lives[2].tx.phase == "sealed")
+        await until(lambda: engine._manager.contexts[2].tx.phase == "sealed")
         earlier.commit()
         await world.aput("a", 2)
         return "second"

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 
 from hitherto import Engine, HithertoError
-from hitherto.settlement.spelling import segment
+from hitherto.settlement.scopes import segment
 from tests.settlement.engine.test_tools import scopes_of
 
 

@@ -143,8 +143,8 @@ def eventually(condition):
 
 def waiting(engine):
     """The epochs that wait for another transaction."""
-    with engine._hub.lock:
-        return [epoch for epoch, live in engine._hub.lives.items() if live.tx.blockers]
+    with engine._manager.lock:
+        return [epoch for epoch, ctx in engine._manager.contexts.items() if ctx.tx.blockers]
 
 
 async def until(condition):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from unittest import mock
 
-from hitherto.settlement.paces import Blocking
+from hitherto.settlement.runtime.drivers import BlockingDriver
 
 _MOST_TURNS = 100_000
 
@@ -51,7 +51,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self.now += seconds
             self.blocked += seconds
 
-        with mock.patch.multiple(Blocking, sleep=sleep, waiter=lambda _: (lambda: None, wait)):
+        with mock.patch.multiple(
+            BlockingDriver, sleep=sleep, waiter=lambda _: (lambda: None, wait)
+        ):
             yield
 
 

@@ -27,7 +27,7 @@ class Process:
         self.cancellable = {}  # each task, with its visit if it is a client's
         self.engine = None
         self.closed = False
-        self._hub = None
+        self._manager = None
         self._tasks = simulation.tasks
 
     @property
@@ -40,7 +40,7 @@ class Process:
         class Watched(Engine):
             def _open(self, *arguments):
                 super()._open(*arguments)
-                attach(self._hub)
+                attach(self._manager)
 
         options = {"timeout": CHORE_SECONDS, "attempts": 3, "backoff": 0.25, "keep": keep}
         self.engine = await Watched.aopen(path, tools=self.tools.values(), lease=3600, **options)
@@ -56,26 +56,26 @@ class Process:
 
     async def let_go(self):
         """Of a ledger kept for a call in flight. The engine's own thread would not replay."""
-        lives = self._hub.lives.values()
-        while not self.dead and any(effect.running for live in lives for effect in live.effects):
+        contexts = self._manager.contexts.values()
+        while not self.dead and any(effect.running for ctx in contexts for effect in ctx.calls):
             await asyncio.sleep(0.25)
-        if (closed := self._hub.release()) is not None:
+        if (closed := self._manager.release()) is not None:
             while not closed.done:
                 await asyncio.sleep(0)
 
-    def _attach(self, hub):
-        self._hub = hub
-        if hub.remote:
+    def _attach(self, manager):
+        self._manager = manager
+        if manager.remote:
             return
-        write, close = hub.ledger.write, hub.ledger.close
+        write, close = manager.ledger.write, manager.ledger.close
 
         def write_or_fail(rows):
             self._at_the_ledger("before a write")
             write(rows)
             self._at_the_ledger("after a write")
 
-        hub.ledger.write = write_or_fail
-        hub.ledger.close = lambda next_epoch: close(None if self.dead else next_epoch)
+        manager.ledger.write = write_or_fail
+        manager.ledger.close = lambda next_epoch: close(None if self.dead else next_epoch)
 
     def _at_the_ledger(self, where):
         if self.moment(where) == "ledger failure" or self.dead:
@@ -104,9 +104,9 @@ class Process:
         self.doomed.set()
 
     def bury(self):
-        with self._hub.lock:
-            self._hub.stop(LedgerError("the process has crashed"))
-        self._hub.release()
+        with self._manager.lock:
+            self._manager.stop(LedgerError("the process has crashed"))
+        self._manager.release()
         for task in self.cancellable:
             task.cancel()
 

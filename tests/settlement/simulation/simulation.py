@@ -6,9 +6,9 @@ import logging
 from random import Random
 from unittest import mock
 
-from hitherto.settlement import driving
 from hitherto.settlement.ledgers.addresses import is_address
-from tests.settlement.simulation import couriers
+from hitherto.settlement.runtime import completion
+from tests.settlement.simulation import round_trips
 from tests.settlement.simulation.clients import attend
 from tests.settlement.simulation.history import History, Visit
 from tests.settlement.simulation.loop import Hang, VirtualLoop
@@ -30,8 +30,8 @@ def simulate(seed, path):
     with (
         contextlib.closing(loop),
         loop.timing_plain_calls(),
-        mock.patch.object(driving, "threading"),  # see `Process.let_go`
-        couriers.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
+        mock.patch.object(completion, "threading"),  # see `Process.let_go`
+        round_trips.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
         mock.patch.multiple(logging.getLogger("hitherto"), **paging),
     ):
         try:

@@ -2,18 +2,16 @@
 
 import pytest
 
-from hitherto.settlement import calling, ending, interrupts, journal, running, verdicts
-from hitherto.settlement.scheduler import scheduler
-from hitherto.settlement.scheduler.state import Claims
-from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto.settlement.scheduler.state import Txn
-from hitherto.settlement.definitions import Definition
-from hitherto.settlement.hub import Hub
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
-from hitherto.settlement.live import Effect
-from hitherto.settlement.paces import Pace
-from hitherto.settlement.stuck import StuckTransactions
-from hitherto.settlement.transactions import Transaction
+from hitherto.settlement.runtime import completion, drivers, recovery, tools, transactions
+from hitherto.settlement.runtime.context import CallContext
+from hitherto.settlement.runtime.definitions import ToolDefinition
+from hitherto.settlement.runtime.drivers import IODriver
+from hitherto.settlement.runtime.manager import StuckTransactions, TransactionManager
+from hitherto.settlement.runtime.transactions import Transaction
+from hitherto.settlement.scheduler import scheduler
+from hitherto.settlement.scheduler.scheduler import Scheduler
+from hitherto.settlement.scheduler.state import Claims, Txn
 from hitherto_spec.settlement import messages as m
 from tests.settlement.simulation.judge import clean_history, scratch_ledger, violations
 from tests.settlement.simulation.simulation import simulate
@@ -36,7 +34,7 @@ def recovering_only(wanted):
 
 def rewriting(kind, change):
     def make(step):
-        return lambda core, sent: step(core, change(sent) if type(sent) is kind else sent)
+        return lambda scheduler, sent: step(scheduler, change(sent) if type(sent) is kind else sent)
 
     return replace(Scheduler, "step", make)
 
@@ -50,9 +48,9 @@ def key_of_each_attempt(key):
 
 
 def losing_images(revive):
-    def revived(row, live, *rest):
-        saved = revive(row, live, *rest)
-        for effect in live.effects:
+    def revived(row, ctx, *rest):
+        saved = revive(row, ctx, *rest)
+        for effect in ctx.calls:
             effect.before = effect.before and effect.before._replace(data=[])
         return saved
 
@@ -60,11 +58,11 @@ def losing_images(revive):
 
 
 def not_waiting_for_undos(settle):
-    async def impatient(frame, pace, error):
-        if frame.live.tx.phase != "aborting" or not isinstance(error, Exception):
-            return await settle(frame, pace, error)
-        with frame.hub.lock:
-            frame.hub.expire(frame.live)
+    async def impatient(block, driver, error):
+        if block.ctx.tx.phase != "aborting" or not isinstance(error, Exception):
+            return await settle(block, driver, error)
+        with block.manager.lock:
+            block.manager.expire(block.ctx)
         return error
 
     return impatient
@@ -75,12 +73,12 @@ def failing_at_once(command):
 
 
 def asking_before_the_wait(leave):
-    async def hasty(transaction, pace, error):
-        frame = transaction._frame
-        if frame.parent is None and error is None:
-            answers = [await gate() for gate in frame.gates]
-            frame.gates = [lambda: all(answers)]
-        return await leave(transaction, pace, error)
+    async def hasty(transaction, driver, error):
+        block = transaction._block
+        if block.parent is None and error is None:
+            answers = [await gate() for gate in block.gates]
+            block.gates = [lambda: all(answers)]
+        return await leave(transaction, driver, error)
 
     return hasty
 
@@ -90,7 +88,9 @@ def blocking_every_scope(holder):
 
 
 def blocking_only_new_calls(block):
-    return lambda hub, live, claims: claims is not live.tx.footprint and block(hub, live, claims)
+    return lambda manager, ctx, claims: (
+        claims is not ctx.tx.footprint and block(manager, ctx, claims)
+    )
 
 
 def declining_in_doubt(_):
@@ -99,18 +99,19 @@ def declining_in_doubt(_):
 
 def remembering_results(patch):
     """A key keeps the result that it had at the decision."""
-    bound, bind, earlier = {}, running._bind, running._earlier_ending
+    bound, bind, earlier = {}, transactions._bind, transactions._earlier_result
 
-    def remember(frame, value):
-        bound[frame.hub, frame.live.key] = frame.live.tx, value
-        return bind(frame, value)
+    def remember(ctx, value):
+        bound[transactions.Transaction.current()._manager, ctx.key] = ctx.tx, value
+        return bind(ctx, value)
 
-    def ending_of(hub, key):
-        tx, value = bound.get((hub, key), (None, None))
-        return (value, None) if tx and tx.reason == "declined" else earlier(hub, key)
+    async def result_of(manager, key, *rest):
+        tx, value = bound.get((manager, key), (None, None))
+        declined = tx and tx.reason == "declined"
+        return (value, None) if declined else await earlier(manager, key, *rest)
 
-    patch.setattr(running, "_bind", remember)
-    patch.setattr(running, "_earlier_ending", ending_of)
+    patch.setattr(transactions, "_bind", remember)
+    patch.setattr(transactions, "_earlier_result", result_of)
 
 
 def abandon_is_retry(command):
@@ -121,8 +122,8 @@ FAULTS = {
     "no stale check": ("serial", constant(Claims, "invalidated_by", [])),
     "never late": ("serial", constant(Claims, "late", False)),
     "always late": ("ending", constant(Claims, "late", True)),
-    "overlays skipped": ("serial", replace(calling, "_overlaid", lambda _: lambda *a: a[-1])),
-    "images lost in a crash": ("serial", replace(journal, "revive", losing_images)),
+    "overlays skipped": ("serial", replace(tools, "_overlaid", lambda _: lambda *a: a[-1])),
+    "images lost in a crash": ("serial", replace(recovery, "revive", losing_images)),
     "failures not checked for staleness": ("stale failure", rewriting(m.Fail, failing_at_once)),
     "gates not asked": ("leak", rewriting(m.Seal, lambda seal: m.Seal(seal.epoch, False))),
     "rollbacks miss a call": (
@@ -133,39 +134,44 @@ FAULTS = {
     "recovery forgets aborts": ("residue", recovering_only(lambda row: row.committed)),
     "unknown taken for not done": (
         "duplicate",
-        replace(Definition, "outcome_of", unknown_is_not_done),
+        replace(ToolDefinition, "outcome_of", unknown_is_not_done),
     ),
-    "a key for each attempt": ("names", replace(Effect, "key", key_of_each_attempt)),
+    "a key for each attempt": ("names", replace(CallContext, "key", key_of_each_attempt)),
     "releases in call order": (
         "order",
         replace(scheduler, "release_rank", lambda _: lambda entry: entry.number),
     ),
     "run keys not looked up": (
         "key",
-        replace(Scheduler, "__init__", lambda init: lambda core, epoch, _: init(core, epoch)),
+        replace(
+            Scheduler, "__init__", lambda init: lambda scheduler, epoch, _: init(scheduler, epoch)
+        ),
     ),
     "stuck at the first setback": (
         "stuck",
         replace(scheduler, "to_release", lambda real: lambda e: None if e.failures else real(e)),
     ),
-    "told before the undos": ("early", replace(ending, "settle", not_waiting_for_undos)),
-    "busy blocks have no deadline": ("timeout", constant(Hub, "expire_later", None)),
-    "nobody hears of what is stuck": ("unheard", constant(verdicts, "warn_of", None)),
-    "cancellations forgotten": ("cancellation", constant(Pace, "defer", None)),
-    "late cancellations dropped": ("cancellation", constant(interrupts, "_cancel_again", None)),
+    "told before the undos": ("early", replace(transactions, "settle", not_waiting_for_undos)),
+    "busy blocks have no deadline": ("timeout", constant(TransactionManager, "expire_later", None)),
+    "nobody hears of what is stuck": ("unheard", constant(completion, "warn_of", None)),
+    "cancellations forgotten": ("cancellation", constant(IODriver, "defer", None)),
+    "late cancellations dropped": ("cancellation", constant(drivers, "_cancel_again", None)),
     "late cancellations raised": (
         "false cancellation",
-        constant(interrupts, "postpone_cancellation", False),
+        constant(drivers, "postpone_cancellation", False),
     ),
     "gates asked before the wait": ("gate", replace(Transaction, "_exit", asking_before_the_wait)),
     "what is stuck blocks all": (
         "blocked",
         replace(StuckTransactions, "holder", blocking_every_scope),
     ),
-    "what is stuck blocks nothing": ("waited", constant(Hub, "abort_if_blocked", False)),
+    "what is stuck blocks nothing": (
+        "waited",
+        constant(TransactionManager, "abort_if_blocked", False),
+    ),
     "those who wait are not blocked": (
         "waited",
-        replace(Hub, "abort_if_blocked", blocking_only_new_calls),
+        replace(TransactionManager, "abort_if_blocked", blocking_only_new_calls),
     ),
     "declined in doubt": ("declined", replace(Txn, "declinable", declining_in_doubt)),
     "declined beside other writes": (

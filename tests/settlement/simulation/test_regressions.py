@@ -58,7 +58,7 @@ class Shop:
         def fail(rows):
             raise LedgerError("the disk failed")
 
-        self.engine._hub.ledger.write = fail
+        self.engine._manager.ledger.write = fail
 
     async def start(self, flow):
         task = asyncio.create_task(flow)

@@ -2,7 +2,7 @@
 
 A change names the version that it replaces. The file is checked, taken out of its place by a
 rename, and checked again, so that another program's change at the last moment is put back.
-The new file is given the old one's owner, mode, access list and attributes, or the change is refused.
+The new file gets the old one's owner, mode, access list and attributes, or the change is refused.
 """
 
 import contextlib
@@ -200,14 +200,13 @@ def names_in(folder: Path) -> list[str]:
         return sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
 
 
-def replace(root: Path, place: Path, content: bytes, key: str, expected: str | None) -> None:
-    """Safe to repeat. With no `expected` version, it replaces whichever is there."""
+def replace(root: Path, place: Path, content: bytes, key: str, expected: str) -> None:
+    """Safe to repeat."""
     path, new = place.relative_to(root).as_posix(), version_of_content(content)
     draft, aside = _draft(place, key), _aside(place, key)
     if os.path.lexists(draft):
         draft.unlink()
     if _is_due(place, aside, expected, new, path):
-        expected = expected or version_of(place)
         for folder in reversed(_folders(root, place)[:-1]):
             folder.mkdir(exist_ok=True)
         try:
@@ -228,21 +227,20 @@ def replace(root: Path, place: Path, content: bytes, key: str, expected: str | N
         _sync_folder(folder)
 
 
-def remove(root: Path, place: Path, key: str, expected: str | None) -> None:
+def remove(root: Path, place: Path, key: str, expected: str) -> None:
     path, aside = place.relative_to(root).as_posix(), _aside(place, key)
     if _is_due(place, aside, expected, MISSING, path):
-        expected = expected or version_of(place)
         with contextlib.suppress(FileNotFoundError):
             os.replace(place, aside)
         _clear(place, aside, expected, MISSING, path)
     _sync_folder(place.parent)
 
 
-def _is_due(place: Path, aside: Path, expected: str | None, new: str, path: str) -> bool:
+def _is_due(place: Path, aside: Path, expected: str, new: str, path: str) -> bool:
     """False if the file is already as it should be, as after a crash."""
-    _clear(place, aside, expected or version_of(aside), new, path)
+    _clear(place, aside, expected, new, path)
     present = version_of(place)
-    if present == "no file" or (expected is not None and present not in (expected, new)):
+    if present == "no file" or present not in (expected, new):
         raise _changed(path)
     return present != new
 

@@ -7,9 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from types import EllipsisType
+from typing import NoReturn
 
-from hitherto.settlement import ending, frames
-from hitherto.settlement.calls import Call
 from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.files import disk, paths
 from hitherto.settlement.files.paths import PathLike, os_error
@@ -17,13 +16,17 @@ from hitherto.settlement.files.views import Look, Overlays, Sightings
 from hitherto.settlement.ledgers import addresses
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
-from hitherto.settlement.live import Live
-from hitherto.settlement.paces import Blocking, complete
-from hitherto.settlement.tools import buffered, definitions, reads
-from hitherto.settlement.transactions import Transaction
+from hitherto.settlement.runtime import transactions
+from hitherto.settlement.runtime.context import TransactionContext
+from hitherto.settlement.runtime.definitions import Call
+from hitherto.settlement.runtime.drivers import BlockingDriver, complete
+from hitherto.settlement.runtime.tools import buffered, definitions, reads
+from hitherto.settlement.runtime.transactions import Transaction
 from hitherto_spec.text import printable
 
 _LEFT_ALONE = (disk.Changed, disk.CannotKeep)
+_CHANGED_SINCE = "an older one"  # which is no file's version
+_sightings: weakref.WeakKeyDictionary[TransactionContext, Sightings] = weakref.WeakKeyDictionary()
 
 
 class FileTools:
@@ -56,7 +59,6 @@ class FileTools:
         self._write, self._delete = writes(self._write_now), deletes(self._delete_now)
         for definition in definitions(self).values():
             definition.check_ledger = self._check_ledger
-        self._sightings: weakref.WeakKeyDictionary[Live, Sightings] = weakref.WeakKeyDictionary()
         self._outside: weakref.WeakSet[Ledger] = weakref.WeakSet()  # ledgers that it does not hold
 
     def __iter__(self) -> Iterator[Callable[..., object]]:
@@ -68,15 +70,15 @@ class FileTools:
 
     def read(self, path: PathLike) -> str:
         """The text of a file."""
-        return self._text(paths.confined(self.root, path))
+        return self._text(self._confined(path))
 
     def exists(self, path: PathLike) -> bool:
         """Whether there is a file or a folder at this path."""
-        return self._look(paths.confined(self.root, path)).kind not in ("missing", "under a file")
+        return self._look(self._confined(path)).kind not in ("missing", "under a file")
 
     def list_folder(self, path: PathLike = ".") -> list[str]:
         """The names in a folder, sorted. Those of folders end with a slash."""
-        return self._names(paths.confined(self.root, path))
+        return self._names(self._confined(path))
 
     def write(self, path: PathLike, text: str) -> None:
         """Make or replace a file, and make the folders above it."""
@@ -119,7 +121,7 @@ class FileTools:
             self._queue(file, look, lambda expected: self._delete(file, expected))
 
     def _file(self, path: PathLike) -> str:
-        file = paths.confined(self.root, path)
+        file = self._confined(path)
         if os.path.basename(path) in ("", ".", ".."):
             raise os_error(errno.EISDIR, path)
         return file
@@ -140,18 +142,17 @@ class FileTools:
         if look.queued:  # the earlier call checks the disk, and this one follows from it
             change(look.version)
             return
-        expected, transaction = self._seen().expected(file, look.version), Transaction.current()
+        expected, transaction = (
+            _seen().expected(str(self.root / file), look.version),
+            Transaction.current(),
+        )
         epoch = transaction.epoch
 
         def unchanged() -> bool:
             with contextlib.suppress(PermissionError):  # a link has been put in its way
                 if disk.version_of(paths.pinned(self.root, file)) == expected:
                     return True
-            raise Aborted(
-                f"transaction {epoch} aborted (stale): {file!r} has changed since it was read",
-                reason="stale",
-                hint="`engine.run` retries this",
-            )
+            _stale(epoch, file)
 
         change(expected)
         transaction.require(unchanged)
@@ -174,13 +175,20 @@ class FileTools:
             )
         self._outside.add(ledger)
 
-    def _seen(self) -> Sightings:
-        live = _frame().live
-        return self._sightings.setdefault(live, Sightings(live.effects))
+    def _confined(self, path: PathLike) -> str:
+        """A link that is pointed elsewhere after a read makes that read stale, as an edit does."""
+        file = paths.confined(self.root, path)
+        if transactions.current.get() is None:
+            return file  # the tool says that it is outside a transaction
+        if not _seen().leads_as_before(str(self.root / path), str(self.root / file)):
+            with _one_step():
+                epoch = Transaction.current().epoch
+                Transaction.current().require(lambda: _stale(epoch, os.fspath(path)))
+        return file
 
     def _kind_now(self, path: str) -> disk.Kind:
         """Every read begins here, and an engine need not have been given the tools that read."""
-        if (ledger := _frame().hub.ledger) not in self._outside:
+        if (ledger := _block().manager.ledger) not in self._outside:
             self._refuse_to_hold(ledger)
         place = paths.pinned(self.root, path)
         kind = disk.kind_of(place)
@@ -192,40 +200,60 @@ class FileTools:
         kind = self._kind_now(path)
         if with_version:
             return Look(kind, disk.version_of(self.root / path))
-        self._seen().saw_kind(path, kind)
+        _seen().saw_kind(str(self.root / path), kind)
         return Look(kind)
 
     def _text_now(self, path: str) -> str:
-        kind, seen = self._kind_now(path), self._seen()
-        seen.forget_if_written(path, paths.scope_of(self.root / path))
-        seen.saw_kind(path, kind)
+        kind, seen = self._kind_now(path), _seen()
+        seen.forget_if_written(str(self.root / path), paths.scope_of(self.root / path))
+        seen.saw_kind(str(self.root / path), kind)
         disk.require(kind, path, "file", "read-only file")
         content = (self.root / path).read_bytes()
-        seen.saw_version(path, disk.version_of_content(content))
+        seen.saw_version(str(self.root / path), disk.version_of_content(content))
         return content.decode()
 
     def _names_now(self, path: str) -> list[str]:
-        kind, seen = self._kind_now(path), self._seen()
-        seen.saw_kind(path, kind)
+        kind, seen = self._kind_now(path), _seen()
+        seen.saw_kind(str(self.root / path), kind)
         disk.require(kind, path, "folder")
         names = disk.names_in(self.root / path)
-        seen.saw_names(path, names)
+        seen.saw_names(str(self.root / path), names)
         return names
 
-    # A call in a ledger of version 1 has no `expected`.
     def _write_now(self, path: str, text: str, expected: str | EllipsisType = ...) -> None:
         place, key = paths.pinned(self.root, path), Call.current().key
-        disk.replace(self.root, place, text.encode(), key, None if expected is ... else expected)
+        disk.replace(self.root, place, text.encode(), key, _expected(place, expected))
 
     def _delete_now(self, path: str, expected: str | EllipsisType = ...) -> None:
         place, key = paths.pinned(self.root, path), Call.current().key
-        disk.remove(self.root, place, key, None if expected is ... else expected)
+        disk.remove(self.root, place, key, _expected(place, expected))
 
 
-def _frame() -> frames.Frame:
-    frame = frames.current.get()
-    assert frame is not None  # a tool has been called in it
-    return frame
+def _block() -> transactions.BlockContext:
+    block = transactions.current.get()
+    assert block is not None  # a tool has been called in it
+    return block
+
+
+def _seen() -> Sightings:
+    ctx = _block().ctx
+    return _sightings.get(ctx) or _sightings.setdefault(ctx, Sightings(ctx.calls))
+
+
+def _stale(epoch: int, path: str) -> NoReturn:
+    """From a gate, this aborts its transaction as a write by an earlier one would."""
+    message = f"transaction {epoch} aborted (stale): {path!r} has changed since it was read"
+    raise Aborted(message, reason="stale", hint="`engine.run` retries this")
+
+
+def _expected(place: Path, given: str | EllipsisType) -> str:
+    """A call in a ledger of version 1 names no version, so only the file's age shows a change."""
+    if given is not ...:
+        return given
+    with contextlib.suppress(OSError):
+        if place.lstat().st_mtime > (Call.current()._made_by or 0):
+            return _CHANGED_SINCE
+    return disk.version_of(place)
 
 
 def _is_linked_to(ledger: Ledger, place: Path) -> bool:
@@ -241,16 +269,16 @@ def _one_step() -> Iterator[None]:
 
     Unlike `engine.transaction()`, it never begins a new transaction when the caller's has ended.
     """
-    if (parent := frames.current.get()) is None:
+    if (parent := transactions.current.get()) is None:
         yield  # the first tool says that it is outside a transaction
         return
-    frame = frames.Frame(parent.hub, parent.live, parent)
-    frames.current.set(frame)
+    block = transactions.BlockContext(parent.manager, parent.ctx, parent)
+    transactions.current.set(block)
     try:
         yield
     finally:
-        frames.current.set(parent)
+        transactions.current.set(parent)
         # The write comes last, so an error leaves nothing to roll back.
-        outcome = complete(ending.leave(frame, Blocking(), None))
+        outcome = complete(transactions.leave_savepoint(block, BlockingDriver(), None))
     if outcome is not None:
         raise outcome

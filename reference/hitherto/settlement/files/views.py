@@ -1,4 +1,4 @@
-"""What one transaction sees of the files: its own queued changes, and the versions that it has read.
+"""What one transaction sees of the files: its queued changes, and the versions that it has read.
 
 `Overlays` lays queued writes over a read's result. `Sightings` remembers what each read found, so
 that a later change can name the version that it means to replace.
@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from hitherto.settlement.calls import Call
 from hitherto.settlement.files import disk
 from hitherto.settlement.files.paths import folded
-from hitherto.settlement.live import Effect
+from hitherto.settlement.runtime.context import CallContext
+from hitherto.settlement.runtime.definitions import Call
 from hitherto.settlement.scheduler.state import overlaps
 from hitherto_spec.settlement.messages import Scope
 
@@ -108,11 +108,17 @@ _UNREAD = "a file"  # which is no file's version
 
 
 class Sightings:
-    def __init__(self, calls: list[Effect]) -> None:
+    """By absolute path, since a transaction may reach one file through several roots."""
+
+    def __init__(self, calls: list[CallContext]) -> None:
         self._calls = calls  # the transaction's, as they come
         self._since: dict[str, int] = {}  # how many it had made when it first saw each path
         self._versions: dict[str, str] = {}
         self._listings: dict[str, set[str]] = {}
+        self._targets: dict[str, str] = {}  # where each path, as it was spelt, first led
+
+    def leads_as_before(self, spelt: str, target: str) -> bool:
+        return self._targets.setdefault(spelt, target) == target
 
     def saw_kind(self, path: str, kind: disk.Kind) -> None:
         self._since.setdefault(path, len(self._calls))
@@ -143,10 +149,10 @@ class Sightings:
     def expected(self, path: str, present: str) -> str:
         """The version that a change of this file rests on."""
         if (seen := self._versions.get(path)) is None:
-            return disk.MISSING if self._was_absent(PurePosixPath(path)) else present
+            return disk.MISSING if self._was_absent(Path(path)) else present
         return present if seen == _UNREAD and present != disk.MISSING else seen
 
-    def _was_absent(self, path: PurePosixPath) -> bool:
+    def _was_absent(self, path: Path) -> bool:
         for inner in (path, *path.parents)[:-1]:
             names = self._listings.get(str(inner.parent))
             if names is not None and folded(inner.name) not in names:

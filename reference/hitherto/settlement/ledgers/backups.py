@@ -17,6 +17,7 @@ from hitherto.settlement.ledgers.descriptors import Descriptor
 from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, CallRow, TransactionRow
 from hitherto.settlement.ledgers.tables import Tables
 
+_SIDE_FILES = ("-wal", "-shm", "-journal", "-lock")
 _WHY = "this ledger comes from a backup, and the transaction may have settled after that was made"
 
 
@@ -25,6 +26,9 @@ def back_up(source: sqlite3.Connection, path: str, target: str) -> None:
     taken = LedgerError("a backup replaces no file", hint="choose a new name", file=target)
     if os.path.lexists(target) or os.path.lexists(f"{target}-wal"):
         raise taken
+    if target.lower().endswith(_SIDE_FILES):
+        message = "SQLite or an engine would take a file of that name for its own, and delete it"
+        raise LedgerError(message, hint="choose another name", file=target)
     folder = os.path.dirname(os.path.abspath(target))
     try:
         with tempfile.TemporaryDirectory(prefix=".hitherto-", dir=folder) as drafts:

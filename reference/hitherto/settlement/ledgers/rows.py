@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 from hitherto_spec.settlement import messages as m
 
 TICKS_PER_OPENING = 1 << 40
+_OVER = ("done", "failed", "undone", "abandoned")
 
 
 class CallRow(NamedTuple):
@@ -16,6 +17,22 @@ class CallRow(NamedTuple):
     began: int | None
     ended: int | None
     detail: dict[str, Any]
+
+    @staticmethod
+    def of(
+        number: int,
+        tool: str,
+        request: m.Call,
+        state: m.State,
+        ticks: tuple[int | None, int | None],
+        detail: dict[str, Any],
+        lacks_image: bool,
+    ) -> "CallRow":
+        """`ticks` are those of its first job, and of its latest report."""
+        began, ended = ticks[0], ticks[1] if state in _OVER else None
+        if state == "started" and lacks_image:
+            state, began = "waiting", None  # it cannot have run, and its undo would have no image
+        return CallRow(number, tool, request.kind, state, request.scopes, began, ended, detail)
 
 
 def call_key(stem: str, epoch: int, number: int) -> str:
@@ -70,7 +87,7 @@ class Ledger(Protocol):
         """Durably. One with no answer withdraws any other that its event has left open."""
 
 
-class SoleLedger(Ledger, Protocol):
+class LocalLedger(Ledger, Protocol):
     """One that a single engine has at a time."""
 
     opening: int  # higher than that of any engine before

@@ -29,8 +29,18 @@ class Database(Protocol):
     def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Any: ...
 
 
-def call_values(epoch: int, call: CallRow) -> tuple[Any, ...]:
-    return (epoch, *call[:4], _encode(call.scopes), *call[5:7], _encode(call.detail))
+def values_of(row: TransactionRow, now: float) -> dict[str, list[tuple[Any, ...]]]:
+    """A row's tuples for each table, with no checksums. A file and PostgreSQL hold the same."""
+    key = None if row.key is None else encode_key(row.key)
+    head = (row.epoch, row.phase, int(row.committed), row.reason, key, row.count)
+    return {
+        "transactions": [(*head, row.began_at, now)],
+        "calls": [
+            (row.epoch, *call[:4], _encode(call.scopes), *call[5:7], _encode(call.detail))
+            for call in row.calls
+        ],
+        "run_keys": [] if row.result is None else [(key, row.epoch, row.result)],
+    }
 
 
 class Tables:
@@ -48,18 +58,16 @@ class Tables:
         self._last_head: tuple[object, ...] = ()
 
     def put(self, row: TransactionRow, now: float) -> None:
-        key = None if row.key is None else encode_key(row.key)
-        head = (row.epoch, row.phase, int(row.committed), row.reason, key, row.count)
-        execute, sealed = self._db.execute, self.sealed
+        execute, sealed, values = self._db.execute, self.sealed, values_of(row, now)
+        [own] = values["transactions"]
+        head, key = own[:-2], own[4]
         if head != self._last_head:  # as it is between releases; leaving it saves two pages
-            values: tuple[Any, ...] = (*head, row.began_at, now)
-            execute("REPLACE INTO transactions VALUES (?,?,?,?,?,?,?,?,?)", sealed(values))
+            execute("REPLACE INTO transactions VALUES (?,?,?,?,?,?,?,?,?)", sealed(own))
             self._last_head = head
-        for call in row.calls:
-            values = call_values(row.epoch, call)
-            execute("REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)", sealed(values))
-        if row.result is not None:
-            execute("INSERT INTO run_keys VALUES (?,?,?,?)", sealed((key, row.epoch, row.result)))
+        for call in values["calls"]:
+            execute("REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)", sealed(call))
+        for binding in values["run_keys"]:
+            execute("INSERT INTO run_keys VALUES (?,?,?,?)", sealed(binding))
         if row.reason == "declined" and key is not None:  # its decision had bound the key
             execute("DELETE FROM run_keys WHERE run_key = ? AND epoch = ?", (key, row.epoch))
         if row.resolved:

@@ -15,7 +15,7 @@ class _Entry(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="is", ta
 
 
 class Step(_Entry, frozen=True):
-    """A command for the core, with what another process would need to go on from it."""
+    """A command for the scheduler, with what another process would need to go on from it."""
 
     command: m.Command
     tool: str = ""
@@ -30,7 +30,7 @@ class Image(_Entry, frozen=True):
     before: dict[str, Any]
 
 
-class Heed(_Entry, frozen=True):
+class Acknowledge(_Entry, frozen=True, tag="heed"):
     """Says only what every entry does: its author may start the jobs that it has been given."""
 
 
@@ -54,7 +54,7 @@ class Recover(_Entry, frozen=True):
     takes: list[Take]
 
 
-Entry: TypeAlias = Step | Image | Heed | Evict | Take | Recover
+Entry: TypeAlias = Step | Image | Acknowledge | Evict | Take | Recover
 
 
 class Line(NamedTuple):

@@ -140,11 +140,11 @@ class PostgresLedger:
     def checkpoint(self) -> None:
         """Brings the tables and the snapshot up to this process's place in the log."""
         log, keep = self.log, None
-        replica, epochs = log.replica, log.replica.core.next_epoch
+        replica, epochs = log.replica, log.replica.scheduler.next_epoch
         if self._keep is not None and epochs >= self._prune_from:
             keep = self._keep
             self._prune_from = epochs + min(keep // 10, _MOST_BETWEEN_PRUNINGS)
-        places = {epoch: kept.changed for epoch, kept in replica.changes.items()}
+        places = {epoch: shared.changed for epoch, shared in replica.changes.items()}
         changes = {"at": places, **rows_of(replica.changes.values(), self._tables)}
         state = snapshots.dump(replica)
         query = "SELECT checkpoint(?::bigint, ?::bigint, ?, ?::bigint, ?::json, ?::bigint)"

@@ -9,8 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from hitherto.settlement import verdicts
-from hitherto.settlement.errors import LedgerError
+from hitherto.settlement.errors import LedgerError, warn_of
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto_spec.text import clip
 
@@ -146,7 +145,7 @@ class Link:
                 limit = time.monotonic() + self.patience
                 if self.patience:
                     failure.hint = f"trying again for up to {self.patience:g} seconds"
-                    verdicts.warn_of(failure)
+                    warn_of(failure)
             elif time.monotonic() >= limit:
                 failure.hint = ""
                 raise failure

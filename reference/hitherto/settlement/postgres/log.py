@@ -8,10 +8,10 @@ import msgspec
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.file import damaged
-from hitherto.settlement.ledgers.tables import Database, Tables, call_values, encode_key
+from hitherto.settlement.ledgers.tables import Database, Tables, values_of
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.entries import CODEC, Entry, Line
-from hitherto.settlement.postgres.kept import Kept
+from hitherto.settlement.postgres.replica import ReplicatedTransaction
 from hitherto.settlement.scheduler.scheduler import Scheduler
 
 _PAGE = 2000
@@ -87,17 +87,15 @@ class Follower:
                 raise damaged(self._name, f"line {line.position} of its log does not fit") from None
 
 
-def rows_of(changes: Iterable[Kept], tables: Tables) -> dict[str, list[dict[str, Any]]]:
+def rows_of(
+    changes: Iterable[ReplicatedTransaction], tables: Tables
+) -> dict[str, list[dict[str, Any]]]:
     """By table, and as a file would hold them."""
     now = time.time()
     values: dict[str, list[tuple[Any, ...]]] = {table: [] for table in COLUMNS}
-    for row in (kept.row() for kept in changes):
-        key = None if row.key is None else encode_key(row.key)
-        head = (row.epoch, row.phase, int(row.committed), row.reason, key, row.count)
-        values["transactions"].append((*head, row.began_at, now))
-        values["calls"] += [call_values(row.epoch, call) for call in row.calls]
-        if row.result is not None:
-            values["run_keys"].append((key, row.epoch, row.result))
+    for shared in changes:
+        for table, tuples in values_of(shared.row(), now).items():
+            values[table] += tuples
     return {
         table: [dict(zip(names, tables.sealed(one), strict=True)) for one in values[table]]
         for table, names in zip(COLUMNS, map(str.split, COLUMNS.values()), strict=True)

@@ -1,6 +1,6 @@
 """Reading a ledger of version 1, and bringing it to version 2.
 
-A log means what the core makes of it, so its last lines are replayed under version 1's rules.
+A log means what the scheduler makes of it, so its last lines are replayed under version 1's rules.
 """
 
 from collections.abc import Sequence
@@ -102,11 +102,13 @@ def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) 
     replica = log.replica
     replica.evict_all()
     # Version 1 stored a key at the decision. These may yet be declined.
-    for kept in replica.kept.values():
-        if kept.tx.committed and (key := kept.tx.key) is not None:
-            kept.result = tables.result_of(key) or kept.result
+    for shared in replica.transactions.values():
+        if shared.tx.committed and (key := shared.tx.key) is not None:
+            shared.result = tables.result_of(key) or shared.result
             replica.bound.pop(key, None)
-    db.execute("DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(replica.kept),))
+    db.execute(
+        "DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(replica.transactions),)
+    )
 
     # An old engine that was only paused finds its lines gone, and then no snapshot to rejoin by.
     db.execute("DELETE FROM members; DELETE FROM log")
@@ -114,7 +116,7 @@ def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) 
     db.execute(functions)
     db.execute("UPDATE hitherto_version SET version = 2")
     [(stamp,)] = db.execute(_NEXT_LINE, {"at": replica.position}).fetchall()
-    places = {epoch: kept.changed for epoch, kept in replica.changes.items()}
+    places = {epoch: shared.changed for epoch, shared in replica.changes.items()}
     changes = msgspec.json.encode({"at": places, **rows_of(replica.changes.values(), tables)})
     db.execute(
         "SELECT checkpoint(%s::bigint, %s::bigint, %s, %s::bigint, %s::json, NULL)",
@@ -122,7 +124,7 @@ def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) 
             replica.position,
             stamp,
             snapshots.dump(replica),
-            replica.core.next_epoch,
+            replica.scheduler.next_epoch,
             changes.decode(),
         ),
     )

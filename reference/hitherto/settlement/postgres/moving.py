@@ -80,11 +80,15 @@ def _copy(
     for table in COLUMNS:
         _write(db, table, checked(table))
     # Here a key is stored only when its transaction has settled (P7).
-    db.execute("DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(start.kept),))
+    db.execute("DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(start.transactions),))
     if source.execute("SELECT 1 FROM sqlite_master WHERE name = 'questions'").fetchall():
         _write(db, "questions", ((*row, questions.digest(row[0])) for row in checked("questions")))
     answers = source.execute("SELECT * FROM resolutions").fetchall()
-    pending = [(*row, start.kept[row[0]].question) for row in answers if row[0] in start.kept]
+    pending = [
+        (*row, start.transactions[row[0]].question)
+        for row in answers
+        if row[0] in start.transactions
+    ]
     _write(db, "resolutions", pending)
 
 

@@ -30,8 +30,8 @@ class Instant:
             values = [list({row["epoch"] for row in rows}), json.dumps(rows)]
             self._views[table] = f"{older} UNION ALL {newer}", values
         own_row = "SELECT id, openings, ?::bigint AS next_epoch, pruned FROM ledger"
-        self._views["ledger"] = own_row, [replica.core.next_epoch]
-        numbers = {k: kept.question for k, kept in replica.kept.items()}
+        self._views["ledger"] = own_row, [replica.scheduler.next_epoch]
+        numbers = {k: shared.question for k, shared in replica.transactions.items()}
         asked = "(epoch, question) IN (SELECT * FROM unnest(?::bigint[], ?::integer[]))"
         values = [list(numbers), list(numbers.values())]
         self._views["resolutions"] = f"SELECT * FROM resolutions WHERE {asked}", values

@@ -10,7 +10,7 @@ from hitherto.settlement.ledgers.file import APPLICATION_ID, UNSETTLED, damaged
 from hitherto.settlement.postgres import migration, snapshots
 from hitherto.settlement.postgres.replica import Replica
 
-# It covers the entries, the snapshot and the core's rules too: all processes must read alike.
+# It covers the entries, the snapshot and the scheduler's rules too: all processes must read alike.
 VERSION = 2
 SPARE_LINES = 10_000  # kept behind the slowest member, for one that was evicted to read
 _MOST_BYTES_UNDER_LOCK = 16_384
@@ -239,7 +239,7 @@ def create(db: psycopg.Connection[Any], address: Address, id_: str, start: Repli
     if not db.execute("SELECT FROM pg_namespace WHERE nspname = %s", (address.schema,)).rowcount:
         db.execute(f'CREATE SCHEMA "{address.schema}"')
     db.execute(_TABLES + _FUNCTIONS)
-    own_row = (id_, start.core.next_epoch, start.position, snapshots.dump(start))
+    own_row = (id_, start.scheduler.next_epoch, start.position, snapshots.dump(start))
     db.execute("INSERT INTO ledger VALUES (%s, 0, %s, 0, %s, %s)", own_row)
     first_line = """INSERT INTO log VALUES (%(at)s, 0, extract(epoch FROM now()) * 1000000, %(at)s,
         false, '[{"is":"heed"}]')"""

@@ -8,12 +8,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hitherto.settlement import journal
 from hitherto.settlement.ledgers.rows import TransactionRow
-from hitherto.settlement.live import Live
 from hitherto.settlement.postgres.entries import Codec
-from hitherto.settlement.postgres.kept import Kept, KeptCall
-from hitherto.settlement.postgres.replica import JOBS, Replica, tick_of_job
+from hitherto.settlement.postgres.replica import (
+    JOBS,
+    Replica,
+    ReplicatedCall,
+    ReplicatedTransaction,
+    tick_of_job,
+)
+from hitherto.settlement.runtime import recovery
+from hitherto.settlement.runtime.context import TransactionContext
 from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto.settlement.scheduler.state import Claim, Entry, Txn
 from hitherto_spec.settlement import messages as m
@@ -24,7 +29,7 @@ _JOBS = {job.__name__.lower(): job for job in JOBS}
 
 
 class _Call(Struct):
-    kept: KeptCall
+    kept: ReplicatedCall
     job: str | None
     call: m.Call
     state: m.State
@@ -77,29 +82,29 @@ _CODEC: Codec[_Snapshot] = Codec(_Snapshot)
 
 
 def dump(replica: Replica) -> str:
-    core = replica.core
+    scheduler = replica.scheduler
     snapshot = _Snapshot(
-        *(replica.position, core.next_epoch, core.crashed),
+        *(replica.position, scheduler.next_epoch, scheduler.crashed),
         bound=list(replica.bound.items()),
         heard=list(replica.heard.items()),
-        reliances=core.claims.reliances(),
-        transactions=[_dumped(kept) for kept in replica.kept.values()],
+        reliances=scheduler.claims.reliances(),
+        transactions=[_dumped(shared) for shared in replica.transactions.values()],
     )
     return _CODEC.encode(snapshot)
 
 
-def _dumped(kept: Kept) -> _Transaction:
-    tx = kept.tx
+def _dumped(shared: ReplicatedTransaction) -> _Transaction:
+    tx = shared.tx
     calls = [
         _Call(
             call,
             None if entry.job is None else entry.job.__name__.lower(),
             *(getattr(entry, name) for name in _AS_THEY_ARE),
         )
-        for entry, call in zip(tx.calls, kept.calls, strict=True)
+        for entry, call in zip(tx.calls, shared.calls, strict=True)
     ]
     return _Transaction(
-        *(tx.epoch, kept.owner, kept.began_at, kept.result, kept.size),
+        *(tx.epoch, shared.owner, shared.began_at, shared.result, shared.size),
         *(tx.phase, tx.recorded, tx.key, tx.reason),
         flags=[flag for flag in _FLAGS if getattr(tx, flag)],
         declared=sorted(tx.declared),
@@ -120,23 +125,27 @@ def load(text: str, rules: type[Scheduler] = Scheduler) -> Replica:
     replica = Replica(snapshot.position, snapshot.next_epoch, rules)
     replica.bound.update(snapshot.bound)
     replica.heard.update(snapshot.heard)
-    core = replica.core
-    core.crashed = snapshot.crashed
-    core.claims.recall(snapshot.reliances)
+    scheduler = replica.scheduler
+    scheduler.crashed = snapshot.crashed
+    scheduler.claims.recall(snapshot.reliances)
     for stored in snapshot.transactions:
-        tx = core.unsettled[stored.epoch] = _loaded(stored)
+        tx = scheduler.unsettled[stored.epoch] = _loaded(stored)
         for claim in tx.declared | tx.footprint:
-            core.claims.hold(tx, claim)
+            scheduler.claims.hold(tx, claim)
         for scope in stored.optimistic:
-            core.claims.add_reader(tx, scope)
+            scheduler.claims.add_reader(tx, scope)
         for epoch in stored.blockers:
-            tx.blockers.append(core.unsettled[epoch])
-            core.unsettled[epoch].watchers.add(tx.epoch)
+            tx.blockers.append(scheduler.unsettled[epoch])
+            scheduler.unsettled[epoch].watchers.add(tx.epoch)
         calls = [call.kept for call in stored.calls]
-        replica.keep(Kept(tx, stored.owner, stored.began_at, calls, stored.result, stored.size))
+        replica.keep(
+            ReplicatedTransaction(
+                tx, stored.owner, stored.began_at, calls, stored.result, stored.size
+            )
+        )
     for stored in snapshot.transactions:
-        group = (core.unsettled.get(epoch) or _settled(epoch) for epoch in stored.group)
-        core.unsettled[stored.epoch].group = tuple(group)
+        group = (scheduler.unsettled.get(epoch) or _settled(epoch) for epoch in stored.group)
+        scheduler.unsettled[stored.epoch].group = tuple(group)
     return replica
 
 
@@ -178,12 +187,16 @@ def of_a_file(position: int, next_epoch: int, unsettled: Iterable[TransactionRow
     if not rows:
         return replica
     now = tick_of_job(position)
-    saved = [journal.revive(row, Live(row.epoch, 0, None), {}, lambda: now) for row in rows]
-    replica.core.load(saved)
+    saved = [recovery.revive(row, TransactionContext(0, None), {}, lambda: now) for row in rows]
+    replica.scheduler.load(saved)
     for row in rows:
         calls = [
-            KeptCall(c.tool, c.detail, False, c.began, c.began and (c.ended or now))
+            ReplicatedCall(c.tool, c.detail, False, c.began, c.began and (c.ended or now))
             for c in row.calls
         ]
-        replica.keep(Kept(replica.core.unsettled[row.epoch], None, row.began_at, calls, row.result))
+        replica.keep(
+            ReplicatedTransaction(
+                replica.scheduler.unsettled[row.epoch], None, row.began_at, calls, row.result
+            )
+        )
     return replica

@@ -16,13 +16,13 @@ class Watchdog:
         """`patrol` is a method. It is held weakly, so that a forgotten engine frees its ledger."""
         self._signals: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._patrol = weakref.WeakMethod(patrol, _sender(self._signals))
-        self._due = float("inf")
+        self.due = float("inf")
         self._started = False
 
     def call_by(self, moment: float) -> None:
         """Callers hold the lock that a patrol takes."""
-        if moment < self._due:
-            self._due = moment
+        if moment < self.due:
+            self.due = moment
             self._signals.put(True)
             if not self._started:
                 self._started = True
@@ -36,12 +36,12 @@ class Watchdog:
 
     def _watch(self) -> None:
         while True:
-            sleep = min(max(self._due - time.monotonic(), _LEAST_SLEEP), _MOST_SLEEP)
+            sleep = min(max(self.due - time.monotonic(), _LEAST_SLEEP), _MOST_SLEEP)
             with contextlib.suppress(queue.Empty):
                 if not self._signals.get(timeout=sleep):
                     return
-            if time.monotonic() >= self._due:
-                self._due = float("inf")
+            if time.monotonic() >= self.due:
+                self.due = float("inf")
                 if patrol := self._patrol():
                     patrol(time.monotonic())
                 del patrol

@@ -1,6 +1,7 @@
-"""A thread that hears other processes' notices, and has the hub do its rounds."""
+"""An engine's two threads: one makes its round trips, and one listens for others' notices."""
 
 import contextlib
+import queue
 import threading
 import time
 import weakref
@@ -12,6 +13,31 @@ import psycopg
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.postgres import link
 from hitherto.settlement.postgres.ledger import PostgresLedger
+
+
+class IOThread:
+    def __init__(self, work: Callable[[], None], hang_up: Callable[[], None]) -> None:
+        """`work` is a method, held weakly, so that a forgotten engine's lease runs out."""
+        self._calls: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._work = weakref.WeakMethod(work, lambda _: self.dismiss())
+        self._hang_up = hang_up
+        # A daemon, or a frozen server would keep the process from ending.
+        threading.Thread(target=self._serve, name="hitherto-io", daemon=True).start()
+
+    def wake(self) -> None:
+        if self._calls.empty():
+            self._calls.put(True)
+
+    def dismiss(self) -> None:
+        """After the work that it has been woken for."""
+        self._calls.put(False)
+
+    def _serve(self) -> None:
+        while self._calls.get() and (work := self._work()) is not None:
+            work()
+            del work
+        self._hang_up()
+
 
 ROUND_SECONDS = 0.25
 

@@ -6,11 +6,11 @@ import time
 from random import Random
 from unittest import mock
 
-from hitherto.settlement.paces import Blocking
-from hitherto.settlement.postgres import member
+from hitherto.settlement.postgres import manager
+from hitherto.settlement.runtime.drivers import BlockingDriver
 
 
-class Courier:
+class IOThread:
     def __init__(self, waiting, turns, work, hang_up):
         self._waiting, self._turns, self._work, self._hang_up = waiting, turns, work, hang_up
         self._loop = asyncio.get_running_loop()
@@ -54,14 +54,14 @@ class Sender:
 @contextlib.contextmanager
 def on_the_loop(seed):
     """A command lands some turns of the loop after it is posted, or when a plain call waits."""
-    random, waiting, block = Random(seed), {}, Blocking.waiter
+    random, waiting, block = Random(seed), {}, BlockingDriver.waiter
     most_turns = random.choice((1, 4, 16))
 
-    def courier(work, hang_up):
-        return Courier(waiting, lambda: random.randrange(most_turns), work, hang_up)
+    def io_thread(work, hang_up):
+        return IOThread(waiting, lambda: random.randrange(most_turns), work, hang_up)
 
-    def waiter(pace):
-        ring, wait = block(pace)
+    def waiter(driver):
+        notify, wait = block(driver)
 
         async def wait_or_arrive(seconds):
             if waiting:
@@ -69,8 +69,11 @@ def on_the_loop(seed):
             else:
                 await wait(seconds)
 
-        return ring, wait_or_arrive
+        return notify, wait_or_arrive
 
-    threads = {"Courier": courier, "Watchdog": Sender, "Listener": mock.Mock()}
-    with mock.patch.multiple(member, **threads), mock.patch.object(Blocking, "waiter", waiter):
+    threads = {"IOThread": io_thread, "Watchdog": Sender, "Listener": mock.Mock()}
+    with (
+        mock.patch.multiple(manager, **threads),
+        mock.patch.object(BlockingDriver, "waiter", waiter),
+    ):
         yield

@@ -1,6 +1,6 @@
 """Word of how transactions have ended, for a reader on another thread.
 
-The hub only leaves it here, so nothing that the reader does can delay or disturb settlement.
+The manager only leaves it here, so nothing that the reader does can delay or disturb settlement.
 """
 
 import queue
@@ -8,7 +8,7 @@ import time
 from contextvars import Context
 from typing import Any, NamedTuple
 
-from hitherto.settlement.live import Live
+from hitherto.settlement.runtime.context import TransactionContext
 from hitherto_spec.settlement import messages as m
 
 MOST_UNREAD = 10_000
@@ -21,7 +21,7 @@ class CallReport(NamedTuple):
     args: dict[str, Any]
 
 
-class Report(NamedTuple):
+class Outcome(NamedTuple):
     epoch: int
     end: m.Settle | m.Stick
     committed: bool
@@ -38,15 +38,15 @@ class Outbox:
         self.unread: queue.SimpleQueue[object] = queue.SimpleQueue()
         self.dropped = 0
 
-    def post(self, live: Live, end: m.Settle | m.Stick) -> None:
-        """The caller holds the hub's lock."""
+    def post(self, ctx: TransactionContext, end: m.Settle | m.Stick) -> None:
+        """The caller holds the manager's lock."""
         if self.unread.qsize() >= MOST_UNREAD:
             self.dropped += 1
             return
-        tx = live.tx
+        tx = ctx.tx
         calls = [
-            CallReport(effect.name, entry.call.kind, entry.state, effect.args)
-            for effect, entry in zip(live.effects, tx.calls, strict=False)
+            CallReport(call.name, entry.call.kind, entry.state, call.args)
+            for call, entry in zip(ctx.calls, tx.calls, strict=False)
         ]
-        head = (live.epoch, end, tx.committed, tx.reason, live.key)
-        self.unread.put(Report(*head, live.began_at, time.time(), calls, live.context))
+        head = (ctx.epoch, end, tx.committed, tx.reason, ctx.key)
+        self.unread.put(Outcome(*head, ctx.began_at, time.time(), calls, ctx.origin))

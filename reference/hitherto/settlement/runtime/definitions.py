@@ -1,21 +1,181 @@
-"""What the engine knows of a tool: its function, its scopes and its promises."""
+"""What the engine knows of a tool: its function, its scopes, its contract, and a call's arguments.
 
+A write's arguments are frozen to JSON when it is called. Its scopes, each of its runs and its undo
+then get copies made from that record, which neither the caller nor the tool can change.
+"""
+
+import copy
+import datetime
+import enum
 import functools
 import inspect
+import itertools
+import numbers
+import pathlib
 import typing
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from hitherto.settlement import arguments, scopes
-from hitherto.settlement.arguments import Copied, Stored
-from hitherto.settlement.calls import Call
+from hitherto.settlement import scopes
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.values import data, marks
 from hitherto.values.data import Frozen
 from hitherto_spec.errors import BadValue
 from hitherto_spec.settlement import messages as m
+
+running_call: ContextVar["Call | None"] = ContextVar("hitherto_call", default=None)
+
+
+class Call:
+    """One call of a tool, as the tool, its undo, its look-up and its overlay see it.
+
+    `key` names the effect: it is the same for every attempt, also after a restart, and differs
+    from all others. `attempt` is a number that rises with each run, look-up and undo, so that an
+    endpoint can refuse an attempt that is older than a look-up which it has answered.
+    """
+
+    __slots__ = (
+        "_error",
+        "_made_by",
+        "_over",
+        "_result",
+        "args",
+        "attempt",
+        "before",
+        "key",
+        "tool",
+    )
+
+    def __init__(
+        self,
+        tool: str,
+        args: dict[str, Any],
+        key: str,
+        attempt: int = 0,
+        result: Any = None,
+        before: Any = None,
+        made_by: float | None = None,
+    ) -> None:
+        self.tool = tool
+        self.args = args
+        self.key = key
+        self.attempt = attempt
+        self.before = before
+        self._result = result
+        self._error: Exception | None = None
+        self._over = False
+        self._made_by = made_by  # in recovery, a Unix time before the call
+
+    @property
+    def result(self) -> Any:
+        """What the tool returned, or None if that is not known. In an overlay, it may raise."""
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    @staticmethod
+    def current() -> "Call":
+        """The call that is running. Inside an undo, its `key` is the undo's own."""
+        call = running_call.get()
+        if call is None or call._over:
+            raise Misuse("no tool is running here, so there is no current call")
+        return call
+
+    def __repr__(self) -> str:
+        return f"<Call {self.tool} {self.key}>"
+
+
+_JSON = (str, int, float, bool, type(None), list, dict)
+_FIXED = (
+    *(str, bytes, type(None), numbers.Number, enum.Enum, range, pathlib.PurePath, uuid.UUID),
+    *(datetime.date, datetime.time, datetime.timedelta),
+)
+
+
+class Stored(dict[str, Any]):
+    """The JSON of what a write was passed, with what recovery needs to know its tool again."""
+
+    __slots__ = ("defaults", "forms", "marks", "scope_mark")
+
+    def __init__(self, passed: dict[str, Any], marks: dict[str, str], scope_mark: str) -> None:
+        super().__init__(passed)
+        self.scope_mark = scope_mark  # of the tool's scope functions
+        self.marks = marks  # all that the ledger has of the defaults that the call left alone
+        self.forms: dict[str, str] = {}  # of those that are typed
+        self.defaults: dict[str, Frozen] = {}  # those that can change, as they were at the call
+
+
+class Copied(dict[str, Any]):
+    """Arguments of which some can change. Each run and each scope function takes `copy()`."""
+
+    __slots__ = ("check", "copiers")
+
+    def __init__(self, args: dict[str, Any], copiers: dict[str, Callable[[], Any]]) -> None:
+        super().__init__(args)
+        self.copiers = copiers
+        self.check: Callable[[], None] | None = None  # raises if what was not copied has changed
+        self.update(self.copy())
+
+    def copy(self) -> dict[str, Any]:
+        return self | {name: make() for name, make in self.copiers.items()}
+
+
+def form_of(value: object) -> str:
+    """A digest of what a value's JSON leaves to its annotation: types, fields and enums' names."""
+
+    def said(part: Any) -> str:
+        if isinstance(part, enum.Enum):
+            return f"{part.name}={part.value!r}"
+        fields = data.fields_of(part)
+        return type(part).__name__ if fields is None else ",".join(sorted(fields))
+
+    forms = sorted({said(part) for part in data.within([value]) if type(part) not in _JSON})
+    return f"{zlib.crc32(ascii(forms).encode()):08x}"
+
+
+def _is_scalar(value: Any) -> bool:
+    """Such an argument is its own copy and its own JSON. Nearly all are short or small."""
+    kind = type(value)
+    usual = (kind is str and len(value) < 1000) or (kind is int and abs(value) < 1 << 63)
+    return usual or data.is_small_scalar(value)
+
+
+def of_a_read(args: dict[str, Any], scoped: Iterable[str]) -> tuple[dict[str, Any], bool]:
+    """Copies what the scopes are made from. Also says whether some of that cannot be copied.
+
+    A read may be given anything, such as a connection, and only plain data is safe to copy.
+    """
+    copiers: dict[str, Callable[[], Any]] = {}
+    shared = False
+    for name in scoped:
+        if isinstance(value := args[name], _FIXED):
+            continue
+        if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+            copiers[name] = itertools.tee(value, 1)[0].__copy__  # type: ignore[attr-defined]
+        elif all(map(_is_data, data.within([value]))):
+            try:
+                copiers[name] = functools.partial(copy.deepcopy, copy.deepcopy(value))
+            except RecursionError:
+                shared = True
+        else:
+            shared = True
+    return (Copied(args, copiers) if copiers or shared else args), shared
+
+
+def _is_data(value: Any) -> bool:
+    kind: Any = type(value)
+    if isinstance(value, _FIXED) or kind in (list, tuple, dict, set, frozenset, bytearray):
+        return True
+    if (fields := data.fields_of(value)) is None or kind.__eq__ is object.__eq__:
+        return False
+    hidden = getattr(value, "__dict__", {}).keys() - fields.keys()
+    return not hidden and not getattr(value, "__pydantic_private__", None)
+
 
 Hook = Callable[[Call], Any]
 
@@ -33,7 +193,7 @@ class ToolContract:
     overlay: Callable[[Call, Call], Any] | None = None
 
 
-class Definition:
+class ToolDefinition:
     check_ledger: Callable[[Ledger], None] | None = None  # raises if the tool is unsafe on it
     _templates_checked = False
 
@@ -48,6 +208,8 @@ class Definition:
         self.name = name
         self.contract = contract
         self.signature = inspect.signature(function)
+        wrappers = (function, inspect.unwrap(function), type(function).__call__)
+        self.is_async = any(map(inspect.iscoroutinefunction, wrappers))
         parameters = self.signature.parameters.values()
         self.makers = [scopes.maker(spec, self.signature) for spec in specs]
         self._simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
@@ -77,13 +239,13 @@ class Definition:
         if type(args) is Copied:
             if args.check is not None:
                 args.check()
-            args = args.fresh()
+            args = args.copy()
         if self._simple:
             return self.function(**args)
         bound = inspect.BoundArguments(self.signature, args)
         return self.function(*bound.args, **bound.kwargs)
 
-    def request(self, epoch: int, args: Mapping[str, Any]) -> m.Call:
+    def request(self, epoch: int, args: dict[str, Any]) -> m.Call:
         if not self._templates_checked:
             self._check_templates()
         touched: tuple[m.Scope, ...] = ()
@@ -107,7 +269,7 @@ class Definition:
                 break
         else:
             return self.request(epoch, args), args
-        own, shared = arguments.of_a_read(args, self._scoped)
+        own, shared = of_a_read(args, self._scoped)
         request = self.request(epoch, own)
         if shared and isinstance(own, Copied):
             own.check = functools.partial(self._refuse_other_scopes, request, own)
@@ -139,7 +301,7 @@ class Definition:
     ) -> tuple[dict[str, Any], list[str] | None]:
         """JSON for each that was passed, and the typed ones' names; None if all are scalars."""
         plain = not (omitted or self.preset or self.scope_mark)
-        if plain and all(map(data.is_small_scalar, args.values())):
+        if plain and all(map(_is_scalar, args.values())):
             return dict(args), None
         stored, typed, scalars = Stored({}, {}, self.scope_mark), [], True
         for name, value in args.items():
@@ -165,7 +327,9 @@ class Definition:
                 stored.marks[name], stored.defaults[name] = marks.mark(value), frozen
             else:
                 stored[name], scalars = frozen.data, False
-                typed += [name] if frozen.typed else []
+                if frozen.typed:
+                    typed.append(name)
+                    stored.forms[name] = form_of(value)
         return stored, None if scalars else typed
 
     def copy_arguments(

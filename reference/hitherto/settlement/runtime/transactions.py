@@ -1,0 +1,695 @@
+"""A block of code in a transaction, from `with` to its end: a root, or a savepoint within one.
+
+Entering a root begins a transaction, and makes its block `current`, which is how a tool call finds
+it. Leaving it seals the transaction, asks the gates when the scheduler says so, drives the releases
+or the undos, and raises whatever says how that ended. Leaving a savepoint that has failed rolls its
+calls back. `run` does all that round a function, and again if the transaction lost a race.
+"""
+
+import asyncio
+import contextlib
+import dis
+import functools
+import inspect
+import itertools
+import json
+import math
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from types import CodeType, FrameType, TracebackType
+from typing import Any, Self, TypeAlias
+
+from hitherto.settlement import scopes
+from hitherto.settlement.errors import Aborted, Declined, Misuse, warn_of
+from hitherto.settlement.runtime import abort_reasons, completion, drivers
+from hitherto.settlement.runtime.context import Queued, TransactionContext, notify
+from hitherto.settlement.runtime.definitions import running_call
+from hitherto.settlement.runtime.drivers import (
+    BlockingDriver,
+    IODriver,
+    LoopDriver,
+    Result,
+    complete,
+    is_interruption,
+)
+from hitherto.settlement.runtime.manager import TransactionManager
+from hitherto.values import data
+from hitherto_spec.errors import BadValue, HithertoError
+from hitherto_spec.settlement import messages as m
+
+Gate: TypeAlias = Callable[[], bool | Awaitable[bool]]
+Raised: TypeAlias = BaseException | None
+
+_EVERYTHING = ((),)
+_KEY_IS_TAKEN = ("duplicate", "blocked")  # the reasons that a run with the same key can cause
+
+
+class BlockContext:
+    """Callers hold the manager's lock to change it."""
+
+    begun = True  # unless it begins lazily
+    over = False
+    failed = False
+    doom: Aborted | None = None  # a refusal, which catching cannot take back
+    first: int | None = None  # the number of a savepoint's first call
+    holder: "BlockContext | None" = None  # of a root: the savepoint whose turn it is
+    unawaited = 0  # async calls
+    deadline: float | None = None  # a savepoint's own
+    generator: FrameType | None = None  # whose `with` it is
+    consumer: object = None  # the task or thread that ran that generator
+
+    def __init__(
+        self,
+        manager: TransactionManager,
+        ctx: TransactionContext,
+        parent: "BlockContext | None",
+        timeout: float | None = None,
+    ) -> None:
+        self.manager, self.ctx, self.parent = manager, ctx, parent
+        self.gates: list[Gate] = []
+        if timeout is not None:
+            self.deadline = ctx.clock() + timeout
+
+    @property
+    def root(self) -> "BlockContext":
+        block = self
+        while block.parent is not None:
+            block = block.parent
+        return block
+
+    def lineage(self) -> Iterator["BlockContext"]:
+        block: BlockContext | None = self
+        while block is not None:
+            yield block
+            block = block.parent
+
+    def take_turn(self) -> bool:
+        """A rollback undoes all calls from some number on, so savepoints cannot interleave."""
+        root = self.root
+        if root.holder is not None and root.holder not in self.lineage():
+            return False
+        if self is not root:
+            for block in self.lineage():
+                if block.first is None:
+                    block.first = len(self.ctx.calls) + 1
+            root.holder = self
+        return True
+
+    def pass_turn(self) -> None:
+        root = self.root
+        if root.holder is not None and self in root.holder.lineage():
+            root.holder = None if self.parent is root else self.parent
+            notify(self.ctx.waiters)
+
+    def count_unawaited(self, change: int) -> None:
+        self.unawaited += change
+
+    def close(self, *, failed: bool = False) -> None:
+        self.over, self.failed = True, failed
+
+    def refuse(self, detail: str, hint: str = "") -> Aborted:
+        """Dooms this block, and gives the error to raise."""
+        error = abort_reasons.aborted(self.ctx, "refused", detail, hint)
+        if self.parent is not None:
+            error.message = f"a savepoint of {error.message}"
+        self.doom = self.doom or error
+        if self.parent is None and self.ctx.tx.phase in ("open", "sealed"):
+            self.ctx.explain(detail)
+            self.manager.step(m.Fail(self.ctx.epoch, "refused"))
+        return error
+
+    def loose_end(self) -> str | None:
+        """Work that the block began and that would be lost if it ended well now."""
+        if self.unawaited:
+            return "an async tool was called, and never awaited"
+        holder = self.root.holder
+        if holder is not None and holder is not self and self in holder.lineage():
+            return "the block ended while a savepoint in it was still running"
+        return None
+
+    def follow(self, generator: FrameType | None) -> None:
+        self.generator, self.consumer = generator, generator and _task_or_thread()
+
+    def refuse_if_suspended(self, what: str, *, from_anywhere: bool) -> None:
+        """What joined a block that its generator never resumes would be lost without a word.
+
+        Another task may be the block's or the consumer's. A tool call shows that it counts on being
+        in a transaction, and so is the block's. A new transaction shows nothing.
+        """
+        for block in self.lineage():
+            if (generator := block.generator) is None or not _is_at_yield(generator):
+                continue
+            if from_anywhere or block.consumer == _task_or_thread():
+                raise Misuse(
+                    f"{what} while the generator `{generator.f_code.co_name}` is suspended inside "
+                    f"transaction {block.ctx.epoch}",
+                    hint="open the transaction round the loop that reads the generator, or close "
+                    "the generator first, as `contextlib.closing` and `aclosing` do",
+                )
+
+
+current: ContextVar[BlockContext | None] = ContextVar("hitherto_block", default=None)
+
+
+def enclosing() -> BlockContext | None:
+    """The block that a new transaction here would be a savepoint of."""
+    block = current.get()
+    return None if block is None or block.root.over else block
+
+
+def refuse_inside_tool(what: str) -> None:
+    if (call := running_call.get()) is not None and not call._over:
+        raise Misuse(
+            f"{what} inside the tool `{call.tool}`, or its undo or look-up",
+            hint="call plain functions there; a tool's own is `inspect.unwrap(tool)`",
+        )
+
+
+def seconds(name: str, given: float) -> float:
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 < given < math.inf:
+        raise Misuse(f"`{name}` is a number of seconds, above 0 and finite")
+    return given
+
+
+class Transaction:
+    """Made by `Engine.transaction`, for one `with` or `async with`."""
+
+    _block: BlockContext | None = None
+    _outer: BlockContext | None = None
+    _shielded = False
+
+    def __init__(self, manager: TransactionManager, begin: m.Begin, timeout: float | None) -> None:
+        self._manager = manager
+        self._begin = begin
+        self._timeout = timeout if timeout is None else seconds("timeout", timeout)
+
+    @staticmethod
+    def current() -> "Transaction":
+        """The innermost transaction or savepoint that this code runs in."""
+        if (block := enclosing()) is None:
+            raise Misuse("this code is not in a transaction")
+        transaction = Transaction(block.manager, m.Begin(), None)
+        transaction._block = block
+        return transaction
+
+    @property
+    def epoch(self) -> int:
+        """Its place in the serial order, and its number in the ledger; a savepoint's root's."""
+        return self._entered().ctx.epoch
+
+    @property
+    def committed(self) -> bool:
+        """True from the root's decision to commit on, unless it is then declined."""
+        return self._entered().ctx.tx.committed
+
+    def require(self, gate: Callable[[], bool | Awaitable[bool]]) -> None:
+        """Commit only if `gate` returns True. It is asked just before the root's decision."""
+        if not callable(gate):
+            raise Misuse(
+                f"a gate is a function, not a {type(gate).__name__}",
+                hint="write `tx.require(lambda: ...)`, so that it is asked at the end",
+            )
+        block = self._entered()
+        ctx = block.ctx  # outside the lock, since this may begin a lazy one
+        with self._manager.lock:
+            if ctx.gated is not None or any(outer.over for outer in block.lineage()):
+                raise Misuse("the block has ended, so it is too late to add a gate")
+            block.gates.append(gate)
+
+    def give_up(self, scope: scopes.ScopeLike) -> None:
+        """Let go of the declared claims at and below `scope`. What was touched stays claimed."""
+        ctx, parsed = self._entered().ctx, scopes.parse(scope)
+        with self._manager.lock:
+            if ctx.tx.phase == "open":
+                self._manager.step(m.GiveUp(ctx.epoch, parsed))
+
+    @drivers.shielded
+    def __enter__(self) -> Self:
+        driver = BlockingDriver()
+        complete(self._open(driver, sys._getframe(1)))
+        if drivers.pending_interrupt is not None and (interrupt := drivers.take_interrupt()):
+            complete(self._close(driver, interrupt))  # `with` will not call `__exit__`
+            raise interrupt
+        return self
+
+    @drivers.shielded
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        flow = self._close(BlockingDriver(), error)
+        if kind is GeneratorExit and self._manager.lock.locked():
+            # The garbage collector closes generators anywhere, so this thread may hold the lock.
+            self._step_out()
+            self._entered().close()
+            threading.Thread(target=complete, args=[flow], daemon=True).start()
+        else:
+            complete(flow)
+        if drivers.pending_interrupt is not None:
+            drivers.raise_interrupt()
+
+    @drivers.shielded
+    async def __aenter__(self) -> Self:
+        driver = LoopDriver()
+        await self._open(driver, sys._getframe(1))
+        if drivers.pending_interrupt is not None and (interrupt := drivers.take_interrupt()):
+            await self._close(driver, interrupt)
+            raise interrupt
+        return self
+
+    @drivers.shielded
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        await self._close(LoopDriver(), error)
+
+    async def _open(self, driver: IODriver, caller: FrameType) -> None:
+        shielded = drivers.shield()
+        try:
+            if (error := await self._enter(driver)) is not None:
+                raise error
+        except BaseException:
+            if shielded:
+                drivers.unshield()
+            raise
+        self._shielded = shielded
+        if (generator := _generator_of(caller)) is not None:
+            self._entered().follow(generator)
+
+    async def _close(self, driver: IODriver, error: Raised) -> None:
+        try:
+            outcome = await self._exit(driver, error)
+        finally:
+            if self._shielded:
+                self._shielded = False
+                drivers.unshield()
+        if outcome is not None and outcome is not error:
+            raise outcome
+
+    def _entered(self) -> BlockContext:
+        if self._block is None:
+            raise Misuse("the transaction has not begun", hint="enter it with `with`")
+        return self._block
+
+    async def _enter(self, driver: IODriver) -> Raised:
+        if self._block is not None:
+            raise Misuse("a transaction is entered only once", hint="ask the engine for another")
+        refuse_inside_tool("a transaction was begun")
+        manager, self._outer = self._manager, current.get()
+        if self._outer is not None and (parent := enclosing()) is not None:
+            self._block = self._savepoint(parent)
+        else:
+            cancellations = driver.loop and await drivers.heed_cancellation()
+            with manager.lock:
+                (ctx,) = manager.begin(self._begin, self._timeout or manager.timeout, driver.loop)
+                opened = ctx.tx.phase == "open"
+            self._block = BlockContext(manager, ctx, None)
+            if cancellations:
+                ctx.note_cancellations(cancellations)
+            if not opened and (error := await _await_opening(self._block, driver)):
+                return error
+        current.set(self._block)
+        return None
+
+    def _savepoint(self, parent: BlockContext) -> BlockContext:
+        parent.refuse_if_suspended("a transaction was begun", from_anywhere=True)
+        if parent.manager is not self._manager:
+            raise Misuse("a transaction cannot be begun inside one of another engine")
+        if self._begin.key is not None:
+            raise Misuse(
+                "a run inside a transaction is a savepoint, and cannot have a key",
+                hint="put the key on the outermost run",
+            )
+        return BlockContext(self._manager, parent.ctx, parent, self._timeout)
+
+    async def _exit(self, driver: IODriver, error: Raised) -> Raised:
+        block = self._entered()
+        self._step_out()
+        if drivers.pending_interrupt is not None:
+            error = drivers.take_interrupt() or error
+        if isinstance(error, KeyboardInterrupt):
+            driver.interrupt = error  # so that the next is a second
+        if block.parent is not None:
+            return await leave_savepoint(block, driver, error)
+        seal(block, error)
+        return await settle(block, driver, error)
+
+    def _step_out(self) -> None:
+        """A generator may be closed in the midst of some other block, which must go on."""
+        block, innermost = self._entered(), current.get()
+        if block.generator is not None:
+            block.follow(None)
+        if innermost is block or (innermost is not None and block in innermost.lineage()):
+            current.set(self._outer)
+
+
+async def _await_opening(block: BlockContext, driver: IODriver) -> Raised:
+    ctx, error = block.ctx, None
+    try:
+        await completion.wait_or_abort(
+            block.manager, ctx, driver, ctx.waiters, lambda: ctx.tx.phase != "starting"
+        )
+    except BaseException as interruption:
+        error = interruption
+    if error is None and ctx.tx.phase == "open":
+        return None
+    seal(block, error)
+    return await settle(block, driver, error)
+
+
+# The end of a root.
+
+
+def seal(block: BlockContext, error: Raised, *, hold: bool = False) -> None:
+    """Tells the scheduler how the block ended. With `hold`, it stops short of the gates."""
+    with block.manager.lock:
+        block.ctx.end_block(gated=hold or bool(block.gates))
+        if block.ctx.offering and not is_interruption(error):
+            block.ctx.after_the_call(lambda: _seal(block, error))
+        else:
+            _seal(block, error)
+
+
+def _seal(block: BlockContext, error: Raised) -> None:
+    manager, ctx = block.manager, block.ctx
+    block.close()
+    if manager.failure is not None:
+        return
+    if error is not None and is_interruption(error):
+        manager.cancel(ctx)
+    elif ctx.is_overdue:
+        manager.expire(ctx)
+    elif ctx.tx.phase != "open" or ctx.abort_reason:
+        pass
+    elif error is not None:
+        manager.step(m.Fail(ctx.epoch, "raised"))
+    elif problem := block.loose_end():
+        block.refuse(problem)
+    else:
+        if not ctx.gated:
+            ctx.ask_to_commit()
+        manager.step(m.Seal(ctx.epoch, bool(ctx.gated)))
+    if ctx.waiters:
+        notify(ctx.waiters)
+
+
+async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised:
+    """Sees a sealed, failing or aborting root to its end, and gives what should be raised."""
+    manager, ctx = block.manager, block.ctx
+    try:
+        if ctx.gated:
+            await completion.drive(manager, ctx, driver, lambda: ctx.asked)
+            if ctx.tx.phase == "sealed":
+                error = await _ask_gates(block, driver)
+        await completion.drive(manager, ctx, driver)
+    except HithertoError as failure:
+        return _with_interruption(ctx, driver, _unless_interrupted(error, failure))
+    finally:
+        if ctx.timer is not None:
+            ctx.timer.cancel()
+    if ctx.tx.phase == "committed":
+        outcome = error
+    elif ctx.end is None and ctx.would_block and driver.loop is None:
+        outcome = abort_reasons.aborted(ctx)  # the rest is done when the loop runs again
+    else:
+        doom = block.doom if ctx.tx.reason == "refused" else None
+        outcome = abort_reasons.verdict(manager.ledger, ctx, error or doom)
+    return _with_interruption(ctx, driver, outcome)
+
+
+async def _ask_gates(block: BlockContext, driver: IODriver) -> Raised:
+    manager, ctx = block.manager, block.ctx
+    error: Raised = None
+    vetoed, outer = "", current.get()
+    current.set(block)  # so that a tool called by a gate is a call after the seal
+    for gate in block.gates:
+        if ctx.tx.phase != "sealed":
+            break
+        answer, error = await driver.attempt(gate, None, ctx.deadline - ctx.clock())
+        if error is None and type(answer) is not bool:
+            error = Misuse(f"a gate returned {type(answer).__name__}, not True or False")
+        if error is None and not answer:
+            vetoed = f"the gate `{getattr(gate, '__name__', type(gate).__name__)}` said no"
+        if error is not None or vetoed:
+            break
+    current.set(outer)
+    with manager.lock:
+        driver.interrupt = driver.interrupt or drivers.take_interrupt()
+        if driver.interrupt or is_interruption(error):
+            manager.cancel(ctx)
+        elif ctx.is_overdue:
+            manager.expire(ctx)
+            if isinstance(error, TimeoutError):  # the deadline's, which is no error of the gate's
+                ctx.explain(cause=error)
+                error = None
+        elif ctx.tx.phase != "sealed" or ctx.abort_reason:
+            pass
+        elif isinstance(error, Aborted) and (error.reason, error.epoch) == ("stale", 0):
+            error.epoch = ctx.epoch  # the gate has seen a writer outside the engine
+            manager.step(m.Fail(ctx.epoch, "stale"))
+        elif error is not None or vetoed:
+            ctx.explain(vetoed)
+            manager.step(m.Fail(ctx.epoch, "vetoed" if vetoed else "raised"))
+        else:
+            ctx.ask_to_commit()
+            manager.step(m.Approve(ctx.epoch))
+    return error
+
+
+def _with_interruption(ctx: TransactionContext, driver: IODriver, outcome: Raised) -> Raised:
+    """One that came after the decision must neither look like an abort nor be lost."""
+    if driver.interrupt is None and drivers.pending_interrupt is None:
+        return outcome
+    interrupt = driver.interrupt = driver.interrupt or drivers.take_interrupt()
+    if interrupt is None or not (ctx.perhaps_committed or ctx.tx.reason == "declined"):
+        return interrupt or outcome
+    said = outcome.message if isinstance(outcome, HithertoError) else ""
+    said = said or f"transaction {ctx.epoch} had committed, and was finished first"
+    # Whatever is raised here, a task group or `gather` may drop it for a cancellation of its own.
+    if not isinstance(outcome, HithertoError) or isinstance(outcome, Declined):
+        warn_of(HithertoError(f"interrupted after the decision: {said}"))
+    cancelled = isinstance(interrupt, asyncio.CancelledError) and driver.loop is not None
+    if cancelled and drivers.postpone_cancellation(ctx.cancellations, ctx.ctrl_c_count):
+        driver.interrupt = None
+        return outcome
+    interrupt.add_note(said)
+    return interrupt
+
+
+def _unless_interrupted(error: Raised, failure: HithertoError) -> BaseException:
+    stands = type(error) is type(failure) or is_interruption(error)
+    return error if error is not None and stands else failure
+
+
+# The end of a savepoint.
+
+
+async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) -> Raised:
+    """Keeps it or rolls it back, and gives what should be raised."""
+    manager, ctx, parent = block.manager, block.ctx, block.parent
+    assert parent is not None
+    try:
+        with manager.lock:
+            error = error or _own_fault(block)
+            block.close(failed=error is not None)
+            # If a block round it has ended, that has dealt with its calls.
+            orphan = any(outer.over for outer in parent.lineage())
+            if error is None:
+                parent.gates.extend(block.gates)
+            elif block.first is not None and ctx.tx.phase == "open" and not orphan:
+                manager.step(m.RollBack(ctx.epoch, block.first))
+        if error is not None and block.first is not None:
+            await completion.drive(
+                manager, ctx, driver, lambda: not ctx.tx.rolling or ctx.tx.reason is not None
+            )
+    except HithertoError as failure:
+        return driver.interrupt or _unless_interrupted(error, failure)
+    finally:
+        with manager.lock:
+            block.pass_turn()
+    if isinstance(ctx.end, m.Stick):
+        return driver.interrupt or abort_reasons.verdict(manager.ledger, ctx, error)
+    doomed = abort_reasons.aborted(ctx) if ctx.reason is not None else None
+    return driver.interrupt or error or doomed
+
+
+def _own_fault(block: BlockContext) -> Raised:
+    if problem := block.loose_end():
+        block.refuse(problem)
+    if block.doom is None and block.deadline is not None and block.ctx.clock() >= block.deadline:
+        late = abort_reasons.aborted(block.ctx, "timed out")
+        late.message = f"a savepoint of {late.message}"
+        return late
+    return block.doom
+
+
+# Running a function as a transaction: again if need be, and at most once for a key.
+
+
+@drivers.shielded
+async def run(
+    manager: TransactionManager,
+    function: Callable[[], Any],
+    begin: m.Begin,
+    timeout: float | None,
+    attempts: int,
+    driver: IODriver,
+) -> Result:
+    shielded = drivers.shield()
+    try:
+        result = await _attempts(manager, function, begin, timeout, attempts, driver)
+    finally:
+        if shielded:
+            drivers.unshield()
+    if drivers.pending_interrupt is not None:
+        drivers.raise_interrupt()
+    return result
+
+
+async def _attempts(
+    manager: TransactionManager,
+    function: Callable[[], Any],
+    begin: m.Begin,
+    timeout: float | None,
+    attempts: int,
+    driver: IODriver,
+) -> Result:
+    key = begin.key
+    if key is not None and enclosing() is None:
+        refuse_inside_tool("a transaction was begun")
+        if earlier := await _earlier_result(manager, key, timeout, driver):
+            return earlier
+    for attempt in range(1, attempts + 1):
+        transaction = Transaction(manager, begin, timeout)
+        value, error = None, await transaction._enter(driver)
+        block = transaction._entered()
+        if error is None:
+            value, error = await call_body(function, driver, "engine.arun(...)")
+            if error is None and key is not None:
+                value, error = _bind(block.ctx, value)
+            error = await transaction._exit(driver, error)
+        if error is None:
+            break
+        if key is not None and isinstance(error, Aborted) and _reason(block) in _KEY_IS_TAKEN:
+            return await _earlier_result(manager, key, timeout, driver) or (None, error)
+        if (again := next_attempt(begin, block, error, attempts - attempt, driver)) is None:
+            break
+        begin = again
+    return value, error
+
+
+async def call_body(function: Callable[[], Any], driver: IODriver, instead: str) -> Result:
+    try:
+        if drivers.pending_interrupt is not None:
+            drivers.raise_interrupt()
+        value = drivers.call_user(function)
+        if inspect.isawaitable(value):
+            if driver.loop is None:
+                if inspect.iscoroutine(value):
+                    value.close()
+                raise Misuse("the function gave an awaitable", hint=f"use `await {instead}`")
+            value = await drivers.await_user(value)
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        return None, error
+    return value, None
+
+
+def next_attempt(
+    begin: m.Begin, block: BlockContext, error: Raised, left: int, driver: IODriver
+) -> m.Begin | None:
+    """How to begin again, if that may cure `error`, and any attempts are `left` (S35)."""
+    if not left or error is None or is_interruption(error) or (reason := _reason(block)) is None:
+        return None
+    # On a loop, waiting at the start spares plain tools a wait that would block it.
+    wait = driver.loop is not None
+    if reason not in ("stale", "late") and not (block.ctx.would_block and wait):
+        return None
+    if left == 1:
+        return m.Begin((), _EVERYTHING, begin.key, wait)
+    reads, writes = dict.fromkeys(begin.reads), dict.fromkeys(begin.writes)
+    for request in (*(call.request for call in block.ctx.calls), *block.ctx.refused):
+        (reads if request.kind == "read" else writes).update(dict.fromkeys(request.scopes))
+    return m.Begin(tuple(reads), tuple(writes), begin.key, wait)
+
+
+def _reason(block: BlockContext) -> str | None:
+    """None unless it is a root that has settled. A commit has no reason, which gives ""."""
+    end = block.ctx.end
+    return (end.reason or "") if block.parent is None and isinstance(end, m.Settle) else None
+
+
+def _bind(ctx: TransactionContext, value: object) -> Result:
+    """The first run gives its result in the form that later ones will."""
+    try:
+        ctx.bind(text := data.as_json(value))
+    except BadValue as problem:
+        hint = problem.hint
+        if isinstance(value, Queued):
+            hint = "a queued call has no result until after the commit: return something else"
+        return None, Misuse(f"the result of a keyed run: {problem.message}", hint=hint)
+    return json.loads(text), None
+
+
+async def _earlier_result(
+    manager: TransactionManager, key: str, timeout: float | None, driver: IODriver
+) -> Result | None:
+    """How the run with this key has ended, if it has committed or is stuck.
+
+    To learn that by beginning a transaction would add a row each time, and so prune real history.
+    """
+
+    def look() -> Result | None:
+        if not manager.stuck and manager.ledger.result_of(key) is None:
+            return None
+        manager.refresh()
+        if (ctx := manager.stuck.with_key(key)) is not None:
+            return None, abort_reasons.stuck(manager.ledger, ctx)
+        text = manager.settled_result(key)
+        return None if text is None else (json.loads(text), None)
+
+    return await completion.query(manager, driver, look, timeout)
+
+
+# A generator shares its consumer's context variables. So between two items, and for good if the
+# consumer stops early, the consumer's code would seem to be inside the generator's block.
+
+_GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_AFTER_YIELD = 1  # in the low bits of RESUME's argument; `yield from` has 2, and `await` 3
+_ENTERING = ("__enter__", "__aenter__")
+
+
+def _generator_of(frame: FrameType | None) -> FrameType | None:
+    """The generator whose `with` this is, given the frame that called `__enter__`.
+
+    One under `contextlib.contextmanager` yields to the block, so its user's frame counts instead.
+    """
+    while frame is not None:
+        if frame.f_globals is not vars(contextlib) and frame.f_code.co_name not in _ENTERING:
+            if not frame.f_code.co_flags & _GENERATORS:
+                return None
+            if frame.f_back is None or frame.f_back.f_code.co_name not in _ENTERING:
+                return frame
+        frame = frame.f_back
+    return None
+
+
+def _is_at_yield(generator: FrameType) -> bool:
+    return generator.f_back is None and generator.f_lasti in _yields(generator.f_code)
+
+
+@functools.lru_cache(256)
+def _yields(code: CodeType) -> frozenset[int]:
+    """Versions of Python differ in whether a suspended frame is at the yield, or just after."""
+    offsets: set[int] = set()
+    delegates = bool(code.co_flags & inspect.CO_GENERATOR)
+    for one, after in itertools.pairwise(dis.get_instructions(code)):
+        if one.opname == "YIELD_VALUE" and (delegates or (after.arg or 0) & 3 == _AFTER_YIELD):
+            offsets |= {one.offset, after.offset}
+    return frozenset(offsets)
+
+
+def _task_or_thread() -> object:
+    return (drivers.running_loop() and asyncio.current_task()) or threading.get_ident()
