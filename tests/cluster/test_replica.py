@@ -124,7 +124,7 @@ class Log:
             self.evict()
         elif shared is None or shared.owner is not None:
             step = e.Step(command, result=str(command.epoch) if type(command) is m.Seal else None)
-            self.append(shared.owner if kept else self.random.choice(self.members), step)
+            self.append(shared.owner if shared else self.random.choice(self.members), step)
         else:
             self.take(shared, getattr(command, "answer", None))
 
@@ -134,7 +134,7 @@ class Log:
         for member in list(self.members):
             self.append(member, e.Evict(member))
         for _ in range(1000):
-            if not (kept := next(iter(self.replica.transactions.values()), None)):
+            if not (shared := next(iter(self.replica.transactions.values()), None)):
                 return
             if shared.owner is None:
                 assert self.take(shared, "done" if shared.tx.phase == "stuck" else None) != REJECTED
@@ -166,7 +166,7 @@ def test_any_text_goes_through_the_log_and_a_snapshot(text):
     assert e.CODEC.decode(e.CODEC.encode(entries)) == entries
     for position, entry in enumerate(entries, 1):
         replica.apply(e.Line(position, 1, 0, 0, False, 1), entry)
-    row = snapshots.load(snapshots.dump(replica)).kept[1].row()
+    row = snapshots.load(snapshots.dump(replica)).transactions[1].row()
     assert (row.key, row.calls[0].scopes, repr(row.calls[0].detail)) == (
         text,
         call.scopes,

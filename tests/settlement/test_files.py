@@ -432,8 +432,8 @@ def test_a_second_edit_waits_between_the_first_ones_read_and_write(
             arrived.wait()
         require_room(*arguments)
 
-    alarm = BlockingDriver.alarm
-    monkeypatch.setattr(BlockingDriver, "alarm", lambda driver: arrived.set() or alarm(driver))
+    waiter = BlockingDriver.waiter
+    monkeypatch.setattr(BlockingDriver, "waiter", lambda driver: arrived.set() or waiter(driver))
     monkeypatch.setattr(disk, "require_room", hold)
     with engine.transaction():
         context = contextvars.copy_context()

@@ -230,7 +230,7 @@ def test_calls_that_version_1_queued_are_recovered(tmp_path, root, files):
     write = buffered(scope, idempotent=True, name=f"write@{root}")(lambda path, text: None)
     delete = buffered(scope, idempotent=True, name=f"delete@{root}")(lambda path: None)
     with as_version_1():
-        calls = [(write, "a", "new"), (write, "c", "made"), (delete, "b")]
+        calls = [(write, "a", "new"), (write, "b", ""), (write, "c", "made"), (delete, "b")]
         leave_queued(tmp_path / "l", *calls)
     with Engine(tmp_path / "l", tools=files) as engine:
         assert engine.stuck() == []

@@ -25,7 +25,6 @@ from hitherto.settlement.runtime.transactions import Transaction
 from hitherto_spec.text import printable
 
 _LEFT_ALONE = (disk.Changed, disk.CannotKeep)
-_CHANGED_SINCE = "an older one"  # which is no file's version
 _sightings: weakref.WeakKeyDictionary[TransactionContext, Sightings] = weakref.WeakKeyDictionary()
 
 
@@ -59,6 +58,7 @@ class FileTools:
         self._write, self._delete = writes(self._write_now), deletes(self._delete_now)
         for definition in definitions(self).values():
             definition.check_ledger = self._check_ledger
+        self._recovered: dict[Path, str] = {}  # the versions that calls of version 1 have written
         self._outside: weakref.WeakSet[Ledger] = weakref.WeakSet()  # ledgers that it does not hold
 
     def __iter__(self) -> Iterator[Callable[..., object]]:
@@ -222,11 +222,22 @@ class FileTools:
 
     def _write_now(self, path: str, text: str, expected: str | EllipsisType = ...) -> None:
         place, key = paths.pinned(self.root, path), Call.current().key
-        disk.replace(self.root, place, text.encode(), key, _expected(place, expected))
+        disk.replace(self.root, place, text.encode(), key, self._expected(place, expected))
+        if expected is ...:
+            self._recovered[place] = disk.version_of_content(text.encode())
 
     def _delete_now(self, path: str, expected: str | EllipsisType = ...) -> None:
         place, key = paths.pinned(self.root, path), Call.current().key
-        disk.remove(self.root, place, key, _expected(place, expected))
+        disk.remove(self.root, place, key, self._expected(place, expected))
+
+    def _expected(self, place: Path, given: str | EllipsisType) -> str:
+        """A call in a ledger of version 1 names no version, so only a file's age shows a change."""
+        if given is not ...:
+            return given
+        with contextlib.suppress(OSError):
+            if place.lstat().st_mtime > (Call.current()._made_by or 0):
+                return self._recovered.get(place, "an older one")
+        return disk.version_of(place)
 
 
 def _block() -> transactions.BlockContext:
@@ -244,16 +255,6 @@ def _stale(epoch: int, path: str) -> NoReturn:
     """From a gate, this aborts its transaction as a write by an earlier one would."""
     message = f"transaction {epoch} aborted (stale): {path!r} has changed since it was read"
     raise Aborted(message, reason="stale", hint="`engine.run` retries this")
-
-
-def _expected(place: Path, given: str | EllipsisType) -> str:
-    """A call in a ledger of version 1 names no version, so only the file's age shows a change."""
-    if given is not ...:
-        return given
-    with contextlib.suppress(OSError):
-        if place.lstat().st_mtime > (Call.current()._made_by or 0):
-            return _CHANGED_SINCE
-    return disk.version_of(place)
 
 
 def _is_linked_to(ledger: Ledger, place: Path) -> bool:
