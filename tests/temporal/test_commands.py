@@ -8,15 +8,18 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
 
+from hitherto import HithertoError
 from hitherto_checker.servers import launching
-from hitherto_checker.servers.workers import COMMAND
+from hitherto_checker.servers.workers import COMMAND, WorkerProcess
 from tests.support import REVIEW, ROOT
 from tests.temporal.hosting import PATIENCE, server
+from tests.test_processes import eventually, has_ended
 
 REFUND = ROOT / "examples" / "approval" / "refund.py"
 SECRET = "s3cret-of-the-test"
@@ -118,6 +121,31 @@ def test_the_cluster_can_be_answered_and_leaves_nothing_after_ctrl_c(spawn, cli)
     for pid in started:
         with pytest.raises(ProcessLookupError):
             os.kill(pid, 0)
+
+
+def test_kill_9_of_the_cluster_leaves_no_process(spawn, monkeypatch):
+    # Its data stays behind. PostgreSQL may run as `nobody`, who cannot reach `tmp_path`.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o711)
+        monkeypatch.setenv("TMPDIR", folder)
+        child = spawn("cluster", REFUND, "--input", "customer=ann")
+        suggested_answer(child)
+        started = descendants(child.pid)
+        assert len(started) >= 5
+        child.kill()
+        eventually(lambda: all(map(has_ended, started)))
+
+
+def test_a_worker_that_cannot_start_says_why(tmp_path):
+    said = []
+    worker = WorkerProcess(
+        str(REFUND), "Cashir", server().address, str(tmp_path / "a"), said.append
+    )
+    worker.start()
+    with pytest.raises(HithertoError, match="the worker for Cashir did not start"):
+        worker.await_ready()
+    worker.stop()
+    assert "no lifeline `Cashir`" in said[0]
 
 
 @pytest.mark.parametrize(

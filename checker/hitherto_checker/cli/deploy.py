@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import os
 import re
 import signal
 import sys
@@ -36,6 +37,8 @@ def worker(
         str | None,
         typer.Option("--ledger", metavar="PATH|URL", help="Needed if the workflow writes."),
     ] = None,
+    # For `hitherto cluster`: see `processes.ReadinessPipe`.
+    ready_fd: Annotated[int | None, typer.Option("--ready-fd", hidden=True)] = None,
 ) -> None:
     """Host some of a workflow's lifelines, for its runs on Temporal, until told to stop."""
     with terminal.reporting_errors():
@@ -54,7 +57,12 @@ def worker(
             f"{definition.fingerprint[:8]}, on the ledger {shown(ledger)}"
         )
         settings = workflow.using(ledger=ledger, temporal=temporal)._settings
-        work = serving.serve(definition, settings, names, lambda: _say(said))
+        work = serving.serve(
+            definition,
+            settings,
+            names,
+            lambda: _say(said) if ready_fd is None else os.write(ready_fd, b"\n"),
+        )
         with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
             asyncio.run(_until_terminated(work))
 

@@ -1,19 +1,16 @@
 """An implementation's process, which can neither hang nor flood the one that asks."""
 
 import contextlib
-import os
 import queue
-import signal
-import subprocess
 import threading
 import time
 from collections.abc import Sequence
 from typing import IO
 
+from hitherto import processes
 from hitherto_spec import limits
 from hitherto_spec.text import clip
 
-_KEPT_OF_STDERR = 4000
 _LEAVING_SECONDS = 2.0
 _POLL_SECONDS = 0.25
 
@@ -29,19 +26,13 @@ class Fault(Exception):
 class Process:
     def __init__(self, command: Sequence[str]) -> None:
         """Raises OSError."""
-        pipe = subprocess.PIPE
-        # A group of its own, so that what a wrapper script started ends with it.
-        self._child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        )
+        pipe = processes.PIPE
+        self._child = processes.Child(command, stdin=pipe, stdout=pipe, stderr="tail")
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._stderr = b""
-        # Each thread closes its own pipes, since closing one that is being read would block.
+        # The thread closes the pipes, since closing one that is being read would block.
         streams = (self._child.stdin, self._child.stdout)
         threading.Thread(target=self._converse, args=streams, daemon=True).start()
-        self._drain = threading.Thread(target=self._listen, args=[self._child.stderr], daemon=True)
-        self._drain.start()
 
     def exchange(self, line: str, seconds: float) -> str:
         self._requests.put(line.encode() + b"\n")
@@ -61,34 +52,25 @@ class Process:
         """Closes its input, and says whether it then exited by itself."""
         self._requests.put(None)
         try:
-            self._child.wait(_LEAVING_SECONDS)
-        except subprocess.TimeoutExpired:
-            return False
+            return self._child.wait(_LEAVING_SECONDS) is not None
         finally:
             self.kill()
-        return True
 
     def kill(self) -> None:
         self._requests.put(None)
-        if hasattr(os, "killpg"):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
-        self._child.kill()
-        self._child.wait()
+        self._child.stop()
 
     def _await_reply(self, deadline: float) -> bytes | None:
         while (left := deadline - time.monotonic()) > 0:
             try:
                 return self._replies.get(timeout=min(left, _POLL_SECONDS))
             except queue.Empty:
-                if self._child.poll() is not None:
+                if not self._child.is_running:
                     self.kill()  # what it started may be keeping its output open
         return None
 
     def _departure(self) -> str:
-        try:
-            status = self._child.wait(_LEAVING_SECONDS)
-        except subprocess.TimeoutExpired:
+        if (status := self._child.wait(_LEAVING_SECONDS)) is None:
             return "it closed its input or output"
         return (
             f"it was killed by signal {-status}"
@@ -98,10 +80,7 @@ class Process:
 
     def _ended(self, what: str) -> str:
         self.kill()
-        self._drain.join(_LEAVING_SECONDS)
-        lines = [
-            line for line in self._stderr.decode(errors="replace").splitlines() if line.strip()
-        ]
+        lines = self._child.last_errors()
         return "\n".join([what, *(f"stderr: {clip(line, 200)}" for line in lines[-25:])])
 
     def _converse(self, stdin: IO[bytes], stdout: IO[bytes]) -> None:
@@ -111,11 +90,6 @@ class Process:
                 stdin.flush()
                 self._replies.put(_next_line(stdout))
         self._replies.put(b"")
-
-    def _listen(self, stderr: IO[bytes]) -> None:
-        with stderr:
-            while chunk := os.read(stderr.fileno(), 1 << 16):
-                self._stderr = (self._stderr + chunk)[-_KEPT_OF_STDERR:]
 
 
 def _next_line(stdout: IO[bytes]) -> bytes:

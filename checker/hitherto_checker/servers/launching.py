@@ -3,12 +3,11 @@
 import abc
 import shutil
 import socket
-import subprocess
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from hitherto import processes
 from hitherto_proofs import programs
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
@@ -54,18 +53,8 @@ def free_port() -> int:
         return port
 
 
-def await_ready(
-    what: str, child: "subprocess.Popen[bytes]", ready: Callable[[], bool], log: Path
-) -> None:
+def await_ready(what: str, child: processes.Child, is_ready: Callable[[], bool]) -> None:
     """Raises, with the end of its log, if it exits first or takes too long. It is then gone."""
-    limit = time.monotonic() + PATIENCE
-    try:
-        while not ready():
-            if child.poll() is not None or time.monotonic() > limit:
-                last = log.read_text(errors="replace").splitlines()[-4:]
-                raise HithertoError(f"{what} did not start: {clip(' '.join(last), 600)}")
-            time.sleep(0.02)
-    except BaseException:
-        child.kill()
-        child.wait()
-        raise
+    if not child.await_ready(is_ready, PATIENCE):
+        last = " ".join(child.last_errors()[-4:])
+        raise HithertoError(f"{what} did not start: {clip(last, 600)}")

@@ -5,11 +5,11 @@ import re
 import secrets
 import shutil
 import signal
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from hitherto import processes
 from hitherto_checker.servers import launching
 from hitherto_proofs import programs
 from hitherto_spec.errors import HithertoError
@@ -36,7 +36,7 @@ class PostgresServer(launching.Server):
         self._as_user = _unprivileged()
         self.folder = Path(folder or tempfile.mkdtemp(prefix="hitherto-postgres-")).absolute()
         self._data = self.folder / "data"
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: processes.Child | None = None
 
     @property
     def url(self) -> str:
@@ -61,12 +61,7 @@ class PostgresServer(launching.Server):
     def stop(self, *, crash: bool = False) -> None:
         """With `crash` it writes nothing more, and must recover when it is started again."""
         if (child := self._child) is not None:
-            child.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-            try:
-                child.wait(launching.PATIENCE)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
+            child.stop(signal.SIGQUIT if crash else signal.SIGINT, launching.PATIENCE)
             self._child = None
 
     def close(self) -> None:
@@ -87,26 +82,23 @@ class PostgresServer(launching.Server):
         options = [f"--username={_USER}", f"--pwfile={password}", "--auth=scram-sha-256"]
         options += ["--encoding=UTF8", "--locale=C", *["--no-sync"] * self._temporary]
         command = [str(self._bin / "initdb"), f"--pgdata={unfinished}", *options]
-        done = subprocess.run(command, capture_output=True, **self._surroundings())
-        if done.returncode:
-            cause = clip(" ".join(done.stderr.decode(errors="replace").split()), 600)
-            raise HithertoError(f"cannot make a PostgreSQL database: {cause}")
+        made, output = processes.run(command, **self._surroundings())
+        if not made:
+            cause = " ".join(output.split())[-600:]
+            raise HithertoError(f"cannot make a PostgreSQL database: {clip(cause, 600)}")
         unfinished.rename(self._data)
 
     def _launch(self, port: int) -> None:
         command = [str(self._bin / "postgres"), "-D", str(self._data), "-p", str(port)]
         command += ["-h", launching.HOST, "-c", "unix_socket_directories="]
-        log = self.folder / "log"
-        with log.open("ab") as output:
-            # In a session of its own, so that Ctrl-C reaches those who use it first.
-            child = subprocess.Popen(
-                command,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **self._surroundings(),
-            )
-        launching.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid), log)
+        # After SIGKILL, its shared memory would stay until the machine is restarted.
+        child = processes.Child(
+            command,
+            stderr=self.folder / "log",
+            orphan_signal=signal.SIGQUIT,
+            **self._surroundings(),
+        )
+        launching.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid))
         self._child, self.port = child, port
 
     def _is_ready(self, pid: int) -> bool:
@@ -119,7 +111,7 @@ class PostgresServer(launching.Server):
 
     def _surroundings(self) -> dict[str, Any]:
         settings = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-        return {"cwd": "/", "env": settings, "stdin": subprocess.DEVNULL, **self._as_user}
+        return {"cwd": "/", "env": settings, **self._as_user}
 
 
 def _unprivileged() -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """A Temporal development server of one's own, on loopback. It asks nobody for a key."""
 
+import contextlib
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
+from hitherto import processes
 from hitherto_checker.servers import launching
 from hitherto_spec.errors import HithertoError
 
+_NO_USER_SETTINGS = ["--disable-config-file", "--disable-config-env", f"--env-file={os.devnull}"]
 _SETTINGS = {
     "frontend.enableServerVersionCheck": "false",
     # An activity goes back with the answer to its workflow task, which saves a trip.
@@ -32,7 +34,7 @@ class TemporalServer(launching.Server):
         self._temporary = folder is None
         self._program = launching.program("temporal", "temporalio-cli", "temporalio-cli")
         self.folder = Path(folder or tempfile.mkdtemp(prefix="hitherto-temporal-")).absolute()
-        self._child: subprocess.Popen[bytes] | None = None
+        self._running = contextlib.ExitStack()
 
     @property
     def address(self) -> str:
@@ -51,10 +53,7 @@ class TemporalServer(launching.Server):
 
     def stop(self) -> None:
         """At once. All that it has acknowledged is in its database."""
-        if (child := self._child) is not None:
-            child.kill()
-            child.wait()
-            self._child = None
+        self._running.close()
 
     def close(self) -> None:
         """Stops it, and deletes its data unless it was given a folder."""
@@ -64,27 +63,32 @@ class TemporalServer(launching.Server):
 
     def _launch(self, port: int) -> None:
         command = [str(self._program), "server", "start-dev", "--headless", "--color=never"]
-        command += ["--disable-config-file", "--disable-config-env", f"--env-file={os.devnull}"]
+        command += _NO_USER_SETTINGS
         command += [f"--ip={launching.HOST}", f"--port={port}"]
         command += [f"--db-filename={self.folder / 'temporal.db'}"]
         # Data that goes with the server need survive only the server's own end.
         pragmas = ["journal_mode=WAL", f"synchronous={'OFF' if self._temporary else 'FULL'}"]
         command += [f"--sqlite-pragma={pragma}" for pragma in pragmas]
         command += [f"--dynamic-config-value={key}={one}" for key, one in self.settings.items()]
+        settings = plain_environment() | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "400"}
         log = self.folder / "log"
-        with log.open("wb") as output:
-            # In a session of its own, so that Ctrl-C reaches those who use it first.
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=plain_environment() | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "400"},
-                start_new_session=True,
+        log.write_bytes(b"")
+        with contextlib.ExitStack() as stack:
+            banner = stack.enter_context(contextlib.closing(processes.ReadinessPipe()))
+            child = stack.enter_context(
+                processes.Child(command, stdout=banner.fd, stderr=log, env=settings)
             )
-        # By its own word, so that no connection is made to a port that may be another's.
-        launching.await_ready("Temporal", child, lambda: b"Server: " in log.read_bytes(), log)
-        self._child, self.port = child, port
+            # Until it has printed its addresses, the port may be another program's.
+            launching.await_ready(
+                "Temporal", child, lambda: banner.is_written() and self._is_healthy(port)
+            )
+            self._running = stack.pop_all()
+        self.port = port
+
+    def _is_healthy(self, port: int) -> bool:
+        command = [str(self._program), "operator", "cluster", "health", *_NO_USER_SETTINGS]
+        command += [f"--address={launching.HOST}:{port}"]
+        return processes.run(command, seconds=launching.PATIENCE, env=plain_environment())[0]
 
 
 def plain_environment() -> dict[str, str]:

@@ -1,11 +1,12 @@
 """`hitherto worker` as a child process."""
 
 import os
-import subprocess
+import signal
 import sys
 import threading
 from collections.abc import Callable
 
+from hitherto import processes
 from hitherto_checker.servers import temporal
 from hitherto_spec.errors import HithertoError
 
@@ -26,58 +27,53 @@ class WorkerProcess:
         output: int | None = None,
     ) -> None:
         options = [f"--lifelines={lifeline}", f"--temporal={address}", f"--ledger={ledger}"]
-        self.lifeline, self._command = lifeline, [*COMMAND, "worker", *options, "--", target]
-        self._tell, self._output, self._folder = tell, output, os.getcwd()
-        self._child: subprocess.Popen[bytes] | None = None
+        self.lifeline, self._command = lifeline, [*COMMAND, "worker", *options]
+        self._target, self._tell, self._output, self._folder = target, tell, output, os.getcwd()
+        self._child: processes.Child | None = None
 
     @property
     def is_running(self) -> bool:
-        return self._child is not None and self._child.poll() is None
+        return self._child is not None and self._child.is_running
 
     def start(self) -> None:
-        self._serves, self._heard = False, threading.Event()
-        # In a session of its own, so that it can still stop its lifeline after Ctrl-C.
-        self._child = subprocess.Popen(
-            self._command,
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=subprocess.PIPE,
-            cwd=self._folder,
-            env=temporal.plain_environment(),
-            start_new_session=True,
-        )
-        threading.Thread(target=self._relay, args=(self._child, self._heard), daemon=True).start()
+        self.stop(crash=True)  # what is left of an earlier one
+        self._ready = ready = processes.ReadinessPipe()
+        try:
+            self._child = processes.Child(
+                [*self._command, f"--ready-fd={ready.fd}", "--", self._target],
+                stdout=self._output,
+                stderr=processes.PIPE,
+                pass_fds=[ready.fd],
+                cwd=self._folder,
+                env=temporal.plain_environment(),
+            )
+        except OSError:
+            ready.close()
+            raise
+        self._relaying = threading.Thread(target=self._relay, args=[self._child], daemon=True)
+        self._relaying.start()
 
     def await_ready(self) -> None:
-        self._heard.wait()
-        if not self._serves:
+        """With no deadline, since loading the user's file may take any time."""
+        assert self._child is not None
+        if not self._child.await_ready(self._ready.is_written):
+            self._relaying.join(_SECONDS_TO_STOP)  # so that its own message comes first
             raise HithertoError(f"the worker for {self.lifeline} did not start")
 
     def ask_to_stop(self) -> None:
         if self._child is not None:
-            self._child.terminate()
+            self._child.signal(signal.SIGTERM)
 
     def stop(self, *, crash: bool = False) -> None:
-        if (child := self._child) is None:
-            return
-        try:
-            if not crash:
-                child.terminate()
-                child.wait(_SECONDS_TO_STOP)
-        except subprocess.TimeoutExpired:
-            pass
-        finally:
-            child.kill()
-            child.wait()
-            self._child = None
+        child, self._child = self._child, None
+        if child is not None:
+            try:
+                child.stop(None if crash else signal.SIGTERM, _SECONDS_TO_STOP)
+            finally:
+                self._ready.close()
 
-    def _relay(self, child: "subprocess.Popen[bytes]", heard: threading.Event) -> None:
+    def _relay(self, child: processes.Child) -> None:
         assert child.stderr is not None
         with child.stderr:
             for line in child.stderr:
-                if not heard.is_set() and b" with the fingerprint " in line:
-                    self._serves = True
-                    heard.set()
-                else:
-                    self._tell(line.decode(errors="replace").rstrip("\r\n"))
-        heard.set()
+                self._tell(line.decode(errors="replace").rstrip("\r\n"))

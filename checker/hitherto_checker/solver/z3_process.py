@@ -3,7 +3,6 @@
 import functools
 import math
 import shutil
-import subprocess
 import threading
 import time
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
+from hitherto import processes
 from hitherto_checker.solver import smt
 from hitherto_spec.errors import HithertoError
 
@@ -52,7 +52,7 @@ class Z3:
     def __init__(self, deadline: float) -> None:
         self._path = _program()
         self._deadline = deadline
-        self._process: subprocess.Popen[str] | None = None
+        self._process: processes.Child | None = None
         self._lock = threading.Lock()
         self._stopped = False
 
@@ -65,8 +65,7 @@ class Z3:
     def close(self) -> None:
         self.stop()
         if self._process is not None:
-            with suppress(OSError):
-                self._process.__exit__(None, None, None)
+            self._process.close()
 
     def poll(self) -> None:
         """Raise Stopped if it is time to. Long work in Python calls this."""
@@ -79,9 +78,9 @@ class Z3:
         assert process.stdout is not None
         lines = []
         try:
-            process.stdin.write(f'{commands}\n(echo "{_END}")\n')
+            process.stdin.write(f'{commands}\n(echo "{_END}")\n'.encode())
             process.stdin.flush()
-            while (line := process.stdout.readline()).strip() != _END:
+            while (line := process.stdout.readline().decode()).strip() != _END:
                 if not line:
                     raise Stopped
                 lines.append(line)
@@ -89,7 +88,7 @@ class Z3:
             raise Stopped from None
         if errors := [line for line in lines if line.startswith("(error")]:
             raise Refused(errors[0].strip())
-        return "".join(lines).strip()
+        return "".join(lines).strip().replace("\r\n", "\n")
 
     def check(
         self, assumptions: Iterable[str] = (), effort: int = 0, milliseconds: int = 0
@@ -107,19 +106,17 @@ class Z3:
         (pairs,) = smt.parse(self.send(f"(get-value ({' '.join(wanted)}))"))
         return {term: smt.constant(pair[1]) for term, pair in zip(wanted, pairs, strict=True)}
 
-    def _started(self) -> "subprocess.Popen[str]":
+    def _started(self) -> processes.Child:
         with self._lock:
             self.poll()
             if self._process is None:
-                # Its own limit ends it even if this process is killed outright.
+                # Z3 keeps the deadline itself, which saves a thread for each start.
                 seconds = math.ceil(min(self._deadline - time.monotonic(), _LONGEST_RUN)) + 2
                 try:
-                    self._process = subprocess.Popen(
+                    self._process = processes.Child(
                         [self._path, "-in", f"-T:{seconds}", f"-memory:{_MEMORY_MEGABYTES}"],
-                        stdin=subprocess.PIPE,
-                        stdout=subprocess.PIPE,
-                        stderr=subprocess.DEVNULL,
-                        text=True,
+                        stdin=processes.PIPE,
+                        stdout=processes.PIPE,
                     )
                 except OSError as error:
                     raise HithertoError(f"cannot start z3: {error.strerror}") from None

@@ -3,12 +3,10 @@
 import contextlib
 import json
 import os
-import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Generator, Sequence
 
+from hitherto import processes
 from hitherto_proofs.claims import Claim, Progress
 from hitherto_proofs.contracts.catalogue import CONTRACTS
 from hitherto_proofs.contracts.search import Search, judge
@@ -33,28 +31,15 @@ def _searches(names: Sequence[str], paths: int) -> Generator[Search, None, None]
     command = [sys.executable, "-P", "-m", f"{__package__}.exploring", str(paths), *names]
     # The child must load the very code that this process has.
     settings = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=os.environ | settings | {"PYTHONHASHSEED": "0"},
-        ) as child,
-    ):
+    settings = os.environ | settings | {"PYTHONHASHSEED": "0"}
+    with processes.Child(
+        command, stdout=processes.PIPE, stderr="tail", seconds=_LONGEST_WAIT, env=settings
+    ) as child:
         assert child.stdout is not None
-        backstop = threading.Timer(_LONGEST_WAIT, child.kill)
-        backstop.start()
-        try:
-            for line in child.stdout:
-                if line.startswith(b'{"paths"'):  # a plugin may print too
-                    yield Search(**json.loads(line))
-            status = child.wait()
-        finally:
-            backstop.cancel()
-            child.kill()
-        errors.seek(0)
-        last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        for line in child.stdout:
+            if line.startswith(b'{"paths"'):  # a plugin may print too
+                yield Search(**json.loads(line))
+        status = child.wait()
+    last = "".join(child.last_errors()[-1:])
     while True:
         yield Search(trouble=f"CrossHair stopped: {clip(last, 200) or f'exit status {status}'}")

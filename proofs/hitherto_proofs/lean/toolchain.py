@@ -1,14 +1,12 @@
 """Finding Lean, and running it."""
 
-import contextlib
 import os
 import re
 import shutil
-import signal
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from hitherto import processes
 from hitherto_proofs import programs
 
 VERSION = "4.33"
@@ -29,22 +27,7 @@ class Toolchain:
         # Settings of the user's could put other modules in the place of ours.
         settings = {k: v for k, v in os.environ.items() if not k.startswith(("LEAN_", "LAKE_"))}
         settings["PATH"] = f"{self.folder}{os.pathsep}{settings.get('PATH', os.defpath)}"
-        with subprocess.Popen(
-            [self.folder / "lake", *arguments],
-            cwd=within,
-            env=settings,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        ) as child:
-            try:
-                output = child.communicate()[0]
-            except BaseException:
-                with contextlib.suppress(ProcessLookupError, AttributeError):
-                    os.killpg(child.pid, signal.SIGKILL)
-                raise
-        return child.returncode == 0, output.decode(errors="replace")
+        return processes.run([self.folder / "lake", *arguments], cwd=within, env=settings)
 
 
 def find() -> Toolchain | None:
@@ -63,8 +46,8 @@ def install() -> Toolchain | None:
 
 def _version(folder: Path) -> str:
     try:
-        done = subprocess.run([folder / "lean", "--version"], capture_output=True, timeout=120)
-    except (OSError, subprocess.TimeoutExpired):
+        _, output = processes.run([folder / "lean", "--version"], seconds=120)
+    except OSError:
         return ""
-    found = re.search(rb"version ([\d.]+)", done.stdout)
-    return found[1].decode() if found else ""
+    found = re.search(r"version ([\d.]+)", output)
+    return found[1] if found else ""

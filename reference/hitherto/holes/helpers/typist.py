@@ -6,8 +6,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from hitherto import processes
 from hitherto.holes.checking import library
 from hitherto.holes.helpers import watching
 from hitherto_spec.errors import HithertoError
@@ -25,7 +27,7 @@ class GaveUp(Exception):
 class Typist:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._process: watching.Process | None = None
+        self._process: processes.Child | None = None
         self._checks = 0
 
     def check(self, stubs: str, code: str, tick: Callable[[], object]) -> dict[str, Any]:
@@ -35,7 +37,7 @@ class Typist:
             tick()
         try:
             spent = self._checks >= _CHECKS_A_PROCESS
-            if self._process is None or self._process.poll() is not None or spent:
+            if self._process is None or not self._process.is_running or spent:
                 self._start()
             self._checks += 1
             # Only the limit kills it: other holes need it too, and it is slow to start.
@@ -46,12 +48,16 @@ class Typist:
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            process.kill()
-            watching.finish(process)
+            process.close()
 
     def _start(self) -> None:
         self.close()
-        self._process, self._checks = watching.start("mypy_server.py", "-I", "-S"), 0
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("mypy_server.py"))]
+        try:
+            self._process = processes.Child(command, stdin=processes.PIPE, stdout=processes.PIPE)
+        except OSError as error:
+            raise HithertoError(f"cannot start a helper process: {error.strerror}") from None
+        self._checks = 0
         path = [os.path.abspath(entry) for entry in sys.path]
         modules = [*library.MODULES, *_FOR_STUBS]
         try:
@@ -82,12 +88,6 @@ class Typist:
             raise
         return reply
 
-    def _let_go_in_fork(self) -> None:
-        if self._process is not None and self._process.stdin is not None:
-            self._process.stdin.raw.close()  # type: ignore[attr-defined]
-
 
 typist = Typist()
 watching.at_exit(typist.close)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=typist._let_go_in_fork)

@@ -1,23 +1,19 @@
 """A server that is a child process, on its standard streams.
 
-The SDK's transport would leave the child running if the proxy were killed.
+The SDK's transport would leave the child running after `kill -9` of the proxy, and a call of its
+could then land during the recovery.
 """
 
 import asyncio
 import contextlib
 import json
-import os
-import signal
-from asyncio.subprocess import DEVNULL, PIPE, Process
 
+from hitherto import processes
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.config import Server
 from hitherto.integrations.mcp.links import Link, Unsent, log
 from hitherto_spec.text import printable
 
-# The keeper leads the server's process group, and kills it when the proxy's end of a pipe closes.
-# So `kill -9` of the proxy leaves no server behind, whose call could land during the recovery.
-_KEEPER = ("/bin/sh", "-c", "trap '' HUP INT TERM TTIN TTOU; read _; kill -s KILL 0")
 _GRACE = 2.0
 
 
@@ -27,57 +23,31 @@ class ChildLink(Link):
         super().__init__(after)
 
     async def _carry(self) -> str:
-        keeper = None
-        if os.name == "posix":
-            keeper = await asyncio.create_subprocess_exec(
-                *_KEEPER, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0
-            )
-        try:
+        server = self._server
+        child = processes.piped(
+            server.command,
+            grace=_GRACE,
+            cwd=server.cwd,
+            env=server.env,
+            limit=messages.SERVER_BYTES,
+        )
+        # The outer stack ends last, so that the server's output is read until it has stopped.
+        async with contextlib.AsyncExitStack() as outer, contextlib.AsyncExitStack() as inner:
             try:
-                child = await asyncio.create_subprocess_exec(
-                    *self._server.command,
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    cwd=self._server.cwd,
-                    env=self._server.env,
-                    limit=messages.SERVER_BYTES,
-                    process_group=keeper.pid if keeper else None,
-                )
+                stdout, stdin = await inner.enter_async_context(child)
             except OSError as error:
-                why = f"cannot start the server: {error.strerror}: {error.filename}"
-                self._end(why, Unsent)
+                self._end(f"cannot start the server: {error.strerror}: {error.filename}", Unsent)
             else:
-                await self._converse(child, keeper)
-        finally:
-            if keeper is not None:
-                await keeper.communicate(b"\n")
+                outer.callback(asyncio.create_task(self._read(stdout)).cancel)
+                while (message := await self._outbox.get()) is not None:
+                    if not stdin.is_closing():
+                        stdin.write(messages.encode(message) + b"\n")
         return self.ended
 
-    async def _converse(self, child: Process, keeper: Process | None) -> None:
-        assert child.stdin is not None
-        reading = asyncio.create_task(self._read(child))
-        try:
-            while (message := await self._outbox.get()) is not None:
-                if not child.stdin.is_closing():
-                    child.stdin.write(messages.encode(message) + b"\n")
-        finally:
-            child.stdin.close()
-            for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM), None):
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(child.wait(), _GRACE)
-                    break
-                with contextlib.suppress(ProcessLookupError):
-                    if number and keeper:
-                        os.killpg(keeper.pid, number)
-                    elif number:
-                        child.kill()
-            reading.cancel()
-
-    async def _read(self, child: Process) -> None:
-        assert child.stdout is not None
+    async def _read(self, stdout: asyncio.StreamReader) -> None:
         why = "the server has exited"
         try:
-            while line := await child.stdout.readline():
+            while line := await stdout.readline():
                 self._take(line)
         except ValueError:
             why = f"the server sent more than {messages.SERVER_BYTES >> 20} MiB in one message"
