@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.measure import Result
 from hitherto import Guards, Lifeline, Workflow, workflow
-from hitherto.workflows.temporal import connecting, records
+from hitherto.workflows.temporal import connection, records
 from hitherto_checker import cluster
 from hitherto_checker.cli import terminal
 
@@ -54,7 +54,7 @@ async def measure(hosted: Workflow[..., Any], rounds: int) -> list[Result]:
 
     await asyncio.sleep(2)  # Temporal's list of workflows lags a little
     assert hosted._settings.temporal is not None
-    client = await connecting.connect(hosted._settings.temporal)
+    client = await connection.connect(hosted._settings.temporal)
     legs = [leg async for leg in client.list_workflows(f"WorkflowType = '{records.LIFELINE}'")]
     longest = max(leg.history_length for leg in legs)
     largest = max(leg.raw_info.history_size_bytes for leg in legs) / 2**20

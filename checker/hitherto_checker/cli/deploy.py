@@ -14,7 +14,7 @@ import typer
 
 from hitherto.settlement.tools import definitions
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import first_writer
+from hitherto.workflows.runtime.storage import first_writer
 from hitherto_checker.cli import run, terminal
 from hitherto_checker.readers.ledger_file import shown
 from hitherto_checker.servers import clusters
@@ -42,11 +42,11 @@ def worker(
 ) -> None:
     """Host some of a workflow's lifelines, for its runs on Temporal, until told to stop."""
     with terminal.reporting_errors():
-        from hitherto.workflows.temporal import serving  # temporalio is an extra
+        from hitherto.workflows.temporal.worker import chosen, serve  # temporalio is an extra
 
         workflow = load(target)
         definition = workflow._definition
-        names = serving.chosen(definition, _names(definition, lifelines or []))
+        names = chosen(definition, _names(definition, lifelines or []))
         if ledger is None:
             ledger = _own_file(definition, names)
         refuse_overwriting(shown(ledger), files_of(workflow))
@@ -57,7 +57,7 @@ def worker(
             f"{definition.fingerprint[:8]}, on the ledger {shown(ledger)}"
         )
         settings = workflow.using(ledger=ledger, temporal=temporal)._settings
-        work = serving.serve(
+        work = serve(
             definition,
             settings,
             names,

@@ -1,4 +1,8 @@
-"""`hitherto run` and `hitherto answer`."""
+"""`hitherto run` and `hitherto answer`.
+
+To a run, the command adds arguments read from text, progress on the terminal, and its trace and
+chart as files.
+"""
 
 import asyncio
 import contextlib
@@ -6,25 +10,28 @@ import dataclasses
 import sys
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
 import typer
 
-from hitherto import RunFailed, Violation, Workflow
-from hitherto.workflows import forms, running, shapes
+from hitherto import Guards, RunFailed, Violation, Workflow, WorkflowError
+from hitherto.workflows import forms, shapes
 from hitherto.workflows.asking import Question
-from hitherto.workflows.packing import as_value
-from hitherto.workflows.settings import Watcher
+from hitherto.workflows.definition import Definition
+from hitherto.workflows.packing import Packed, as_value
+from hitherto.workflows.runtime.settings import Observer
+from hitherto.workflows.stepper import Line
+from hitherto.workflows.workflow import run as run_workflow
+from hitherto_checker.chart import page
 from hitherto_checker.cli import terminal
 from hitherto_checker.readers.ledger_file import shown
 from hitherto_checker.solver.answers import refuse_overwriting
 from hitherto_checker.workflows import answers
 from hitherto_checker.workflows.loading import files_of, load
-from hitherto_checker.workflows.running import Line, arguments_of, trace_file, write_chart
 from hitherto_spec.errors import BadValue, HithertoError
-from hitherto_spec.text import clip, printable
+from hitherto_spec.text import clip, did_you_mean, in_ascii, printable
 from hitherto_spec.values import spell
 from hitherto_spec.workflows.tree import Act
 
@@ -53,7 +60,7 @@ def _lines_of(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-class _Progress(Watcher):
+class _Progress(Observer):
     """A line for each action and decision, and on a terminal, one below for what is under way."""
 
     def __init__(self, run: str, ledger: str | None, quiet: bool) -> None:
@@ -220,12 +227,12 @@ def _drive(
             workflow._settings,
             id_is_new=id_is_new,
             record=record,
-            watcher=progress,
+            observer=progress,
             answer=_prompt if prompts else None,
         )
         note = "The run was stopped."
         try:
-            result = as_value(asyncio.run(running.run(definition, settings, arguments)))
+            result = as_value(asyncio.run(run_workflow(definition, settings, arguments)))
             note = f"The run returned {clip(spell(result), 200)}."
             return result, None
         except RunFailed as failure:
@@ -288,3 +295,53 @@ def answer(
                 print(printable(f"  question {one.id} {state}"))
             if not asked:
                 print(printable(f"Run {id_} has no open question."))
+
+
+def arguments_of(definition: Definition, inputs: list[str]) -> dict[str, Packed]:
+    """Each of `inputs` is NAME=VALUE."""
+    parameters, given = definition.program.parameters, {}
+    for text in inputs:
+        name, equals, value = text.partition("=")
+        if not equals or name in given:
+            problem = "is given twice" if equals else "has no `=`"
+            raise WorkflowError(f"--input {clip(name)} {problem}", hint="write --input NAME=VALUE")
+        if name not in parameters:
+            hint = did_you_mean(name, parameters, f"it has: {', '.join(parameters) or 'none'}")
+            raise WorkflowError(f"the workflow has no parameter `{clip(name)}`", hint=hint)
+        try:
+            data = forms.json_of_text(parameters[name], value, f"--input {name}")
+            given[name] = forms.from_json(parameters[name], data, f"--input {name}")
+        except BadValue as error:
+            raise WorkflowError._from(error) from None
+    for name, parameter in definition.signature.parameters.items():
+        if name not in given and parameter.default is parameter.empty:
+            raise WorkflowError(f"`{name}` is not given", hint=f"add --input {name}=VALUE")
+    defaults = {name: one.default for name, one in definition.signature.parameters.items()}
+    return definition.pack_named(defaults | given)
+
+
+@contextlib.contextmanager
+def trace_file(file: str | None) -> Iterator[Callable[[Line], None]]:
+    """Each line is written as it happens. The file is not touched before the first."""
+    with contextlib.ExitStack() as stack:
+        stream = None
+
+        def write(line: Line) -> None:
+            nonlocal stream
+            if file is None:
+                return
+            try:
+                stream = stream or stack.enter_context(open(file, "wb", buffering=0))
+                stream.write(in_ascii(spell(line)).encode() + b"\n")
+            except OSError as error:
+                raise HithertoError(f"cannot write the trace {file}: {error.strerror}") from None
+
+        yield write
+
+
+def write_chart(
+    definition: Definition, lines: list[Line], heading: str, note: str, file: str
+) -> None:
+    guards = definition.guards or Guards.parse("invariant no_guards: true")._compiled
+    exhibit = page.Exhibit(f"run {lines[0]['run']}", guards, lines, is_witness=False)
+    page.write_page(file, page.witness_page(heading, [note], [exhibit]))

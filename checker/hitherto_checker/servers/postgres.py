@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hitherto import processes
-from hitherto_checker.servers import launching
+from hitherto_checker.servers import base
 from hitherto_proofs import programs
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
@@ -21,7 +21,7 @@ _DEBIAN = Path("/usr/lib/postgresql")
 _ROOTS_CACHE = Path("/var/cache/hitherto")
 
 
-class PostgresServer(launching.Server):
+class PostgresServer(base.Server):
     """`with PostgresServer() as server:` gives `server.url`.
 
     With a `folder`, the data outlives it, and the next server there has the same password. It
@@ -41,7 +41,7 @@ class PostgresServer(launching.Server):
     @property
     def url(self) -> str:
         password = (self.folder / "password").read_text()
-        return f"postgresql://{_USER}:{password}@{launching.HOST}:{self.port}/postgres"
+        return f"postgresql://{_USER}:{password}@{base.HOST}:{self.port}/postgres"
 
     def start(self) -> None:
         try:
@@ -49,9 +49,9 @@ class PostgresServer(launching.Server):
                 self._create()
             if self.port is None:
                 try:
-                    return self._launch(launching.free_port())
+                    return self._launch(base.free_port())
                 except HithertoError:  # perhaps the port was taken meanwhile
-                    return self._launch(launching.free_port())
+                    return self._launch(base.free_port())
             self._launch(self.port)
         except OSError as error:
             hint = "the user `nobody` must be able to reach the folder" if self._as_user else ""
@@ -61,7 +61,7 @@ class PostgresServer(launching.Server):
     def stop(self, *, crash: bool = False) -> None:
         """With `crash` it writes nothing more, and must recover when it is started again."""
         if (child := self._child) is not None:
-            child.stop(signal.SIGQUIT if crash else signal.SIGINT, launching.PATIENCE)
+            child.stop(signal.SIGQUIT if crash else signal.SIGINT, base.PATIENCE)
             self._child = None
 
     def close(self) -> None:
@@ -90,7 +90,7 @@ class PostgresServer(launching.Server):
 
     def _launch(self, port: int) -> None:
         command = [str(self._bin / "postgres"), "-D", str(self._data), "-p", str(port)]
-        command += ["-h", launching.HOST, "-c", "unix_socket_directories="]
+        command += ["-h", base.HOST, "-c", "unix_socket_directories="]
         # After SIGKILL, its shared memory would stay until the machine is restarted.
         child = processes.Child(
             command,
@@ -98,7 +98,7 @@ class PostgresServer(launching.Server):
             orphan_signal=signal.SIGQUIT,
             **self._surroundings(),
         )
-        launching.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid))
+        base.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid))
         self._child, self.port = child, port
 
     def _is_ready(self, pid: int) -> bool:
@@ -131,7 +131,7 @@ def _programs() -> Path:
     cache = programs.cache_folder()
     if _unprivileged() and not _open_to_all(cache):
         cache = _ROOTS_CACHE
-    return launching.program("postgres", "postgresql", _REQUIREMENT, cache).resolve().parent
+    return base.program("postgres", "postgresql", _REQUIREMENT, cache).resolve().parent
 
 
 def _open_to_all(folder: Path) -> bool:

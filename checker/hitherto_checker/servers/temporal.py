@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from hitherto import processes
-from hitherto_checker.servers import launching
+from hitherto_checker.servers import base
 from hitherto_spec.errors import HithertoError
 
 _NO_USER_SETTINGS = ["--disable-config-file", "--disable-config-env", f"--env-file={os.devnull}"]
@@ -22,7 +22,7 @@ _SETTINGS = {
 }
 
 
-class TemporalServer(launching.Server):
+class TemporalServer(base.Server):
     """`with TemporalServer() as server:` gives `server.address`.
 
     It keeps its port and its data when it is started again. With a `folder`, the data outlives it.
@@ -32,21 +32,21 @@ class TemporalServer(launching.Server):
         self.port: int | None = None
         self.settings = dict(_SETTINGS)
         self._temporary = folder is None
-        self._program = launching.program("temporal", "temporalio-cli", "temporalio-cli")
+        self._program = base.program("temporal", "temporalio-cli", "temporalio-cli")
         self.folder = Path(folder or tempfile.mkdtemp(prefix="hitherto-temporal-")).absolute()
         self._running = contextlib.ExitStack()
 
     @property
     def address(self) -> str:
-        return f"{launching.HOST}:{self.port}"
+        return f"{base.HOST}:{self.port}"
 
     def start(self) -> None:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
-                self._launch(self.port or launching.free_port())
+                self._launch(self.port or base.free_port())
             except HithertoError:  # perhaps one of its ports was taken meanwhile
-                self._launch(self.port or launching.free_port())
+                self._launch(self.port or base.free_port())
         except OSError as error:
             message = f"cannot start Temporal: {error.strerror}"
             raise HithertoError(message, file=str(self.folder)) from None
@@ -64,7 +64,7 @@ class TemporalServer(launching.Server):
     def _launch(self, port: int) -> None:
         command = [str(self._program), "server", "start-dev", "--headless", "--color=never"]
         command += _NO_USER_SETTINGS
-        command += [f"--ip={launching.HOST}", f"--port={port}"]
+        command += [f"--ip={base.HOST}", f"--port={port}"]
         command += [f"--db-filename={self.folder / 'temporal.db'}"]
         # Data that goes with the server need survive only the server's own end.
         pragmas = ["journal_mode=WAL", f"synchronous={'OFF' if self._temporary else 'FULL'}"]
@@ -79,7 +79,7 @@ class TemporalServer(launching.Server):
                 processes.Child(command, stdout=banner.fd, stderr=log, env=settings)
             )
             # Until it has printed its addresses, the port may be another program's.
-            launching.await_ready(
+            base.await_ready(
                 "Temporal", child, lambda: banner.is_written() and self._is_healthy(port)
             )
             self._running = stack.pop_all()
@@ -87,8 +87,8 @@ class TemporalServer(launching.Server):
 
     def _is_healthy(self, port: int) -> bool:
         command = [str(self._program), "operator", "cluster", "health", *_NO_USER_SETTINGS]
-        command += [f"--address={launching.HOST}:{port}"]
-        return processes.run(command, seconds=launching.PATIENCE, env=plain_environment())[0]
+        command += [f"--address={base.HOST}:{port}"]
+        return processes.run(command, seconds=base.PATIENCE, env=plain_environment())[0]
 
 
 def plain_environment() -> dict[str, str]:

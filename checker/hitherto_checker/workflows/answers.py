@@ -11,8 +11,9 @@ from hitherto.settlement.ledgers.questions import Questions
 from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.settlement.ledgers.tables import Tables
 from hitherto.settlement.postgres import questions as shared
-from hitherto.workflows import forms, shapes, storing
+from hitherto.workflows import forms, shapes
 from hitherto.workflows.packing import as_value
+from hitherto.workflows.runtime import storage
 from hitherto_checker.readers.ledger_file import open_ledger, shown
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue, HithertoError
@@ -92,7 +93,7 @@ def _opened(ledger: str | os.PathLike[str], run: str, *, writing: bool) -> Itera
     path = shown(os.fspath(ledger))
     with open_ledger(os.fspath(ledger), writing=writing) as db:
         tables = Tables(db, path)
-        if tables.result_of(storing.run_key(run)) is None:
+        if tables.result_of(storage.run_key(run)) is None:
             raise HithertoError(f"it has no run `{clip(run)}`", file=path)
         yield (
             Questions(db, tables)

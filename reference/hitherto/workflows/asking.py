@@ -42,7 +42,7 @@ class Unanswered(BaseException):
     """Unwinds an action. Even if that catches it, its transaction aborts."""
 
 
-class Interview:
+class AttemptQuestions:
     """The questions of one attempt at one action."""
 
     open: Question | None = None
@@ -72,7 +72,9 @@ class Interview:
             )
 
 
-interview: ContextVar[Interview | None] = ContextVar("hitherto_interview", default=None)
+current_questions: ContextVar[AttemptQuestions | None] = ContextVar(
+    "hitherto_interview", default=None
+)
 
 
 class ask(Generic[T]):
@@ -88,7 +90,7 @@ class ask(Generic[T]):
 
     async def _answer(self) -> T:
         refuse_inside_tool("a question was asked")
-        if (current := interview.get()) is None:
+        if (current := current_questions.get()) is None:
             raise WorkflowError("`ask` works only in a workflow's action")
         if not (wanted := get_args(getattr(self, "__orig_class__", None))):
             raise WorkflowError("a question needs a type", hint="write `await ask[bool](question)`")

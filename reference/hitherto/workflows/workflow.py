@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar
 
 from hitherto.guards.guards import Guards
 from hitherto.settlement.embedding import (
+    Block,
     Engine,
     Tool,
     definitions,
     seconds,
 )
-from hitherto.workflows import running
 from hitherto.workflows.definition import Defined, Definition
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.fitting import check_fit
 from hitherto.workflows.lifelines import Lifeline
+from hitherto.workflows.packing import Packed
 from hitherto.workflows.reading import Reader
-from hitherto.workflows.settings import Settings
+from hitherto.workflows.runtime import local
+from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.source import Source
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class Workflow(Defined, Generic[P, R]):
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = self._definition.pack_arguments(args, kwargs)
-        result: R = await running.run(self._definition, self._settings, arguments)
+        result: R = await run(self._definition, self._settings, arguments)
         return result
 
     def using(
@@ -88,10 +90,26 @@ class Workflow(Defined, Generic[P, R]):
 
         Its `temporal` and `ledger`, and any `answer` or `timeout`, are given with `using`.
         """
-        from hitherto.workflows.temporal import serving  # temporalio is an extra
+        from hitherto.workflows.temporal import worker  # temporalio is an extra
 
         names = [one.name if isinstance(one, Lifeline) else str(one) for one in lifelines]
-        await serving.serve(self._definition, self._settings, names)
+        await worker.serve(self._definition, self._settings, names)
+
+
+async def run(
+    definition: Definition, settings: Settings, arguments: dict[str, Packed] | None
+) -> Any:
+    """Here or on Temporal. With None for `arguments`, a durable run has those it began with."""
+    if Block.enclosing() is not None:
+        raise WorkflowError(
+            f"`{definition.program.name}` was run inside a transaction or an action",
+            hint="call it in the body of the other workflow, where it is inlined",
+        )
+    if settings.temporal is None:
+        return await local.run(definition, settings, arguments)
+    from hitherto.workflows.temporal import client  # temporalio is an extra
+
+    return await client.run(definition, settings, arguments)
 
 
 class Decorator(Protocol):

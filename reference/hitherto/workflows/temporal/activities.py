@@ -19,15 +19,16 @@ from hitherto.settlement.embedding import (
     LoopDriver,
 )
 from hitherto.settlement.errors import Aborted, LeaseLost, Stuck
-from hitherto.workflows import forms, storing
-from hitherto.workflows.acting import Actor
+from hitherto.workflows import forms
 from hitherto.workflows.asking import Question
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed, WorkflowError
 from hitherto.workflows.packing import Packed
-from hitherto.workflows.settings import Settings, Watcher
+from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime.actions import ActionRunner
+from hitherto.workflows.runtime.settings import Observer, Settings
 from hitherto.workflows.stepper import Stepper
-from hitherto.workflows.temporal import records, saving
+from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.records import Asked, Job, Join, Joined, Ledger, Piece, Reply
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip, printable
@@ -39,7 +40,7 @@ _FIRST_BEAT = 0.25  # seconds. A quicker activity sends none
 _LONGEST_QUESTION = 100_000  # in a heartbeat; the ledger has it whole
 
 
-class _Attempt(Watcher):
+class _Attempt(Observer):
     """One try of an activity: Temporal's side of it, and the side that does the work."""
 
     stopping = replayed = False
@@ -61,7 +62,7 @@ class _Attempt(Watcher):
         self.questions = (Asked(act.lifeline, self.position, question.id, text, form),)
 
 
-class _StandIn(Stepper):
+class _ActionStepper(Stepper):
     """A lifeline as far as one action needs it. The event is made by the lifeline's workflow."""
 
     results: tuple[Packed, ...] = ()
@@ -82,7 +83,7 @@ class Activities:
 
     def __init__(self, definition: Definition, settings: Settings, engine: Engine) -> None:
         self._definition, self._settings, self._engine = definition, settings, engine
-        self._home, self._server = asyncio.get_running_loop(), asyncio.current_task()
+        self._application_loop, self._server = asyncio.get_running_loop(), asyncio.current_task()
         self._handle = EngineHandle.of(engine)
         self.ledger = Ledger(self._handle.ledger_id, self._handle.ledger_address)
 
@@ -96,7 +97,7 @@ class Activities:
 
         async def begin(_: _Attempt) -> Joined:
             try:
-                await storing.begin(self._engine, self._definition, join.run, join.arguments)
+                await storage.begin(self._engine, self._definition, join.run, join.arguments)
             except WorkflowError as error:
                 said = records.payload([error.message, error.hint, self.ledger.name])
                 raise ApplicationError(
@@ -108,14 +109,14 @@ class Activities:
                 ) from None
             return Joined(join.lifeline, self.ledger)
 
-        return await self._at_home(begin)
+        return await self._on_application_loop(begin)
 
     @activity.defn(name=records.ACT)
     async def act(self, given: RawValue) -> RawValue:
         job = records.read(given, Job)
         self._check_ledger(job.role.run, job.role.lifeline, job.role.ledger)
         work = self._look if job.only_look else self._perform
-        return await self._at_home(lambda attempt: work(job, attempt))
+        return await self._on_application_loop(lambda attempt: work(job, attempt))
 
     @activity.defn(name=records.KEEP)
     async def keep(self, given: RawValue) -> RawValue:
@@ -125,7 +126,7 @@ class Activities:
         async def store(_: _Attempt) -> None:
             await self._engine.arun(lambda: piece.text, key=_key_of(piece))
 
-        return await self._at_home(store)
+        return await self._on_application_loop(store)
 
     @activity.defn(name=records.FETCH)
     async def fetch(self, given: RawValue) -> RawValue:
@@ -134,10 +135,10 @@ class Activities:
 
         async def load(_: _Attempt) -> object:
             if (text := await self._handle.result_of(_key_of(piece), LoopDriver())) is None:
-                raise _setback("the ledger lacks what the run has kept there")
+                raise _retryable("the ledger lacks what the run has kept there")
             return json.loads(text)
 
-        return await self._at_home(load)
+        return await self._on_application_loop(load)
 
     @activity.defn(name=records.REST)
     async def rest(self, given: RawValue) -> RawValue:
@@ -146,33 +147,34 @@ class Activities:
 
     async def _perform(self, job: Job, attempt: _Attempt) -> Reply:
         role = job.role
-        stepper = _StandIn(self._definition, role.run, role.lifeline, lambda *_: None, None)
-        saving.restore(stepper, job.progress)
+        stepper = _ActionStepper(self._definition, role.run, role.lifeline, lambda *_: None, None)
+        records.restore_progress(stepper, job.progress)
         act, timeout = stepper.instruction, role.timeout or self._settings.timeout
         assert isinstance(act, Act)
         attempt.position = stepper.position
-        settings = dataclasses.replace(self._settings, timeout=timeout, watcher=attempt)
-        actor, failure = Actor(self._engine, settings, stepper, lambda: attempt.stopping), None
+        settings = dataclasses.replace(self._settings, timeout=timeout, observer=attempt)
+        runner = ActionRunner(self._engine, settings, stepper, lambda: attempt.stopping)
+        failure = None
         try:
-            await actor.perform(act)
+            await runner.perform(act)
         except asyncio.CancelledError:
             if not stepper.results:
                 raise
         except RunFailed as error:
             if self._is_to_blame(error.__cause__):
                 raise
-            failure = saving.as_record(error)
+            failure = records.as_record(error)
         finally:
-            actor.close()
+            runner.close()
         try:  # one that a run elsewhere has stored was not weighed here
             for result in stepper.results:
                 records.size_within(result, "its result")
         except BadValue as error:
-            return Reply(failure=saving.as_record(stepper.failure(error)))
+            return Reply(failure=records.as_record(stepper.failure(error)))
         return Reply(list(stepper.results), attempt.replayed, failure)
 
     async def _look(self, job: Job, _: _Attempt) -> Reply:
-        key = storing.action_key(job.role.run, job.role.lifeline, job.progress.count + 1)
+        key = storage.action_key(job.role.run, job.role.lifeline, job.progress.count + 1)
         # This waits until any attempt that is under way has settled, or is stuck.
         with contextlib.suppress(LookupError, Aborted, Stuck):
             await self._engine.arun(_lacking, key=key)
@@ -191,14 +193,14 @@ class Activities:
     def _check_ledger(self, run: str, lifeline: str, wanted: Ledger) -> None:
         """Only the ledger that has a lifeline's keys can tell what it has done already (W31)."""
         if wanted.id != self.ledger.id:
-            setback = _setback(
+            error = _retryable(
                 f"run `{clip(run)}` needs a worker for {lifeline} on the ledger that was "
                 f"{wanted.name}, and {self.ledger.name} is another"
             )
-            _log.warning("%s", setback.message)
-            raise setback
+            _log.warning("%s", error.message)
+            raise error
 
-    async def _at_home(self, work: Callable[[_Attempt], Awaitable[object]]) -> RawValue:
+    async def _on_application_loop(self, work: Callable[[_Attempt], Awaitable[object]]) -> RawValue:
         """Even when it is cancelled, this waits for the work's end, and gives any result."""
         attempt, outcome = _Attempt(), Future[object]()
 
@@ -209,20 +211,20 @@ class Activities:
                     raise asyncio.CancelledError
                 outcome.set_result(await work(attempt))
             except asyncio.CancelledError:
-                outcome.set_exception(_setback("the worker was told to stop"))
+                outcome.set_exception(_retryable("the worker was told to stop"))
             except HithertoError as error:
-                outcome.set_exception(_setback(error.message))
+                outcome.set_exception(_retryable(error.message))
             except BaseException as error:
                 outcome.set_exception(error)
 
-        asyncio.run_coroutine_threadsafe(run(), self._home)
+        asyncio.run_coroutine_threadsafe(run(), self._application_loop)
         ended = asyncio.wrap_future(outcome)
         while not ended.done():
             try:
                 if not (await asyncio.wait([ended], timeout=_FIRST_BEAT))[0]:
                     activity.heartbeat(records.payload(attempt.questions))
             except asyncio.CancelledError:
-                self._home.call_soon_threadsafe(attempt.stop)
+                self._application_loop.call_soon_threadsafe(attempt.stop)
         return records.payload(ended.result())
 
 
@@ -234,6 +236,6 @@ def _lacking() -> None:
     raise LookupError("the action has not committed")
 
 
-def _setback(text: str) -> ApplicationError:
+def _retryable(text: str) -> ApplicationError:
     """Temporal tries again. Being benign, it is not logged with a traceback."""
     return ApplicationError(printable(text), category=ApplicationErrorCategory.BENIGN)

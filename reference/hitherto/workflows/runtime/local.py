@@ -1,22 +1,25 @@
-"""A run on asyncio: a task for each lifeline, and channels that keep their order."""
+"""A run on asyncio: a task for each lifeline, and FIFO channels between them.
+
+A send never waits. The first failure or cancellation cancels the other tasks, and the run ends
+only when they all have, so each action has been committed or undone by then.
+"""
 
 import asyncio
 import uuid
 from typing import Any
 
 from hitherto.settlement.embedding import (
-    Block,
     Engine,
     EngineHandle,
     definitions,
 )
-from hitherto.workflows import storing
-from hitherto.workflows.acting import Actor
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import engine_for, first_writer, is_durable
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.packing import Packed
-from hitherto.workflows.settings import Settings
+from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime.actions import ActionRunner
+from hitherto.workflows.runtime.settings import Settings
+from hitherto.workflows.runtime.storage import engine_for, first_writer, is_durable
 from hitherto.workflows.stepper import Message, Stepper
 from hitherto_spec.text import clip
 from hitherto_spec.workflows.tree import Act
@@ -26,20 +29,11 @@ async def run(
     definition: Definition, settings: Settings, arguments: dict[str, Packed] | None
 ) -> Any:
     """With None for `arguments`, a durable run has those that it began with."""
-    if Block.enclosing() is not None:
-        raise WorkflowError(
-            f"`{definition.program.name}` was run inside a transaction or an action",
-            hint="call it in the body of the other workflow, where it is inlined",
-        )
-    if settings.temporal is not None:
-        from hitherto.workflows.temporal import running  # temporalio is an extra
-
-        return await running.run(definition, settings, arguments)
     _refuse_an_id_in_memory(definition, settings)
     name = settings.id or uuid.uuid4().hex
     async with engine_for(settings.ledger, definition.tools) as engine:
         if is_durable(engine):
-            arguments = await storing.begin(engine, definition, name, arguments)
+            arguments = await storage.begin(engine, definition, name, arguments)
             await asyncio.sleep(0)  # a cancellation that came after that commit is raised here
         elif arguments is None:
             arguments = definition.pack_arguments((), {})
@@ -96,12 +90,12 @@ class _Run:
         return None if returner is None else self._steppers[returner].result()
 
     async def _live(self, stepper: Stepper) -> None:
-        actor = Actor(self._engine, self._settings, stepper, self._is_ending)
+        runner = ActionRunner(self._engine, self._settings, stepper, self._is_ending)
         create_future = asyncio.get_running_loop().create_future
         try:
             while self._ending is None and (need := stepper.advance()) != "nothing":
                 if isinstance(need, Act):
-                    await actor.perform(need)
+                    await runner.perform(need)
                 elif need == "turn":
                     await asyncio.sleep(0)
                 else:
@@ -112,7 +106,7 @@ class _Run:
                 self._ending.add_note(f"Also: {error}")  # it may be stuck, which must not be lost
             self._stop(error)
         finally:
-            actor.close()
+            runner.close()
 
     def _post(self, to: str, message: Message) -> None:
         self._steppers[to].inbox[message.sender].append(message)

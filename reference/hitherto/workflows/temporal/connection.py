@@ -55,7 +55,7 @@ async def check_namespace(client: Client) -> None:
     try:
         await client.workflow_service.describe_namespace(request, retry=True)
     except RPCError as error:
-        if not is_passing(error):
+        if not is_transient(error):
             raise refusal(client, error) from None
 
 
@@ -67,7 +67,7 @@ def refusal(client: Client, error: Exception) -> WorkflowError:
     return WorkflowError(message, hint=f"its other settings are {_SETTINGS}")
 
 
-def is_passing(error: RPCError) -> bool:
+def is_transient(error: RPCError) -> bool:
     return error.status in (
         RPCStatusCode.UNAVAILABLE,
         RPCStatusCode.DEADLINE_EXCEEDED,

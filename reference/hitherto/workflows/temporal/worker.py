@@ -15,13 +15,12 @@ from hitherto.settlement.embedding import (
     EngineHandle,
 )
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.engines import engine_for, is_durable
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.settings import Settings
-from hitherto.workflows.temporal import connecting, records
+from hitherto.workflows.runtime.settings import Settings
+from hitherto.workflows.runtime.storage import engine_for, is_durable
+from hitherto.workflows.temporal import connection, records
 from hitherto.workflows.temporal.activities import Activities
-from hitherto.workflows.temporal.lifeline import LifelineWorkflow
-from hitherto.workflows.temporal.whole import RunWorkflow
+from hitherto.workflows.temporal.workflows import LifelineWorkflow, RunWorkflow
 from hitherto_spec.text import clip, did_you_mean
 
 WORKFLOWS = [RunWorkflow, LifelineWorkflow]
@@ -30,7 +29,7 @@ _MOST_ACTIONS = 1000  # at once, for each lifeline. One that waits for a person 
 _POLL_SECONDS = 0.1
 
 
-class Hosting(worker.Interceptor):
+class DefinitionInterceptor(worker.Interceptor):
     """Gives each Temporal workflow the definition."""
 
     def __init__(self, definition: Definition) -> None:
@@ -74,8 +73,8 @@ async def serve(
             "a worker needs a ledger that outlives it, or a retried action could repeat an effect",
             hint="give it the path of a file, or a postgresql:// URL",
         )
-    client = await connecting.connect(settings.temporal)
-    await connecting.check_namespace(client)
+    client = await connection.connect(settings.temporal)
+    await connection.check_namespace(client)
     async with engine_for(ledger, definition.tools) as engine:
         activities, stop = Activities(definition, settings, engine), list[bool]()
 
@@ -88,7 +87,7 @@ async def serve(
             await asyncio.gather(*(one.shutdown() for one in workers))
             for outcome in await asyncio.gather(*tasks, return_exceptions=True):
                 if isinstance(outcome, Exception):
-                    raise connecting.refusal(client, outcome) from None
+                    raise connection.refusal(client, outcome) from None
 
         polling = _on_a_loop_of_its_own(poll)
         try:
@@ -129,7 +128,7 @@ def _worker(
         task_queue=records.task_queue(definition, lifeline),
         workflows=[RunWorkflow if lifeline is None else LifelineWorkflow],
         activities=activities,
-        interceptors=[Hosting(definition)],
+        interceptors=[DefinitionInterceptor(definition)],
         workflow_runner=worker.UnsandboxedWorkflowRunner(),
         build_id=definition.fingerprint,
         max_concurrent_activities=_MOST_ACTIONS,

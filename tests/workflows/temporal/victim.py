@@ -41,12 +41,12 @@ def pay() -> int:
     return 7
 
 
-def _finish(self, act, result, finish=activities._StandIn.finish):
+def _finish(self, act, result, finish=activities._ActionStepper.finish):
     fate("after the commit")
     finish(self, act, result)
 
 
-activities._StandIn.finish = _finish
+activities._ActionStepper.finish = _finish
 
 
 @workflow(start=Shop, tools=[hold, wire])

@@ -14,14 +14,14 @@ import pytest
 from hitherto import RunFailed
 from hitherto.workflows.temporal import activities, records
 from hitherto_checker import audit
+from hitherto_checker.servers.clusters import WorkerProcess
 from hitherto_checker.servers.postgres import PostgresServer
 from hitherto_checker.servers.temporal import TemporalServer
-from hitherto_checker.servers.workers import WorkerProcess
 from hitherto_checker.workflows.loading import load
 from tests.servers import new_ledger
 from tests.support import REVIEW
-from tests.temporal.hosting import client, in_time, remote, server, until
 from tests.workflows.sources import by_lifeline
+from tests.workflows.temporal.hosting import client, in_time, remote, server, until
 
 VICTIM = str(Path(__file__).with_name("victim.py"))
 
@@ -29,7 +29,8 @@ VICTIM = str(Path(__file__).with_name("victim.py"))
 @pytest.fixture
 def hire(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(activities._StandIn, "finish", activities._StandIn.finish)  # see victim.py
+    stepper = activities._ActionStepper
+    monkeypatch.setattr(stepper, "finish", stepper.finish)  # see victim.py
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(open("output", "ab"))
 

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from hitherto import HithertoError
-from hitherto_checker.servers import launching
+from hitherto_checker.servers import base
 from hitherto_checker.servers.postgres import PostgresServer
 
 
@@ -17,7 +17,7 @@ def test_it_keeps_its_data_through_a_crash_wants_its_password_and_leaves_nothing
         with pytest.raises(psycopg.OperationalError, match="password"):
             psycopg.connect(server.url, password="wrong")
         server.stop(crash=True)
-        with socket.create_server((launching.HOST, 0)) as taken:
+        with socket.create_server((base.HOST, 0)) as taken:
             other = PostgresServer(server.folder, taken.getsockname()[1])
             with pytest.raises(HithertoError, match=r"did not start: .*could not create"):
                 other.start()

@@ -12,14 +12,14 @@ from msgspec import structs
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.instructions import Fork
 from hitherto.workflows.stepper import Message, Stepper
-from hitherto.workflows.temporal import records, saving
+from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.records import Channel, Letter, Post, Role, Saved
 from hitherto_spec.workflows.projection import Decide, Tell
 
-_POSTAGE = 1000  # the load of a letter beyond its bytes, which bounds their number too
+_LETTER_OVERHEAD = 1000  # the load of a letter beyond its bytes, which bounds their number too
 
 
-class Mail:
+class Channels:
     def __init__(self, definition: Definition, role: Role) -> None:
         self.stepper = Stepper(definition, role.run, role.lifeline, self._post, None)
         self._window = role.tuning.window
@@ -34,7 +34,7 @@ class Mail:
         """Raises KeyError or StampError for a stray one, and then has taken none of it."""
         sender, stepper = post.sender, self.stepper
         channel, early, offered = self._channels[sender], self._early[sender], self._offered[sender]
-        known = [saving.known_from(stepper, letter.stamp) for letter in post.letters]
+        known = [records.known_from(stepper, letter.stamp) for letter in post.letters]
         channel.taken = max(channel.taken, post.taken)
         for letter, knowledge in zip(post.letters, known, strict=True):
             if letter.serial > channel.received + len(offered):
@@ -45,7 +45,7 @@ class Mail:
             stepper.inbox[sender].append(due[1])
 
     @property
-    def is_held_up(self) -> bool:
+    def is_blocked(self) -> bool:
         """Whether the next step may send on a channel that is full."""
         match self.stepper.instruction:
             case Tell(message):
@@ -79,18 +79,18 @@ class Mail:
             self._note_received(peer)
             early = [letter for letter, _ in self._early[peer].values()]
             channels[peer] = structs.replace(channel, waiting=[*self._offered[peer], *early])
-        return Saved(saving.progress_of(self.stepper, self.stepper.variables), channels)
+        return Saved(records.progress_of(self.stepper, self.stepper.variables), channels)
 
     def restore(self, saved: Saved) -> None:
-        saving.restore(self.stepper, saved.progress)
+        records.restore_progress(self.stepper, saved.progress)
         for peer, channel in saved.channels.items():
             self._channels[peer] = structs.replace(channel, waiting=[])
             self.accept(Post(peer, channel.waiting))
 
     def _post(self, to: str, message: Message) -> None:
-        channel, stamp = self._channels[to], saving.stamp_of(self.stepper, message)
+        channel, stamp = self._channels[to], records.stamp_of(self.stepper, message)
         letter = Letter(channel.sent + 1, message.number, message.content, stamp)
-        channel.load += records.size_within(letter, f"the message to {to}") + _POSTAGE
+        channel.load += records.size_within(letter, f"the message to {to}") + _LETTER_OVERHEAD
         channel.sent += 1
         self._outbox[to].append(structs.replace(letter, load=channel.load))
 

@@ -29,11 +29,13 @@ from hitherto import (
     reversible,
 )
 from hitherto.settlement.errors import SettledElsewhere
-from hitherto.workflows.settings import Watcher
-from hitherto.workflows.temporal import inquiring, records
+from hitherto.workflows.runtime.settings import Observer
+from hitherto.workflows.temporal import client as temporal_client
+from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.records import Letter, Post
 from hitherto_checker import answer, questions
-from tests.temporal.hosting import (
+from tests.workflows.sources import by_lifeline, flow_of
+from tests.workflows.temporal.hosting import (
     client,
     handle_of,
     in_time,
@@ -43,7 +45,6 @@ from tests.temporal.hosting import (
     serving,
     until,
 )
-from tests.workflows.sources import by_lifeline, flow_of
 
 
 class Office:
@@ -242,7 +243,7 @@ async def test_an_old_id_refuses_a_changed_workflow_and_other_arguments(ledger):
 
 @in_time
 async def test_a_worker_with_another_workflow_or_ledger_never_acts(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(inquiring, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(temporal_client, "WORKER_SECONDS", 0)
     office, stranger = Office(), Office()
     flow = remote(office.flow(STAYING.replace("after", "later")))
     stranger.gate.set()
@@ -282,13 +283,13 @@ async def test_a_run_that_began_in_one_process_goes_on_on_temporal(ledger):
 async def test_a_question_outlives_its_worker(ledger):
     heard = []
 
-    class Listener(Watcher):
+    class Listener(Observer):
         def asked(self, act, question):
             heard.append((act.lifeline, question.text))
 
     body = "with B:\n    n = await ask[int]('How many?')\n    return n"
     flow = remote(flow_of(body, signature="() -> int"))
-    flow._settings = dataclasses.replace(flow._settings, watcher=Listener())
+    flow._settings = dataclasses.replace(flow._settings, observer=Listener())
     async with serving(flow, ledger):
         run = asyncio.create_task(flow())
         await until(lambda: heard)
@@ -459,7 +460,7 @@ async def test_a_client_with_other_classes_gives_up_the_trace_and_not_the_run(le
 async def test_a_failure_is_told_while_another_lifeline_has_no_worker(
     tmp_path, caplog, monkeypatch
 ):
-    monkeypatch.setattr(inquiring, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(temporal_client, "WORKER_SECONDS", 0)
     office = Office()
     flow = remote(office.flow("with A:\n    await stay()\n    n = 1 // 0\nA.send(to=B)"))
     async with serving(flow, tmp_path / "a.db", "A"):

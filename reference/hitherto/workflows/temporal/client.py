@@ -1,28 +1,51 @@
-"""The client's side of a run: it starts, resumes or finds the run, and watches it (W32, W33)."""
+"""The client's side of a run: it starts, resumes or finds the run, and watches it (W32, W33).
+
+It follows the run's history to its last event. What the run is waiting for is in no history, so
+it polls for that: a person's answer, a missing worker, or another try of an action.
+"""
 
 import asyncio
 import contextlib
+import logging
+import time
 import uuid
 from datetime import timedelta
 from typing import Any
 
+from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflow.v1 import PendingActivityInfo
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
 
-from hitherto.workflows import storing
+from hitherto.workflows import forms
+from hitherto.workflows.asking import Question
 from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed, WorkflowError, refusal
 from hitherto.workflows.packing import Packed
-from hitherto.workflows.settings import Settings
-from hitherto.workflows.temporal import connecting, records, saving
-from hitherto.workflows.temporal.histories import Gone, Histories, kind_of
-from hitherto.workflows.temporal.inquiring import Inquirer
-from hitherto.workflows.temporal.mirror import Mirror
-from hitherto.workflows.temporal.records import Ending, Failure, Joined, Ledger, Start, Tuning
+from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime.settings import Observer, Settings
+from hitherto.workflows.temporal import connection, records
+from hitherto.workflows.temporal.history import Gone, Histories, TraceReplayer, kind_of
+from hitherto.workflows.temporal.records import (
+    Asked,
+    Ending,
+    Failure,
+    Joined,
+    Ledger,
+    Start,
+    Tuning,
+)
 from hitherto_spec.errors import BadValue
-from hitherto_spec.text import clip
+from hitherto_spec.text import clip, printable
+from hitherto_spec.workflows.tree import Act
+
+_log = logging.getLogger("hitherto")
+
 
 TUNING = Tuning()
 STOPPING_SECONDS = 20.0  # for which a cancelled client waits to see its run stop
@@ -37,9 +60,9 @@ async def run(
         if given:
             message = f"on Temporal, the `{name}` belongs to the workers, and not to a run"
             raise WorkflowError(message, hint="give it to them")
-    client = await connecting.connect(settings.temporal)
-    await connecting.check_namespace(client)
-    watch = _Watch(definition, settings, Histories(client))
+    client = await connection.connect(settings.temporal)
+    await connection.check_namespace(client)
+    watch = _RunClient(definition, settings, Histories(client))
     task = asyncio.create_task(watch.outcome(arguments))
     try:
         return await asyncio.shield(task)
@@ -49,7 +72,7 @@ async def run(
                 await watch.cancel()
                 await asyncio.wait([task])
         except TimeoutError:
-            cancellation.add_note(watch.unfinished_business())
+            cancellation.add_note(watch.why_not_stopped())
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
@@ -58,7 +81,7 @@ async def run(
         raise
 
 
-class _Watch:
+class _RunClient:
     def __init__(self, definition: Definition, settings: Settings, histories: Histories) -> None:
         self._definition, self._settings, self._histories = definition, settings, histories
         self._name = settings.id or uuid.uuid4().hex
@@ -87,10 +110,10 @@ class _Watch:
         if (attempt := await asyncio.shield(self._attempt)) is not None:
             handle = self._histories.client.get_workflow_handle(self._id, run_id=attempt)
             with contextlib.suppress(Gone):  # it has just ended
-                await self._histories.patiently(handle.cancel)
+                await self._histories.retrying(handle.cancel)
             self._is_told_to_stop = True
 
-    def unfinished_business(self) -> str:
+    def why_not_stopped(self) -> str:
         if self._is_told_to_stop:
             return "A lifeline has not stopped yet. It will once it has a worker."
         return f"Temporal did not answer, so the run `{clip(self._name)}` may go on."
@@ -110,14 +133,14 @@ class _Watch:
         while True:
             ledgers: dict[str, Ledger] = {}
             with contextlib.suppress(Gone):
-                found = await histories.patiently(
+                found = await histories.retrying(
                     histories.client.get_workflow_handle(self._id).describe
                 )
                 if found.workflow_type != records.RUN:
                     raise WorkflowError(f"Temporal has another kind of workflow named {self._id}")
                 header, ledgers = await self._earlier(found.run_id)
                 if header is not None:
-                    if problem := storing.mismatch(header, definition, arguments):
+                    if problem := storage.mismatch(header, definition, arguments):
                         raise WorkflowError(f"run `{self._name}` {problem[0]}", hint=problem[1])
                     arguments = header["arguments"]
                 if found.status in (Status.RUNNING, Status.COMPLETED):
@@ -151,9 +174,9 @@ class _Watch:
             records.size_within(arguments, "the arguments")
         except BadValue as error:
             raise refusal(definition.program.place, error.message, error.hint) from None
-        header = storing.header(definition, arguments)
+        header = storage.header(definition, arguments)
         start = Start(records.FORMAT, self._name, header, timeout, TUNING, ledgers)
-        handle = await self._histories.patiently(
+        handle = await self._histories.retrying(
             lambda: self._histories.client.start_workflow(
                 records.RUN,
                 records.payload(start),
@@ -168,9 +191,9 @@ class _Watch:
     async def _follow(self, attempt: str, group: asyncio.TaskGroup) -> HistoryEvent:
         """Gives the attempt's last event. The group ends when the lifelines' events are told."""
         definition, settings, histories = self._definition, self._settings, self._histories
-        mirror = Mirror(definition, settings, self._name, histories)
-        inquirer = Inquirer(definition, settings.watcher, histories, self._id)
-        inquiries = [group.create_task(inquirer.go_on())]
+        replayer = TraceReplayer(definition, settings, self._name, histories)
+        poller = _StatusPoller(definition, settings.observer, histories, self._id)
+        polls = [group.create_task(poller.poll())]
 
         names = {}
         async for event in histories.events(self._id, attempt, wait=True):
@@ -178,7 +201,7 @@ class _Watch:
             match kind:
                 case "activity_task_completed":
                     joined = await histories.read(facts.result, Joined)
-                    settings.watcher.joined(joined.lifeline, joined.ledger.name)
+                    settings.observer.joined(joined.lifeline, joined.ledger.name)
                 case "start_child_workflow_execution_initiated":
                     leg = await histories.read(facts.input, records.Leg)
                     names[facts.workflow_id] = leg.role.lifeline
@@ -187,17 +210,17 @@ class _Watch:
                         facts.workflow_execution.workflow_id,
                         facts.workflow_execution.run_id,
                     )
-                    inquirer.workflows.append(id_)
+                    poller.workflows.append(id_)
                     if settings.record is not None:
-                        group.create_task(mirror.follow(names[id_], id_, run_id))
+                        group.create_task(replayer.follow(names[id_], id_, run_id))
                 case "child_workflow_execution_completed":
                     self._endings.append(ending := await histories.read(facts.result, Ending))
                     if ending.failure is not None:
-                        inquiries.append(group.create_task(inquirer.mention_late(ending.failure)))
-        for inquiry in inquiries:
-            inquiry.cancel()
+                        polls.append(group.create_task(poller.mention_late(ending.failure)))
+        for poll in polls:
+            poll.cancel()
         if kind == "workflow_execution_terminated":  # its lifelines may outlive it for long
-            mirror.give_up()
+            replayer.give_up()
         return event
 
     async def _error(self, last: HistoryEvent) -> WorkflowError:
@@ -209,10 +232,10 @@ class _Watch:
             return WorkflowError(message, hint=hint, file=ledger)
         if info.type == records.FAILED:
             first = await read(info.details, Failure)
-            error = saving.as_error(self._name, first)
+            error = records.as_error(self._name, first)
             for other in (ending.failure for ending in self._endings):
                 if other is not None and other != first:
-                    error.add_note(f"Also: {saving.as_error(self._name, other)}")
+                    error.add_note(f"Also: {records.as_error(self._name, other)}")
             return error
         how = kind_of(last)[0].split("_")[2].replace("canceled", "cancelled")
         said = f"the run failed: {failed.message}" if how == "failed" else f"the run was {how}"
@@ -221,3 +244,73 @@ class _Watch:
         for note in self.places():
             error.add_note(note)
         return error
+
+
+WORKER_SECONDS = 5.0  # until a missing worker is mentioned
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
+
+
+class _StatusPoller:
+    def __init__(
+        self, definition: Definition, observer: Observer, histories: Histories, run_id: str
+    ) -> None:
+        self._definition, self._watcher, self._histories = definition, observer, histories
+        self.workflows = [run_id]
+        self._said: set[object] = set()
+
+    async def poll(self) -> None:
+        pause, due = _SHORTEST_PAUSE, time.monotonic() + WORKER_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            news = len(self._said)
+            with contextlib.suppress(RPCError):  # whoever reads the history reports it
+                for id_ in list(self.workflows):
+                    found = await self._histories.client.get_workflow_handle(id_).describe()
+                    for pending in found.raw_description.pending_activities:
+                        await self._look_at(pending)
+                if time.monotonic() >= due:
+                    due = time.monotonic() + _LONGEST_PAUSE * 2
+                    await self._look_for_workers()
+            quiet = news == len(self._said)
+            pause = min(pause * 1.1, _LONGEST_PAUSE) if quiet else _SHORTEST_PAUSE
+
+    async def mention_late(self, failure: Failure) -> None:
+        """The run ends with it only once the other lifelines have stopped."""
+        await asyncio.sleep(WORKER_SECONDS)
+        self._warn(f"{failure.message}. Waiting for the other lifelines' workers to stop them")
+
+    async def _look_at(self, pending: PendingActivityInfo) -> None:
+        if pending.last_failure.HasField("application_failure_info"):
+            self._warn(f"A worker will try again: {clip(pending.last_failure.message, 1000)}")
+        if not pending.heartbeat_details.payloads:
+            return
+        beat = await self._histories.read(pending.heartbeat_details, list[Asked])
+        for asked in beat:
+            if (asked.id, asked.text) not in self._said:
+                self._said.add((asked.id, asked.text))
+                act = self._definition.instructions[asked.lifeline][asked.position]
+                assert isinstance(act, Act)
+                question = Question(asked.id, asked.text, forms.shape_of_form(asked.form))
+                self._watcher.asked(act, question)
+
+    async def _look_for_workers(self) -> None:
+        """Temporal remembers a worker for some minutes after it has gone."""
+        client, definition, lacking = self._histories.client, self._definition, []
+        for lifeline in definition.instructions:
+            request = DescribeTaskQueueRequest(
+                namespace=client.namespace,
+                task_queue=TaskQueue(name=records.task_queue(definition, lifeline)),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+            )
+            if not (await client.workflow_service.describe_task_queue(request)).pollers:
+                lacking.append(lifeline)
+        if lacking:
+            self._warn(
+                f"Waiting for a worker for {', '.join(lacking)}. It needs this very "
+                f"`{definition.program.name}`, with the fingerprint {definition.fingerprint[:8]}"
+            )
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            _log.warning("%s", printable(text))

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from msgspec import structs
 
-from hitherto.workflows.temporal import running, serving
+from hitherto.workflows.temporal import client, worker
 from hitherto.workflows.temporal.records import Tuning
 
 _PATIENT = Tuning(patience=60)  # so that no action is repeated because the machine is busy
@@ -16,15 +16,15 @@ def _surroundings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
-    monkeypatch.setattr(serving, "GRACE", timedelta())
-    monkeypatch.setattr(running, "TUNING", _PATIENT)
+    monkeypatch.setattr(worker, "GRACE", timedelta())
+    monkeypatch.setattr(client, "TUNING", _PATIENT)
 
 
 @pytest.fixture
 def tune(monkeypatch):
     """For the runs that this process starts. Their workers follow it."""
     return lambda **settings: monkeypatch.setattr(
-        running, "TUNING", structs.replace(_PATIENT, **settings)
+        client, "TUNING", structs.replace(_PATIENT, **settings)
     )
 
 

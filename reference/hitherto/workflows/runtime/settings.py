@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
 
-class Watcher:
+class Observer:
     """Is told what a run is busy with, beyond its events."""
 
     def began(self, act: Act) -> None:
@@ -39,4 +39,4 @@ class Settings:
     answer: Callable[[Question], object] | None = None
     timeout: float | None = None
     temporal: "str | Client | None" = None
-    watcher: Watcher = Watcher()  # noqa: RUF009 (it has no state)
+    observer: Observer = Observer()  # noqa: RUF009 (it has no state)

@@ -1,6 +1,7 @@
 """Histories of format 1, which every later release must replay (W35).
 
-`python -m tests.temporal.test_stored` records them. Do that only for a new format, in a new file.
+`python -m tests.workflows.temporal.test_stored` records them. Do that only for a new format, in a
+new file.
 """
 
 import asyncio
@@ -16,12 +17,13 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from temporalio.workflow import NondeterminismError
 
 from hitherto import RunFailed
-from hitherto.workflows.temporal import lifeline, records, running
-from hitherto.workflows.temporal.mail import Mail
+from hitherto.workflows.temporal import client as temporal_client
+from hitherto.workflows.temporal import records, workflows
+from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import Leg, Saved, Tuning
-from hitherto.workflows.temporal.serving import WORKFLOWS, Hosting
-from tests.temporal.hosting import activities, client, legs, remote, serving
+from hitherto.workflows.temporal.worker import WORKFLOWS, DefinitionInterceptor
 from tests.workflows.sources import flow_of
+from tests.workflows.temporal.hosting import activities, client, legs, remote, serving
 
 STORED = Path(__file__).with_name("stored_v1.json.gz")
 BODY = """
@@ -59,7 +61,7 @@ def stored():
 def replay(histories):
     replayer = Replayer(
         workflows=WORKFLOWS,
-        interceptors=[Hosting(define()._definition)],
+        interceptors=[DefinitionInterceptor(define()._definition)],
         workflow_runner=UnsandboxedWorkflowRunner(),
     )
 
@@ -78,7 +80,7 @@ def test_they_replay():
 
 
 def test_a_change_of_behaviour_would_be_caught(monkeypatch):
-    monkeypatch.setattr(lifeline, "_WORK_A_TASK", 10**9)
+    monkeypatch.setattr(workflows, "_WORK_A_TASK", 10**9)
     with pytest.raises(NondeterminismError):
         replay(stored())
 
@@ -91,7 +93,7 @@ def test_a_save_is_restored_and_made_again_as_it_was():
         if started.workflow_type.name == records.LIFELINE:
             leg = records.parse(started.input.payloads[0].data, Leg)
             if leg.text and not leg.kept:
-                mail, text = Mail(definition, leg.role), leg.text.split("\n")[0]
+                mail, text = Channels(definition, leg.role), leg.text.split("\n")[0]
                 mail.restore(records.parse(text, Saved))
                 assert (records.text_of(mail.save()), mail.stepper.count) == (text, leg.count)
                 count += 1
@@ -99,7 +101,7 @@ def test_a_save_is_restored_and_made_again_as_it_was():
 
 
 async def record():
-    running.TUNING, histories = Tuning(events=30, window=2500), []
+    temporal_client.TUNING, histories = Tuning(events=30, window=2500), []
     with tempfile.TemporaryDirectory() as folder:
         async with serving(define(), Path(folder) / "ledger.db"):
             for name, arguments in {"returns": (3, 800_000), "fails": (9, 0)}.items():

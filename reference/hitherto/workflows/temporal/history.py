@@ -1,31 +1,110 @@
-"""A run's events, for the client that watches it.
+"""Reading a run's histories as they grow, through any outage, and making its trace from them.
 
-They depend only on the actions' results (W9). So Temporal stores no trace: the client steps each
-lifeline again, on the results in its history, and only as far as that shows it to have gone.
+A run's events depend only on the actions' results (W9). So Temporal stores no trace: the client
+steps each lifeline again, on the results in its history, and only as far as that shows it to have
+gone.
 """
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client
+from temporalio.common import RawValue
+from temporalio.service import RPCError, RPCStatusCode
 
 from hitherto.workflows.definition import Definition
-from hitherto.workflows.errors import RunFailed
-from hitherto.workflows.settings import Settings
+from hitherto.workflows.errors import RunFailed, WorkflowError
+from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.stepper import Line, Message, Stepper
-from hitherto.workflows.temporal import records
-from hitherto.workflows.temporal.histories import Gone, Histories, kind_of
+from hitherto.workflows.temporal import connection, records
 from hitherto.workflows.temporal.records import Ending, Job, Leg, Post, Reply
 from hitherto_spec.workflows.tree import Act
+
+T = TypeVar("T")
 
 _log = logging.getLogger("hitherto")
 
 
-class _Astray(Exception):
+# Once it has caught up, a reader lets events gather. A call for each would slow a busy server.
+_GATHERING_SECONDS, _FULL_PAGE = 0.2, 100
+
+
+class Gone(WorkflowError):
+    """Temporal does not have that workflow, or no longer."""
+
+
+def kind_of(event: HistoryEvent) -> tuple[str, Any]:
+    """And its attributes."""
+    field = event.WhichOneof("attributes") or ""
+    return field.removesuffix("_event_attributes"), getattr(event, field, None)
+
+
+class Histories:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._is_away = False
+
+    async def retrying(self, call: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                answer = await call()
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:
+                    hint = "the same id, with the same arguments, resumes it from the ledgers"
+                    raise Gone("Temporal no longer has the run", hint=hint) from None
+                if not connection.is_transient(error):
+                    raise connection.refusal(self.client, error) from None
+                if error.status == RPCStatusCode.UNAVAILABLE and not self._is_away:
+                    self._is_away = True
+                    _log.warning("Temporal does not answer. The run goes on when it does")
+                await asyncio.sleep(1)
+            else:
+                self._is_away = False
+                return answer
+
+    async def events(self, id_: str, run_id: str, *, wait: bool) -> AsyncIterator[HistoryEvent]:
+        """Of one history, but for those of workflow tasks. With `wait`, up to its last."""
+        handle, seen = self.client.get_workflow_handle(id_, run_id=run_id), 0
+        pages = handle.fetch_history_events(wait_new_event=wait)
+
+        async def turn_page() -> None:
+            nonlocal pages
+            try:
+                await pages.fetch_next_page()
+            except RPCError as error:
+                # Now and then, the server no longer accepts the page token that it gave.
+                if error.status != RPCStatusCode.INVALID_ARGUMENT or not pages.next_page_token:
+                    raise
+                pages = handle.fetch_history_events(wait_new_event=wait)
+                await pages.fetch_next_page()
+
+        while True:
+            await self.retrying(turn_page)
+            for event in pages.current_page or ():
+                # A workflow task's events may be provisional, and their numbers be used again.
+                if event.event_id > seen and not kind_of(event)[0].startswith("workflow_task"):
+                    seen = event.event_id
+                    yield event
+            if pages.next_page_token is None:
+                return
+            if wait and len(pages.current_page or ()) < _FULL_PAGE:
+                await asyncio.sleep(_GATHERING_SECONDS)
+
+    async def read(self, payloads: Payloads, kind: type[T]) -> T:
+        """Through the client's codec, if it has one."""
+        (raw,) = await self.client.data_converter.decode(payloads.payloads[:1], [RawValue])
+        return records.read(raw, kind)
+
+
+class _Diverged(Exception):
     """A lifeline has done what its stepper here cannot."""
 
 
-class Mirror:
+class TraceReplayer:
     def __init__(
         self, definition: Definition, settings: Settings, run: str, histories: Histories
     ) -> None:
@@ -60,7 +139,7 @@ class Mirror:
         except Gone:
             _log.warning("Temporal no longer has all of this run's events, so its trace ends here")
             self.give_up()
-        except _Astray:
+        except _Diverged:
             message = "The trace ends here: the worker for %s has other annotations or classes"
             _log.warning(message, lifeline)
             self.give_up()
@@ -85,17 +164,17 @@ class Mirror:
             case "activity_task_scheduled" if facts.activity_type.name == records.ACT:
                 await self._reach(stepper, (await read(facts.input, Job)).progress.count)
                 if lifeline in self._failed:
-                    raise _Astray
+                    raise _Diverged
                 while not isinstance(act := stepper.instruction, Act):
                     if stepper.advance(1) != "turn":  # over a jump
-                        raise _Astray
+                        raise _Diverged
                 self._jobs[lifeline], self._busy[lifeline] = event.event_id, act
-                self._settings.watcher.began(act)
+                self._settings.observer.began(act)
             case "activity_task_completed" if facts.scheduled_event_id == self._jobs.get(lifeline):
                 reply, act = await read(facts.result, Reply), self._busy.pop(lifeline)
                 del self._jobs[lifeline]
                 for result in reply.result:
-                    self._settings.watcher.ended(act, reply.replayed)
+                    self._settings.observer.ended(act, reply.replayed)
                     stepper.finish(act, result)
             case "workflow_execution_completed":
                 ending = await read(facts.result, Ending)
@@ -106,7 +185,7 @@ class Mirror:
                 if stepper.count != ending.count or (
                     lifeline in self._failed and not ending.failure
                 ):
-                    raise _Astray
+                    raise _Diverged
 
     async def _reach(self, stepper: Stepper, count: int) -> None:
         mail = self._mail[stepper.lifeline]
@@ -117,7 +196,7 @@ class Mirror:
                 mail.clear()
                 await mail.wait()
             elif need != "turn":
-                raise _Astray
+                raise _Diverged
 
     def _post(self, to: str, message: Message) -> None:
         self._steppers[to].inbox[message.sender].append(message)

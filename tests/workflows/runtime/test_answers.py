@@ -19,7 +19,7 @@ from hitherto import (
 )
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.workflows import answering
+from hitherto.workflows.runtime import actions
 from hitherto_checker import answer, ledger_list, questions
 from tests import servers
 from tests.cluster.conftest import ask as with_the_ledger
@@ -37,7 +37,7 @@ def ledger(request, tmp_path):
 
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
-    monkeypatch.setattr(answering, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(actions, "_POLL_SECONDS", 0.01)
 
 
 def run(coroutine):
@@ -206,14 +206,14 @@ def mail() -> None:
 
 def test_resuming_and_waiting_leave_no_transaction(ledger, monkeypatch):
     async def wait_a_while():
-        polls, real = asyncio.Semaphore(0), answering.Enquiry._stored
+        polls, real = asyncio.Semaphore(0), actions.AnswerWaiter._stored
 
         async def stored(self, question):
             polls.release()
             return await real(self, question)
 
         with monkeypatch.context() as patch:
-            patch.setattr(answering.Enquiry, "_stored", stored)
+            patch.setattr(actions.AnswerWaiter, "_stored", stored)
             running = asyncio.create_task(flow())
             for _ in range(5):
                 await polls.acquire()

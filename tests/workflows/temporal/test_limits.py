@@ -7,8 +7,8 @@ import pytest
 from benchmarks import temporal_loop
 from hitherto import RunFailed, WorkflowError, irreversible
 from hitherto.workflows.temporal import records
-from tests.temporal.hosting import activities, in_time, legs, remote, serving, until
 from tests.workflows.sources import by_lifeline, flow_of
+from tests.workflows.temporal.hosting import activities, in_time, legs, remote, serving, until
 
 
 async def quotes(length: int) -> str:

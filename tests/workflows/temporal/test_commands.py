@@ -9,17 +9,18 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 
 import pytest
 
 from hitherto import HithertoError
-from hitherto_checker.servers import launching
-from hitherto_checker.servers.workers import COMMAND, WorkerProcess
+from hitherto_checker.servers import base
+from hitherto_checker.servers.clusters import COMMAND, WorkerProcess
 from tests.support import REVIEW, ROOT
-from tests.temporal.hosting import PATIENCE, server
 from tests.test_processes import eventually, has_ended
+from tests.workflows.temporal.hosting import PATIENCE, server
 
 REFUND = ROOT / "examples" / "approval" / "refund.py"
 SECRET = "s3cret-of-the-test"
@@ -42,10 +43,14 @@ def spawn(tmp_path, monkeypatch):
 
 
 def read_until(child, words):
-    seen = ""
-    while words not in (line := child.stderr.readline()):
-        assert line, seen
-        seen += line
+    seen, deadline = "", threading.Timer(PATIENCE, child.kill)  # which ends the read
+    deadline.start()
+    try:
+        while words not in (line := child.stderr.readline()):
+            assert line, seen
+            seen += line
+    finally:
+        deadline.cancel()
     return line
 
 
@@ -194,8 +199,8 @@ def test_bad_settings_say_why_and_show_no_secret(
     for name, value in settings.items():
         monkeypatch.setenv(f"TEMPORAL_{name}", value)
     with socket.socket() as deaf:  # it holds a port, and does not listen
-        deaf.bind((launching.HOST, 0))
-        address = f"{launching.HOST}:{deaf.getsockname()[1]}" if address == "stopped" else address
+        deaf.bind((base.HOST, 0))
+        address = f"{base.HOST}:{deaf.getsockname()[1]}" if address == "stopped" else address
         result = cli(command[0], REFUND, "--temporal", address or server().address, *command[1:])
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
     assert SECRET not in result.output

@@ -1,25 +1,177 @@
-"""One lifeline as a Temporal workflow. Its messages are signals, and its actions activities."""
+"""The two Temporal workflows. Their code is replayed, so it does no I/O and reads no clock.
+
+`RunWorkflow` is a whole run. It has each lifeline join its worker's ledger, starts a child workflow
+for each, and cancels all if one cannot go on. No message passes through it, so its history stays
+short.
+
+`LifelineWorkflow` drives one stepper. Its messages are signals, and its actions activities. When
+its history grows long it continues as new, and the input of each such history is a `Leg`.
+"""
 
 import asyncio
 import contextlib
 import hashlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import msgspec
 from temporalio import workflow
-from temporalio.common import RawValue
-from temporalio.exceptions import ActivityError, FailureError, is_cancelled_exception
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    TemporalError,
+    is_cancelled_exception,
+)
 
 from hitherto.guards.errors import StampError
+from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed
 from hitherto.workflows.stepper import Need
-from hitherto.workflows.temporal import hosted, records, saving
-from hitherto.workflows.temporal.hosted import Hosted, is_stopping
-from hitherto.workflows.temporal.mail import Mail
-from hitherto.workflows.temporal.records import Ending, Failure, Job, Leg, Piece, Post, Reply, Saved
+from hitherto.workflows.temporal import records
+from hitherto.workflows.temporal.channels import Channels
+from hitherto.workflows.temporal.records import (
+    Ending,
+    Failure,
+    Job,
+    Join,
+    Joined,
+    Leg,
+    Piece,
+    Post,
+    Reply,
+    Role,
+    Saved,
+    Start,
+    Tuning,
+)
 from hitherto_spec.errors import BadValue
 from hitherto_spec.workflows.tree import Act
+
+T = TypeVar("T")
+
+
+# An action's own timeout is kept by its worker, and does not count the wait for a person.
+_FOR_EVER = timedelta(days=36_500)
+# An activity fails only for its worker or its ledger. What an action raises is in its reply.
+_UNTIL_DONE = RetryPolicy(timedelta(seconds=1), maximum_interval=timedelta(seconds=5))
+
+
+class _HostedWorkflow:
+    definition: Definition  # the worker sets it, before the workflow runs
+
+
+def is_stopping() -> bool:
+    return workflow.cancellation_reason() is not None
+
+
+async def _shielded(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` where a request to cancel does not interrupt it. It asks `is_stopping`."""
+    task = asyncio.create_task(work)
+    while not task.done():
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            if not is_stopping():  # the worker is dropping it from its cache
+                raise
+    return task.result()
+
+
+def start_activity(
+    name: str, given: RawValue, tuning: Tuning, *, queue: str | None = None, summary: str = ""
+) -> workflow.ActivityHandle[RawValue]:
+    return workflow.start_activity(
+        name,
+        given,
+        result_type=RawValue,
+        task_queue=queue,
+        start_to_close_timeout=_FOR_EVER,
+        heartbeat_timeout=timedelta(seconds=tuning.patience),
+        retry_policy=_UNTIL_DONE,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        summary=summary[:80] or None,
+    )
+
+
+@workflow.defn(name=records.RUN, sandboxed=False)
+class RunWorkflow(_HostedWorkflow):
+    def __init__(self) -> None:
+        self._endings: list[Ending] = []  # in the order in which they came
+
+    @workflow.run
+    async def run(self, given: RawValue) -> RawValue:
+        records.check_format(given)
+        await _shielded(self._run_lifelines(records.read(given, Start)))
+        for ending in self._endings:
+            if (failure := ending.failure) is not None:
+                details = records.payload(failure)
+                said = failure.message.encode(errors="backslashreplace").decode()
+                raise ApplicationError(said, details, type=records.FAILED, non_retryable=True)
+        if len(self._endings) < len(self.definition.instructions) or self._has_broken():
+            raise asyncio.CancelledError
+        results = {ending.lifeline: ending.result for ending in self._endings}
+        return records.payload(results.get(self.definition.program.returner or ""))
+
+    async def _run_lifelines(self, start: Start) -> None:
+        info, program = workflow.info(), self.definition.program
+        # A signal of an earlier attempt, which may still be stopping, must not reach this one.
+        attempt = f"{info.workflow_id}/{info.run_id[-12:]}"
+        arguments, legs = start.header["arguments"], []
+        for lifeline in self.definition.instructions:  # in turn, since the arguments may be large
+            join = Join(start.run, lifeline, arguments, start.ledgers.get(lifeline))
+            queue = records.task_queue(self.definition, lifeline)
+            handle = start_activity(
+                records.JOIN, records.payload(join), start.tuning, queue=queue, summary=lifeline
+            )
+            await workflow.wait_condition(lambda: handle.done() or is_stopping())  # noqa: B023
+            if is_stopping():
+                return
+            try:
+                ledger = records.read(handle.result(), Joined).ledger
+            except TemporalError as error:  # the ledger has another run of this id
+                raise error.cause or error from None
+            role = Role(start.run, lifeline, attempt, ledger, start.timeout, start.tuning)
+            legs.append(Leg(records.FORMAT, role, arguments if lifeline == program.start else None))
+        await asyncio.gather(*map(self._run_child, legs))
+
+    async def _run_child(self, leg: Leg) -> None:
+        role = leg.role
+        try:
+            child = await workflow.start_child_workflow(
+                records.LIFELINE,
+                records.payload(leg),
+                id=records.lifeline_id(role.attempt, role.lifeline),
+                task_queue=records.task_queue(self.definition, role.lifeline),
+                result_type=RawValue,
+                task_timeout=timedelta(seconds=role.tuning.patience),
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            )
+            await workflow.wait_condition(
+                lambda: child.done() or self._has_broken() or is_stopping()
+            )
+            child.cancel()
+            ending = records.read(await child, Ending)
+            if not (ending.finished or ending.failure or self._has_broken() or is_stopping()):
+                ending = self._lost(role, "its Temporal workflow was cancelled", ending)
+        except TemporalError as error:
+            ending = self._lost(role, f"its Temporal workflow ended: {error.cause or error}", None)
+        self._endings.append(ending)
+
+    def _has_broken(self) -> bool:
+        return not all(ending.finished for ending in self._endings)
+
+    def _lost(self, role: Role, why: str, ending: Ending | None) -> Ending:
+        code = self.definition.instructions[role.lifeline]
+        step = code[ending.position] if ending and ending.position < len(code) else None
+        action = getattr(step, "label", "")
+        file, line = getattr(step, "place", self.definition.program.place)
+        message = f"{role.lifeline} failed" + f" in `{action}`" * bool(action) + f": {why}"
+        failure = Failure(role.lifeline, action, file, line, message, "the same id resumes the run")
+        return Ending(role.lifeline, 0, 0, False, None, failure)
+
 
 # A workflow task must be short, and a clock cannot be replayed. So work is counted: a step costs
 # this much, and one more for each item in the lifeline's variables.
@@ -29,7 +181,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 600.0
 
 
 @workflow.defn(name=records.LIFELINE, sandboxed=False)
-class LifelineWorkflow(Hosted):
+class LifelineWorkflow(_HostedWorkflow):
     def __init__(self) -> None:
         self._arrived: list[bytes] = []
         self._undelivered = self._bytes_under_way = 0
@@ -43,9 +195,9 @@ class LifelineWorkflow(Hosted):
         records.check_format(given)
         leg = records.read(given, Leg)
         self._role = leg.role
-        self._mail = Mail(self.definition, leg.role)
-        self._stepper = self._mail.stepper
-        after = await hosted.undisturbed(self._live(leg))
+        self._channels = Channels(self.definition, leg.role)
+        self._stepper = self._channels.stepper
+        after = await _shielded(self._live(leg))
         if isinstance(after, Leg):
             workflow.continue_as_new(records.payload(after))
         return records.payload(after)
@@ -60,7 +212,7 @@ class LifelineWorkflow(Hosted):
                 stepper.start(leg.arguments)
             while not is_stopping():
                 need = self._work()
-                for to, post in self._mail.outgoing():
+                for to, post in self._channels.outgoing():
                     self._undelivered += 1
                     asyncio.create_task(self._deliver(to, post))  # noqa: RUF006 (the loop keeps it)
                 if need == "nothing":
@@ -82,20 +234,20 @@ class LifelineWorkflow(Hosted):
                 ) and (following := await self._next_leg()) is not None:
                     return following
         except RunFailed as error:
-            return self._ending(saving.as_record(error))
+            return self._ending(records.as_record(error))
         return self._ending(None)
 
     def _work(self) -> Need:
         """A full channel also needs a message: the one that says what has been taken."""
         for text in self._take_arrived():
             try:
-                self._mail.accept(records.parse(text, Post))
+                self._channels.accept(records.parse(text, Post))
             except (ValueError, RecursionError, msgspec.ValidationError, KeyError, StampError):
                 workflow.logger.warning("A signal that no lifeline of this run sent was dropped")
         stepper, work = self._stepper, 0
         while work < _WORK_A_TASK:
             for _ in range(_STEPS_BETWEEN_COUNTS):
-                if self._mail.is_held_up:
+                if self._channels.is_blocked:
                     return "message"
                 if (need := stepper.advance(1)) != "turn":
                     return need
@@ -105,7 +257,7 @@ class LifelineWorkflow(Hosted):
 
     async def _perform(self, act: Act) -> Failure | None:
         stepper = self._stepper
-        job = Job(self._role, saving.progress_of(stepper, act.expression.names))
+        job = Job(self._role, records.progress_of(stepper, act.expression.names))
         try:
             size = records.size_within(job, "its arguments, with what the guards keep,")
         except BadValue as error:
@@ -114,7 +266,7 @@ class LifelineWorkflow(Hosted):
             if is_stopping():
                 return None
             given, tuning = records.payload(job), self._role.tuning
-            handle = hosted.start_activity(records.ACT, given, tuning, summary=act.label)
+            handle = start_activity(records.ACT, given, tuning, summary=act.label)
             await workflow.wait_condition(lambda: handle.done() or is_stopping())
             handle.cancel()
             try:
@@ -163,7 +315,7 @@ class LifelineWorkflow(Hosted):
     async def _call(self, name: str, record: object) -> RawValue:
         given = records.payload(record)
         async with self._room(len(given.payload.data)):
-            return await hosted.start_activity(name, given, self._role.tuning)
+            return await start_activity(name, given, self._role.tuning)
 
     def _take_arrived(self) -> list[bytes]:
         arrived, self._arrived = self._arrived, []
@@ -172,7 +324,7 @@ class LifelineWorkflow(Hosted):
     async def _next_leg(self) -> Leg | None:
         """None if it is stopped meanwhile. What no payload can hold goes through the ledger."""
         await self._await_delivery()
-        text, kept = records.text_of(self._mail.save()), list[str]()
+        text, kept = records.text_of(self._channels.save()), list[str]()
         if len(text) > records.SAVED:
             what = "its variables and waiting messages"
             raise self._stepper.failure(records.too_large(what, len(text), records.SAVED))
@@ -191,7 +343,7 @@ class LifelineWorkflow(Hosted):
         pieces = [await self._call(records.FETCH, Piece(leg.role, key)) for key in leg.kept]
         if text := "".join(records.read(piece, str) for piece in pieces) + leg.text:
             saved, *late = text.split("\n")
-            self._mail.restore(records.parse(saved, Saved))
+            self._channels.restore(records.parse(saved, Saved))
             self._arrived[:0] = [line.encode() for line in late]
 
     def _finish(self) -> Ending:
@@ -204,9 +356,9 @@ class LifelineWorkflow(Hosted):
                 records.size_within(packed, "the workflow's result")
                 result = packed
             except BadValue as error:
-                failure = saving.as_record(stepper.failure(error))
+                failure = records.as_record(stepper.failure(error))
             except RunFailed as error:
-                failure = saving.as_record(error)
+                failure = records.as_record(error)
         return Ending(stepper.lifeline, stepper.count, stepper.position, True, result, failure)
 
     def _ending(self, failure: Failure | None) -> Ending:

@@ -6,12 +6,12 @@ from collections import Counter
 
 from hitherto import RunFailed, Violation
 from hitherto.workflows.temporal import records
-from hitherto.workflows.temporal.mail import Mail
+from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import Ledger, Post, Role, Saved, Tuning
 from hitherto_spec.workflows.tree import Act
-from tests.temporal.hosting import in_time, legs, remote, serving
 from tests.workflows.generating import generate
 from tests.workflows.sources import by_lifeline
+from tests.workflows.temporal.hosting import in_time, legs, remote, serving
 from tests.workflows.test_agreement import COUNT, World, expected
 
 
@@ -21,7 +21,7 @@ def simulate(definition, seed, seen):
     tuning = Tuning(window=chance.choice([1, 2500, 10**6]))
 
     def new(name):
-        mail = Mail(definition, Role("run", name, "", Ledger("", ""), None, tuning))
+        mail = Channels(definition, Role("run", name, "", Ledger("", ""), None, tuning))
         mail.stepper._record = lines.append
         return mail
 
@@ -41,8 +41,8 @@ def simulate(definition, seed, seen):
         if not able:
             continue
         mail = mails[name := chance.choice(sorted(able))]
-        seen.update(held_up=mail.is_held_up)
-        need = "message" if mail.is_held_up else mail.stepper.advance(1)
+        seen.update(held_up=mail.is_blocked)
+        need = "message" if mail.is_blocked else mail.stepper.advance(1)
         if isinstance(need, Act):
             mail.stepper.finish(need, definition.pack_result(need, world.result(need.label, name)))
         elif need != "turn":

@@ -1,7 +1,9 @@
 """Threads for blocking actions.
 
-A pool with a bound would let some actions stall others, and the standard one holds up the
-process's exit for an action whose run is long over.
+An unbounded pool of daemon threads, each of which ends when it has been idle for a while. No
+library has one. A bound would let some actions stall others. The threads of `concurrent.futures`,
+`asyncio.to_thread` and AnyIO hold up the process's exit for an action whose run is long over. A
+new thread for each action would more than double a quick action's cost.
 """
 
 import asyncio
@@ -15,7 +17,8 @@ from typing import Any
 
 _IDLE_SECONDS = 5.0
 
-_Job = tuple[Callable[[], Any], asyncio.Future[tuple[Any, BaseException | None]]]
+_Outcome = asyncio.Future[tuple[Any, BaseException | None]]
+_Job = tuple[Callable[[], Any], _Outcome]
 _idle: list["queue.SimpleQueue[_Job]"] = []  # the latest to finish is the next to be used
 
 
@@ -44,22 +47,19 @@ def _serve(jobs: "queue.SimpleQueue[_Job]") -> None:
                 return
 
 
-def _do(
-    jobs: "queue.SimpleQueue[_Job]", work: Callable[[], Any], done: asyncio.Future[Any]
-) -> None:
-    ending: tuple[Any, BaseException | None]
+def _do(jobs: "queue.SimpleQueue[_Job]", work: Callable[[], Any], done: _Outcome) -> None:
     try:
-        ending = work(), None
-    except BaseException as error:
-        ending = None, error
-
-    def report() -> None:
-        if not done.done():
-            done.set_result(ending)
-
-    _idle.append(jobs)
+        outcome: tuple[Any, BaseException | None] = work(), None
+    except BaseException as error:  # as a value, since a future refuses StopIteration
+        outcome = None, error
+    _idle.append(jobs)  # first, so that the caller's next action finds this thread
     with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
-        done.get_loop().call_soon_threadsafe(report)
+        done.get_loop().call_soon_threadsafe(_report, done, outcome)
+
+
+def _report(done: _Outcome, outcome: tuple[Any, BaseException | None]) -> None:
+    if not done.done():  # its caller may have been cancelled
+        done.set_result(outcome)
 
 
 if hasattr(os, "register_at_fork"):

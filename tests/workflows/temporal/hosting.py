@@ -6,7 +6,7 @@ import contextlib
 import functools
 import uuid
 
-from hitherto.workflows.temporal import connecting, records
+from hitherto.workflows.temporal import connection, records
 from hitherto_checker.servers.temporal import TemporalServer
 
 PATIENCE = 300  # seconds; only a fault takes them
@@ -56,7 +56,7 @@ async def until(condition):
 
 
 async def client():
-    return await connecting.connect(server().address)
+    return await connection.connect(server().address)
 
 
 async def legs(flow, lifeline):
