@@ -5,12 +5,12 @@ import re
 import secrets
 import shutil
 import signal
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from hitherto_checker.servers import launching
+from hitherto import processes
+from hitherto_checker.servers import base
 from hitherto_proofs import programs
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
@@ -21,7 +21,7 @@ _DEBIAN = Path("/usr/lib/postgresql")
 _ROOTS_CACHE = Path("/var/cache/hitherto")
 
 
-class PostgresServer(launching.Server):
+class PostgresServer(base.Server):
     """`with PostgresServer() as server:` gives `server.url`.
 
     With a `folder`, the data outlives it, and the next server there has the same password. It
@@ -36,12 +36,12 @@ class PostgresServer(launching.Server):
         self._as_user = _unprivileged()
         self.folder = Path(folder or tempfile.mkdtemp(prefix="hitherto-postgres-")).absolute()
         self._data = self.folder / "data"
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: processes.Child | None = None
 
     @property
     def url(self) -> str:
         password = (self.folder / "password").read_text()
-        return f"postgresql://{_USER}:{password}@{launching.HOST}:{self.port}/postgres"
+        return f"postgresql://{_USER}:{password}@{base.HOST}:{self.port}/postgres"
 
     def start(self) -> None:
         try:
@@ -49,9 +49,9 @@ class PostgresServer(launching.Server):
                 self._create()
             if self.port is None:
                 try:
-                    return self._launch(launching.free_port())
+                    return self._launch(base.free_port())
                 except HithertoError:  # perhaps the port was taken meanwhile
-                    return self._launch(launching.free_port())
+                    return self._launch(base.free_port())
             self._launch(self.port)
         except OSError as error:
             hint = "the user `nobody` must be able to reach the folder" if self._as_user else ""
@@ -61,12 +61,7 @@ class PostgresServer(launching.Server):
     def stop(self, *, crash: bool = False) -> None:
         """With `crash` it writes nothing more, and must recover when it is started again."""
         if (child := self._child) is not None:
-            child.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-            try:
-                child.wait(launching.PATIENCE)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
+            child.stop(signal.SIGQUIT if crash else signal.SIGINT, base.PATIENCE)
             self._child = None
 
     def close(self) -> None:
@@ -87,26 +82,23 @@ class PostgresServer(launching.Server):
         options = [f"--username={_USER}", f"--pwfile={password}", "--auth=scram-sha-256"]
         options += ["--encoding=UTF8", "--locale=C", *["--no-sync"] * self._temporary]
         command = [str(self._bin / "initdb"), f"--pgdata={unfinished}", *options]
-        done = subprocess.run(command, capture_output=True, **self._surroundings())
-        if done.returncode:
-            cause = clip(" ".join(done.stderr.decode(errors="replace").split()), 600)
-            raise HithertoError(f"cannot make a PostgreSQL database: {cause}")
+        made, output = processes.run(command, **self._surroundings())
+        if not made:
+            cause = " ".join(output.split())[-600:]
+            raise HithertoError(f"cannot make a PostgreSQL database: {clip(cause, 600)}")
         unfinished.rename(self._data)
 
     def _launch(self, port: int) -> None:
         command = [str(self._bin / "postgres"), "-D", str(self._data), "-p", str(port)]
-        command += ["-h", launching.HOST, "-c", "unix_socket_directories="]
-        log = self.folder / "log"
-        with log.open("ab") as output:
-            # In a session of its own, so that Ctrl-C reaches those who use it first.
-            child = subprocess.Popen(
-                command,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **self._surroundings(),
-            )
-        launching.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid), log)
+        command += ["-h", base.HOST, "-c", "unix_socket_directories="]
+        # After SIGKILL, its shared memory would stay until the machine is restarted.
+        child = processes.Child(
+            command,
+            stderr=self.folder / "log",
+            orphan_signal=signal.SIGQUIT,
+            **self._surroundings(),
+        )
+        base.await_ready("PostgreSQL", child, lambda: self._is_ready(child.pid))
         self._child, self.port = child, port
 
     def _is_ready(self, pid: int) -> bool:
@@ -119,7 +111,7 @@ class PostgresServer(launching.Server):
 
     def _surroundings(self) -> dict[str, Any]:
         settings = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-        return {"cwd": "/", "env": settings, "stdin": subprocess.DEVNULL, **self._as_user}
+        return {"cwd": "/", "env": settings, **self._as_user}
 
 
 def _unprivileged() -> dict[str, Any]:
@@ -139,7 +131,7 @@ def _programs() -> Path:
     cache = programs.cache_folder()
     if _unprivileged() and not _open_to_all(cache):
         cache = _ROOTS_CACHE
-    return launching.program("postgres", "postgresql", _REQUIREMENT, cache).resolve().parent
+    return base.program("postgres", "postgresql", _REQUIREMENT, cache).resolve().parent
 
 
 def _open_to_all(folder: Path) -> bool:
