@@ -6,13 +6,13 @@ rank among the domain's literals, and by the tests that they pass.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.parser import compile_pattern
-from hitherto_spec.guards.syntax import Local, Type
+from hitherto_spec.guards.syntax import Local, Term, Type
 from hitherto_spec.values import Value
 
 Signature = tuple[tuple[int, bool], ...]  # the outcomes of some tests, by their numbers
@@ -74,7 +74,33 @@ class Domain:
 
 
 def local(reading: Local | syntax.Remote) -> Local:
-    return reading.term if isinstance(reading, syntax.Remote) else reading
+    match reading:
+        case syntax.Remote():
+            return reading.term
+        case syntax.Variable() | syntax.Label():
+            return reading
+        case _:
+            assert_never(reading)
+
+
+def subterms(atom: syntax.Atom) -> Iterator[Term]:
+    """Every term in the atom, at any depth."""
+    match atom:
+        case syntax.Compare(_, left, right):
+            pending = [left, right]
+        case syntax.Matches(term) | syntax.Defined(term):
+            pending = [term]
+        case _:
+            assert_never(atom)
+    while pending:
+        yield (term := pending.pop())
+        match term:
+            case syntax.Arithmetic(_, left, right):
+                pending += [left, right]
+            case syntax.Literal() | syntax.Variable() | syntax.Label() | syntax.Remote():
+                pass
+            case _:
+                assert_never(term)
 
 
 def test_in(atom: syntax.Atom) -> Test | None:
@@ -86,7 +112,10 @@ def test_in(atom: syntax.Atom) -> Test | None:
             return Test("inside", whole) if isinstance(value, str) else None
         case syntax.Compare("in" | "not in", syntax.Literal() as item, _):
             return Test("has", item)
-    return None
+        case syntax.Compare() | syntax.Defined():
+            return None
+        case _:
+            assert_never(atom)
 
 
 class Domains:
@@ -121,9 +150,13 @@ class Domains:
         return self._of[member]
 
     def types(self, term: Local) -> tuple[Type, ...]:
-        if isinstance(term, syntax.Label):
-            return (Type("str"),)
-        return self._types.get(term.path, (Type("any"),))
+        match term:
+            case syntax.Label():
+                return (Type("str"),)
+            case syntax.Variable(path):
+                return self._types.get(path, (Type("any"),))
+            case _:
+                assert_never(term)
 
 
 def _kinds(type_: Type) -> Iterator[str]:
@@ -136,18 +169,21 @@ def describe(domain: Domain, atom: syntax.Atom) -> None:
     if test := test_in(atom):
         domain.tests.setdefault(test, len(domain.tests))
         domain.usual_kinds.add("string" if isinstance(test.literal.value, str) else "list")
-    sides = [atom.left, atom.right] if isinstance(atom, syntax.Compare) else [atom.term]
-    operator = atom.operator if isinstance(atom, syntax.Compare) else ""
-    membership = operator in ("in", "not in")
-    domain.ordered |= operator in ("<", "<=", ">", ">=")
-    if membership and not any(isinstance(side, syntax.Literal) for side in sides):
-        domain.usual_kinds |= {"list", "string"}
-    while sides:
-        side = sides.pop()
-        if isinstance(side, syntax.Arithmetic):
-            domain.usual_kinds.add("number")
-            sides += [side.left, side.right]
-        elif isinstance(side, syntax.Literal):
-            domain.add_literal(side.value)
-            members = side.value if membership and isinstance(side.value, list) else [side.value]
-            domain.usual_kinds.update(map(values.kind, members))
+    membership = False
+    if isinstance(atom, syntax.Compare):
+        membership = atom.operator in ("in", "not in")
+        domain.ordered |= atom.operator in ("<", "<=", ">", ">=")
+        if membership and not any(isinstance(s, syntax.Literal) for s in (atom.left, atom.right)):
+            domain.usual_kinds |= {"list", "string"}
+    for term in subterms(atom):
+        match term:
+            case syntax.Arithmetic():
+                domain.usual_kinds.add("number")
+            case syntax.Literal(value):
+                domain.add_literal(value)
+                members = value if membership and isinstance(value, list) else [value]
+                domain.usual_kinds.update(map(values.kind, members))
+            case syntax.Variable() | syntax.Label() | syntax.Remote():
+                pass
+            case _:
+                assert_never(term)

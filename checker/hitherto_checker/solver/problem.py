@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.solver.domains import Domains
@@ -74,13 +75,21 @@ def names_used(formula: Formula, bodies: Mapping[str, Formula]) -> set[str]:
 
 
 def with_operands(formula: Formula, operands: list[Formula]) -> Formula:
-    if isinstance(formula, syntax.And | syntax.Or):
-        return type(formula)(tuple(operands))
-    if isinstance(formula, syntax.Binary):
-        return type(formula)(*operands)
-    if isinstance(formula, syntax.Prefixed | syntax.At):
-        return replace(formula, body=operands[0])
-    return formula
+    match formula:
+        case syntax.And() | syntax.Or():
+            return type(formula)(tuple(operands))
+        case syntax.Implies() | syntax.Iff() | syntax.Since():
+            return type(formula)(*operands)
+        case syntax.Not() | syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Seen():
+            return type(formula)(*operands)
+        case syntax.At(lifeline):
+            return syntax.At(lifeline, *operands)
+        case syntax.Constant() | syntax.On() | syntax.Named():
+            return formula
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return formula
+        case _:
+            assert_never(formula)
 
 
 def renamed(formula: Formula, rename: Callable[[str], str]) -> Formula:
@@ -98,14 +107,22 @@ def _asked_at_source(formula: Formula) -> Formula:
     }
     if len(owners) != 1 or (owner := owners.pop()) is None:
         return formula
-    if isinstance(formula, syntax.Compare):
-        return syntax.At(
-            owner, replace(formula, left=_own(formula.left), right=_own(formula.right))
-        )
-    return syntax.At(owner, replace(formula, term=_own(formula.term)))
+    match formula:
+        case syntax.Compare(_, left, right):
+            return syntax.At(owner, replace(formula, left=_own(left), right=_own(right)))
+        case syntax.Matches(term) | syntax.Defined(term):
+            return syntax.At(owner, replace(formula, term=_own(term)))
+        case _:
+            assert_never(formula)
 
 
 def _own(term: Term) -> Term:
-    if isinstance(term, syntax.Arithmetic):
-        return syntax.Arithmetic(term.operator, _own(term.left), _own(term.right))
-    return term.term if isinstance(term, syntax.Remote) else term
+    match term:
+        case syntax.Arithmetic(operator, left, right):
+            return syntax.Arithmetic(operator, _own(left), _own(right))
+        case syntax.Remote():
+            return term.term
+        case syntax.Literal() | syntax.Variable() | syntax.Label():
+            return term
+        case _:
+            assert_never(term)

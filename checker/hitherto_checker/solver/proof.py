@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from hitherto_checker.solver import smt
 from hitherto_checker.solver.abstraction import Abstraction, Clause
+from hitherto_checker.solver.domains import subterms
 from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.symbolic import is_nonlinear
 from hitherto_checker.solver.z3_process import Z3, Outcome, Refused
@@ -59,11 +60,6 @@ def is_solution(model: str, clauses: list[Clause], z3: Z3) -> bool:
 
 
 def _has_products(problem: Problem) -> bool:
-    pending: list[object] = [formula for formula, _ in problem.plan.parts]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, syntax.Arithmetic) and is_nonlinear(node):
-            return True
-        if isinstance(node, syntax.Compare | syntax.Arithmetic):
-            pending += [node.left, node.right]
-    return False
+    atoms = (formula for formula, _ in problem.plan.parts if isinstance(formula, syntax.Atom))
+    terms = (term for atom in atoms for term in subterms(atom))
+    return any(isinstance(term, syntax.Arithmetic) and is_nonlinear(term) for term in terms)

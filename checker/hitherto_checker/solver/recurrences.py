@@ -1,7 +1,7 @@
 """The truth of each part at one event, as SMT terms (spec/monitor.md, M5)."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.solver.smt import (
@@ -82,4 +82,7 @@ def _truth(plan: Plan, part: int, encoder: Atoms, event: Surroundings) -> str:
             return either(now[1], both(now[0], event.before(part)))
         case syntax.Seen():
             return either(now[0], event.heard(part))
-    raise AssertionError(f"a plan has no {formula!r}")
+        case syntax.Named():
+            raise AssertionError("a plan has replaced each name by its body")
+        case _:
+            assert_never(formula)

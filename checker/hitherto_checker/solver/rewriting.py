@@ -1,6 +1,7 @@
 """The altered formulas that `lint` compares a guard with."""
 
 from collections.abc import Iterator, Mapping
+from typing import assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.solver.problem import with_operands
@@ -29,11 +30,23 @@ def without(formula: Formula, site: Site) -> Formula:
 
 def _neutral(formula: Formula, place: int) -> bool | None:
     """The constant that has the effect of deleting this operand."""
-    if isinstance(formula, syntax.And | syntax.Or):
-        return isinstance(formula, syntax.And)
-    if isinstance(formula, syntax.Implies):
-        return place == 0
-    return True if isinstance(formula, syntax.Since) and place == 0 else None
+    match formula:
+        case syntax.And():
+            return True
+        case syntax.Or():
+            return False
+        case syntax.Implies():
+            return place == 0
+        case syntax.Since():
+            return True if place == 0 else None
+        case syntax.Not() | syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Seen():
+            return None
+        case syntax.Iff() | syntax.At() | syntax.Constant() | syntax.On() | syntax.Named():
+            return None
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return None
+        case _:
+            assert_never(formula)
 
 
 def heard_from(lifeline: str) -> Formula:
@@ -53,14 +66,32 @@ def distrusting(plan: Plan, name: str, lifeline: str) -> tuple[Formula, Mapping[
     def body(part: int, surely: bool) -> Formula:
         formula, operands = plan.parts[part]
         same, opposite = ([bound(o, side) for o in operands] for side in (surely, not surely))
-        if isinstance(formula, syntax.Not):
-            return syntax.Not(opposite[0])
-        if isinstance(formula, syntax.Implies):
-            return syntax.Implies(opposite[0], same[1])
-        if isinstance(formula, syntax.Iff):
-            return syntax.And(tuple(map(syntax.Implies, opposite, reversed(same))))
+        match formula:
+            case syntax.Not():
+                return syntax.Not(opposite[0])
+            case syntax.Implies():
+                return syntax.Implies(opposite[0], same[1])
+            case syntax.Iff():
+                return syntax.And(tuple(map(syntax.Implies, opposite, reversed(same))))
+            # The rest are monotone in their operands.
+            case syntax.And() | syntax.Or() | syntax.Constant() | syntax.On() | syntax.Named():
+                tests = False
+            case syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Since():
+                tests = False
+            case syntax.Seen():
+                tests = False
+            # `defined(@A.x)` and `@A(true)` ask about silence on purpose, and do not count.
+            case syntax.Defined():
+                tests = False
+            case syntax.At(viewed, inner):
+                tests = viewed == lifeline and not isinstance(inner, syntax.Constant)
+            case syntax.Compare() | syntax.Matches():
+                read = syntax.readings(formula)
+                tests = any(isinstance(t, syntax.Remote) and t.lifeline == lifeline for t in read)
+            case _:
+                assert_never(formula)
         rebuilt = with_operands(formula, same)
-        if not surely and _tests(formula, lifeline):
+        if tests and not surely:
             return syntax.Or((rebuilt, syntax.Not(heard_from(lifeline))))
         return rebuilt
 
@@ -68,13 +99,3 @@ def distrusting(plan: Plan, name: str, lifeline: str) -> tuple[Formula, Mapping[
         for surely in (True, False):
             bodies[f"{'surely' if surely else 'possibly'} {part}"] = body(part, surely)
     return bound(plan.names[name], True), bodies
-
-
-def _tests(formula: Formula, lifeline: str) -> bool:
-    """`@A(true)` and `defined(@A.x)` ask about silence on purpose, and do not count."""
-    if isinstance(formula, syntax.At):
-        return formula.lifeline == lifeline and not isinstance(formula.body, syntax.Constant)
-    return not isinstance(formula, syntax.Defined) and any(
-        isinstance(term, syntax.Remote) and term.lifeline == lifeline
-        for term in syntax.readings(formula)
-    )

@@ -3,10 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, assert_never
 
 from hitherto_checker.solver import smt
-from hitherto_checker.solver.domains import Domain, Signature, test_in
+from hitherto_checker.solver.domains import Domain, Signature, Test, test_in
 from hitherto_checker.solver.smt import FALSE, both, either, every, implies, negate, same, some
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
@@ -119,18 +119,31 @@ class Encoder:
 
     def atom(self, atom: syntax.Atom, read: Reader) -> str:
         domain, test = self._domains.of(atom), test_in(atom)
-        if not isinstance(atom, syntax.Compare):
-            symbol = self._term(atom.term, domain, read)
-            return symbol.passes[domain.tests[test]] if test else symbol.defined
+        match atom:
+            case syntax.Defined(term):
+                return self._term(term, domain, read).defined
+            case syntax.Matches(term):
+                assert test is not None
+                return self._term(term, domain, read).passes[domain.tests[test]]
+            case syntax.Compare():
+                return self._comparison(atom, domain, test, read)
+            case _:
+                assert_never(atom)
+
+    def _comparison(
+        self, atom: syntax.Compare, domain: Domain, test: Test | None, read: Reader
+    ) -> str:
         one, other = self._term(atom.left, domain, read), self._term(atom.right, domain, read)
         self.script.require(implies(equal(one, other), every(map(same, one.passes, other.passes))))
         if atom.operator == "==":
             return equal(one, other)
         if atom.operator == "!=":
             return both(one.defined, other.defined, negate(equal(one, other)))
-        if atom.operator not in ("in", "not in"):
+        if atom.operator in ("<", "<=", ">", ">="):
             kinds = both(same(one.kind, other.kind), one.is_a("number", "string"))
             return both(kinds, f"({atom.operator} {one.number} {other.number})")
+        if atom.operator not in ("in", "not in"):
+            raise AssertionError(f"the comparison `{atom.operator}` has no encoding")
         if test:
             holds = (other if test.how == "has" else one).passes[domain.tests[test]]
         elif isinstance(atom.right, syntax.Literal):
@@ -140,10 +153,19 @@ class Encoder:
         return both(_may_hold(one, other), holds if atom.operator == "in" else negate(holds))
 
     def _term(self, term: Term, domain: Domain, read: Reader) -> Symbol:
-        if isinstance(term, syntax.Literal):
-            return self.literal(term.value, domain)
-        if not isinstance(term, syntax.Arithmetic):
-            return read(term)
+        match term:
+            case syntax.Literal(value):
+                return self.literal(value, domain)
+            case syntax.Variable() | syntax.Label() | syntax.Remote():
+                return read(term)
+            case syntax.Arithmetic():
+                return self._arithmetic(term, domain, read)
+            case _:
+                assert_never(term)
+
+    def _arithmetic(self, term: syntax.Arithmetic, domain: Domain, read: Reader) -> Symbol:
+        if term.operator not in ("+", "-", "*"):  # the ones that mean the same in SMT-LIB
+            raise AssertionError(f"the operation `{term.operator}` has no encoding")
         one, other = self._term(term.left, domain, read), self._term(term.right, domain, read)
         key = (term.operator, one, other)
         if key not in self._results:

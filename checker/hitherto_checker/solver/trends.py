@@ -1,5 +1,7 @@
 """The parts whose truth can change only one way along a lifeline (spec/solver.md, Q10)."""
 
+from typing import assert_never
+
 from hitherto.guards.plan import Plan
 from hitherto_spec.guards import syntax
 
@@ -13,8 +15,8 @@ def trends(plan: Plan) -> tuple[set[int], set[int]]:
         match formula:
             case syntax.Constant() | syntax.On():
                 rises, falls = True, True
-            case syntax.Defined(syntax.Variable(path)):
-                rises, falls = "." not in path, False
+            case syntax.Defined(term):  # a variable stays set, but a field of one need not
+                rises, falls = isinstance(term, syntax.Variable) and "." not in term.path, False
             case syntax.Once():
                 rises, falls = True, down[0]
             case syntax.Historically():
@@ -31,8 +33,12 @@ def trends(plan: Plan) -> tuple[set[int], set[int]]:
                 rises, falls = all(up), all(down)
             case syntax.Implies():
                 rises, falls = down[0] and up[1], up[0] and down[1]
-            case _:
+            case syntax.Iff() | syntax.Compare() | syntax.Matches():
                 rises, falls = False, False
+            case syntax.Named():
+                raise AssertionError("a plan has replaced each name by its body")
+            case _:
+                assert_never(formula)
         rising.update([part] * rises)
         falling.update([part] * falls)
     return rising, falling

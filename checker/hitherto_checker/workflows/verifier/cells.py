@@ -1,7 +1,9 @@
 """Which values can meet, by a copy or in a comparison. They share a domain, and their fields."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
+from typing import assert_never
 
 from hitherto.workflows import models, shapes
 from hitherto.workflows.packing import as_seen
@@ -66,13 +68,14 @@ class Cells:
         return self.names.setdefault(name, Cell())
 
     def at(self, term: Local) -> Cell:
-        if isinstance(term, syntax.Label):
-            return self.label
-        name, *keys = term.path.split(".")
-        cell = self.variable(name)
-        for key in keys:
-            cell = cell.field(key)
-        return cell
+        match term:
+            case syntax.Label():
+                return self.label
+            case syntax.Variable(path):
+                name, *keys = path.split(".")
+                return functools.reduce(Cell.field, keys, self.variable(name))
+            case _:
+                assert_never(term)
 
     def add_atom(self, atom: syntax.Atom) -> None:
         self._atoms[atom] = cell = self.new()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from fractions import Fraction
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from hitherto_checker.solver import smt
 from hitherto_checker.solver.smt import FALSE, TRUE
@@ -55,6 +55,8 @@ def sequels(block: Block, rest: Block = (), outer: Head = None) -> dict[While, t
         elif isinstance(statement, If):
             for branch in (statement.then, statement.otherwise):
                 found |= sequels(branch, block[place + 1 :] + rest, outer)
+        elif not isinstance(statement, Act | Send):
+            assert_never(statement)
     return found
 
 
@@ -124,8 +126,10 @@ class Leg:
                 self._message(statement.sender, statement.receiver, self._model.received[statement])
             elif isinstance(statement, If):
                 self._if(statement)
-            else:
+            elif isinstance(statement, While):
                 self._leave(statement)
+            else:
+                assert_never(statement)
 
     def _if(self, statement: If) -> None:
         taken, when, state, exits = self._test(statement), self._when, self._state, len(self.exits)
@@ -231,10 +235,15 @@ class Leg:
         if word == "=":
             return symbols.boolean(term.cell, alike(one, other))
         self._need(when, smt.both(one.top.is_a("number"), other.top.is_a("number")))
-        if word in ("min", "max"):
-            first = smt.apply("<=" if word == "min" else ">=", (one.top.number, other.top.number))
-            return symbols.choose(self._name(first), one, other)
-        return self._numeric(term, one, other)
+        match word:
+            case "min" | "max":
+                numbers = (one.top.number, other.top.number)
+                first = smt.apply("<=" if word == "min" else ">=", numbers)
+                return symbols.choose(self._name(first), one, other)
+            case "+" | "-" | "*" | "div" | "mod" | "<" | "<=" | ">" | ">=":
+                return self._numeric(term, one, other)
+            case _:
+                assert_never(word)
 
     def _numeric(self, term: Term, one: Datum, other: Datum) -> Datum:
         word, domain, numbers = term.operator, one.cell.domain, (one.top.number, other.top.number)

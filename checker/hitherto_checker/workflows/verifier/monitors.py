@@ -6,8 +6,9 @@ record of a watched lifeline is the newer. So finite data gives finitely many st
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
+from hitherto.guards.plan import Plan
 from hitherto_checker.solver import smt
 from hitherto_checker.solver.recurrences import evaluate
 from hitherto_checker.solver.smt import FALSE, TRUE
@@ -17,8 +18,6 @@ from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, u
 from hitherto_spec.guards import syntax
 
 State: TypeAlias = dict[tuple[object, ...], str | Datum]
-
-_REMEMBERS_ITSELF = (syntax.Once, syntax.Historically, syntax.Since, syntax.Seen)
 
 
 def initial(model: Model) -> State:
@@ -30,13 +29,7 @@ def initial(model: Model) -> State:
     }
     for lifeline in lifelines:
         for part in plan.needed(plan.role(lifeline)):
-            formula, operands = plan.parts[part]
-            if isinstance(formula, (syntax.Prev, *_REMEMBERS_ITSELF)):
-                state[
-                    "old", lifeline, operands[0] if isinstance(formula, syntax.Prev) else part
-                ] = FALSE
-            if isinstance(formula, syntax.Historically):
-                state["begun", lifeline] = FALSE
+            state |= dict.fromkeys(_remembered(plan, part, lifeline), FALSE)
         for watched, watch in plan.watched.items():
             for item in watch.fields:
                 blank = FALSE if isinstance(item, int) else unset(cells.at(item))
@@ -45,6 +38,26 @@ def initial(model: Model) -> State:
         for pair in permutations([name for name in lifelines if name != watched], 2):
             state["as new", watched, *pair] = TRUE
     return state
+
+
+def _remembered(plan: Plan, part: int, lifeline: str) -> list[tuple[object, ...]]:
+    """The keys of the bits that this part needs from the lifeline's previous event."""
+    formula, operands = plan.parts[part]
+    match formula:
+        case syntax.Prev():
+            return [("old", lifeline, operands[0])]
+        case syntax.Once() | syntax.Since() | syntax.Seen():
+            return [("old", lifeline, part)]
+        case syntax.Historically():
+            return [("old", lifeline, part), ("begun", lifeline)]
+        case syntax.Not() | syntax.And() | syntax.Or() | syntax.Implies() | syntax.Iff():
+            return []
+        case syntax.At() | syntax.On() | syntax.Constant() | syntax.Named():
+            return []
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return []
+        case _:
+            assert_never(formula)
 
 
 def terms_of(state: State) -> Iterator[tuple[str, str]]:
@@ -130,29 +143,40 @@ class Event:
 
     def _value(self, term: syntax.Local | syntax.Remote) -> Datum:
         cells = self._model.cells
-        if isinstance(term, syntax.Remote):
-            if term.lifeline == self._me:
-                return self._value(term.term)
-            held = self._state["record", self._me, term.lifeline, term.term]
-            assert isinstance(held, Datum)
-            return held
-        if isinstance(term, syntax.Label):
-            blank = unset(cells.label)
-            return blank._replace(top=self._symbols.literal(self._label, blank.cell.domain))
-        name, *keys = term.path.split(".")
-        datum = self._state.get(("variable", self._me, name)) or unset(cells.names[name])
-        assert isinstance(datum, Datum)
-        for key in keys:
-            datum = datum.fields[key]
-        return datum
+        match term:
+            case syntax.Remote(lifeline, inner):
+                if lifeline == self._me:
+                    return self._value(inner)
+                held = self._state["record", self._me, lifeline, inner]
+                assert isinstance(held, Datum)
+                return held
+            case syntax.Label():
+                blank = unset(cells.label)
+                return blank._replace(top=self._symbols.literal(self._label, blank.cell.domain))
+            case syntax.Variable(path):
+                name, *keys = path.split(".")
+                datum = self._state.get(("variable", self._me, name)) or unset(cells.names[name])
+                assert isinstance(datum, Datum)
+                for key in keys:
+                    datum = datum.fields[key]
+                return datum
+            case _:
+                assert_never(term)
 
     def atom(self, atom: syntax.Atom, read: Reader) -> str:
+        match atom:
+            case syntax.Compare():
+                return self._comparison(atom, read)
+            case syntax.Matches() | syntax.Defined():  # no field of an object bears on these
+                return self._symbols.atom(atom, read)
+            case _:
+                assert_never(atom)
+
+    def _comparison(self, atom: syntax.Compare, read: Reader) -> str:
         """A symbol alone does not tell two objects apart, since their fields are beside it."""
-        if isinstance(atom, syntax.Compare) and self._model.cells.atom_cell(atom).fields:
-            left, right = atom.left, atom.right
-            named = syntax.Variable | syntax.Label | syntax.Remote
-            if isinstance(left, named) and isinstance(right, named):
-                one, other = self._value(left), self._value(right)
+        if self._model.cells.atom_cell(atom).fields:
+            one, other = self._with_fields(atom.left), self._with_fields(atom.right)
+            if one is not None and other is not None:
                 if atom.operator in ("==", "!="):
                     equal = alike(one, other)
                     wanted = equal if atom.operator == "==" else smt.negate(equal)
@@ -163,6 +187,15 @@ class Event:
                         unknown, self.script.fresh(), self._symbols.atom(atom, read)
                     )
         return self._symbols.atom(atom, read)
+
+    def _with_fields(self, term: syntax.Term) -> Datum | None:
+        match term:
+            case syntax.Variable() | syntax.Label() | syntax.Remote():
+                return self._value(term)
+            case syntax.Literal() | syntax.Arithmetic():
+                return None
+            case _:
+                assert_never(term)
 
     def read(self, term: syntax.Local | syntax.Remote) -> Symbol:
         return self._value(term).top

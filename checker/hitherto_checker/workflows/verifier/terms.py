@@ -4,7 +4,7 @@ import ast
 import enum
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from hitherto.workflows import models, shapes
 from hitherto.workflows.inference import Inference, fields_named, is_all, present
@@ -15,18 +15,27 @@ from hitherto_checker.workflows.verifier.copies import Classes
 from hitherto_spec.values import FLOAT_BOUND, Value
 from hitherto_spec.workflows.tree import Expression
 
+Operator: TypeAlias = (
+    Literal["not", "and", "or", "ite", "=", "<", "<=", ">", ">=", "+", "-", "*", "div", "mod"]
+    | Literal["any", "variable", "field", "null", "min", "max", "rounded", "copy"]  # not SMT-LIB's
+)
+
 _NONE = type(None)
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "div", ast.Mod: "mod"}
-_ORDERINGS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_ARITHMETIC: dict[type, Operator] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.FloorDiv: "div",
+    ast.Mod: "mod",
+}
+_ORDERINGS: dict[type, Operator] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _COMPARING = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 _VARIES: Any = object()
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`operator` is SMT-LIB's, or one of: any, variable, field, null, min, max, rounded, copy."""
-
-    operator: str
+    operator: Operator
     cell: Cell
     operands: tuple["Term", ...] = ()
     detail: Any = None  # the shape, the name, or the key
@@ -122,11 +131,15 @@ class Translator:
                 return Term("max", value.cell, (value, negative))
             case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as given, []):
                 if self._are_whole(*given):
+                    extreme: Operator = "min" if name == "min" else "max"
                     return functools.reduce(
-                        lambda a, b: Term(name, a.cell.join(b.cell), (a, b)), map(self.term, given)
+                        lambda a, b: Term(extreme, a.cell.join(b.cell), (a, b)),
+                        map(self.term, given),
                     )
             case ast.BoolOp(word, parts) if all(is_all(self._shape(p), bool) for p in parts):
-                return self._truth(type(word).__name__.lower(), *map(self.term, parts))
+                return self._truth(
+                    "and" if isinstance(word, ast.And) else "or", *map(self.term, parts)
+                )
             case ast.IfExp(test, one, other) if is_all(self._shape(test), bool, _NONE):
                 operands = tuple(map(self.term, (test, one, other)))
                 return Term("ite", operands[1].cell.join(operands[2].cell), operands)
@@ -140,7 +153,7 @@ class Translator:
     def _are_whole(self, *nodes: ast.expr) -> bool:
         return all(is_all(self._shape(node), int, _NONE) for node in nodes)
 
-    def _truth(self, operator: str, *operands: Term) -> Term:
+    def _truth(self, operator: Operator, *operands: Term) -> Term:
         return Term(operator, self._cells.new(), operands)
 
     def _arithmetic(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> Term | None:
