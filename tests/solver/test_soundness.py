@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from benchmarks import formulas
 from hitherto_checker import sat
-from hitherto_checker.solver import proof, regexes, smt
+from hitherto_checker.smt import horn, regexes, smtlib
+from hitherto_checker.smt.symbolic import Encoder
+from hitherto_checker.solver import proof
 from hitherto_checker.solver.abstraction import Abstraction, _Step
 from hitherto_checker.solver.problem import Problem, Question, World
-from hitherto_checker.solver.symbolic import Encoder
 from hitherto_checker.solver.trends import trends
 from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_checker.solver.z3_process import Z3
@@ -95,23 +96,23 @@ class ActualStates:
         bits = [(record.exists, event), (record.has_previous, event and len(event.history) > 1)]
         bits += [(bit, e in self.holding[part]) for part, bit in record.truths.items()]
         bits += [(bit, event and t.path in event.variables) for t, bit in record.is_set.items()]
-        return smt.every(bit if actual else smt.negate(bit) for bit, actual in bits)
+        return smtlib.every(bit if actual else smtlib.negate(bit) for bit, actual in bits)
 
     def is_state(self, state, e):
         views = [
             self.is_record(view, None if e is None else self.oracle.latest(name, e))
             for name, view in state.views.items()
         ]
-        return smt.both(self.is_record(state.own, e), *views)
+        return smtlib.both(self.is_record(state.own, e), *views)
 
     def reach(self, events):
         """Each role's predicate, as true of just the blank state and those of `events`."""
         for number, role in enumerate(self.system.roles):
-            encoder = Encoder(self.system.problem.domains, smt.Script())
+            encoder = Encoder(self.system.problem.domains, smtlib.Script())
             state = self.system.any_state(role, encoder)
             own = [None, *(e for e in events if self.role(e) == role)]
             parameters = " ".join(f"({name} {sort})" for name, sort in encoder.script.variables)
-            body = smt.some(self.is_state(state, e) for e in own)
+            body = smtlib.some(self.is_state(state, e) for e in own)
             yield f"(define-fun reach{number} ({parameters}) Bool {body})"
 
 
@@ -165,7 +166,7 @@ def test_a_wrong_invariant_is_not_taken_for_a_proof(z3):
     parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))
     for body in ("true", "false", "(not x0)"):
         model = f"((define-fun reach0 ({parameters}) Bool {body}))"
-        assert not proof.is_solution(model, list(system.clauses()), z3)
+        assert not horn.is_solution(model, list(system.clauses()), z3)
 
 
 pieces = st.sampled_from(

@@ -14,7 +14,7 @@ from hitherto_checker.readers.history import Line, read_history
 from hitherto_checker.readers.inputs import Input
 from hitherto_checker.readers.ledger_file import is_address
 from hitherto_checker.readers.source import Source, open_source
-from hitherto_checker.solver.answers import deadline_after
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_spec.errors import TraceError
 
 DEFAULT_TIMEOUT = 60.0

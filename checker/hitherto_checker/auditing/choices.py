@@ -1,17 +1,15 @@
 """Z3 makes the choices: each node gets an integer time, and each edge is an inequality."""
 
-import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hitherto_checker.auditing.polygraph import Choice, Edge, Polygraph
+from hitherto_checker.smt.deadlines import milliseconds_until
 from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
 
 # Measured on these problems, Z3's sparse difference logic is far ahead of its other solvers.
 _OPTIONS = """(set-option :auto_config false) (set-option :smt.arith.solver 1)
 (set-option :smt.relevancy 0) (set-option :smt.phase_selection 2) (set-logic QF_IDL)"""
-_LONGEST_CHECK = 10**6  # seconds, to fit in 32-bit milliseconds
 
 
 class Chooser:
@@ -66,8 +64,7 @@ class Chooser:
         return "\n".join([_OPTIONS, *declared, *edges])
 
     def _satisfiable(self) -> bool:
-        seconds = min(self._deadline - time.monotonic(), _LONGEST_CHECK)
-        outcome = self._z3.check(milliseconds=max(1, math.ceil(seconds * 1000)))
+        outcome = self._z3.check(milliseconds=milliseconds_until(self._deadline))
         if outcome == "unknown":
             raise Stopped
         return outcome == "sat"

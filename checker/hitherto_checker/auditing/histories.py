@@ -12,7 +12,7 @@ from hitherto_checker.auditing.search import Refuted, Search
 from hitherto_checker.auditing.wording import Wording, cite, key_of, who
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.readers.history import History, Transaction
-from hitherto_checker.solver.answers import deadline_after
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver.z3_process import Stopped
 from hitherto_spec.text import printable
 

@@ -8,24 +8,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.domains import local
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.horn import Clause, Predicates
+from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.smtlib import FALSE, TRUE, either, every, implies, negate, same
+from hitherto_checker.smt.symbolic import Encoder, Symbol, local, undefined
 from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.recurrences import evaluate
-from hitherto_checker.solver.smt import FALSE, TRUE, either, every, implies, negate, same
-from hitherto_checker.solver.symbolic import Encoder, Symbol, undefined
 from hitherto_checker.solver.trends import trends
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 
 Role = str | None  # a named lifeline, or None for any other
-
-
-class Clause(NamedTuple):
-    """For all values of the script's variables, its facts imply `head`."""
-
-    script: smt.Script
-    head: str
 
 
 @dataclass
@@ -68,28 +61,29 @@ class Abstraction:
         self.layouts = {role: self._layout(role) for role in self.roles}
         self._rising, self._falling = trends(self.plan)
 
-    def declarations(self) -> Iterator[str]:
-        for role in self.roles:
-            encoder = Encoder(self.problem.domains, smt.Script())
+    def predicates(self) -> Predicates:
+        predicates = {}
+        for number, role in enumerate(self.roles):
+            encoder = Encoder(self.problem.domains, smtlib.Script())
             self.any_state(role, encoder)
-            sorts = " ".join(sort for _, sort in encoder.script.variables)
-            yield f"(declare-fun reach{self.roles.index(role)} ({sorts}) Bool)"
+            predicates[f"reach{number}"] = [sort for _, sort in encoder.script.variables]
+        return predicates
 
     def clauses(self) -> Iterator[Clause]:
         for role in self.roles:
             self._poll()
             views = {name: self._blank(name) for name in self.viewed if name != role}
-            yield Clause(smt.Script(), self.reaches(role, State(self._blank(role), views)))
+            yield Clause(smtlib.Script(), self.reaches(role, State(self._blank(role), views)))
             step = _Step(self, role)
             yield Clause(step.script, self.reaches(role, step.after()))
             if self.problem.question.at in (None, role):
-                encoder = Encoder(self.problem.domains, smt.Script())
+                encoder = Encoder(self.problem.domains, smtlib.Script())
                 state = self.reachable(role, encoder)
                 encoder.script.require(state.own.truths[self.problem.goal])
                 yield Clause(encoder.script, FALSE)
 
     def reaches(self, role: Role, state: State) -> str:
-        return smt.apply(f"reach{self.roles.index(role)}", state.fields())
+        return smtlib.apply(f"reach{self.roles.index(role)}", state.fields())
 
     def reachable(self, role: Role, encoder: Encoder) -> State:
         self._poll()
@@ -154,7 +148,7 @@ class _Step:
     """Any one event of a role, from any state that it can reach."""
 
     def __init__(self, system: Abstraction, role: Role) -> None:
-        self.script = smt.Script()
+        self.script = smtlib.Script()
         self.truths: dict[int, str] = {}
         self._system, self._role = system, role
         self._encoder = encoder = Encoder(system.problem.domains, self.script, linear=system.linear)
@@ -187,7 +181,7 @@ class _Step:
         return negate(self._old.own.exists)
 
     def is_on(self, lifeline: str) -> str:
-        return smt.truth(lifeline == self._role)
+        return smtlib.truth(lifeline == self._role)
 
     def before(self, part: int) -> str:
         return self._old.own.truths[part]

@@ -1,8 +1,6 @@
 """What the solver's calls return, and what they share."""
 
-import math
 import os
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -10,8 +8,9 @@ from typing import Any, TypeAlias
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled, read_guards
 from hitherto_checker.chart import page
+from hitherto_checker.smt.deadlines import deadline_after as deadline_after
 from hitherto_checker.solver.decide import Decision
-from hitherto_spec.errors import GuardError, HithertoError
+from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile
 from hitherto_spec.text import counted
 
@@ -91,12 +90,6 @@ def asked_in(source: GuardFile, guards: Guards | Path | None) -> dict[str, Defin
         hint = "add `guard NAME: FORMULA` or `invariant NAME: FORMULA`"
         raise GuardError("there is no guard or invariant to ask about", hint=hint, file=file)
     return asked
-
-
-def deadline_after(timeout: float) -> float:
-    if math.isnan(timeout) or timeout <= 0:
-        raise HithertoError("the timeout must be more than 0 seconds")
-    return time.monotonic() + timeout
 
 
 def as_decision(witness: Witness | None, definition: Definition | None) -> Witness | None:

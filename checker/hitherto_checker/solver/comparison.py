@@ -6,6 +6,7 @@ from functools import partial
 from hitherto import Guards
 from hitherto.guards.plan import Plan
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
 from hitherto_checker.solver.decide import Decision, decide_all
@@ -45,7 +46,7 @@ def compare(
 def run_compare(
     old: Guards | Path, new: Guards | Path, timeout: float, progress: Progress
 ) -> Outcome:
-    deadline = answers.deadline_after(timeout)
+    deadline = deadline_after(timeout)
     sources = answers.source_of(old), answers.source_of(new)
     before, after = answers.asked_in(sources[0], old), answers.asked_in(sources[1], new)
     bodies = _both_bodies(*sources)

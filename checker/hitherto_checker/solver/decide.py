@@ -1,18 +1,19 @@
 """Deciding questions in the time allowed: the search and the proof race each other."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import stop_all, z3_until
+from hitherto_checker.smt.models import Refine
 from hitherto_checker.solver.problem import Problem, Question
 from hitherto_checker.solver.proof import prove_impossible
-from hitherto_checker.solver.search import Refine, Search
+from hitherto_checker.solver.search import Search
 from hitherto_checker.solver.witness import Lines
-from hitherto_checker.solver.z3_process import Z3, Outcome, Refused, Stopped
+from hitherto_checker.solver.z3_process import Outcome, Refused, Stopped
 
 _HEAD_START = 2  # most formulas have a witness this short, and then no proof is begun
 _LEAST_SHARE = 2.0  # seconds; less than this is not worth a question's start
@@ -54,31 +55,23 @@ def decide(question: Question, deadline: float) -> Decision:
     while True:
         try:
             return _race(problem, deadline)
-        except Refine as refinement:
-            refinement.lessons.apply()
+        except Refine as needed:
+            needed.refinement.apply()
 
 
 def _race(problem: Problem, deadline: float) -> Decision:
     with ExitStack() as stack:
-        searcher, helper, prover = (stack.enter_context(closing(Z3(deadline))) for _ in range(3))
-
-        def stop() -> None:
-            for z3 in (searcher, helper, prover):
-                z3.stop()
+        searcher, helper, prover = processes = stack.enter_context(z3_until(deadline, 3))
 
         def prove() -> bool:
             with suppress(Stopped):
                 if prove_impossible(problem, prover):
-                    stop()
+                    stop_all(processes)
                     return True
             return False
 
         pool = stack.enter_context(ThreadPoolExecutor(1))
-        alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), stop)
-        alarm.daemon = True
-        stack.callback(alarm.cancel)
-        stack.callback(stop)  # also at Ctrl-C, and before the pool is waited for
-        alarm.start()
+        stack.callback(stop_all, processes)  # also at Ctrl-C, and before the pool is waited for
         search = Search(problem, searcher, helper)
         proof: Future[bool] | None = None
         cause = "the search reached its longest run"

@@ -9,6 +9,7 @@ from itertools import combinations
 from hitherto import Guards
 from hitherto.guards.plan import Plan
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver import answers, rewriting
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
 from hitherto_checker.solver.decide import Decision, decide_all
@@ -49,7 +50,7 @@ def lint(
 
 
 def run_lint(guards: Guards | Path, timeout: float, progress: Progress) -> Outcome:
-    deadline = answers.deadline_after(timeout)
+    deadline = deadline_after(timeout)
     source = answers.source_of(guards)
     linter = _Linter(source, answers.asked_in(source, guards))
     # A hard question here must leave time for the others.

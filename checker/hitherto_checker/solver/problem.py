@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.solver.domains import Domains
+from hitherto_checker.smt.symbolic import Domains
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
 

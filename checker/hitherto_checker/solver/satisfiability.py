@@ -4,6 +4,7 @@ from functools import partial
 
 from hitherto import Guards
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
 from hitherto_checker.solver.decide import decide_all
@@ -57,7 +58,7 @@ def ask(
     timeout: float,
     progress: Progress,
 ) -> Outcome:
-    deadline = answers.deadline_after(timeout)
+    deadline = deadline_after(timeout)
     if guards is None and formula is None:
         raise GuardError("there is nothing to ask about", hint="give a guard file, or a formula")
     source = GuardFile() if guards is None else answers.source_of(guards)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from hitherto_checker.solver import shrinking, smt, witness
-from hitherto_checker.solver.concrete import Concrete, Lessons
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.models import Concrete, Refine, Refinement
+from hitherto_checker.smt.smtlib import either, every, negate
+from hitherto_checker.solver import shrinking, witness
 from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.smt import either, every, negate
 from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
 from hitherto_checker.solver.z3_process import Z3
@@ -16,13 +17,6 @@ _EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
 _PATIENCE = 1000  # milliseconds for a preference among values
 _LONGEST_RUN = 96  # across lifelines, where the script grows as the cube of this
 _PLACES = (0, 3, 40)  # the decimal places allowed to numbers, in order of preference
-
-
-class Refine(Exception):
-    """A model needed a string that is not to be had, so the domains must learn that."""
-
-    def __init__(self, lessons: Lessons) -> None:
-        self.lessons = lessons
 
 
 class Search:
@@ -76,22 +70,22 @@ class Search:
             else:
                 too_few = middle
         lengths = [[negate(run.slots[size - enough - 1].used)]] if enough < size else []
-        lessons = Lessons()
+        refinement = Refinement()
         for length in (*lengths, []):
             for preference in self._preferences(run):
                 with self._assuming(preference):
                     # Whole numbers can send Z3 down an endless path that costs it few steps.
-                    limits = (_EFFORT, _PATIENCE) if preference != smt.TRUE else ()
+                    limits = (_EFFORT, _PATIENCE) if preference != smtlib.TRUE else ()
                     if self._z3.check(length, *limits) != "sat":
                         continue
-                    lines, taught = self._realize(run)
+                    lines, learned = self._realize(run)
                 if lines:
                     return lines
-                if taught.impossible:
-                    raise Refine(taught)
-                lessons = lessons or taught
-        if lessons:
-            raise Refine(lessons)
+                if learned.impossible:
+                    raise Refine(learned)
+                refinement = refinement or learned
+        if refinement:
+            raise Refine(refinement)
         return None
 
     def _preferences(self, run: Unrolling) -> Iterator[str]:
@@ -104,16 +98,24 @@ class Search:
 
         def rounded(places: int) -> str:
             return every(
-                either(negate(s.is_a("number")), f"(is_int (* {smt.real(10**places)} {s.number}))")
+                either(
+                    negate(s.is_a("number")), f"(is_int (* {smtlib.real(10**places)} {s.number}))"
+                )
                 for _, _, s in cells
             )
 
         # Whole numbers are slow to find, so they come last. Rounding afterwards mostly serves.
-        yield from (smt.both(usual, lasting), usual, smt.both(scalar, lasting), lasting, smt.TRUE)
+        yield from (
+            smtlib.both(usual, lasting),
+            usual,
+            smtlib.both(scalar, lasting),
+            lasting,
+            smtlib.TRUE,
+        )
         for places in _PLACES:
-            yield from (smt.both(usual, lasting, rounded(places)), rounded(places))
+            yield from (smtlib.both(usual, lasting, rounded(places)), rounded(places))
 
-    def _realize(self, run: Unrolling) -> tuple[Lines | None, Lessons]:
+    def _realize(self, run: Unrolling) -> tuple[Lines | None, Refinement]:
         domains, memberships = self._problem.domains, run.encoder.memberships.values()
         wanted = [bit for s in run.slots for bit in (s.used, *s.lanes, *s.messages.values())]
         wanted += [
@@ -132,8 +134,8 @@ class Search:
                 lines = shrinking.simplest(lines, self._judge.quickly)
                 if self._judge.surely(trace := witness.finished(lines)):
                     self.best = trace
-                    return lines, concrete.lessons
-        return None, concrete.lessons
+                    return lines, concrete.refinement
+        return None, concrete.refinement
 
     def _make_plain(self, lines: Lines) -> None:
         """Spend a few more events, if that gives each event at most one message."""

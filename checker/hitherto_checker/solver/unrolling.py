@@ -7,10 +7,9 @@ the first slots empty.
 from collections.abc import Callable
 from itertools import combinations
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.recurrences import evaluate
-from hitherto_checker.solver.smt import (
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.smtlib import (
     FALSE,
     TRUE,
     both,
@@ -21,7 +20,8 @@ from hitherto_checker.solver.smt import (
     same,
     some,
 )
-from hitherto_checker.solver.symbolic import Encoder, Symbol, identical, undefined
+from hitherto_checker.smt.symbolic import Encoder, Symbol, identical, undefined
+from hitherto_checker.solver.problem import Problem
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 
@@ -33,7 +33,7 @@ def has_one_lane(problem: Problem) -> bool:
 class Unrolling:
     def __init__(self, problem: Problem, size: int, poll: Callable[[], None]) -> None:
         self.problem = problem
-        self.script = smt.Script()
+        self.script = smtlib.Script()
         self.encoder = Encoder(problem.domains, self.script)
         self.slots: list[Slot] = []
         for _ in range(size):
@@ -51,7 +51,7 @@ class Unrolling:
     def function_of(self, name: str, *symbols: Symbol) -> str:
         """A truth that depends on these values alone, so that equal values get equal answers."""
         self.script.functions[name] = f"({' '.join(['Int Real'] * len(symbols))}) Bool"
-        return smt.apply(name, [f"{symbol.kind} {symbol.number}" for symbol in symbols])
+        return smtlib.apply(name, [f"{symbol.kind} {symbol.number}" for symbol in symbols])
 
     def one_message_an_event(self) -> str:
         touching: dict[Slot, list[str]] = {slot: [] for slot in self.slots}
@@ -60,7 +60,7 @@ class Unrolling:
                 touching[slot].append(message)
                 touching[sender].append(message)
         return every(
-            smt.apply("(_ at-most 1)", ends) for ends in touching.values() if len(ends) > 1
+            smtlib.apply("(_ at-most 1)", ends) for ends in touching.values() if len(ends) > 1
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.state import KNOWN, TRUTHS, Known, State
-from hitherto_checker.solver.concrete import Concrete, Model
+from hitherto_checker.smt.models import Concrete, Model
 from hitherto_checker.solver.problem import GOAL, Problem, Question
 from hitherto_checker.solver.unrolling import Slot, Unrolling
 from hitherto_spec.errors import HithertoError

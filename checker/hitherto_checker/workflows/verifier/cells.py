@@ -8,7 +8,7 @@ from typing import assert_never
 from hitherto.workflows import models, shapes
 from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Only, Record, Scalar, Shape
-from hitherto_checker.solver.domains import Domain, describe, local
+from hitherto_checker.smt.symbolic import Domain, describe, local
 from hitherto_spec import limits
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local, Type

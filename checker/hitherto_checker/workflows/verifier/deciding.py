@@ -1,13 +1,13 @@
 """Settling each goal in the time allowed: the search and the proof take ever longer turns."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import milliseconds_until, z3_until
+from hitherto_checker.smt.models import Refine
 from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
 from hitherto_checker.workflows.verifier import replay
 from hitherto_checker.workflows.verifier.horn import Horn
@@ -30,33 +30,18 @@ class Status:
     misses: int = 0  # how often that gave no real run
 
 
-class _Relearn(Exception):
-    """More is known of strings now, so start again."""
-
-
 def decide(
     model: Model, goals: list[Goal], deadline: float, progress: Progress
 ) -> dict[Goal, Status]:
     statuses = {goal: Status() for goal in goals}
     while True:
-        with suppress(_Relearn):
-            with ExitStack() as stack, suppress(Stopped, Refused):
-                searcher, for_strings = (stack.enter_context(_z3(deadline)) for _ in range(2))
+        try:
+            with z3_until(deadline, 2) as (searcher, for_strings), suppress(Stopped, Refused):
                 _Turns(model, statuses, searcher, for_strings, deadline, progress).take()
             return statuses
+        except Refine as needed:
+            needed.refinement.apply()
         statuses = {goal: Status() if s.outcome == "unknown" else s for goal, s in statuses.items()}
-
-
-@contextmanager
-def _z3(deadline: float) -> Iterator[Z3]:
-    with closing(Z3(deadline)) as z3:
-        alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), z3.stop)
-        alarm.daemon = True
-        alarm.start()
-        try:
-            yield z3
-        finally:
-            alarm.cancel()
 
 
 class _Turns:
@@ -103,7 +88,8 @@ class _Turns:
         self._searcher.poll()
         status = self._statuses[goal]
         seconds = seconds if isinstance(goal, str) else seconds / 2
-        with _z3(min(self._deadline, time.monotonic() + seconds)) as z3, suppress(Stopped):
+        deadline = min(self._deadline, time.monotonic() + seconds)
+        with z3_until(deadline) as (z3,), suppress(Stopped):
             if (avoided := horn.avoids(goal, z3)) == "sat":
                 status.outcome = "never"
             elif avoided == "unsat":
@@ -124,7 +110,7 @@ class _Turns:
 
     def _look(self, goal: Goal, status: Status) -> None:
         unrolling = self._unrolling
-        patience = int(1000 * min((self._deadline - time.monotonic()) / 3, 1e6)) + 1
+        patience = milliseconds_until(self._deadline, share=1 / 3)
         outcome = unrolling.reaches(goal, patience)
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
@@ -136,11 +122,10 @@ class _Turns:
             status.abstract, status.misses = True, status.misses + 1
             if unrolling.reaches(goal, patience, cleanly=True) != "sat":
                 return
-            status.witness, lessons = replay.witness(
+            status.witness, refinement = replay.witness(
                 self._model, unrolling, goal, self._searcher, self._for_strings
             )
             if status.witness is not None:
                 status.outcome = "reached"
-            elif lessons.impossible or lessons.literals:
-                lessons.apply()
-                raise _Relearn
+            elif refinement.impossible or refinement.literals:
+                raise Refine(refinement)

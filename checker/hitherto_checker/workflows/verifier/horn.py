@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.abstraction import Clause
-from hitherto_checker.solver.proof import is_solution, solve
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.horn import Clause, needs_no_invariant, solve
+from hitherto_checker.smt.smtlib import Circuit, is_constant
 from hitherto_checker.solver.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
-from hitherto_checker.workflows.verifier.circuit import Circuit, is_constant
 from hitherto_checker.workflows.verifier.legs import Goal, Head, Leg, sequels
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Symbols
@@ -43,17 +42,16 @@ class Horn:
 
     def avoids(self, goal: Goal, z3: Z3) -> Outcome:
         """`sat` proves that no run reaches `goal`."""
-        clauses, declarations, anything = list(self._clauses(goal)), [], []
-        for head, name in self._names.items():
-            if head is not None:
-                sorts = self._arguments(head, self._sorts)
-                declarations.append(f"(declare-fun {name} ({' '.join(sorts)}) Bool)")
-                parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))
-                anything.append(f"(define-fun {name} ({parameters}) Bool true)")
+        clauses = list(self._clauses(goal))
+        predicates = {
+            name: self._arguments(head, self._sorts)
+            for head, name in self._names.items()
+            if head is not None
+        }
         # Where any states at the heads will do, Spacer gives quantifiers, which are slow to check.
-        if is_solution(f"({' '.join(anything)})", clauses, z3):
+        if needs_no_invariant(predicates, clauses, z3):
             return "sat"
-        return solve(declarations, clauses, z3)
+        return solve(predicates, clauses, z3)
 
     def _clauses(self, goal: Goal) -> Iterator[Clause]:
         for head, (circuit, terms, leg) in self._legs.items():
@@ -62,17 +60,17 @@ class Horn:
                 there = self._reached(target, [term for term, _ in monitors.terms_of(state)])
                 yield Clause(circuit.slice([here, when], [there]), there)
             if goal in leg.goals:
-                reached = smt.some(when for when, _ in leg.goals[goal])
-                yield Clause(circuit.slice([here, reached]), smt.FALSE)
+                reached = smtlib.some(when for when, _ in leg.goals[goal])
+                yield Clause(circuit.slice([here, reached]), smtlib.FALSE)
 
     def _arguments(self, head: Head, terms: list[str]) -> list[str]:
         return [terms[place] for place, known in enumerate(self._layouts[head]) if known == place]
 
     def _reached(self, head: Head, terms: list[str]) -> str:
         if head is None:
-            return smt.TRUE
+            return smtlib.TRUE
         arguments = self._arguments(head, terms)
-        return smt.apply(self._names[head], arguments) if arguments else self._names[head]
+        return smtlib.apply(self._names[head], arguments) if arguments else self._names[head]
 
 
 def _refined(old: Layout | None, terms: Iterable[tuple[str, str]]) -> Layout:

@@ -5,9 +5,9 @@ from fractions import Fraction
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.smt import FALSE, TRUE
-from hitherto_checker.workflows.verifier.circuit import is_constant
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
+from hitherto_checker.solver.smt import constant, parse
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.monitors import Event, State, merged
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of
@@ -91,8 +91,10 @@ class Leg:
             return self
         taken, when, state = self._test(head), self._when, self._state
         rest, outer = after[head]
-        self._branch(state, smt.both(when, taken), head, head.told, head.body, head)
-        self._branch(state, smt.both(when, smt.negate(taken)), head, head.told_at_exit, rest, outer)
+        self._branch(state, smtlib.both(when, taken), head, head.told, head.body, head)
+        self._branch(
+            state, smtlib.both(when, smtlib.negate(taken)), head, head.told_at_exit, rest, outer
+        )
         return self
 
     def _branch(
@@ -133,16 +135,16 @@ class Leg:
 
     def _if(self, statement: If) -> None:
         taken, when, state, exits = self._test(statement), self._when, self._state, len(self.exits)
-        self._branch(state, smt.both(when, taken), statement, statement.told, statement.then)
+        self._branch(state, smtlib.both(when, taken), statement, statement.told, statement.then)
         when_then, then = self._when, self._state
-        skipped = smt.both(when, smt.negate(taken))
+        skipped = smtlib.both(when, smtlib.negate(taken))
         self._branch(state, skipped, statement, statement.told, statement.otherwise)
         if when_then != FALSE:
             self._state = merged(
                 self._symbols, TRUE if self._when == FALSE else taken, then, self._state
             )
         if len(self.exits) > exits:
-            when = self._name(smt.either(when_then, self._when))
+            when = self._name(smtlib.either(when_then, self._when))
         self._when = when
 
     def _test(self, statement: If | While) -> str:
@@ -155,9 +157,9 @@ class Leg:
             self._need(self._when, value.top.is_a("boolean"))
             answer = self._symbols.truth(value)
             self._event(test.owner, {})
-        taken = self._name(smt.negate(answer) if test.negated else answer)
+        taken = self._name(smtlib.negate(answer) if test.negated else answer)
         self._reach(Way(statement, True), taken)
-        self._reach(Way(statement, False), smt.negate(taken))
+        self._reach(Way(statement, False), smtlib.negate(taken))
         return taken
 
     def _act(self, act: Act) -> None:
@@ -187,15 +189,15 @@ class Leg:
         event = Event(self._model, self._symbols, self._state, lifeline, label, sender)
         for name, definition in plan.asked.items():
             if definition.keyword == "invariant" and definition.is_asked_on(lifeline):
-                self._reach(name, smt.negate(event.truths[plan.names[name]]))
+                self._reach(name, smtlib.negate(event.truths[plan.names[name]]))
         return event
 
     def _reach(self, goal: Goal, condition: str) -> None:
-        if (when := smt.both(self._when, condition)) != FALSE:
+        if (when := smtlib.both(self._when, condition)) != FALSE:
             self.goals[goal].append((when, self._clean))
 
     def _need(self, when: str, condition: str) -> None:
-        self._clean = self._name(smt.both(self._clean, smt.implies(when, condition)))
+        self._clean = self._name(smtlib.both(self._clean, smtlib.implies(when, condition)))
 
     def _variable(self, lifeline: str, name: str) -> Datum:
         held = self._state["variable", lifeline, name]
@@ -213,13 +215,17 @@ class Leg:
             truths = []
             for operand in term.operands:
                 truths.append(symbols.truth(self._value(lifeline, operand, when)))
-                when = smt.both(when, truths[-1] if word == "and" else smt.negate(truths[-1]))
-            return symbols.boolean(term.cell, (smt.every if word == "and" else smt.some)(truths))
+                when = smtlib.both(when, truths[-1] if word == "and" else smtlib.negate(truths[-1]))
+            return symbols.boolean(
+                term.cell, (smtlib.every if word == "and" else smtlib.some)(truths)
+            )
         one = self._value(lifeline, term.operands[0], when)
         if word == "ite":
             test = self._name(symbols.truth(one))
-            then = self._value(lifeline, term.operands[1], smt.both(when, test))
-            otherwise = self._value(lifeline, term.operands[2], smt.both(when, smt.negate(test)))
+            then = self._value(lifeline, term.operands[1], smtlib.both(when, test))
+            otherwise = self._value(
+                lifeline, term.operands[2], smtlib.both(when, smtlib.negate(test))
+            )
             return symbols.choose(test, then, otherwise)
         if word == "rounded":
             return symbols.rounded(one)
@@ -229,16 +235,16 @@ class Leg:
             self._need(when, one.top.is_a("object"))
             return one.fields[term.detail]
         if word in ("not", "null"):
-            truth = one.top.is_a("null") if word == "null" else smt.negate(symbols.truth(one))
+            truth = one.top.is_a("null") if word == "null" else smtlib.negate(symbols.truth(one))
             return symbols.boolean(term.cell, truth)
         other = self._value(lifeline, term.operands[1], when)
         if word == "=":
             return symbols.boolean(term.cell, alike(one, other))
-        self._need(when, smt.both(one.top.is_a("number"), other.top.is_a("number")))
+        self._need(when, smtlib.both(one.top.is_a("number"), other.top.is_a("number")))
         match word:
             case "min" | "max":
                 numbers = (one.top.number, other.top.number)
-                first = smt.apply("<=" if word == "min" else ">=", numbers)
+                first = smtlib.apply("<=" if word == "min" else ">=", numbers)
                 return symbols.choose(self._name(first), one, other)
             case "+" | "-" | "*" | "div" | "mod" | "<" | "<=" | ">" | ">=":
                 return self._numeric(term, one, other)
@@ -247,10 +253,10 @@ class Leg:
 
     def _numeric(self, term: Term, one: Datum, other: Datum) -> Datum:
         word, domain, numbers = term.operator, one.cell.domain, (one.top.number, other.top.number)
-        compares, text = word[0] in "<>", smt.apply(word, numbers)
+        compares, text = word[0] in "<>", smtlib.apply(word, numbers)
         if all(map(is_constant, numbers)):
-            answer = _OPERATIONS[word](*(smt.constant(smt.parse(one)[0]) for one in numbers))
-            text = smt.truth(answer) if compares else numeral(domain, Fraction(answer))
+            answer = _OPERATIONS[word](*(constant(parse(one)[0]) for one in numbers))
+            text = smtlib.truth(answer) if compares else numeral(domain, Fraction(answer))
         elif word in ("div", "mod") and not domain.whole:
             text = f"(to_real ({word} (to_int {numbers[0]}) {term.detail}))"
         if compares:

@@ -9,10 +9,10 @@ from itertools import permutations
 from typing import TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.recurrences import evaluate
-from hitherto_checker.solver.smt import FALSE, TRUE
-from hitherto_checker.solver.symbolic import Reader, Symbol
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.smtlib import FALSE, TRUE
+from hitherto_checker.smt.symbolic import Reader, Symbol
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, unset
 from hitherto_spec.guards import syntax
@@ -95,7 +95,7 @@ class Event:
         sender: str | None = None,
     ) -> None:
         self.truths: dict[int, str] = {}
-        self.script: smt.Script = symbols.circuit
+        self.script: smtlib.Script = symbols.circuit
         self._model, self._symbols, self._state = model, symbols, state
         self._me, self._label, self._sender = lifeline, label, sender
         plan = model.plan
@@ -122,7 +122,7 @@ class Event:
 
         def as_new(one: object, other: object) -> str:
             if one == other or watched in (one, other):  # its own record is of the send, just now
-                return smt.truth(one in (other, watched))
+                return smtlib.truth(one in (other, watched))
             return self._bit("as new", watched, one, other)
 
         takes = as_new(sender, me)
@@ -135,8 +135,8 @@ class Event:
         changes: State = {}
         for other in self._model.program.lifelines:
             if other not in (me, watched):
-                ahead = smt.either(as_new(me, other), as_new(sender, other))
-                behind = smt.both(as_new(other, me), as_new(other, sender))
+                ahead = smtlib.either(as_new(me, other), as_new(sender, other))
+                behind = smtlib.both(as_new(other, me), as_new(other, sender))
                 changes["as new", watched, me, other] = name(ahead)
                 changes["as new", watched, other, me] = name(behind)
         state.update(changes)
@@ -179,10 +179,10 @@ class Event:
             if one is not None and other is not None:
                 if atom.operator in ("==", "!="):
                     equal = alike(one, other)
-                    wanted = equal if atom.operator == "==" else smt.negate(equal)
-                    return smt.both(one.top.defined, other.top.defined, wanted)
+                    wanted = equal if atom.operator == "==" else smtlib.negate(equal)
+                    return smtlib.both(one.top.defined, other.top.defined, wanted)
                 if atom.operator in ("in", "not in"):
-                    unknown = smt.both(one.top.is_a("object"), other.top.is_a("list"))
+                    unknown = smtlib.both(one.top.is_a("object"), other.top.is_a("list"))
                     return self._symbols.circuit.choose(
                         unknown, self.script.fresh(), self._symbols.atom(atom, read)
                     )
@@ -201,10 +201,10 @@ class Event:
         return self._value(term).top
 
     def is_first(self) -> str:
-        return smt.negate(self._bit("begun", self._me))
+        return smtlib.negate(self._bit("begun", self._me))
 
     def is_on(self, lifeline: str) -> str:
-        return smt.truth(lifeline == self._me)
+        return smtlib.truth(lifeline == self._me)
 
     def before(self, part: int) -> str:
         return self._bit("old", self._me, part)
@@ -218,4 +218,4 @@ class Event:
 
     def heard(self, seen: int) -> str:
         told = FALSE if self._sender is None else self._bit("old", self._sender, seen)
-        return smt.either(self.before(seen), told)
+        return smtlib.either(self.before(seen), told)

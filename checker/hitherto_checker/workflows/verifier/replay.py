@@ -11,8 +11,8 @@ from typing import Any
 from hitherto.workflows import shapes
 from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Instance, Only, Record, Scalar, Shape
-from hitherto_checker.solver.concrete import Concrete, Lessons
-from hitherto_checker.solver.symbolic import KINDS
+from hitherto_checker.smt.models import Concrete, Refinement
+from hitherto_checker.smt.symbolic import KINDS
 from hitherto_checker.solver.z3_process import Z3
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, declared_shapes
@@ -42,7 +42,7 @@ class _Diverged(Exception):
 
 def witness(
     model: Model, unrolling: Unrolling, invariant: str, z3: Z3, for_strings: Z3
-) -> tuple[Witness | None, Lessons]:
+) -> tuple[Witness | None, Refinement]:
     results = [result for leg in unrolling.legs for result in leg.results]
     decisions = [decision for leg in unrolling.legs for decision in leg.decisions]
     truths = z3.values([*(one.when for one in results), *(t for pair in decisions for t in pair)])
@@ -65,7 +65,7 @@ def witness(
     answers = deque(bool(truths[answer]) for when, answer in decisions if truths[when])
     most = sum(leg.events for leg in unrolling.legs)
     with warnings.catch_warnings(action="ignore"):  # pydantic's, of fields that hold placeholders
-        return _Replay(model, script, answers).until_broken(invariant, most), concrete.lessons
+        return _Replay(model, script, answers).until_broken(invariant, most), concrete.refinement
 
 
 class _Replay(Run):

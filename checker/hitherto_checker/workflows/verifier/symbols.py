@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from hitherto.workflows import models, shapes
 from hitherto.workflows.shapes import ANYTHING, Items, Only, Record, Row, Scalar, Shape
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.domains import Domain
-from hitherto_checker.solver.symbolic import KINDS, Encoder, Symbol, undefined
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.smtlib import Circuit, same_in_sort
+from hitherto_checker.smt.symbolic import KINDS, Domain, Encoder, Symbol, undefined
+from hitherto_checker.solver.smt import constant, parse
 from hitherto_checker.workflows.verifier.cells import Cell, Cells, spelt_out
-from hitherto_checker.workflows.verifier.circuit import Circuit, same
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
@@ -50,15 +50,16 @@ def sort_of(domain: Domain) -> str:
 
 def numeral(domain: Domain, number: Fraction | int) -> str:
     if not domain.whole or number.denominator != 1:
-        return smt.real(number)
+        return smtlib.real(number)
     return str(number) if number >= 0 else f"(- {-number})"
 
 
 def alike(one: Datum, other: Datum) -> str:
     """That they are equal, or both undefined."""
     pairs = zip(one.parts(), other.parts(), strict=True)
-    return smt.every(
-        smt.both(same(a.top.kind, b.top.kind), same(a.top.number, b.top.number)) for a, b in pairs
+    return smtlib.every(
+        smtlib.both(same_in_sort(a.top.kind, b.top.kind), same_in_sort(a.top.number, b.top.number))
+        for a, b in pairs
     )
 
 
@@ -76,7 +77,7 @@ class Symbols(Encoder):
 
     def literal(self, value: Value, domain: Domain) -> Symbol:
         symbol = super().literal(value, domain)
-        number = smt.constant(smt.parse(symbol.number)[0])
+        number = constant(parse(symbol.number)[0])
         assert isinstance(number, Fraction)
         return symbol._replace(number=numeral(domain, number))
 
@@ -93,7 +94,7 @@ class Symbols(Encoder):
 
     def truth(self, datum: Datum) -> str:
         number = datum.top.number
-        return self._truths.get(number) or same(number, numeral(datum.cell.domain, 1))
+        return self._truths.get(number) or same_in_sort(number, numeral(datum.cell.domain, 1))
 
     def choose(self, condition: str, one: Datum, other: Datum) -> Datum:
         pairs = zip(one.terms(), other.terms(), strict=True)
@@ -104,7 +105,9 @@ class Symbols(Encoder):
     def fits(self, datum: Datum, path: str) -> str:
         """That the guards' `var` for `path` allows it."""
         declared = self._declared.get(path)
-        return smt.TRUE if declared is None else self._fits(datum.top, declared, datum.cell.domain)
+        return (
+            smtlib.TRUE if declared is None else self._fits(datum.top, declared, datum.cell.domain)
+        )
 
     def any(self, cell: Cell, shape: Shape, path: str | None = None) -> Datum:
         """Any value of this shape that the variable or field at `path` can be set to."""
@@ -121,9 +124,9 @@ class Symbols(Encoder):
         """It, with any of its large whole numbers turned into a float."""
         top, sort = datum.top, sort_of(datum.cell.domain)
         bound, near = numeral(datum.cell.domain, int(values.FLOAT_BOUND)), self.circuit.fresh(sort)
-        above = smt.both(f"(> {top.number} {bound})", f"(>= {near} {bound})")
-        below = smt.both(f"(< {top.number} (- {bound}))", f"(<= {near} (- {bound}))")
-        moves = self.circuit.name(smt.both(top.is_a("number"), smt.either(above, below)))
+        above = smtlib.both(f"(> {top.number} {bound})", f"(>= {near} {bound})")
+        below = smtlib.both(f"(< {top.number} (- {bound}))", f"(<= {near} (- {bound}))")
+        moves = self.circuit.name(smtlib.both(top.is_a("number"), smtlib.either(above, below)))
         other = self._other_members(datum)
         other = other._replace(number=self.circuit.choose(moves, near, other.number, sort))
         return Datum(datum.cell, other, {k: self.rounded(f) for k, f in datum.fields.items()})
@@ -136,17 +139,17 @@ class Symbols(Encoder):
         for key, field in datum.fields.items():
             fields[key] = self.copied(field, unsteady)
             if key in unsteady:
-                there = smt.both(datum.top.is_a("object"), self.circuit.fresh())
+                there = smtlib.both(datum.top.is_a("object"), self.circuit.fresh())
                 fields[key] = self.choose(there, self.any(field.cell, ANYTHING), unset(field.cell))
         return Datum(datum.cell, self._other_members(datum), fields)
 
     def _other_members(self, datum: Datum) -> Symbol:
         """A scalar as it is. For a list or an object, any other of its kind."""
         top, domain = datum.top, datum.cell.domain
-        if (holds := self.circuit.name(top.is_a("list", "object"))) == smt.FALSE:
+        if (holds := self.circuit.name(top.is_a("list", "object"))) == smtlib.FALSE:
             return top
         other = self.unknown(domain)._replace(kind=top.kind)
-        self.circuit.require(*(smt.implies(holds, fact) for fact in self._facts(other, domain)))
+        self.circuit.require(*(smtlib.implies(holds, fact) for fact in self._facts(other, domain)))
         blank = Datum(datum.cell, top, {})
         return self.choose(holds, blank._replace(top=other), blank).top
 
@@ -183,8 +186,8 @@ class Symbols(Encoder):
                 continue
             number = int(spare) if spare.denominator == 1 else float(spare)
             if all(values.COMPARISONS[_SIGNS[word]](number, one) for word, one in bounds.items()):
-                inside = smt.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
-                stays = self.circuit.name(smt.implies(top.is_a("number"), inside))
+                inside = smtlib.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
+                stays = self.circuit.name(smtlib.implies(top.is_a("number"), inside))
                 return self.choose(
                     stays, datum, self.scalar(datum.cell, "number", numeral(domain, spare))
                 )
@@ -199,7 +202,7 @@ class Symbols(Encoder):
         fields = {}
         for key, inner in cell.fields.items():
             sure = isinstance(shape, Record) and key in typed and key not in shape.optional
-            there = smt.both(top.is_a("object"), smt.TRUE if sure else self.circuit.fresh())
+            there = smtlib.both(top.is_a("object"), smtlib.TRUE if sure else self.circuit.fresh())
             value = self.any(inner, typed.get(key, ANYTHING), path and f"{path}.{key}")
             fields[key] = self.choose(there, value, unset(inner))
         return Datum(cell, top, fields)

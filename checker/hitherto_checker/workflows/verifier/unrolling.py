@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from hitherto_checker.solver import smt
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.smtlib import Circuit
 from hitherto_checker.solver.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
-from hitherto_checker.workflows.verifier.circuit import Circuit
 from hitherto_checker.workflows.verifier.legs import Exit, Goal, Leg, sequels
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Symbols
@@ -40,7 +40,7 @@ class Unrolling:
             for other in others:
                 state = monitors.merged(symbols, other.when, other.state, state)
                 clean = symbols.circuit.choose(other.when, other.clean, clean)
-                when = symbols.circuit.name(smt.either(when, other.when))
+                when = symbols.circuit.name(smtlib.either(when, other.when))
             self._latest.append(Leg(model, symbols, when, clean).run(head, state, self._after))
         self.legs += self._latest
         self.depth += 1
@@ -48,9 +48,9 @@ class Unrolling:
     def reaches(self, goal: Goal, milliseconds: int, *, cleanly: bool = False) -> Outcome:
         """In the latest step. After `sat`, Z3 has the model."""
         ways = (way for leg in self._latest for way in leg.goals.get(goal, ()))
-        reached = smt.some(smt.both(when, clean) if cleanly else when for when, clean in ways)
-        if reached == smt.FALSE:
+        reached = smtlib.some(smtlib.both(when, clean) if cleanly else when for when, clean in ways)
+        if reached == smtlib.FALSE:
             return "unsat"
         assumption = self.symbols.circuit.name(reached)
-        self._z3.send(self.symbols.circuit.news())
-        return self._z3.check([assumption] * (assumption != smt.TRUE), milliseconds=milliseconds)
+        self._z3.send(self.symbols.circuit.unsent())
+        return self._z3.check([assumption] * (assumption != smtlib.TRUE), milliseconds=milliseconds)

@@ -1,10 +1,14 @@
-"""The truth of each part at one event, as SMT terms (spec/monitor.md, M5)."""
+"""The truth of each subformula at one event, as SMT terms (spec/monitor.md, M5).
+
+The monitor's compiler has the same recurrences. They are written twice on purpose, so that a
+mistake in either shows as a disagreement.
+"""
 
 from collections.abc import Iterable
 from typing import Protocol, assert_never
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.solver.smt import (
+from hitherto_checker.smt.smtlib import (
     Script,
     both,
     either,
@@ -15,7 +19,7 @@ from hitherto_checker.solver.smt import (
     some,
     truth,
 )
-from hitherto_checker.solver.symbolic import Reader, Symbol
+from hitherto_checker.smt.symbolic import Reader, Symbol
 from hitherto_spec.guards import syntax
 
 

@@ -1,15 +1,22 @@
-"""From a model's ranks and test outcomes to real values. Only a replay shows that they will do."""
+"""From a model's ranks and test outcomes to JSON values. Only a replay shows that they will do.
 
-from collections.abc import Iterable, Mapping
+Values are made in order of rank. For a string, plain guesses are tried first, and then Z3's theory
+of strings is asked. If it shows that no string passes the tests, its unsat core becomes a
+`Refinement` of the domain.
+"""
+
+import string
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain, count
+from itertools import chain, count, islice, permutations, product
 from typing import NamedTuple
 
-from hitherto_checker.solver import strings
-from hitherto_checker.solver.domains import Domain, Signature
-from hitherto_checker.solver.symbolic import KINDS, Membership, Symbol
+from hitherto_checker.smt import regexes, smtlib
+from hitherto_checker.smt.symbolic import KINDS, Domain, Membership, Signature, Symbol, Test
+from hitherto_checker.solver.smt import parse
 from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec import limits, values
 from hitherto_spec.errors import BadValue
@@ -27,7 +34,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Lessons:
+class Refinement:
     """What to change in the domains, should the witness fail for want of a string."""
 
     impossible: list[tuple[Domain, Signature]] = field(default_factory=list)
@@ -47,6 +54,13 @@ class Lessons:
             domain.sort()
 
 
+class Refine(Exception):
+    """A model needed a string that is not to be had. Apply `refinement`, and start again."""
+
+    def __init__(self, refinement: Refinement) -> None:
+        self.refinement = refinement
+
+
 class Concrete:
     def __init__(
         self,
@@ -55,7 +69,7 @@ class Concrete:
         memberships: Iterable[Membership],
         z3: Z3,
     ) -> None:
-        self.lessons = Lessons()
+        self.refinement = Refinement()
         self._model, self._z3 = model, z3
         self._signatures: dict[Point, Signature] = {}
         self._values: dict[Point, MaybeValue] = {}
@@ -146,9 +160,9 @@ class Concrete:
             )
 
         guesses = chain(
-            strings.guesses(domain, signature, contained),
+            _guesses(domain, signature, contained),
             (floor + ending for ending in ("a", "0", " ", "\0")),
-            (floor + " " + guess for guess in strings.guesses(domain, signature, contained)),
+            (floor + " " + guess for guess in _guesses(domain, signature, contained)),
             (
                 whole[n : n + size]
                 for whole, _ in wholes
@@ -161,27 +175,27 @@ class Concrete:
         if text is None:
             text = self._ask(domain, signature, list(texts.values()))
             if text is None or not passes(text):
-                self.lessons.avoided += [(domain, signature)] * (text is not None)
+                self.refinement.avoided += [(domain, signature)] * (text is not None)
                 text = f"text {len(texts)}"
             elif not fits(text):
-                self.lessons.literals.append((domain, text))  # then its place is known exactly
+                self.refinement.literals.append((domain, text))  # then its place is known exactly
         texts[point.number] = text
         return text
 
     def _ask(self, domain: Domain, signature: Signature, taken: list[str]) -> str | None:
         if not signature:
             return None
-        example, core = strings.ask(domain, signature, taken, self._z3)
+        example, core = _find_string(domain, signature, taken, self._z3)
         chosen = [text for text in taken if text not in domain.strings]
         if core is not None and chosen:  # only the literals may be left out of a lasting fact
-            _, core = strings.ask(domain, signature, domain.strings, self._z3)
+            _, core = _find_string(domain, signature, domain.strings, self._z3)
             if core is None:
-                self.lessons.literals += [(domain, text) for text in chosen]
+                self.refinement.literals += [(domain, text) for text in chosen]
                 return None
         if core is not None:
-            self.lessons.impossible.append((domain, core))
+            self.refinement.impossible.append((domain, core))
         elif example is None:
-            self.lessons.avoided.append((domain, signature))
+            self.refinement.avoided.append((domain, signature))
         return example
 
 
@@ -193,3 +207,77 @@ def _decimal(number: Fraction) -> Value:
         return values.canonical_number(Decimal(f"{round(number * 10**places)}e-{places}"))
     except (BadValue, ValueError):
         return 0
+
+
+# Finding a string that passes given tests, or proving that there is none
+
+_EFFORT = 5_000_000
+_MOST_ORDERS = 24
+_FILLERS = string.ascii_lowercase + string.digits
+
+
+class _Example(NamedTuple):
+    """At most one is given. `core` is a part of the signature that no other string has."""
+
+    example: str | None = None
+    core: Signature | None = None
+
+
+def _guesses(domain: Domain, signature: Signature, contained: list[str]) -> Iterator[str]:
+    """Plain strings that might pass these tests and contain these texts, the plainest first."""
+    tests = list(domain.tests)
+    pieces = list(contained)
+    for test in (tests[number] for number, passed in signature if passed):
+        text = str(test.literal.value)
+        if test.how == "inside":
+            yield from (text[n : n + size] for size in (1, 2, 3) for n in range(len(text)))
+        elif test.how != "above":
+            pieces.append(regexes.sample(text) if test.how == "matches" else text)
+    for order in islice(permutations(dict.fromkeys(pieces)), _MOST_ORDERS):
+        stems = dict.fromkeys(("".join(order), " ".join(order)))
+        yield from stems
+        for shape, stem in product(("{}{}", "{} {}", "{1}{0}", "{1} {0}"), stems):
+            yield from (shape.format(stem, filler) for filler in _FILLERS)
+
+
+def _find_string(domain: Domain, signature: Signature, others: Iterable[str], z3: Z3) -> _Example:
+    """Look for a string with this signature that is none of `others`.
+
+    A test that Z3 cannot express is left out, so an example may fail it, but a core is sure.
+    """
+    translator, tests = regexes.Translator(), list(domain.tests)
+    demands: dict[str, str] = {}
+    for number, passed in signature:
+        with suppress(regexes.Inexpressible, RecursionError):
+            fact = f"(str.in_re s {_language(tests[number], translator)})"
+            demands[f"test{number}"] = fact if passed else smtlib.negate(fact)
+    facts = ["(str.in_re s (re.* letter))"]
+    facts += [f"(not (str.in_re s {translator.text(other)}))" for other in others]
+    facts += [f"(= {name} {fact})" for name, fact in demands.items()]
+    z3.send(
+        "\n".join(
+            ["(reset) (set-option :produce-unsat-cores true) (declare-const s String)"]
+            + [translator.alphabet(), *(f"(declare-const {name} Bool)" for name in demands)]
+            + [f"(assert {fact})" for fact in facts]
+        )
+    )
+    z3.send("(declare-const plain Bool) (assert (= plain (str.in_re s (re.* familiar))))")
+    outcome = z3.check([*demands, "plain"], _EFFORT)
+    if outcome != "sat":
+        outcome = z3.check(demands, _EFFORT)
+    if outcome == "sat":
+        return _Example(example=translator.decode(z3.send("(get-value (s))")))
+    if outcome == "unsat":
+        (core,) = parse(z3.send("(get-unsat-core)"))
+        return _Example(core=tuple(pair for pair in signature if f"test{pair[0]}" in core))
+    return _Example()
+
+
+def _language(test: Test, translator: regexes.Translator) -> str:
+    text = test.literal.value
+    if not isinstance(text, str):
+        return "re.none"
+    if test.how == "has":
+        return f"(re.++ {regexes.ANYTHING} {translator.text(text)} {regexes.ANYTHING})"
+    ways = {"matches": translator.search, "inside": translator.parts_of, "above": translator.above}
+    return ways[test.how](text)
