@@ -1,7 +1,7 @@
 """Reading text as people save it, and showing it back to them safely."""
 
-import codecs
 import difflib
+import json
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -15,14 +15,8 @@ _MOST_CANDIDATES = 5000
 
 
 def encoding_of(head: bytes) -> str:
-    """The codec for a file that starts with `head`. It drops any byte-order mark."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if zeros := re.match(rb"([^\0]\0){2}|(\0[^\0]){2}", head):
-        return "utf-16-le" if zeros[1] else "utf-16-be"
-    return "utf-8-sig"
+    """The codec for a file that starts with `head`: UTF-8, 16 or 32. It drops a byte-order mark."""
+    return json.detect_encoding(head)
 
 
 def printable(text: str) -> str:

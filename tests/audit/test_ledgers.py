@@ -8,13 +8,16 @@ import sys
 from collections import Counter
 from contextlib import closing
 from itertools import count, pairwise, permutations
+from typing import get_args, get_type_hints
 
 import networkx as nx
 import pytest
 
 from benchmarks.auditing import busy_ledger, write_ledger
 from hitherto import HithertoError
+from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
 from hitherto_checker import audit
+from hitherto_checker.auditing import ledger_rows
 
 SCOPES = [[], ["a"], ["a", "b"], ["a", "c"], ["a", "b", "c"], ["ab"], ["a/b"], ["d"], ["e"]]
 
@@ -271,3 +274,29 @@ def test_a_writer_in_this_process_is_not_disturbed(ledger):
         visit += "db.execute('SELECT * FROM ledger').fetchall(); db.close()"
         subprocess.run([sys.executable, "-c", visit, path], check=True)
         assert path.with_name(f"{path.name}-wal").exists()
+
+
+def test_an_undecided_audit_names_the_abandoned_call(ledger, cli):
+    rows = [committed(n, call("irreversible", "abandoned", f"m{n}", n, n)) for n in (1, 2)]
+    path = amended(ledger(*rows), """UPDATE calls SET detail = '{"doubt": true}'""")
+    assert cli("audit", path).stdout == (
+        "Audited 2 transactions, 2 committed: undecided, because call 1 of T1 (irreversible_tool) "
+        "was abandoned, and may or may not have happened (1 more call like it).\n"
+    )
+
+
+def test_damage_names_its_column(ledger):
+    path = ledger(committed(1, call("buffered", "done", "a", 1, 2)))
+    with pytest.raises(HithertoError, match="a row of `calls` for T1 has a bad `began`"):
+        audit(amended(path, "UPDATE calls SET began = 'soon'"))
+
+
+def test_the_audit_knows_every_word_that_an_engine_stores():
+    for ours, stored, column in [
+        (ledger_rows.Transaction, TransactionRow, "phase"),
+        (ledger_rows._CallRow, CallRow, "kind"),
+        (ledger_rows._CallRow, CallRow, "state"),
+    ]:
+        known, written = (set(get_args(get_type_hints(one)[column])) for one in (ours, stored))
+        assert written
+        assert written <= known

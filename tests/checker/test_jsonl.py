@@ -22,6 +22,8 @@ def outcome(*traces):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         "\n \n" + CLEAN.replace("\n", "  \n\n\t"),
@@ -113,6 +115,8 @@ def test_a_last_line_torn_anywhere_is_a_warning(write):
     [
         ('{"lifeline": "A", \n', "2:19", "not JSON"),
         ('{"lifeline": oops}', "2:14", "not JSON"),
+        ('{"lifeline": oops, "set": {"x": -', "2:14", "not JSON"),
+        ('{"lifeline": "A"} {', "2:19", "not JSON"),
         ("{'lifeline': 'A'}\n", "2:2", "double quotes"),
         ("[1]\n", "2:1", "expected an object"),
         ('{"lifelin": "A"}\n', "2:1", "`lifelin` meant"),

@@ -1,23 +1,33 @@
-"""A ledger's rows, read at one instant and checked for shape."""
+"""A ledger's rows, read at one instant and checked for shape (spec/histories.md, H20).
+
+The engine's own reader is not used: it trusts a row whose checksum is right, and the audit must not
+trust the engine. For the same reason the phases, kinds and states are listed again. A word that
+the audit has no rule for is an error, and never passes unjudged.
+"""
 
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 import msgspec
 
 from hitherto.settlement.ledgers import file
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers.ledger_file import Database, open_ledger, shown
+from hitherto_checker.readers.ledger_file import (
+    Count,
+    Database,
+    open_ledger,
+    pruned_count,
+    select,
+    shown,
+)
 from hitherto_spec import exact_json
 
 Scope: TypeAlias = tuple[str, ...]
-_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
-_Row = TypeVar("_Row", bound=msgspec.Struct)
 
 _UNSTARTED = ("waiting", "queued", "dropped")
 _DECISIONS = {"committing": 1, "committed": 1, "aborting": 0, "aborted": 0}
@@ -38,7 +48,7 @@ class Transaction(msgspec.Struct, gc=False):
         "stuck",
     ]
     committed: Literal[0, 1]
-    calls: _Count
+    calls: Count
     reason: str | None
 
     @property
@@ -69,10 +79,6 @@ class _CallRow(msgspec.Struct, gc=False):
     scopes: str
     began: int | None
     ended: int | None
-
-
-class _Header(msgspec.Struct):
-    pruned: _Count
 
 
 class Call(msgspec.Struct, gc=False):
@@ -113,11 +119,9 @@ def is_database(path: str) -> bool:
 def read_ledger(ledger: str, progress: Progress) -> Ledger:
     path = shown(ledger)
     with open_ledger(ledger) as db:
-        headers = list(_rows(db, path, "ledger", _Header, "pruned"))
-        if len(headers) != 1:
-            raise file.damaged(path, f"its table `ledger` has {len(headers)} rows, not one")
-        transactions = list(_rows(db, path, "transactions", Transaction, "epoch"))
-        rows = _rows(db, path, "calls", _CallRow, "epoch, number")
+        pruned = pruned_count(db, path)
+        transactions = list(select(db, path, "transactions", Transaction, "epoch"))
+        rows = select(db, path, "calls", _CallRow, "epoch, number")
         calls = list(_calls(rows, transactions, path, progress))
         for call in calls:
             if call.state == "abandoned":
@@ -130,7 +134,7 @@ def read_ledger(ledger: str, progress: Progress) -> Ledger:
             raise file.damaged(path, f"{one.name} is {one.phase}, with committed = {one.committed}")
         if (count := counts[one.epoch]) != one.calls:
             raise file.damaged(path, f"{one.name} should have {one.calls} calls, and has {count}")
-    return Ledger(transactions, calls, headers[0].pruned)
+    return Ledger(transactions, calls, pruned)
 
 
 def _doubt(db: Database, path: str, call: Call) -> bool:
@@ -141,19 +145,6 @@ def _doubt(db: Database, path: str, call: Call) -> bool:
     except (TypeError, ValueError, RecursionError, msgspec.ValidationError):
         fault = f"call {call.number} of {call.transaction.name} has a bad `detail`"
         raise file.damaged(path, fault) from None
-
-
-def _rows(db: Database, path: str, table: str, shape: type[_Row], by: str) -> Iterator[_Row]:
-    columns = shape.__struct_fields__
-    for row in db.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY {by}"):
-        fields: Mapping[str, Any] = dict(zip(columns, row, strict=True))
-        try:
-            yield msgspec.convert(fields, shape)
-        except msgspec.ValidationError as error:
-            column = str(error).rpartition("$.")[2].rstrip("`")
-            epoch = fields.get("epoch")
-            whose = f" for T{epoch}" if isinstance(epoch, int) else ""
-            raise file.damaged(path, f"a row of `{table}`{whose} has a bad `{column}`") from None
 
 
 def _calls(

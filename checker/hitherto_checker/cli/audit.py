@@ -69,6 +69,10 @@ def _finding(finding: Anomaly, whole: bool) -> Iterator[str]:
 
 
 def _verdict(audit: Audit) -> str:
+    if audit.result == "unknown" and audit.format == "ledger":  # each warning is such a call
+        first, *others = audit.warnings
+        more = f" ({counted(len(others), 'more call')} like it)" * bool(others)
+        return f"undecided, because {first}{more}"
     if audit.result == "unknown":
         return "undecided"
     if audit.findings:

@@ -11,6 +11,7 @@ from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
 from hitherto.settlement.ledgers.tables import Database, Tables
 from hitherto_checker.ledger import questions
 from hitherto_checker.ledger.report import Question, RecordedCall, RecordedTransaction, Resolution
+from hitherto_checker.readers.ledger_file import pruned_count
 from hitherto_spec.settlement import messages as m
 
 
@@ -21,9 +22,7 @@ class Records:
         self.in_a_file = isinstance(db, sqlite3.Connection)
         self._tables = Tables(db, path)
         self.id = self._tables.id
-        (self.pruned,) = db.execute("SELECT pruned FROM ledger").fetchone()
-        if type(self.pruned) is not int:
-            raise file.damaged(path, "its count of pruned transactions is no number")
+        self.pruned = pruned_count(db, path)
 
     def transactions(self, where: str, *parameters: object) -> list[RecordedTransaction]:
         return [self._described(row) for row in self._tables.transactions(where, *parameters)]

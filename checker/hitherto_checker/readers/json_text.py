@@ -7,15 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from hitherto_checker.readers.source import Source
 from hitherto_spec import exact_json
 from hitherto_spec.errors import TraceError
-from hitherto_spec.text import UNDECODED
 
 _GAP = re.compile(r"[\s\ufeff]*")
 _OUTSIDE_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity|[eE][-+]?\d{17})')
+# What completes a number, a string that is cut anywhere, and each word.
+_TOKEN_ENDINGS = ("0", '0000"', 'n"', "rue", "ue", "e", "alse", "lse", "se", "ull", "ll", "l")
 
 
 class Placed(dict[str, Any]):
@@ -86,18 +85,21 @@ def column_of(text: str, key: str) -> int | None:
 
 def _is_cut_short(text: str) -> bool:
     """Whether `text` is the start of an object. The cut may fall inside a character."""
-    if not text.lstrip().startswith("{"):
+    if not text.lstrip().startswith("{") or _fault_in(text) is None:
         return False
+    # With its last token completed, such a text has no fault before its end.
+    return any((_fault_in(text + ending) or 0) >= len(text) for ending in _TOKEN_ENDINGS)
+
+
+def _fault_in(text: str) -> int | None:
+    """Where it stops being JSON, if it does."""
     try:
-        msgspec.json.decode(UNDECODED.sub("?", text), type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError, ValueError) as error:
-        if "truncated" not in str(error) and not re.search(r"\d[.eE][-+]?$|-$", text):
-            return False
-        try:
-            exact_json.decoder().decode(text)
-        except (ValueError, RecursionError):
-            return True
-    return False
+        exact_json.decoder().decode(text)
+    except json.JSONDecodeError as error:
+        return error.pos
+    except (ValueError, RecursionError):
+        return 0
+    return None
 
 
 def _located(source: Source, error: Exception, text: str, line: int, hint: str) -> TraceError:

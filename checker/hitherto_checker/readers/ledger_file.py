@@ -1,5 +1,6 @@
-"""Opening a ledger so that no file is left beside it.
+"""Reading a ledger from outside an engine: for `ledger`, `audit` and a workflow's questions.
 
+A file is opened so that nothing is left beside it.
 To read a closed ledger, SQLite makes its `-wal` and `-shm` files, and only a writer removes them.
 Left under another user's name, they would keep the engine from opening it.
 """
@@ -8,12 +9,18 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import msgspec
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import addresses, file, holding
 from hitherto.settlement.ledgers.tables import Database as Database
 
 is_address, shown = addresses.is_address, addresses.shown
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+_Row = TypeVar("_Row", bound=msgspec.Struct)
 
 
 @contextlib.contextmanager
@@ -98,3 +105,37 @@ def _without_a_log(path: str, *, whole: bool = True) -> Iterator[sqlite3.Connect
     finally:
         if not os.path.exists(path) or os.stat(path).st_mtime_ns != changed_at:
             raise LedgerError("the ledger changed while it was read", hint="try again", file=path)
+
+
+def select(db: Database, path: str, table: str, shape: type[_Row], by: str) -> Iterator[_Row]:
+    """The columns that `shape` names, of every row. A value of another type is damage."""
+    columns = shape.__struct_fields__
+    for row in db.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY {by}"):
+        fields = dict(zip(columns, row, strict=True))
+        try:
+            yield msgspec.convert(fields, shape)
+        except msgspec.ValidationError:
+            types = msgspec.structs.fields(shape)
+            column = next(one.name for one in types if not _fits(fields[one.name], one.type))
+            epoch = fields.get("epoch")
+            whose = f" for T{epoch}" if isinstance(epoch, int) else ""
+            raise file.damaged(path, f"a row of `{table}`{whose} has a bad `{column}`") from None
+
+
+def _fits(value: object, type_: Any) -> bool:
+    try:
+        msgspec.convert(value, type_)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+class _Header(msgspec.Struct):
+    pruned: Count
+
+
+def pruned_count(db: Database, path: str) -> int:
+    headers = list(select(db, path, "ledger", _Header, "pruned"))
+    if len(headers) != 1:
+        raise file.damaged(path, f"its table `ledger` has {len(headers)} rows, not one")
+    return headers[0].pruned

@@ -97,13 +97,10 @@ def open_source(path: str, warn: Warn, noun: str = "trace") -> Iterator[Source]:
     name = "<stdin>" if path == "-" else path
     with ExitStack() as stack:
         try:
-            if path == "-":
-                raw = cast(io.BufferedReader, sys.stdin.buffer)
-            else:
-                raw = stack.enter_context(open(path, "rb"))
-            if not hasattr(raw, "peek"):
-                raw = io.BufferedReader(cast(io.RawIOBase, raw))
-                stack.callback(raw.detach)
+            given = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            # Over a buffered stream, `peek` waits for a pipe's first bytes, however they are cut.
+            raw = io.BufferedReader(cast(io.RawIOBase, given))
+            stack.callback(raw.detach)
             magic = raw.peek(8)
         except OSError as error:
             raise TraceError(f"cannot read the {noun}: {error.strerror}", file=name) from None

@@ -14,6 +14,7 @@ from hitherto_checker.solver.proof import prove_impossible
 from hitherto_checker.solver.search import Search
 from hitherto_checker.solver.witness import Lines
 from hitherto_checker.solver.z3_process import Outcome, Refused, Stopped
+from hitherto_spec.errors import GuardError
 
 _HEAD_START = 2  # most formulas have a witness this short, and then no proof is begun
 _LEAST_SHARE = 2.0  # seconds; less than this is not worth a question's start
@@ -64,7 +65,7 @@ def _race(problem: Problem, deadline: float) -> Decision:
         searcher, helper, prover = processes = stack.enter_context(z3_until(deadline, 3))
 
         def prove() -> bool:
-            with suppress(Stopped):
+            with suppress(Stopped, GuardError):
                 if prove_impossible(problem, prover):
                     stop_all(processes)
                     return True
@@ -83,6 +84,8 @@ def _race(problem: Problem, deadline: float) -> Decision:
             cause = "Z3 stopped early"
         except Refused as error:
             cause = f"Z3 answered {error}"
+        except GuardError as error:  # a regex took too long, on a literal or on a candidate
+            search.refusal = error
         except Refine:
             if proof is None or not proof.done() or not proof.result():
                 raise
@@ -90,7 +93,9 @@ def _race(problem: Problem, deadline: float) -> Decision:
             return Decision("sat", search.best)
         if (proof or pool.submit(prove)).result():
             return Decision("unsat")
-        if search.unrealized:
+        if search.refusal is not None:
+            cause = search.refusal.message
+        elif search.unrealized:
             cause = "Z3's models need values that were not found, or that do not exist"
         elif time.monotonic() >= deadline - 0.01:
             cause = Decision.cause

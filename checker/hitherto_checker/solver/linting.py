@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -15,6 +16,7 @@ from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Pa
 from hitherto_checker.solver.decide import Decision, decide_all
 from hitherto_checker.solver.problem import Question, World, names_used, renamed
 from hitherto_checker.solver.witness import Lines
+from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.printer import show_formula, show_lifeline
@@ -108,7 +110,10 @@ class _Linter:
 
     def equivalence(self, samples: list[Lines]) -> Iterator[_Probe]:
         """Runs that are already at hand tell most pairs apart."""
-        oracles = [Oracle(moments(lines), self._source) for lines in samples if len(lines) <= 32]
+        oracles = []
+        for lines in (lines for lines in samples if len(lines) <= 32):
+            with suppress(GuardError):  # one guard's regex may take too long on another's text
+                oracles.append(Oracle(moments(lines), self._source))
         alike: dict[object, list[Definition]] = {}
         for name, d in self.asked.items():
             truths = tuple(

@@ -12,6 +12,7 @@ from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
 from hitherto_checker.solver.z3_process import Z3
+from hitherto_spec.errors import GuardError
 
 _EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
 _PATIENCE = 1000  # milliseconds for a preference among values
@@ -26,6 +27,7 @@ class Search:
         self.best: Lines | None = None  # replayed on the oracle
         self.bound = 0  # no run of this many events or fewer is a witness
         self.unrealized = False  # some model could not be made into a run
+        self.refusal: GuardError | None = None  # of a regex, so that a model went unjudged
         self._problem, self._z3, self._z3_for_strings = problem, z3, z3_for_strings
         self._judge = Judge(problem.question, z3.poll)
 
@@ -130,12 +132,19 @@ class Search:
         declared = set(self._problem.question.world.types)
         for whole in (declared, {*declared, *dotted}, set())[: 3 if dotted else 1]:
             lines = witness.lines_of(run, model, concrete, whole)
-            if self._judge.quickly(lines):
-                lines = shrinking.simplest(lines, self._judge.quickly)
+            if self._holds(lines):
+                lines = shrinking.simplest(lines, self._holds)
                 if self._judge.surely(trace := witness.finished(lines)):
                     self.best = trace
                     return lines, concrete.refinement
         return None, concrete.refinement
+
+    def _holds(self, lines: Lines) -> bool:
+        try:
+            return self._judge.quickly(lines)
+        except GuardError as error:  # other values may still be judged in time
+            self.refusal = error
+            return False
 
     def _make_plain(self, lines: Lines) -> None:
         """Spend a few more events, if that gives each event at most one message."""

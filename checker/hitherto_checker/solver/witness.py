@@ -10,7 +10,7 @@ from hitherto.guards.state import KNOWN, TRUTHS, Known, State
 from hitherto_checker.smt.models import Concrete, Model
 from hitherto_checker.solver.problem import GOAL, Problem, Question
 from hitherto_checker.solver.unrolling import Slot, Unrolling
-from hitherto_spec.errors import HithertoError
+from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
@@ -94,6 +94,8 @@ class Judge:
                 states[name] = compiled.program(name).step(
                     state, line["set"], line["event"], incoming
                 )
+            except GuardError:
+                raise  # a regex took too long, which says nothing of the formula
             except HithertoError:
                 return False
             stamps.append(states[name][KNOWN])

@@ -14,6 +14,7 @@ from hitherto_checker.workflows.verifier.horn import Horn
 from hitherto_checker.workflows.verifier.legs import Goal, sequels
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.unrolling import Unrolling
+from hitherto_spec.errors import GuardError
 
 _FIRST_TURN = 2.0  # seconds
 _BRANCH_SHARE = 0.25  # of the time: a far branch is not worth it all
@@ -28,6 +29,7 @@ class Status:
     cleared: int = 0  # no run reaches it within this many legs
     abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often that gave no real run
+    refusal: str = ""  # why a regex had no answer, if that has kept it unknown
 
 
 def decide(
@@ -41,6 +43,10 @@ def decide(
             return statuses
         except Refine as needed:
             needed.refinement.apply()
+        except GuardError as error:  # a regex took too long on a literal, so nothing can be encoded
+            for status in statuses.values():
+                status.refusal = error.message
+            return statuses
         statuses = {goal: Status() if s.outcome == "unknown" else s for goal, s in statuses.items()}
 
 
@@ -122,9 +128,13 @@ class _Turns:
             status.abstract, status.misses = True, status.misses + 1
             if unrolling.reaches(goal, patience, cleanly=True) != "sat":
                 return
-            status.witness, refinement = replay.witness(
-                self._model, unrolling, goal, self._searcher, self._for_strings
-            )
+            try:
+                status.witness, refinement = replay.witness(
+                    self._model, unrolling, goal, self._searcher, self._for_strings
+                )
+            except GuardError as error:  # a regex took too long on this run; another may do
+                status.refusal = error.message
+                return
             if status.witness is not None:
                 status.outcome = "reached"
             elif refinement.impossible or refinement.literals:
