@@ -1,11 +1,13 @@
 import gzip
 import json
+from typing import get_args
 
 import pytest
 
 from hitherto import Guards
 from hitherto_checker import TraceError, check
-from tests.support import REVIEW, checker_verdicts
+from hitherto_checker.readers.inputs import FORMATS, Format
+from tests.support import REVIEW, ROOT, checker_verdicts
 
 CLEAN = (REVIEW.parent / "wrong_candidate.jsonl").read_text()
 LINES = [json.loads(line) for line in CLEAN.splitlines()]
@@ -195,3 +197,10 @@ def test_a_missing_or_repeated_file(write):
         check(ANY, write("t", CLEAN) + ".absent")
     with pytest.raises(TraceError, match="given twice"):
         check(ANY, "t", "./t")
+
+
+def test_the_type_the_command_and_the_manual_have_the_tables_formats(cli):
+    assert get_args(Format) == tuple(FORMATS)
+    assert "|".join(FORMATS) in cli("check", "--help").stdout
+    manual = (ROOT / "docs/traces.md").read_text()
+    assert all(f"`{name}`" in manual for name in FORMATS)

@@ -14,7 +14,7 @@ from hitherto.guards.compiled import Compiled
 from hitherto_checker.checking.check import run_check
 from hitherto_checker.checking.report import Finding, Report
 from hitherto_checker.cli import terminal
-from hitherto_checker.readers.inputs import Options
+from hitherto_checker.readers.inputs import FORMATS, Options
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards.parser import parse_formula
@@ -28,13 +28,8 @@ _LENIENT = "if the guards are right, --lenient makes this a warning"
 _USAGE = "use `hitherto check GUARDS TRACE...` or `hitherto check -e FORMULA TRACE...`"
 
 
-class FormatChoice(enum.Enum):
-    jsonl = "jsonl"
-    shiviz = "shiviz"
-    chat = "chat"
-    otlp = "otlp"
-    jaeger = "jaeger"
-    zipkin = "zipkin"
+# Typer takes its choices from an enum.
+FormatChoice = enum.Enum("FormatChoice", {name: name for name in FORMATS})  # type: ignore[misc]
 
 
 def command(

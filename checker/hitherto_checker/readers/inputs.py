@@ -1,18 +1,24 @@
-"""Telling each input's format from its content, and reading them all."""
+"""The table of trace formats, and reading inputs by it.
+
+To add a format, write a module beside this one that reads it, and then, all in this file: add its
+name to `Format`, its row to `FORMATS`, and a rule to `detect` if its content gives it away.
+`--format` and the error messages follow the table.
+"""
 
 import io
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any, Literal, TypeAlias, get_args
+from functools import partial
+from itertools import groupby, starmap
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hitherto_checker.readers import chat, clocks, jsonl, shiviz
 from hitherto_checker.readers.source import Located, Source, Warn, open_source
-from hitherto_checker.readers.spans import exports, runs
-from hitherto_checker.readers.spans.records import Span
+from hitherto_checker.readers.spans import exports, jaeger, otlp, runs, zipkin
+from hitherto_checker.readers.spans.records import Span, plain_key
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec import exact_json
 from hitherto_spec.errors import TraceError
@@ -21,10 +27,17 @@ from hitherto_spec.guards.syntax import Type
 
 Format: TypeAlias = Literal["jsonl", "shiviz", "chat", "otlp", "jaeger", "zipkin"]
 Input: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, object] | str]
+_Loaded: TypeAlias = Iterable[Any] | None  # an input's content, if it is in memory and no file
+_Files: TypeAlias = Iterator[tuple[str, Iterable[Located]]]  # each one's name and events
 
-_SPAN_FORMATS = get_args(exports.SpanFormat)
 _CHAT_KEYS = {"role", "messages", "traj"}
-_TELLING_KEY = re.compile(r'"(lifeline|role|messages|traj|call_id)"\s*:', re.IGNORECASE)
+_DISTINCTIVE_KEY = re.compile(r'"(lifeline|role|messages|traj|call_id)"\s*:', re.IGNORECASE)
+_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|[{}]')
+_LOOKED_AT = 1 << 20
+_OTLP_KEYS = {"resourcespans", "resourcelogs", "resourcemetrics"}
+_OTLP_KEYS |= {"result.resourcespans", "trace.resourcespans", "batches.resource"}
+_OTLP_KEYS |= {"batches.scopespans", "batches.instrumentationlibraryspans"}
+_OTLP_KEYS |= {"context.spanid"}  # a console exporter's, so that the OTLP reader can say so
 
 
 @dataclass(frozen=True)
@@ -35,8 +48,9 @@ class Options:
     spans: SpanOptions = field(default_factory=SpanOptions)
 
     def __post_init__(self) -> None:
-        if self.format not in (None, *get_args(Format)):
-            hint = "use jsonl, shiviz, chat, otlp, jaeger or zipkin"
+        if self.format not in (None, *FORMATS):
+            *others, last = FORMATS
+            hint = f"use {', '.join(others)} or {last}"
             raise TraceError(f"unknown format `{self.format}`", hint=hint)
         if self.implies_shiviz and self.format not in (None, "shiviz"):
             raise TraceError("a regex and a delimiter apply only to the shiviz format")
@@ -46,76 +60,146 @@ class Options:
         return self.regex is not None or self.delimiter is not None
 
 
+class _Reading(NamedTuple):
+    """What all the inputs of one check have in common."""
+
+    options: Options
+    declared: Mapping[str, Type]
+    paths: Collection[str]  # those that the guards read
+    warn: Warn
+    several: bool  # whether there is more than one input
+
+
+class TraceFormat(NamedTuple):
+    """`read` gives one input's events, if the format has no `assemble`.
+
+    Where each host or service writes a file of its own, `read` gives records. `assemble` then gets
+    those of all inputs, and whether other formats were read too, whose runs must be kept apart.
+    """
+
+    read: Callable[[Source, _Loaded, _Reading], Iterable[Any]]
+    assemble: Callable[[list[Any], bool, _Reading], _Files] | None = None
+
+
+def _read_jsonl(source: Source, loaded: _Loaded, _: _Reading) -> Iterable[Located]:
+    return jsonl.read_jsonl(source) if loaded is None else jsonl.read_lines(source, loaded)
+
+
+def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
+    prefix = f"{source.name}#" * reading.several
+    return chat.read_chat(source, prefix, None if loaded is None else list(loaded))
+
+
+def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[clocks.Entry]:
+    if loaded is not None:
+        raise source.error("a ShiViz log is read from a file, or from standard input")
+    return shiviz.read_entries(source, reading.options.regex, reading.options.delimiter)
+
+
+def _assemble_shiviz(entries: list[clocks.Entry], mixed: bool, reading: _Reading) -> _Files:
+    def located(event: Event, entry: clocks.Entry) -> Located:
+        if mixed:
+            event.run = f"shiviz {event.run}".strip()
+        _give_types(event.set or {}, reading.declared)
+        return event, entry.line, 0
+
+    for name, pairs in groupby(clocks.events_of(entries), key=lambda pair: pair[1].file):
+        yield name, starmap(located, pairs)
+
+
+def _read_spans(parse: exports.Parse, source: Source, loaded: _Loaded, _: _Reading) -> list[Span]:
+    spans = list(exports.read_spans(source, parse, loaded))
+    if not spans:
+        source.warn("there is no span here", 1)
+    return spans
+
+
+def _read_zipkin(source: Source, loaded: _Loaded, reading: _Reading) -> list[Span]:
+    spans = _read_spans(zipkin.read, source, loaded, reading)
+    types = {name.removeprefix("span.attributes."): t for name, t in reading.declared.items()}
+    for span in spans:
+        _give_types(span.attributes, types)
+    return spans
+
+
+def _assemble_spans(spans: list[Span], mixed: bool, reading: _Reading) -> _Files:
+    prefix = "trace " * mixed
+    events = runs.events_of(spans, reading.options.spans, reading.paths, prefix, reading.warn)
+    for name, located in groupby(events, key=lambda pair: pair[0]):
+        yield name, (pair[1] for pair in located)
+
+
+def _give_types(variables: dict[str, Any], declared: Mapping[str, Type]) -> None:
+    """For a format that has only text: a variable declared otherwise is read as JSON."""
+    for name, text in variables.items():
+        if name in declared and isinstance(text, str) and not declared[name].admits(text):
+            with suppress(ValueError, RecursionError):
+                variables[name] = exact_json.loads(text)
+
+
+FORMATS: Mapping[Format, TraceFormat] = {
+    "jsonl": TraceFormat(_read_jsonl),
+    "shiviz": TraceFormat(_read_shiviz, _assemble_shiviz),
+    "chat": TraceFormat(_read_chat),
+    "otlp": TraceFormat(partial(_read_spans, otlp.read), _assemble_spans),
+    "jaeger": TraceFormat(partial(_read_spans, jaeger.read), _assemble_spans),
+    "zipkin": TraceFormat(_read_zipkin, _assemble_spans),
+}
+
+
 def read_inputs(
     inputs: Sequence[Input],
     options: Options,
     declared: Mapping[str, Type],
     warn: Warn,
     paths: Collection[str] = (),
-) -> Iterator[tuple[str, Iterable[Located]]]:
+) -> _Files:
     """Each file's name and events. Use up one file's events before asking for the next.
 
     `paths` are those that the guards read.
     """
     _refuse_repeats([os.fspath(one) for one in inputs if isinstance(one, str | os.PathLike)])
-    entries: list[clocks.Entry] = []  # hosts often log to a file each, so these are read together
-    spans: list[Span] = []  # and so are the spans of services
-    formats: set[Format] = set()
+    reading = _Reading(options, declared, paths, warn, len(inputs) > 1)
+    named: Format | None = "shiviz" if options.implies_shiviz else options.format
+    records: dict[object, list[Any]] = {}  # for each `assemble` that was met, None included
     for place, one in enumerate(inputs, 1):
-        if not isinstance(one, str | os.PathLike):
-            name = "<lines>" if len(inputs) == 1 else f"<lines {place}>"
-            formats.add(options.format or "jsonl")
-            source = Source(name, io.StringIO(), warn)
-            if options.format == "shiviz" or options.implies_shiviz:
-                raise source.error("a ShiViz log is read from a file, or from standard input")
-            if options.format in _SPAN_FORMATS:
-                spans += _spans(source, str(options.format), declared, one)
-            elif options.format == "chat":
-                yield name, chat.read_chat(source, f"{name}#" * (len(inputs) > 1), list(one))
+        loaded: _Loaded
+        with ExitStack() as stack:
+            if isinstance(one, str | os.PathLike):
+                source, loaded = stack.enter_context(open_source(os.fspath(one), warn)), None
+                if not source.head.strip() and not source.first_line():
+                    warn(f"{source.name}: the file is empty")
+                    continue
+                read, assemble = FORMATS[named or detect(source)]
             else:
-                yield name, jsonl.read_lines(source, one)
-            continue
-        with open_source(os.fspath(one), warn) as source:
-            if not source.head.strip() and not source.first_line():
-                warn(f"{source.name}: the file is empty")
-                continue
-            format_ = "shiviz" if options.implies_shiviz else options.format or detect(source)
-            formats.add(format_)
-            if format_ == "shiviz":
-                entries += shiviz.read_entries(source, options.regex, options.delimiter)
-            elif format_ in _SPAN_FORMATS:
-                spans += _spans(source, format_, declared)
-            elif format_ == "chat":
-                yield source.name, chat.read_chat(source, f"{source.name}#" * (len(inputs) > 1))
+                name = f"<lines {place}>" if reading.several else "<lines>"
+                source, loaded = Source(name, io.StringIO(), warn), one
+                read, assemble = FORMATS[named or "jsonl"]
+            gathered = records.setdefault(assemble, [])
+            if assemble is None:
+                yield source.name, read(source, loaded, reading)
             else:
-                yield source.name, jsonl.read_jsonl(source)
-    others = formats != {"shiviz"}
-    for name, pairs in groupby(clocks.events_of(entries), key=lambda pair: pair[1].file):
-        yield name, ((_finish(event, declared, others), entry.line, 0) for event, entry in pairs)
-    if spans:
-        prefix = "" if formats.issubset(_SPAN_FORMATS) else "trace "
-        events = runs.events_of(spans, options.spans, paths, prefix, warn)
-        for name, located in groupby(events, key=lambda pair: pair[0]):
-            yield name, (pair[1] for pair in located)
-    elif options.spans != SpanOptions() and formats.isdisjoint(_SPAN_FORMATS):
+                gathered += read(source, loaded, reading)
+    for assemble in dict.fromkeys(format_.assemble for format_ in FORMATS.values()):
+        if assemble is not None and records.get(assemble):
+            yield from assemble(records[assemble], len(records) > 1, reading)
+    if options.spans != SpanOptions() and _assemble_spans not in records:
         raise TraceError("--lifeline, --late and --join-traces apply only to spans")
 
 
-def _spans(
-    source: Source, format_: str, declared: Mapping[str, Type], loaded: Iterable[Any] | None = None
-) -> list[Span]:
-    spans = list(exports.read_spans(source, format_, loaded))
-    if not spans:
-        source.warn("there is no span here", 1)
-    if format_ == "zipkin":  # whose tags are all text
-        types = {name.removeprefix("span.attributes."): type_ for name, type_ in declared.items()}
-        for span in spans:
-            _give_types(span.attributes, types)
-    return spans
+def _refuse_repeats(paths: list[str]) -> None:
+    met = set()
+    for path in paths:
+        if (real := path if path == "-" else os.path.realpath(path)) in met:
+            raise TraceError("this trace is given twice", file=path)
+        met.add(real)
+
+
+# Telling a format from a file's first part
 
 
 def detect(source: Source) -> Format:
-    if spans := exports.detect(source.head):
+    if spans := _span_format(source.head):
         return spans
     if re.match(r"\s*\[\s*[\[\]{]", source.head):
         return _json_format(source.head)
@@ -129,7 +213,7 @@ def detect(source: Source) -> Format:
         return _json_format(source.head)
     if shiviz.is_header(first):
         return "shiviz"
-    if _TELLING_KEY.search(source.head):
+    if _DISTINCTIVE_KEY.search(source.head):
         return _json_format(source.head)
     if re.search(rf"(?m)^[^{{\n]*\S[ \t]{shiviz.CLOCK.pattern}", source.head):
         return "shiviz"
@@ -144,29 +228,33 @@ def detect(source: Source) -> Format:
     raise source.error("cannot tell the format of this file", 1, hint=hint)
 
 
+def _span_format(head: str) -> Format | None:
+    """Only the outer keys count, since attributes and messages may hold any others."""
+    keys = _outer_keys(head) if re.match(r"[\s\[]*\{", head) else set()
+    if keys & {"lifeline", *_CHAT_KEYS}:
+        return None
+    if keys & _OTLP_KEYS:
+        return "otlp"
+    if keys & {"data.spans", "data.processes", "spans.spanid"} or {"data", "errors"} <= keys:
+        return "jaeger"
+    return "zipkin" if {"traceid", "id"} <= keys else None
+
+
+def _outer_keys(head: str) -> set[str]:
+    """The first object's keys, and as `a.b` those one level further in."""
+    keys, depth, outer = set(), 0, ""
+    for token in _TOKEN.finditer(head, 0, _LOOKED_AT):
+        if token[1] is None:
+            depth += 1 if token[0] == "{" else -1
+            if not depth:
+                break
+        elif token[2] and depth == 1:
+            keys.add(outer := plain_key(token[1][:40]))
+        elif token[2] and depth == 2:
+            keys.add(f"{outer}.{plain_key(token[1][:40])}")
+    return keys
+
+
 def _json_format(head: str) -> Format:
-    keys = {key.lower() for key in _TELLING_KEY.findall(head)}
+    keys = {key.lower() for key in _DISTINCTIVE_KEY.findall(head)}
     return "chat" if "lifeline" not in keys and (keys or head.lstrip()[0] == "[") else "jsonl"
-
-
-def _finish(event: Event, declared: Mapping[str, Type], mixed: bool) -> Event:
-    """Keep a log's runs apart from other formats', and give its groups their declared types."""
-    if mixed:
-        event.run = f"shiviz {event.run}".strip()
-    _give_types(event.set or {}, declared)
-    return event
-
-
-def _give_types(variables: dict[str, Any], declared: Mapping[str, Type]) -> None:
-    for name, text in variables.items():
-        if name in declared and isinstance(text, str) and not declared[name].admits(text):
-            with suppress(ValueError, RecursionError):
-                variables[name] = exact_json.loads(text)
-
-
-def _refuse_repeats(paths: list[str]) -> None:
-    met = set()
-    for path in paths:
-        if (real := path if path == "-" else os.path.realpath(path)) in met:
-            raise TraceError("this trace is given twice", file=path)
-        met.add(real)
