@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.auditing import serial_history, shuffled, with_knot
 from hitherto_checker import audit
-from hitherto_checker.auditing import cases, choices, histories, pruning, search
-from hitherto_checker.auditing.footprints import INITIAL, Footprint
+from hitherto_checker.auditing import histories, polygraph, refutation, search
+from hitherto_checker.auditing.dependencies import INITIAL, Footprint
 from hitherto_checker.auditing.polygraph import Polygraph
 from hitherto_checker.solver.z3_process import Stopped
 from tests.audit.oracles import (
@@ -98,7 +98,7 @@ def test_choices_that_only_z3_settles():
 
 
 def test_a_history_too_large_to_prune_gets_the_same_verdict(monkeypatch):
-    monkeypatch.setattr(pruning, "_MOST_BITS", 0)
+    monkeypatch.setattr(polygraph, "_MOST_BITS", 0)
     outcomes = Counter(judged(wild(random.Random(seed), False)) for seed in range(1000))
     assert outcomes["no-serial-order"]
 
@@ -157,7 +157,7 @@ def test_a_hot_key_takes_a_linear_number_of_edges():
     footprints |= {n: Footprint({}, ("x",), "s") for n in range(200, 400)}
     footprints |= {n: Footprint({"x": n - 200}, (), None) for n in range(400, 600)}
     graph = Polygraph(footprints)
-    assert pruning.prune(graph, lambda: None) == []
+    assert polygraph.prune(graph, lambda: None) == []
     assert sum(map(len, graph.after)) <= 2 * len(footprints)
 
 
@@ -173,7 +173,7 @@ def give_up(*_):
 def test_a_search_that_runs_out_of_time_is_undecided(knot, monkeypatch):
     report = audit(knot, timeout=1e-9)
     assert (report.result, report.order, report.findings) == ("unknown", None, [])
-    monkeypatch.setattr(choices.Z3, "check", lambda *_, **__: "unknown")
+    monkeypatch.setattr(search.Z3, "check", lambda *_, **__: "unknown")
     assert audit(knot).result == "unknown"
 
 
@@ -183,9 +183,9 @@ def test_a_leak_is_a_finding_even_if_the_search_is_undecided(knot):
 
 
 def test_a_refutation_stands_if_time_runs_out_while_it_is_explained(knot, monkeypatch):
-    monkeypatch.setattr(choices.Chooser, "to_blame", give_up)
+    monkeypatch.setattr(search.Chooser, "to_blame", give_up)
     monkeypatch.setattr(search.Search, "_refuted_among", give_up)
-    monkeypatch.setattr(cases, "_MOST_SPLITS", 0)
+    monkeypatch.setattr(refutation, "_MOST_SPLITS", 0)
     (finding,) = audit(knot).findings
     assert finding.proof is None
     assert not serializable(only(knot, finding.transactions))

@@ -15,9 +15,8 @@ from hitherto_checker import sat
 from hitherto_checker.smt import horn, regexes, smtlib
 from hitherto_checker.smt.symbolic import Encoder
 from hitherto_checker.solver import proof
-from hitherto_checker.solver.abstraction import Abstraction, _Step
 from hitherto_checker.solver.problem import Problem, Question, World
-from hitherto_checker.solver.trends import trends
+from hitherto_checker.solver.proof import Abstraction, _Step, monotonicity
 from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec import parse_formula, parse_guards, verdicts
@@ -136,7 +135,7 @@ def test_each_event_of_a_run_is_a_step_of_the_clauses(z3, seed):
 @given(FORMULAS, runs())
 def test_rising_and_falling_parts_do_so(formula, trace):
     plan, run = Problem(Question(formula, None, {}, World())).plan, moments(trace)
-    for parts, wrong_way in zip(trends(plan), ((True, False), (False, True)), strict=True):
+    for parts, wrong_way in zip(monotonicity(plan), ((True, False), (False, True)), strict=True):
         for part in parts:
             truths = verdicts(plan.parts[part].formula, trace)
             steps = [e.history[-2:] for e in run if len(e.history) > 1]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hitherto_checker.cli import terminal
-from hitherto_checker.ledger import wording
+from hitherto_checker.ledger import display
 from hitherto_checker.ledger.commands import (
     ledger_backup,
     ledger_list,
@@ -15,7 +15,7 @@ from hitherto_checker.ledger.commands import (
     ledger_show,
     move,
 )
-from hitherto_checker.ledger.report import Answer, Listing, RecordedTransaction
+from hitherto_checker.ledger.records import Answer, Listing, RecordedTransaction
 from hitherto_checker.readers.ledger_file import shown
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
@@ -47,7 +47,7 @@ def list_(
     with terminal.reporting_errors():
         with terminal.progress_bar():
             found = ledger_list(ledger, settled=settled)
-        lines = list(wording.listing(found, shown(ledger)))
+        lines = list(display.listing(found, shown(ledger)))
         if settled and (hidden := found.committed + found.aborted - settled) > 0:
             lines.insert(0, f"... {counted(hidden, 'earlier transaction')} (--limit shows more)")
         _print(found, lines, as_json)
@@ -60,7 +60,7 @@ def show(ledger: _Ledger, epoch: _Epoch, as_json: _Json = False) -> None:
     with terminal.reporting_errors():
         with terminal.progress_bar():
             found = ledger_show(ledger, epoch)
-        _print(found, wording.transaction(found, shown(ledger)), as_json)
+        _print(found, display.transaction(found, shown(ledger)), as_json)
 
 
 @app.command()
@@ -103,7 +103,7 @@ def resolve(
             )
         with terminal.progress_bar():
             found = ledger_resolve(ledger, epoch, answers[0], note=note, question=question)
-        _print(found, wording.receipt(found), as_json)
+        _print(found, display.receipt(found), as_json)
 
 
 @app.command()
@@ -119,7 +119,7 @@ def backup(
     with terminal.reporting_errors():
         with terminal.progress_bar():
             found = ledger_backup(ledger, file, salvage=salvage)
-        _print(found, [f"Copied {ledger} to {file}.", *wording.listing(found, file)], as_json)
+        _print(found, [f"Copied {ledger} to {file}.", *display.listing(found, file)], as_json)
 
 
 @app.command("move")
@@ -134,7 +134,7 @@ def move_(
     with terminal.reporting_errors():
         with terminal.progress_bar() as progress:
             found = move(file, url, progress)
-        lines = [f"Moved {file} to {shown(url)}.", *wording.listing(found, shown(url))]
+        lines = [f"Moved {file} to {shown(url)}.", *display.listing(found, shown(url))]
         _print(found, lines, as_json)
 
 

@@ -9,9 +9,16 @@ from collections.abc import Iterator
 
 from hitherto.settlement.ledgers import addresses, backups, file
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.ledger import questions
-from hitherto_checker.ledger.records import Records
-from hitherto_checker.ledger.report import Answer, Listing, Question, RecordedTransaction
+from hitherto_checker.ledger.records import (
+    AS_STORED,
+    Answer,
+    Listing,
+    Question,
+    RecordedTransaction,
+    Records,
+    flag,
+    subject,
+)
 from hitherto_checker.readers.ledger_file import no_file, open_file, open_ledger
 from hitherto_spec.errors import HithertoError
 
@@ -73,7 +80,7 @@ def ledger_resolve(
         raise HithertoError("a question's number is a whole number")
     with _opened(ledger, writing=True) as records:
         asked = _fitting_question(records.transaction(epoch), answer, question)
-        stored = questions.AS_STORED[asked.about][answer]
+        stored = AS_STORED[asked.about][answer]
         if asked.pending is None:
             records.leave_answer(epoch, asked, stored, note)
         elif asked.pending.answer != answer or note not in ("", asked.pending.note):
@@ -146,7 +153,7 @@ def _fitting_question(found: RecordedTransaction, answer: Answer, seen: int | No
     name = f"transaction {found.epoch}"
     if (asked := found.question) is None:
         raise HithertoError(f"{name} is not stuck: it is {found.phase}")
-    subject = questions.subject(asked, found.calls[asked.call - 1].tool)
+    subject = subject(asked, found.calls[asked.call - 1].tool)
     if seen is None and asked.number > 1:  # an answer that is sent twice must not count twice
         raise HithertoError(
             f"{name} has been answered before, so an answer must name its question",
@@ -160,7 +167,7 @@ def _fitting_question(found: RecordedTransaction, answer: Answer, seen: int | No
         )
     if answer not in asked.answers:
         meant = "a call" if asked.about == "undo" else "an undo"
-        *others, last = map(questions.flag, asked.answers)
+        *others, last = map(flag, asked.answers)
         raise HithertoError(
             f'{name} is stuck at {subject}, and "{answer}" is an answer about {meant}',
             hint=f"answer for the {asked.about}, with --question {asked.number} "

@@ -1,18 +1,125 @@
-"""A ledger at one instant, as checked and described transactions."""
+"""A ledger's rows as what the ledger commands return. docs/ledger.md describes each attribute."""
 
 import contextlib
 import json
 import sqlite3
 import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
+from hitherto.settlement.core.state import Saved, SavedCall, restored
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
-from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
+from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
 from hitherto.settlement.ledgers.tables import Database, Tables
-from hitherto_checker.ledger import questions
-from hitherto_checker.ledger.report import Question, RecordedCall, RecordedTransaction, Resolution
 from hitherto_checker.readers.ledger_file import pruned_count
 from hitherto_spec.settlement import messages as m
+
+Answer: TypeAlias = Literal["done", "not done", "undone", "not undone", "retry", "abandon"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolution:
+    answer: Answer
+    note: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedCall:
+    number: int
+    tool: str
+    kind: str
+    state: str
+    scopes: Sequence[Sequence[str]]
+    key: str | None  # a read has none
+    args: Mapping[str, Any] | None  # a read's are not recorded
+    result: Any
+    before: Any
+    error: str
+    doubt: bool  # it, or its undo, may or may not have happened
+    resolutions: Sequence[Resolution]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a stuck transaction needs to be told."""
+
+    number: int  # one more than the answers that the transaction has had, so it never repeats
+    call: int
+    about: Literal["call", "undo"]
+    key: str
+    doubt: bool
+    answers: Sequence[Answer]
+    pending: Resolution | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedTransaction:
+    epoch: int
+    phase: str
+    committed: bool
+    reason: str | None
+    run_key: str | None
+    began_at: float
+    question: Question | None
+    calls: Sequence[RecordedCall]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    id: str
+    stuck: int
+    unsettled: int
+    committed: int
+    aborted: int
+    pruned: int
+    transactions: Sequence[RecordedTransaction]
+
+
+# Which call a stuck transaction asks about, and which answers fit it
+
+# The engine hears the same words for a call and for its undo. People must say which they mean.
+AS_STORED: dict[Literal["call", "undo"], dict[Answer, m.Resolution]] = {
+    "call": {"done": "done", "not done": "not done", "retry": "retry", "abandon": "abandon"},
+    "undo": {"undone": "done", "not undone": "not done", "retry": "retry", "abandon": "abandon"},
+}
+
+
+def key_of(ledger_id: str, epoch: int, call: CallRow) -> str:
+    return call_key(call.detail.get("stem", ledger_id), epoch, call.number)
+
+
+def halted_call(row: TransactionRow) -> CallRow | None:
+    """The core is asked, so that this is the very call to which it will apply an answer."""
+    calls = [SavedCall(m.Call(row.epoch, c.kind, c.scopes), c.state, False) for c in row.calls]
+    saved = Saved(row.epoch, row.phase, row.committed, row.reason, row.key, calls)
+    entry = restored(saved).next_chore()
+    return None if entry is None else row.calls[entry.number - 1]
+
+
+def question(
+    ledger_id: str, row: TransactionRow, call: CallRow, pending: tuple[str, str] | None
+) -> Question:
+    about: Literal["call", "undo"] = "undo" if call.state == "undoing" else "call"
+    as_given = {str(stored): answer for answer, stored in AS_STORED[about].items()}
+    return Question(
+        number=1 + sum(len(each.detail.get("resolutions", ())) for each in row.calls),
+        call=call.number,
+        about=about,
+        key=key_of(ledger_id, row.epoch, call) + "-undo" * (about == "undo"),
+        doubt=call.detail.get("doubt", False),
+        answers=list(AS_STORED[about]),
+        pending=pending and Resolution(answer=as_given[pending[0]], note=pending[1]),
+    )
+
+
+def subject(asked: Question, tool: str) -> str:
+    return "the undo of " * (asked.about == "undo") + f"`{tool}` (call {asked.call})"
+
+
+def flag(answer: str) -> str:
+    return "--" + answer.replace(" ", "-")
 
 
 class Records:
@@ -73,7 +180,7 @@ class Records:
             kind=row.kind,
             state=row.state,
             scopes=row.scopes,
-            key=None if row.kind == "read" else questions.key_of(self.id, epoch, row),
+            key=None if row.kind == "read" else key_of(self.id, epoch, row),
             args=detail.get("args"),
             result=detail.get("result", {}).get("value"),
             before=detail.get("before", {}).get("value"),
@@ -86,9 +193,9 @@ class Records:
         )
 
     def _question(self, row: TransactionRow) -> Question:
-        if (call := questions.halted_call(row)) is None:
+        if (call := halted_call(row)) is None:
             raise file.damaged(self.path, f"transaction {row.epoch} is stuck, but at no call")
-        return questions.question(self.id, row, call, self._pending(row.epoch))
+        return question(self.id, row, call, self._pending(row.epoch))
 
     def _pending(self, epoch: int) -> tuple[str, str] | None:
         query = "SELECT answer, note FROM resolutions WHERE epoch = ?"

@@ -15,9 +15,9 @@ from functools import partial
 from itertools import groupby, starmap
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from hitherto_checker.readers import chat, clocks, jsonl, shiviz
+from hitherto_checker.readers import chat, jsonl, shiviz
 from hitherto_checker.readers.source import Located, Source, Warn, open_source
-from hitherto_checker.readers.spans import exports, jaeger, otlp, runs, zipkin
+from hitherto_checker.readers.spans import jaeger, otlp, records, runs, zipkin
 from hitherto_checker.readers.spans.records import Span, plain_key
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec import exact_json
@@ -90,25 +90,25 @@ def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[L
     return chat.read_chat(source, prefix, None if loaded is None else list(loaded))
 
 
-def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[clocks.Entry]:
+def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[shiviz.Entry]:
     if loaded is not None:
         raise source.error("a ShiViz log is read from a file, or from standard input")
     return shiviz.read_entries(source, reading.options.regex, reading.options.delimiter)
 
 
-def _assemble_shiviz(entries: list[clocks.Entry], mixed: bool, reading: _Reading) -> _Files:
-    def located(event: Event, entry: clocks.Entry) -> Located:
+def _assemble_shiviz(entries: list[shiviz.Entry], mixed: bool, reading: _Reading) -> _Files:
+    def located(event: Event, entry: shiviz.Entry) -> Located:
         if mixed:
             event.run = f"shiviz {event.run}".strip()
         _give_types(event.set or {}, reading.declared)
         return event, entry.line, 0
 
-    for name, pairs in groupby(clocks.events_of(entries), key=lambda pair: pair[1].file):
+    for name, pairs in groupby(shiviz.events_of(entries), key=lambda pair: pair[1].file):
         yield name, starmap(located, pairs)
 
 
-def _read_spans(parse: exports.Parse, source: Source, loaded: _Loaded, _: _Reading) -> list[Span]:
-    spans = list(exports.read_spans(source, parse, loaded))
+def _read_spans(parse: records.Parse, source: Source, loaded: _Loaded, _: _Reading) -> list[Span]:
+    spans = list(records.read_spans(source, parse, loaded))
     if not spans:
         source.warn("there is no span here", 1)
     return spans
@@ -161,7 +161,7 @@ def read_inputs(
     _refuse_repeats([os.fspath(one) for one in inputs if isinstance(one, str | os.PathLike)])
     reading = _Reading(options, declared, paths, warn, len(inputs) > 1)
     named: Format | None = "shiviz" if options.implies_shiviz else options.format
-    records: dict[object, list[Any]] = {}  # for each `assemble` that was met, None included
+    pending: dict[object, list[Any]] = {}  # for each `assemble` that was met, None included
     for place, one in enumerate(inputs, 1):
         loaded: _Loaded
         with ExitStack() as stack:
@@ -175,15 +175,15 @@ def read_inputs(
                 name = f"<lines {place}>" if reading.several else "<lines>"
                 source, loaded = Source(name, io.StringIO(), warn), one
                 read, assemble = FORMATS[named or "jsonl"]
-            gathered = records.setdefault(assemble, [])
+            gathered = pending.setdefault(assemble, [])
             if assemble is None:
                 yield source.name, read(source, loaded, reading)
             else:
                 gathered += read(source, loaded, reading)
     for assemble in dict.fromkeys(format_.assemble for format_ in FORMATS.values()):
-        if assemble is not None and records.get(assemble):
-            yield from assemble(records[assemble], len(records) > 1, reading)
-    if options.spans != SpanOptions() and _assemble_spans not in records:
+        if assemble is not None and pending.get(assemble):
+            yield from assemble(pending[assemble], len(pending) > 1, reading)
+    if options.spans != SpanOptions() and _assemble_spans not in pending:
         raise TraceError("--lifeline, --late and --join-traces apply only to spans")
 
 

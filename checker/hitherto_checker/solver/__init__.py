@@ -1,1 +1,16 @@
-"""Questions about all runs, answered with Z3 (spec/solver.md)."""
+"""Questions about all runs of a guard file, answered with Z3 (spec/solver.md).
+
+`satisfiability`, `comparison` and `linting` turn each command into `problem.Question`s, which all
+have one form: can this formula hold at some event? For each, `decide` races two procedures:
+
+    search   bounded model checking, of an `unrolling`. It can show `sat`, and only by a `witness`
+             that has been replayed on the oracle.
+    proof    Horn clauses that over-approximate all runs. It can show `unsat`, and only by
+             invariants that have been checked again.
+
+If neither succeeds in time, the answer is `unknown`. The search runs in the caller's thread and
+the proof in another, each with its own Z3. They share the `Problem`, whose domains are refined only
+between races, so there is no lock.
+
+Every match on a formula ends in `assert_never`: mypy lists what a new operator needs here.
+"""

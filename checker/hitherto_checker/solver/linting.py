@@ -1,20 +1,25 @@
-"""`lint`: guards that are probably not what their author meant."""
+"""`lint`: guards that are probably not what their author meant.
+
+Each check is a `_Probe`: one satisfiability question, and the outcome that makes it a finding.
+Guards that are constant are found first, and are left out of the other checks.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from typing import assert_never
 
 from hitherto import Guards
 from hitherto.guards.plan import Plan
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import deadline_after
-from hitherto_checker.solver import answers, rewriting
+from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
 from hitherto_checker.solver.decide import Decision, decide_all
-from hitherto_checker.solver.problem import Question, World, names_used, renamed
+from hitherto_checker.solver.problem import Question, World, names_used, renamed, with_operands
 from hitherto_checker.solver.witness import Lines
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
@@ -24,6 +29,8 @@ from hitherto_spec.guards.runs import moments
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Named, Not
 from hitherto_spec.text import clip, counted
 from hitherto_spec.values import spell
+
+Site = tuple[int, ...]  # the way down to an operand
 
 _ADVICE = {
     True: "The rest already demands it.",
@@ -37,10 +44,10 @@ class _Probe:
 
     name: str
     question: Callable[[], Question]
-    telling: str  # "sat" or "unsat"
+    finding_if: str  # "sat" or "unsat"
     result: str
     message: str
-    site: rewriting.Site = ()
+    site: Site = ()
 
 
 def lint(
@@ -104,8 +111,8 @@ class _Linter:
                 yield _Probe(name, question, "sat", "passes-unheard", message)
 
     def _silence_question(self, plan: Plan, guard: Definition, lifeline: str) -> Question:
-        surely, bodies = rewriting.distrusting(plan, guard.name, lifeline)
-        formula = syntax.And((Named(guard.name), Not(rewriting.heard_from(lifeline)), Not(surely)))
+        surely, bodies = distrusting(plan, guard.name, lifeline)
+        formula = syntax.And((Named(guard.name), Not(heard_from(lifeline)), Not(surely)))
         return Question(formula, guard.at, {**self._bodies, **bodies}, self._world)
 
     def equivalence(self, samples: list[Lines]) -> Iterator[_Probe]:
@@ -137,7 +144,7 @@ class _Linter:
             users = [user for user in asked if name in uses[user.name]]
             if not any(user.name in self.asked for user in (users if d.keyword == "let" else [d])):
                 continue
-            for site, operand, neutral in rewriting.removable(d.body):
+            for site, operand, neutral in removable(d.body):
                 text = clip(show_formula(operand, self._source))
                 message = (
                     f"The part `{text}` never matters: with `{spell(neutral)}` in its place, no "
@@ -147,9 +154,9 @@ class _Linter:
                 yield _Probe(name, question, "unsat", "redundant-part", message, site)
 
     def _deletion_question(
-        self, edited: Definition, site: rewriting.Site, users: list[Definition]
+        self, edited: Definition, site: Site, users: list[Definition]
     ) -> Question:
-        after = self._bodies | {edited.name: rewriting.without(edited.body, site)}
+        after = self._bodies | {edited.name: without(edited.body, site)}
         bodies = self._bodies | {f"{n}'": renamed(body, "{}'".format) for n, body in after.items()}
         at = users[0].at if len({user.at for user in users}) == 1 else None
         changes = []
@@ -160,13 +167,16 @@ class _Linter:
         return Question(syntax.Or(tuple(changes)), at, bodies, self._world, polish=False)
 
     def outcome(self, results: list[tuple[_Probe, Decision]]) -> Outcome:
-        outcome, told = Outcome("hitherto lint"), set[tuple[str, object]]()
+        outcome, reported = Outcome("hitherto lint"), set[tuple[str, object]]()
         unknown = [(probe.name, d) for probe, d in results if d.outcome == "unknown"]
         for probe, decision in results:
             outer = [(probe.name, probe.site[:n]) for n in range(1, len(probe.site))]
-            if decision.outcome != probe.telling or told & {*outer, (probe.name, probe.message)}:
+            if decision.outcome != probe.finding_if or reported & {
+                *outer,
+                (probe.name, probe.message),
+            }:
                 continue
-            told |= {(probe.name, probe.site), (probe.name, probe.message)}
+            reported |= {(probe.name, probe.site), (probe.name, probe.message)}
             definition = self._source.definitions[probe.name]
             witness = answers.as_decision(decision.witness, definition)
             outcome.answers.append(
@@ -188,3 +198,96 @@ class _Linter:
         order = {name: place for place, name in enumerate(self._source.definitions)}
         outcome.answers.sort(key=lambda answer: order[answer.name])
         return outcome
+
+
+# The altered formulas that a guard is compared with
+
+
+def removable(formula: Formula, site: Site = ()) -> Iterator[tuple[Site, Formula, bool]]:
+    """Each operand that could be deleted, outer ones first, with the constant to replace it."""
+    for place, operand in enumerate(syntax.operands(formula)):
+        if (neutral := _neutral(formula, place)) is not None:
+            yield (*site, place), operand, neutral
+        yield from removable(operand, (*site, place))
+
+
+def without(formula: Formula, site: Site) -> Formula:
+    place, operands = site[0], list(syntax.operands(formula))
+    if len(site) > 1:
+        operands[place] = without(operands[place], site[1:])
+    else:
+        operands[place] = syntax.Constant(bool(_neutral(formula, place)))
+    return with_operands(formula, operands)
+
+
+def _neutral(formula: Formula, place: int) -> bool | None:
+    """The constant that has the effect of deleting this operand."""
+    match formula:
+        case syntax.And():
+            return True
+        case syntax.Or():
+            return False
+        case syntax.Implies():
+            return place == 0
+        case syntax.Since():
+            return True if place == 0 else None
+        case syntax.Not() | syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Seen():
+            return None
+        case syntax.Iff() | syntax.At() | syntax.Constant() | syntax.On() | syntax.Named():
+            return None
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return None
+        case _:
+            assert_never(formula)
+
+
+def heard_from(lifeline: str) -> Formula:
+    return syntax.At(lifeline, syntax.Constant(True))
+
+
+def distrusting(plan: Plan, name: str, lifeline: str) -> tuple[Formula, Mapping[str, Formula]]:
+    """`name`, if each test of an unheard `lifeline` could go either way: must it still hold?
+
+    Each part gets two definitions: that it surely holds, and that it possibly does.
+    """
+    bodies: dict[str, Formula] = {}
+
+    def bound(part: int, surely: bool) -> Formula:
+        return syntax.Named(f"{'surely' if surely else 'possibly'} {part}")
+
+    def body(part: int, surely: bool) -> Formula:
+        formula, operands = plan.parts[part]
+        same, opposite = ([bound(o, side) for o in operands] for side in (surely, not surely))
+        match formula:
+            case syntax.Not():
+                return syntax.Not(opposite[0])
+            case syntax.Implies():
+                return syntax.Implies(opposite[0], same[1])
+            case syntax.Iff():
+                return syntax.And(tuple(map(syntax.Implies, opposite, reversed(same))))
+            # The rest are monotone in their operands.
+            case syntax.And() | syntax.Or() | syntax.Constant() | syntax.On() | syntax.Named():
+                tests = False
+            case syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Since():
+                tests = False
+            case syntax.Seen():
+                tests = False
+            # `defined(@A.x)` and `@A(true)` ask about silence on purpose, and do not count.
+            case syntax.Defined():
+                tests = False
+            case syntax.At(viewed, inner):
+                tests = viewed == lifeline and not isinstance(inner, syntax.Constant)
+            case syntax.Compare() | syntax.Matches():
+                read = syntax.readings(formula)
+                tests = any(isinstance(t, syntax.Remote) and t.lifeline == lifeline for t in read)
+            case _:
+                assert_never(formula)
+        rebuilt = with_operands(formula, same)
+        if tests and not surely:
+            return syntax.Or((rebuilt, syntax.Not(heard_from(lifeline))))
+        return rebuilt
+
+    for part in range(plan.names[name] + 1):
+        for surely in (True, False):
+            bodies[f"{'surely' if surely else 'possibly'} {part}"] = body(part, surely)
+    return bound(plan.names[name], True), bodies

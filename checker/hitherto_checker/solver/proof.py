@@ -1,11 +1,25 @@
-"""Proving that a formula holds at no event of any run."""
+"""Proving that a formula holds at no event of any run, by thread-modular abstraction.
 
-from hitherto_checker.smt import horn
-from hitherto_checker.smt.symbolic import is_nonlinear, subterms
-from hitherto_checker.solver.abstraction import Abstraction
+There is one predicate for each role: the states that its lifelines can reach. A state is the
+lifeline's own record, and a whole record for each other lifeline that is viewed. At a step, each
+view moves on to any reachable record that monotonicity allows. Every run satisfies these Horn
+clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the formula is a proof.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, assert_never
+
+from hitherto.guards.plan import Plan
+from hitherto_checker.smt import horn, smtlib
+from hitherto_checker.smt.horn import Clause, Predicates
+from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.smtlib import FALSE, TRUE, either, every, implies, negate, same
+from hitherto_checker.smt.symbolic import Encoder, Symbol, is_nonlinear, local, subterms, undefined
 from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.syntax import Local
 
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
@@ -21,3 +35,229 @@ def _has_products(problem: Problem) -> bool:
     atoms = (formula for formula, _ in problem.plan.parts if isinstance(formula, syntax.Atom))
     terms = (term for atom in atoms for term in subterms(atom))
     return any(isinstance(term, syntax.Arithmetic) and is_nonlinear(term) for term in terms)
+
+
+def monotonicity(plan: Plan) -> tuple[set[int], set[int]]:
+    """The parts that stay true once true, and those that stay false once false (Q10)."""
+    rising: set[int] = set()
+    falling: set[int] = set()
+    for part, (formula, operands) in enumerate(plan.parts):
+        up, down = [o in rising for o in operands], [o in falling for o in operands]
+        match formula:
+            case syntax.Constant() | syntax.On():
+                rises, falls = True, True
+            case syntax.Defined(term):  # a variable stays set, but a field of one need not
+                rises, falls = isinstance(term, syntax.Variable) and "." not in term.path, False
+            case syntax.Once():
+                rises, falls = True, down[0]
+            case syntax.Historically():
+                rises, falls = up[0], True
+            case syntax.Seen():
+                rises, falls = True, False
+            case syntax.Prev() | syntax.At():
+                rises, falls = up[0], False
+            case syntax.Since():
+                rises, falls = up[1], False
+            case syntax.Not():
+                rises, falls = down[0], up[0]
+            case syntax.And() | syntax.Or():
+                rises, falls = all(up), all(down)
+            case syntax.Implies():
+                rises, falls = down[0] and up[1], up[0] and down[1]
+            case syntax.Iff() | syntax.Compare() | syntax.Matches():
+                rises, falls = False, False
+            case syntax.Named():
+                raise AssertionError("a plan has replaced each name by its body")
+            case _:
+                assert_never(formula)
+        rising.update([part] * rises)
+        falling.update([part] * falls)
+    return rising, falling
+
+
+# The Horn clauses
+
+Role = str | None  # a named lifeline, or None for any other
+
+
+@dataclass
+class Record:
+    """One event of a lifeline. Before the first, everything in it is false or undefined."""
+
+    exists: str
+    has_previous: str
+    truths: dict[int, str]
+    is_set: dict[Local, str]
+    values: dict[Local, Symbol]
+
+    def fields(self) -> list[str]:
+        bits = [self.exists, self.has_previous, *self.truths.values(), *self.is_set.values()]
+        return bits + [field for symbol in self.values.values() for field in symbol.fields]
+
+
+class State(NamedTuple):
+    own: Record
+    views: dict[str, Record]
+
+    def fields(self) -> list[str]:
+        return [field for record in (self.own, *self.views.values()) for field in record.fields()]
+
+
+class Layout(NamedTuple):
+    """What a role evaluates, and so what its records hold."""
+
+    parts: list[int]
+    lasting: list[Local]  # variables that stay set once they are
+    shown: list[Local]  # terms whose values others read
+
+
+class Abstraction:
+    def __init__(self, problem: Problem, poll: Callable[[], None], *, linear: bool) -> None:
+        self.problem, self.plan, self.linear = problem, problem.plan, linear
+        self._poll = poll
+        self.viewed = problem.named if self.plan.sticky else list(self.plan.watched)
+        self.roles: list[Role] = [*problem.named, *[None] * (problem.unnamed != 0)]
+        self.layouts = {role: self._layout(role) for role in self.roles}
+        self._rising, self._falling = monotonicity(self.plan)
+
+    def predicates(self) -> Predicates:
+        predicates = {}
+        for number, role in enumerate(self.roles):
+            encoder = Encoder(self.problem.domains, smtlib.Script())
+            self.any_state(role, encoder)
+            predicates[f"reach{number}"] = [sort for _, sort in encoder.script.variables]
+        return predicates
+
+    def clauses(self) -> Iterator[Clause]:
+        for role in self.roles:
+            self._poll()
+            views = {name: self._blank(name) for name in self.viewed if name != role}
+            yield Clause(smtlib.Script(), self.reaches(role, State(self._blank(role), views)))
+            step = _Step(self, role)
+            yield Clause(step.script, self.reaches(role, step.after()))
+            if self.problem.question.at in (None, role):
+                encoder = Encoder(self.problem.domains, smtlib.Script())
+                state = self.reachable(role, encoder)
+                encoder.script.require(state.own.truths[self.problem.goal])
+                yield Clause(encoder.script, FALSE)
+
+    def reaches(self, role: Role, state: State) -> str:
+        return smtlib.apply(f"reach{self.roles.index(role)}", state.fields())
+
+    def reachable(self, role: Role, encoder: Encoder) -> State:
+        self._poll()
+        state = self.any_state(role, encoder)
+        encoder.script.require(self.reaches(role, state))
+        return state
+
+    def any_state(self, role: Role, encoder: Encoder) -> State:
+        def record(of: Role) -> Record:
+            return self._record(of, encoder.script.fresh, lambda t: encoder.unknown(domain(t)))
+
+        domain = self.problem.domains.of
+        own = record(role)
+        return State(own, {name: record(name) for name in self.viewed if name != role})
+
+    def not_after(self, older: Record, newer: Record) -> str:
+        """What holds of two records of one lifeline, if `older` is not the later one."""
+        strictly = [newer.exists, newer.has_previous]
+        strictly += [implies(older.is_set[term], newer.is_set[term]) for term in older.is_set]
+        for part, now in newer.truths.items():
+            formula, operands = self.plan.parts[part]
+            # `prev f` at the newer event is f at an event that is not before the older one.
+            for earlier in (part, *operands) if isinstance(formula, syntax.Prev) else (part,):
+                if earlier in self._rising:
+                    strictly.append(implies(older.truths[earlier], now))
+                if earlier in self._falling:
+                    strictly.append(implies(now, older.truths[earlier]))
+        unchanged = every(map(same, older.fields(), newer.fields()))
+        return either(negate(older.exists), unchanged, every(strictly))
+
+    def _blank(self, role: Role) -> Record:
+        return self._record(role, lambda: FALSE, lambda t: undefined(self.problem.domains.of(t)))
+
+    def _record(
+        self, role: Role, bit: Callable[[], str], value: Callable[[Local], Symbol]
+    ) -> Record:
+        parts, lasting, shown = self.layouts[role]
+        return Record(
+            bit(),
+            bit(),
+            {part: bit() for part in parts},
+            {term: bit() for term in lasting},
+            {term: value(term) for term in shown},
+        )
+
+    def _layout(self, role: Role) -> Layout:
+        parts = self.plan.needed(role)
+        fields = self.plan.watched[role].fields if role in self.plan.watched else {}
+        shown = [item for item in fields if not isinstance(item, int)]
+        read = [
+            local(term)
+            for part in parts
+            for term in syntax.readings(self.plan.parts[part].formula)
+            if not isinstance(term, syntax.Remote) or term.lifeline == role
+        ]
+        terms = dict.fromkeys([*read, *shown])
+        lasting = [t for t in terms if isinstance(t, syntax.Variable) and "." not in t.path]
+        return Layout(parts, list(lasting), shown)
+
+
+class _Step:
+    """Any one event of a role, from any state that it can reach."""
+
+    def __init__(self, system: Abstraction, role: Role) -> None:
+        self.script = smtlib.Script()
+        self.truths: dict[int, str] = {}
+        self._system, self._role = system, role
+        self._encoder = encoder = Encoder(system.problem.domains, self.script, linear=system.linear)
+        self._values: dict[Local, Symbol] = {}
+        self._old = system.reachable(role, encoder)
+        known = {name: system.reachable(name, encoder) for name in self._old.views}
+        self._views = {name: state.own for name, state in known.items()}
+        # For each `seen`, an event of an unnamed lifeline that may be where its body held.
+        sticky = system.plan.sticky if None in system.roles else []
+        self._unnamed = {seen: system.reachable(None, encoder) for seen in sticky}
+        for name, view in self._views.items():
+            self.script.require(system.not_after(self._old.views[name], view))
+        for state in (*known.values(), *self._unnamed.values()):
+            for name, second_hand in state.views.items():
+                limit = self._old.own if name == role else self._views[name]
+                self.script.require(system.not_after(second_hand, limit))
+
+    def after(self) -> State:
+        parts, lasting, shown = self._system.layouts[self._role]
+        evaluate(self._system.plan, parts, self._encoder, self)
+        is_set = {term: self.script.name(self.read(term).defined) for term in lasting}
+        self.script.require(*(implies(self._old.own.is_set[t], is_set[t]) for t in lasting))
+        for unnamed in self._unnamed.values():
+            for seen in self._unnamed:
+                self.script.require(implies(unnamed.own.truths[seen], self.truths[seen]))
+        values = {term: self.read(term) for term in shown}
+        return State(Record(TRUE, self._old.own.exists, self.truths, is_set, values), self._views)
+
+    def is_first(self) -> str:
+        return negate(self._old.own.exists)
+
+    def is_on(self, lifeline: str) -> str:
+        return smtlib.truth(lifeline == self._role)
+
+    def before(self, part: int) -> str:
+        return self._old.own.truths[part]
+
+    def at(self, lifeline: str, part: int) -> str:
+        return (self if lifeline == self._role else self._views[lifeline]).truths[part]
+
+    def heard(self, seen: int) -> str:
+        sources = [self.before(seen), *(view.truths[seen] for view in self._views.values())]
+        if seen in self._unnamed:
+            (body,) = self._system.plan.parts[seen].operands
+            sources.append(self._unnamed[seen].own.truths[body])
+        return either(*sources)
+
+    def read(self, term: Local | syntax.Remote) -> Symbol:
+        if isinstance(term, syntax.Remote) and term.lifeline != self._role:
+            return self._views[term.lifeline].values[term.term]
+        if local(term) not in self._values:
+            self._values[local(term)] = self._encoder.variable(local(term))
+        return self._values[local(term)]

@@ -1,4 +1,8 @@
-"""Bounded search for a witness: ever longer runs, and then the plainest of those found."""
+"""Bounded model checking: ever longer runs, and then the plainest witness of those found.
+
+The bound grows by half each time. Once a size has a model, bisection finds the shortest run, and
+restrictions on its values are tried in order of preference.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +11,7 @@ from itertools import count
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.models import Concrete, Refine, Refinement
 from hitherto_checker.smt.smtlib import either, every, negate
-from hitherto_checker.solver import shrinking, witness
+from hitherto_checker.solver import witness
 from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
@@ -93,17 +97,17 @@ class Search:
     def _preferences(self, run: Unrolling) -> Iterator[str]:
         """Restrictions on values, in the order to try them."""
         domains = self._problem.domains
-        cells = [(slot, term, symbol) for slot in run.slots for term, symbol in slot.values.items()]
-        usual = every(s.is_a("undefined", *sorted(domains.of(t).usual_kinds)) for _, t, s in cells)
-        scalar = every(negate(symbol.is_a("list", "object")) for _, _, symbol in cells)
-        lasting = every(slot.stays_set(term, symbol) for slot, term, symbol in cells)
+        held = [(slot, term, symbol) for slot in run.slots for term, symbol in slot.values.items()]
+        usual = every(s.is_a("undefined", *sorted(domains.of(t).usual_kinds)) for _, t, s in held)
+        scalar = every(negate(symbol.is_a("list", "object")) for _, _, symbol in held)
+        lasting = every(slot.stays_set(term, symbol) for slot, term, symbol in held)
 
         def rounded(places: int) -> str:
             return every(
                 either(
                     negate(s.is_a("number")), f"(is_int (* {smtlib.real(10**places)} {s.number}))"
                 )
-                for _, _, s in cells
+                for _, _, s in held
             )
 
         # Whole numbers are slow to find, so they come last. Rounding afterwards mostly serves.
@@ -133,7 +137,7 @@ class Search:
         for whole in (declared, {*declared, *dotted}, set())[: 3 if dotted else 1]:
             lines = witness.lines_of(run, model, concrete, whole)
             if self._holds(lines):
-                lines = shrinking.simplest(lines, self._holds)
+                lines = witness.simplest(lines, self._holds)
                 if self._judge.surely(trace := witness.finished(lines)):
                     self.best = trace
                     return lines, concrete.refinement

@@ -1,6 +1,12 @@
-"""A model as trace lines, and their replay on the oracle."""
+"""A model as trace lines, their replay on the oracle, and shrinking them.
 
-from collections.abc import Callable, Container
+The encoding allows more than real values do, so only the replay makes a model a witness.
+"""
+
+import math
+from collections.abc import Callable, Container, Iterator
+from decimal import Decimal
+from fractions import Fraction
 from itertools import count
 from string import ascii_uppercase
 from typing import Any, TypeAlias
@@ -14,7 +20,17 @@ from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
-from hitherto_spec.values import UNDEFINED, Value, copy_value, look_up, spell
+from hitherto_spec.values import (
+    UNDEFINED,
+    Number,
+    Value,
+    canonical_number,
+    copy_value,
+    exact,
+    kind,
+    look_up,
+    spell,
+)
 
 Lines: TypeAlias = list[dict[str, Any]]  # until `finished`, `recv` holds positions of lines
 
@@ -143,3 +159,91 @@ def finished(lines: Lines) -> Lines:
 
 def _one_or_list(items: list[str]) -> str | list[str]:
     return items[0] if len(items) == 1 else items
+
+
+# Shrinking: one change at a time, for as long as it stays a witness
+
+_LONGEST_SHRUNK = 64
+_MOST_PLACES = 4
+
+
+def simplest(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
+    return _rounded(_shrunk(lines, holds), holds)
+
+
+def _rounded(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
+    """Each fraction becomes a rounder number, everywhere at once. The largest makes room first."""
+    fractions = {n for line in lines for n in _numbers(line["set"]) if not isinstance(n, int)}
+    for number in sorted(fractions, key=exact, reverse=True)[:_LONGEST_SHRUNK]:
+        options = (
+            [line | {"set": _replaced(line["set"], number, rounder)} for line in lines]
+            for rounder in _rounder(number)
+        )
+        lines = next(filter(holds, options), lines)
+    return lines
+
+
+def _rounder(number: Number) -> Iterator[Number]:
+    for places in range(_MOST_PLACES):
+        for way in (math.ceil, math.floor):
+            digits = way(Fraction(exact(number)) * 10**places)
+            yield canonical_number(Decimal(f"{digits}e-{places}"))
+
+
+def _numbers(value: Any) -> Iterator[Number]:
+    if kind(value) == "number":
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+
+
+def _replaced(value: Any, old: Number, new: Number) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, old, new) for item in value]
+    return new if kind(value) == "number" and exact(value) == exact(old) else value
+
+
+def _shrunk(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
+    """`lines`, without any event, message, label or value that can go."""
+    improved = len(lines) <= _LONGEST_SHRUNK
+    while improved:
+        improved = False
+        for position in reversed(range(len(lines))):
+            while smaller := next(filter(holds, _smaller(lines, position)), None):
+                improved, dropped, lines = True, len(smaller) < len(lines), smaller
+                if dropped:
+                    break
+    return lines
+
+
+def _smaller(lines: Lines, position: int) -> Iterator[Lines]:
+    line = lines[position]
+
+    def changed(**fields: object) -> Lines:
+        return [*lines[:position], line | fields, *lines[position + 1 :]]
+
+    if position < len(lines) - 1:
+        yield [
+            other | {"recv": [n - (n > position) for n in other["recv"] if n != position]}
+            for other in lines
+            if other is not line
+        ]
+    if line["set"]:
+        yield changed(set={})
+    if line["event"]:
+        yield changed(event="")
+    for sender in line["recv"]:
+        yield changed(recv=[other for other in line["recv"] if other != sender])
+    if len(line["set"]) <= _LONGEST_SHRUNK:
+        for values in _with_a_key_less(line["set"]):
+            yield changed(set=values)
+
+
+def _with_a_key_less(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield {other: item for other, item in value.items() if other != key}
+            yield from (value | {key: smaller} for smaller in _with_a_key_less(inner))

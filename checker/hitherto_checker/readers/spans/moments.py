@@ -1,15 +1,23 @@
-"""A run's spans as moments, and the edges that parents and links put between them."""
+"""The happens-before order of a run's spans.
+
+A span is several moments: its start, its events, its calls and their returns, and its end. Parents,
+replies and links put edges between them, and `arrange` sorts them topologically. Where edges
+contradict each other, parents are believed first, then each process's own clock, then replies, then
+links. Clocks of different processes only decide what all those leave open.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from hitherto_checker.readers.spans import doubts
-from hitherto_checker.readers.spans.doubts import Doubts
-from hitherto_checker.readers.spans.family import Family
+from hitherto_checker.readers.spans import warnings
 from hitherto_checker.readers.spans.records import CALLEES, CALLERS, Mark, Span
+from hitherto_checker.readers.spans.span_tree import SpanTree
+from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.values import spell
 
 Phase: TypeAlias = Literal["start", "event", "call", "return", "end"]
@@ -45,21 +53,21 @@ class Moment(NamedTuple):
 class Graph:
     """Moments are numbered as a walk of the tree meets them, which breaks ties between times."""
 
-    def __init__(self, family: Family, naming: Sequence[str], doubted: Doubts) -> None:
+    def __init__(self, tree: SpanTree, naming: Sequence[str], noted: Warnings) -> None:
         self.moments: list[Moment] = []
         self.firm: list[Edge] = []  # these follow the tree, so they have no cycle
         self.replies: list[Edge] = []
         self.links: list[Edge] = []
         self._naming = naming
-        self._doubted = doubted
+        self._noted = noted
         self._placed: dict[Span, Placed] = {}
         self._children: dict[Span | None, list[Span]] = defaultdict(list)
-        self._earliest = min((s.start for s in family.spans if s.start is not None), default=0)
-        for span in family.spans:
-            parent = family.parent(span)
+        self._earliest = min((s.start for s in tree.spans if s.start is not None), default=0)
+        for span in tree.spans:
+            parent = tree.parent(span)
             self._children[parent].append(span)
             if parent is None and span.parent:
-                doubted.note(doubts.ORPHAN, span)
+                noted.note(warnings.ORPHAN, span)
         for root in sorted(self._children[None], key=_by_clock):
             walks = [self._walk(self._place(root, None))]
             while walks:  # a trace may be deeper than Python's stack
@@ -67,18 +75,18 @@ class Graph:
                     walks.pop()
                 else:
                     walks.append(self._walk(child))
-        for span in family.spans:
+        for span in tree.spans:
             if span not in self._placed:
                 raise span.error("following its parents leads round in a circle")
             for trace, id_ in span.links:
-                if (target := family.find(trace, id_, span)) in self._placed and target is not span:
+                if (target := tree.find(trace, id_, span)) in self._placed and target is not span:
                     self._link(self._placed[target], self._placed[span])
 
     def _place(self, span: Span, parent: Placed | None) -> Placed:
         start = span.start
         if start is None:
             start = self._earliest if parent is None else parent.start
-            self._doubted.note(doubts.UNTIMED, span)
+            self._noted.note(warnings.UNTIMED, span)
         end = None if span.duration is None else start + span.duration
         agent = _named(span.attributes, self._naming)
         if parent is not None and not _is_remote(parent.span, span):
@@ -118,7 +126,7 @@ class Graph:
                 continue
             remote = _is_remote(span, step.span)
             if remote and span.kind not in CALLERS and len(steps) > 1:
-                self._doubted.note(doubts.NO_CLIENT, step.span)
+                self._noted.note(warnings.NO_CLIENT, step.span)
             timed = step.lifeline != parent.lifeline and _fits(parent, step)
             call = self._add(step.start, "call", parent) if timed else parent.first
             yield step
@@ -147,7 +155,7 @@ class Graph:
         awaited = shorter if asked.kind == "server" else _is_within(parent, child)
         if awaited and not _gave_up(asking, asked):
             return True
-        self._doubted.note(doubts.LATE_REPLY, asked)
+        self._noted.note(warnings.LATE_REPLY, asked)
         return False
 
     def _link(self, cause: Placed, effect: Placed) -> None:
@@ -157,7 +165,7 @@ class Graph:
                 source = cause.first if cause.span.kind == "producer" else cause.last
             elif cause.start > effect.start:  # the link was added on the way
                 if effect.end is None or cause.start > effect.end:
-                    return self._doubted.note(doubts.IMPOSSIBLE_LINK, effect.span)
+                    return self._noted.note(warnings.IMPOSSIBLE_LINK, effect.span)
                 target = effect.last
         return self.links.append((source, target))
 
@@ -208,3 +216,80 @@ def _heard(client: Span, server: Span) -> bool:
         any(mine.get(key) not in (None, 0, "0", "") for key in _HTTP_CODES)
         or any(key in mine and mine[key] == theirs.get(key) for key in _RPC_CODES)
     )
+
+
+# One order of the moments that respects every edge that it keeps
+
+
+def arrange(graph: Graph, noted: Warnings) -> tuple[list[int], list[Edge]]:
+    """The moments' numbers in order, and the edges that stand, apart from the clocks'."""
+    moments, firm = graph.moments, graph.firm
+    times = [moment.time for moment in moments]
+    chains = _chains(moments, sorted(range(len(times)), key=times.__getitem__))
+    edges = firm + graph.replies + graph.links
+    if len(order := _sorted(times, edges + chains)) == len(times):
+        return order, edges
+
+    if cyclic := _cyclic(times, firm + chains):
+        rank = {moment: place for place, moment in enumerate(_sorted(times, firm))}
+        untied = _sorted(times, firm + chains) + sorted(cyclic, key=lambda m: (cyclic[m], rank[m]))
+        chains = _chains(moments, untied)
+        moved = (after for before, after in chains if times[before] > times[after])
+        for span in dict.fromkeys(moments[m].owner.span for m in moved):
+            noted.note(warnings.WRONG_CLOCK, span)
+    edges = list(firm)
+    tiers = (
+        (graph.replies, warnings.IMPOSSIBLE_REPLY, 0),
+        (graph.links, warnings.IMPOSSIBLE_LINK, 1),
+    )
+    for weaker, warning, blamed in tiers:
+        cyclic = _cyclic(times, edges + chains + weaker) if weaker else {}
+        for edge in weaker:
+            if edge[0] in cyclic and cyclic[edge[0]] == cyclic.get(edge[1]):
+                noted.note(warning, moments[edge[blamed]].owner.span)
+            else:
+                edges.append(edge)
+    return _sorted(times, edges + chains), edges
+
+
+def _chains(moments: Sequence[Moment], order: Iterable[int]) -> list[Edge]:
+    """An edge from each moment to the next one of its lifeline in its process."""
+    lanes: dict[tuple[str, str], list[int]] = {}
+    for number in order:
+        owner = moments[number].owner
+        lanes.setdefault((owner.lifeline, owner.span.process.clock), []).append(number)
+    return [edge for lane in lanes.values() for edge in pairwise(lane)]
+
+
+def _sorted(times: Sequence[int], edges: Iterable[Edge]) -> list[int]:
+    """Causes first, and otherwise by time. What is on a cycle, or after one, is left out."""
+    waits = [0] * len(times)
+    effects: list[list[int]] = [[] for _ in times]
+    for cause, effect in edges:
+        effects[cause].append(effect)
+        waits[effect] += 1
+    ready = [(time, number) for number, time in enumerate(times) if not waits[number]]
+    heapify(ready)
+    order = []
+    while ready:
+        order.append(number := heappop(ready)[1])
+        for effect in effects[number]:
+            waits[effect] -= 1
+            if not waits[effect]:
+                heappush(ready, (times[effect], effect))
+    return order
+
+
+def _cyclic(times: Sequence[int], edges: list[Edge]) -> dict[int, int]:
+    """For each moment that `_sorted` leaves out, its strongly connected part, causes first."""
+    left = set(range(len(times))).difference(_sorted(times, edges))
+    if not left:
+        return {}
+    import networkx as nx  # slow to load, and seldom needed
+
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(sorted(left))
+    graph.add_edges_from(edge for edge in edges if edge[0] in left)
+    parts = nx.condensation(graph)
+    places = {part: place for place, part in enumerate(nx.topological_sort(parts))}
+    return {moment: places[part] for moment, part in parts.graph["mapping"].items()}

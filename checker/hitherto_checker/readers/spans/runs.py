@@ -1,22 +1,104 @@
-"""From spans to events: a run for each trace."""
+"""From spans to events: a run for each trace, and an event for each moment.
+
+An edge between moments of different lifelines becomes a message.
+"""
 
 import functools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from hitherto_checker.readers.source import Located, Warn
-from hitherto_checker.readers.spans import doubts
-from hitherto_checker.readers.spans.doubts import Doubts
-from hitherto_checker.readers.spans.family import Family
-from hitherto_checker.readers.spans.moments import Graph, Moment
-from hitherto_checker.readers.spans.ordering import arrange
+from hitherto_checker.readers.spans import warnings
+from hitherto_checker.readers.spans.moments import Graph, Moment, arrange
 from hitherto_checker.readers.spans.records import Span
-from hitherto_checker.readers.spans.variables import Variables
+from hitherto_checker.readers.spans.span_tree import SpanTree
+from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.errors import TraceError
 from hitherto_spec.events import Event, MessageId
 from hitherto_spec.text import clip, did_you_mean
+from hitherto_spec.values import UNDEFINED, look_up, prefixes
+
+# What each moment sets
+
+_OWN = "span.attributes."
+_FIELDS = ("name", "id", "kind", "service", "phase", "status", "attributes")
+_RESERVED = frozenset({"span", *(f"span.{name}" for name in _FIELDS)})
+
+
+class Variables:
+    """For one run. `paths` are those that the guards read, and `late` are set only at an end."""
+
+    def __init__(self, paths: Collection[str], late: Collection[str], noted: Warnings) -> None:
+        self._read = {name for path in paths for name, _ in prefixes(path)} - _RESERVED
+        self._own = sorted(path.removeprefix(_OWN) for path in paths if path.startswith(_OWN))
+        self._late = late
+        self._noted = noted
+        self._had: dict[tuple[str, str], set[str]] = {}  # by lifeline and label
+
+    def at(self, moment: Moment) -> dict[str, Any]:
+        span, phase, mark = moment.owner.span, moment.phase, moment.mark
+        own = span.attributes
+        if mark is not None:
+            values = dict(mark.attributes)
+            self._watch(moment, mark.name, values)
+        elif phase in ("start", "end"):
+            around = span.process.attributes
+            values = {name: around[name] for name in self._read if name in around} | own
+            if phase == "start":
+                self._watch(moment, span.name, values)
+                for name in self._late:
+                    values.pop(name, None)
+        else:
+            values = {}
+        if not _RESERVED.isdisjoint(values):
+            values = {name: value for name, value in values.items() if name not in _RESERVED}
+        values["span"] = {
+            "name": span.name,
+            "id": span.id,
+            "kind": span.kind,
+            "service": span.process.service,
+            "phase": phase,
+        }
+        if phase == "end":
+            values["span"]["status"] = span.status
+        if self._own:
+            own = {name: own[name] for name in self._own_names(own, phase == "end")}
+            values["span"]["attributes"] = self._nested(
+                span, own | mark.attributes if mark else own
+            )
+        return values
+
+    def _own_names(self, attributes: dict[str, Any], ended: bool) -> list[str]:
+        names = (name for path in self._own for name, _ in prefixes(path))
+        return [name for name in names if name in attributes and (ended or name not in self._late)]
+
+    def _nested(self, span: Span, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Only a variable's name can hold dots, so here each dot becomes a level."""
+        nested: dict[str, Any] = {}
+        for path in self._own:
+            if (value := look_up(attributes, path)) is UNDEFINED:
+                continue
+            holder, (*outer, last) = nested, path.split(".")
+            for key in outer:
+                if not isinstance(inner := holder.get(key, {}), dict):
+                    complaint = f"`{_OWN}{clip(path)}` and a start of that path cannot both be read"
+                    raise span.error(complaint, f"read `{clip(path)}` as a variable")
+                holder[key] = holder = dict(inner)
+            holder[last] = value
+        return nested
+
+    def _watch(self, moment: Moment, label: str, values: dict[str, Any]) -> None:
+        """A second test that died before it set `status` must not pass for the first in silence."""
+        had = self._had.setdefault((moment.owner.lifeline, label), set())
+        for name in sorted(had.difference(values) if had else ()):
+            self._noted.note(warnings.stale(name), moment.owner.span)
+        had.update(name for name in self._read if name in values)
+
+
+# The runs
 
 AGENT_NAMES = ("gen_ai.agent.name", "agent.name")
 DECIDE, RESULT = "hitherto.decide", "hitherto.result"
@@ -35,11 +117,11 @@ def events_of(
     """Each event with its file, after its causes. `paths` are those that the guards read."""
     _refuse_unknown_names(records, options)
     naming = AGENT_NAMES if options.lifeline is None else (options.lifeline,)
-    doubted = Doubts()
-    for run, spans in _runs(records, options.join_traces, doubted).items():
-        graph = Graph(Family(spans), naming, doubted)
-        yield from _events(prefix + run, graph, Variables(paths, options.late, doubted), doubted)
-    doubted.report(warn)
+    noted = Warnings()
+    for run, spans in _runs(records, options.join_traces, noted).items():
+        graph = Graph(SpanTree(spans), naming, noted)
+        yield from _events(prefix + run, graph, Variables(paths, options.late, noted), noted)
+    noted.report(warn)
 
 
 def _refuse_unknown_names(records: list[Span], options: SpanOptions) -> None:
@@ -56,17 +138,17 @@ def _refuse_unknown_names(records: list[Span], options: SpanOptions) -> None:
             raise TraceError(message, hint=did_you_mean(name, known), file=records[0].file)
 
 
-def _runs(records: list[Span], join: bool, doubted: Doubts) -> dict[str, list[Span]]:
+def _runs(records: list[Span], join: bool, noted: Warnings) -> dict[str, list[Span]]:
     present = {(span.trace, span.id) for span in records}
     crossings = []
     for span in records:
         if span.truncated:
-            doubted.note(doubts.TRUNCATED, span)
+            noted.note(warnings.TRUNCATED, span)
         if not present.issuperset(span.links):
-            doubted.note(doubts.LOST_LINK, span)
+            noted.note(warnings.LOST_LINK, span)
         others = [link[0] for link in span.links if link[0] != span.trace and link in present]
         if others and not join:
-            doubted.note(doubts.FOREIGN_LINK, span)
+            noted.note(warnings.FOREIGN_LINK, span)
         crossings += [(span.trace, other) for other in others]
     names: dict[str, str] = {}
     if join and crossings:
@@ -82,10 +164,10 @@ def _runs(records: list[Span], join: bool, doubted: Doubts) -> dict[str, list[Sp
 
 
 def _events(
-    run: str, graph: Graph, variables: Variables, doubted: Doubts
+    run: str, graph: Graph, variables: Variables, noted: Warnings
 ) -> Iterator[tuple[str, Located]]:
     moments = graph.moments
-    order, edges = arrange(graph, doubted)
+    order, edges = arrange(graph, noted)
     senders, received = set(), defaultdict[int, list[MessageId]](list)
     for cause, effect in edges:
         if moments[cause].owner.lifeline != moments[effect].owner.lifeline:
@@ -100,7 +182,7 @@ def _events(
         if span.process.clock not in (met := clocks[lifeline]):
             met.add(span.process.clock)
             if len(met) == 2:
-                doubted.note(doubts.MANY_CLOCKS, span)
+                noted.note(warnings.MANY_CLOCKS, span)
         event = Event(lifeline, _label(moment), variables.at(moment), run=run)
         event.send, event.recv = number if number in senders else None, received.get(number)
         event.time = _shown(moment.time)

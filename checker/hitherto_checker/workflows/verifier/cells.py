@@ -1,4 +1,8 @@
-"""Which values can meet, by a copy or in a comparison. They share a domain, and their fields."""
+"""Which values can meet, by a copy or in a comparison: a union-find over variables and fields.
+
+The values of one class share a `Domain`, so that their ranks can be compared. To join two classes
+joins their fields too, as in unification.
+"""
 
 import dataclasses
 import functools
@@ -19,95 +23,95 @@ class Endless(Exception):
     """Some value is copied to, or compared with, one of its own fields."""
 
 
-class Cell:
-    domain: Domain  # once the cells are closed
+class ValueClass:
+    domain: Domain  # once `ValueClasses.close` has run
 
     def __init__(self) -> None:
         self._leader = self
-        self._fields: dict[str, Cell] = {}
+        self._fields: dict[str, ValueClass] = {}
 
     @property
-    def root(self) -> "Cell":
-        cell = self
-        while cell._leader is not cell:
-            cell._leader, cell = cell._leader._leader, cell._leader
-        return cell
+    def root(self) -> "ValueClass":
+        value_class = self
+        while value_class._leader is not value_class:
+            value_class._leader, value_class = value_class._leader._leader, value_class._leader
+        return value_class
 
     @property
-    def fields(self) -> dict[str, "Cell"]:
-        return {key: cell.root for key, cell in self.root._fields.items()}
+    def fields(self) -> dict[str, "ValueClass"]:
+        return {key: value_class.root for key, value_class in self.root._fields.items()}
 
-    def field(self, key: str) -> "Cell":
-        return self.root._fields.setdefault(key, Cell())
+    def field(self, key: str) -> "ValueClass":
+        return self.root._fields.setdefault(key, ValueClass())
 
-    def join(self, other: "Cell") -> "Cell":
+    def join(self, other: "ValueClass") -> "ValueClass":
         pending = [(self, other)]
         while pending:
-            one, two = (cell.root for cell in pending.pop())
+            one, two = (value_class.root for value_class in pending.pop())
             if one is not two:
                 two._leader = one
                 pending += [(one._fields.setdefault(k, c), c) for k, c in two._fields.items()]
         return self
 
 
-class Cells:
-    """A variable's cell is that of its name, on every lifeline."""
+class ValueClasses:
+    """A variable's class is that of its name, on every lifeline."""
 
     def __init__(self) -> None:
-        self.names: dict[str, Cell] = {}
-        self.label = Cell()
-        self._atoms: dict[syntax.Atom, Cell] = {}
-        self._shapes: list[tuple[Cell, Shape]] = []
-        self._others: list[Cell] = [self.label]
+        self.names: dict[str, ValueClass] = {}
+        self.label = ValueClass()
+        self._atoms: dict[syntax.Atom, ValueClass] = {}
+        self._shapes: list[tuple[ValueClass, Shape]] = []
+        self._others: list[ValueClass] = [self.label]
 
-    def new(self) -> Cell:
-        self._others.append(Cell())
+    def new(self) -> ValueClass:
+        self._others.append(ValueClass())
         return self._others[-1]
 
-    def variable(self, name: str) -> Cell:
-        return self.names.setdefault(name, Cell())
+    def variable(self, name: str) -> ValueClass:
+        return self.names.setdefault(name, ValueClass())
 
-    def at(self, term: Local) -> Cell:
+    def at(self, term: Local) -> ValueClass:
         match term:
             case syntax.Label():
                 return self.label
             case syntax.Variable(path):
                 name, *keys = path.split(".")
-                return functools.reduce(Cell.field, keys, self.variable(name))
+                return functools.reduce(ValueClass.field, keys, self.variable(name))
             case _:
                 assert_never(term)
 
     def add_atom(self, atom: syntax.Atom) -> None:
-        self._atoms[atom] = cell = self.new()
+        self._atoms[atom] = value_class = self.new()
         for term in syntax.readings(atom):
-            cell.join(self.at(local(term)))
+            value_class.join(self.at(local(term)))
 
-    def add_shape(self, cell: Cell, shape: Shape) -> None:
-        """Values of this shape reach `cell`."""
+    def add_shape(self, value_class: ValueClass, shape: Shape) -> None:
+        """Values of this shape reach `value_class`."""
         for option in shapes.options(shape):
             option = spelt_out(option)
-            self._shapes.append((cell, option))
+            self._shapes.append((value_class, option))
             for key, field in option.fields if isinstance(option, Record) else ():
-                self.add_shape(cell.field(key), field)
+                self.add_shape(value_class.field(key), field)
 
     def close(self) -> None:
         tops = [*self.names.values(), *self._others]
-        roots = dict.fromkeys(cell for top in tops for cell in _within(top.root, 0))
-        for number, cell in enumerate(roots):
-            cell.domain = Domain(number)
-        for atom, cell in self._atoms.items():
-            describe(cell.root.domain, atom)
-        for cell, shape in self._shapes:
-            _note(cell.root, shape)
-        for cell in roots:
-            cell.domain.complete()
+        roots = dict.fromkeys(value_class for top in tops for value_class in _within(top.root, 0))
+        for number, value_class in enumerate(roots):
+            value_class.domain = Domain(number)
+        for atom, value_class in self._atoms.items():
+            describe(value_class.root.domain, atom)
+        for value_class, shape in self._shapes:
+            _note(value_class.root, shape)
+        for value_class in roots:
+            value_class.domain.complete()
 
-    def atom_cell(self, atom: syntax.Atom) -> Cell:
+    def of_atom(self, atom: syntax.Atom) -> ValueClass:
         return self._atoms[atom].root
 
     def of(self, member: syntax.Atom | Local) -> Domain:
-        cell = self.at(member) if isinstance(member, Local) else self._atoms[member]
-        return cell.root.domain
+        value_class = self.at(member) if isinstance(member, Local) else self._atoms[member]
+        return value_class.root.domain
 
     def types(self, term: Local) -> tuple[Type, ...]:
         return (Type("any"),)
@@ -130,22 +134,22 @@ def spelt_out(option: Shape) -> Shape:
     return exactly(as_seen(option.value)) if isinstance(option, Only) else option
 
 
-def _within(cell: Cell, depth: int) -> Iterator[Cell]:
+def _within(value_class: ValueClass, depth: int) -> Iterator[ValueClass]:
     if depth > limits.NESTING:
         raise Endless
-    yield cell
-    for field in cell.fields.values():
+    yield value_class
+    for field in value_class.fields.values():
         yield from _within(field, depth + 1)
 
 
-def _note(cell: Cell, shape: Shape) -> None:
+def _note(value_class: ValueClass, shape: Shape) -> None:
     """Whole numbers serve for a domain unless it needs fractions, as numbers or between strings."""
-    domain = cell.domain
+    domain = value_class.domain
     if isinstance(shape, Only):
         domain.add_literal(shape.value)
         domain.whole &= kind(shape.value) != "number" or type(shape.value) is int
     elif isinstance(shape, Scalar):
         domain.whole &= shape.cls is not float and not (shape.cls is str and domain.ordered)
     elif not isinstance(shape, Record) or shape.cls is dict:
-        for inner in _within(cell, 0):
+        for inner in _within(value_class, 0):
             inner.domain.whole = False

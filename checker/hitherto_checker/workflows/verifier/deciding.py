@@ -9,11 +9,10 @@ from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import milliseconds_until, z3_until
 from hitherto_checker.smt.models import Refine
 from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
-from hitherto_checker.workflows.verifier import replay
-from hitherto_checker.workflows.verifier.horn import Horn
-from hitherto_checker.workflows.verifier.legs import Goal, sequels
+from hitherto_checker.workflows.verifier.legs import Goal, continuations
 from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.unrolling import Unrolling
+from hitherto_checker.workflows.verifier.proof import Horn
+from hitherto_checker.workflows.verifier.search import Unrolling, Witness, witness
 from hitherto_spec.errors import GuardError
 
 _FIRST_TURN = 2.0  # seconds
@@ -25,8 +24,8 @@ _MOST_MISSES = 6
 @dataclass
 class Status:
     outcome: Literal["never", "reached", "unknown"] = "unknown"
-    witness: replay.Witness | None = None
-    cleared: int = 0  # no run reaches it within this many legs
+    witness: Witness | None = None
+    cleared: int = 0  # no run reaches it within this many blocks
     abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often that gave no real run
     refusal: str = ""  # why a regex had no answer, if that has kept it unknown
@@ -70,7 +69,7 @@ class _Turns:
     def take(self) -> None:
         horn, seconds = None, _FIRST_TURN
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
-        self._search(seconds, 3 * len(sequels(self._model.program.body)) + 1)
+        self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
         while self._open() and not self._unrolling.complete:
             horn = horn or Horn(self._model, self._searcher.poll)
             unproved = [goal for goal, status in self._open().items() if not status.abstract]
@@ -106,7 +105,7 @@ class _Turns:
         """Whether it got any further."""
         unrolling, end, start = self._unrolling, time.monotonic() + seconds, self._unrolling.depth
         while (goals := self._open()) and not unrolling.complete and unrolling.depth < depth:
-            too_long = sum(leg.events for leg in unrolling.legs) > _MOST_EVENTS
+            too_long = sum(block.events for block in unrolling.blocks) > _MOST_EVENTS
             if too_long or (time.monotonic() > end and unrolling.depth > start):
                 break
             unrolling.deepen()
@@ -129,7 +128,7 @@ class _Turns:
             if unrolling.reaches(goal, patience, cleanly=True) != "sat":
                 return
             try:
-                status.witness, refinement = replay.witness(
+                status.witness, refinement = witness(
                     self._model, unrolling, goal, self._searcher, self._for_strings
                 )
             except GuardError as error:  # a regex took too long on this run; another may do

@@ -1,4 +1,8 @@
-"""Running a workflow symbolically, from its start or from a loop's head to the next heads."""
+"""Symbolic execution of a workflow, from its start or from a loop's head to the next heads.
+
+All paths of such a loop-free block become one formula, merged after each `if` (large-block
+encoding). The search chains blocks, and the proof makes a Horn clause of each exit.
+"""
 
 from collections import defaultdict
 from fractions import Fraction
@@ -8,10 +12,9 @@ from typing import Any, NamedTuple, TypeAlias, assert_never
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
 from hitherto_checker.solver.smt import constant, parse
-from hitherto_checker.workflows.verifier.model import Model
+from hitherto_checker.workflows.verifier.model import Model, Term
 from hitherto_checker.workflows.verifier.monitors import Event, State, merged
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of
-from hitherto_checker.workflows.verifier.terms import Term
 from hitherto_spec.workflows.tree import Act, Block, If, Send, While
 
 Head: TypeAlias = While | None  # None is the start
@@ -45,22 +48,24 @@ class Exit(NamedTuple):
     state: State
 
 
-def sequels(block: Block, rest: Block = (), outer: Head = None) -> dict[While, tuple[Block, Head]]:
+def continuations(
+    block: Block, rest: Block = (), outer: Head = None
+) -> dict[While, tuple[Block, Head]]:
     """For each loop: what follows it, up to the end or to the head of the loop around it."""
     found: dict[While, tuple[Block, Head]] = {}
     for place, statement in enumerate(block):
         if isinstance(statement, While):
             found[statement] = (block[place + 1 :] + rest, outer)
-            found |= sequels(statement.body, (), statement)
+            found |= continuations(statement.body, (), statement)
         elif isinstance(statement, If):
             for branch in (statement.then, statement.otherwise):
-                found |= sequels(branch, block[place + 1 :] + rest, outer)
+                found |= continuations(branch, block[place + 1 :] + rest, outer)
         elif not isinstance(statement, Act | Send):
             assert_never(statement)
     return found
 
 
-class Leg:
+class LoopFreeBlock:
     """A proof may use only `when`. A witness must also be `clean`: no earlier event has failed.
 
     A failure does not stop lifelines that never hear of it, so it cannot be assumed away.
@@ -76,10 +81,12 @@ class Leg:
         self._when, self._clean = when, clean
         self._state: State = {}
 
-    def run(self, head: Head, state: State, after: dict[While, tuple[Block, Head]]) -> "Leg":
+    def run(
+        self, head: Head, state: State, after: dict[While, tuple[Block, Head]]
+    ) -> "LoopFreeBlock":
         program, self._state = self._model.program, dict(state)
         if head is None:
-            names = self._model.cells.names
+            names = self._model.value_classes.names
             values = {
                 name: self._symbols.any(names[name], shape, name)
                 for name, shape in program.parameters.items()
@@ -166,7 +173,7 @@ class Leg:
         values = {}
         for name, term in self._model.values[act].items():
             if term.operator == "any" and act.is_action:
-                values[name] = self._symbols.any(term.cell, term.detail, name)
+                values[name] = self._symbols.any(term.value_class, term.detail, name)
             else:
                 values[name] = self._value(act.lifeline, term, self._when)
                 self._need(self._when, self._symbols.fits(values[name], name))
@@ -208,7 +215,7 @@ class Leg:
         """`when` is where Python evaluates it at all."""
         symbols, word = self._symbols, term.operator
         if word == "any":
-            return symbols.any(term.cell, term.detail)
+            return symbols.any(term.value_class, term.detail)
         if word == "variable":
             return self._variable(lifeline, term.detail)
         if word in ("and", "or"):
@@ -217,7 +224,7 @@ class Leg:
                 truths.append(symbols.truth(self._value(lifeline, operand, when)))
                 when = smtlib.both(when, truths[-1] if word == "and" else smtlib.negate(truths[-1]))
             return symbols.boolean(
-                term.cell, (smtlib.every if word == "and" else smtlib.some)(truths)
+                term.value_class, (smtlib.every if word == "and" else smtlib.some)(truths)
             )
         one = self._value(lifeline, term.operands[0], when)
         if word == "ite":
@@ -236,10 +243,10 @@ class Leg:
             return one.fields[term.detail]
         if word in ("not", "null"):
             truth = one.top.is_a("null") if word == "null" else smtlib.negate(symbols.truth(one))
-            return symbols.boolean(term.cell, truth)
+            return symbols.boolean(term.value_class, truth)
         other = self._value(lifeline, term.operands[1], when)
         if word == "=":
-            return symbols.boolean(term.cell, alike(one, other))
+            return symbols.boolean(term.value_class, alike(one, other))
         self._need(when, smtlib.both(one.top.is_a("number"), other.top.is_a("number")))
         match word:
             case "min" | "max":
@@ -252,7 +259,11 @@ class Leg:
                 assert_never(word)
 
     def _numeric(self, term: Term, one: Datum, other: Datum) -> Datum:
-        word, domain, numbers = term.operator, one.cell.domain, (one.top.number, other.top.number)
+        word, domain, numbers = (
+            term.operator,
+            one.value_class.domain,
+            (one.top.number, other.top.number),
+        )
         compares, text = word[0] in "<>", smtlib.apply(word, numbers)
         if all(map(is_constant, numbers)):
             answer = _OPERATIONS[word](*(constant(parse(one)[0]) for one in numbers))
@@ -260,5 +271,5 @@ class Leg:
         elif word in ("div", "mod") and not domain.whole:
             text = f"(to_real ({word} (to_int {numbers[0]}) {term.detail}))"
         if compares:
-            return self._symbols.boolean(term.cell, text)
-        return self._symbols.scalar(term.cell, "number", self._name(text, sort_of(domain)))
+            return self._symbols.boolean(term.value_class, text)
+        return self._symbols.scalar(term.value_class, "number", self._name(text, sort_of(domain)))

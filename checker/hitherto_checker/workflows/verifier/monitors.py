@@ -21,18 +21,18 @@ State: TypeAlias = dict[tuple[object, ...], str | Datum]
 
 
 def initial(model: Model) -> State:
-    plan, cells, lifelines = model.plan, model.cells, model.program.lifelines
+    plan, value_classes, lifelines = model.plan, model.value_classes, model.program.lifelines
     state: State = {
-        ("variable", lifeline, name): unset(cells.names[name])
+        ("variable", lifeline, name): unset(value_classes.names[name])
         for lifeline, name in model.inference.variables
-        if name in cells.names
+        if name in value_classes.names
     }
     for lifeline in lifelines:
         for part in plan.needed(plan.role(lifeline)):
             state |= dict.fromkeys(_remembered(plan, part, lifeline), FALSE)
         for watched, watch in plan.watched.items():
             for item in watch.fields:
-                blank = FALSE if isinstance(item, int) else unset(cells.at(item))
+                blank = FALSE if isinstance(item, int) else unset(value_classes.at(item))
                 state["record", lifeline, watched, item] = blank
     for watched in plan.watched:
         for pair in permutations([name for name in lifelines if name != watched], 2):
@@ -142,7 +142,7 @@ class Event:
         state.update(changes)
 
     def _value(self, term: syntax.Local | syntax.Remote) -> Datum:
-        cells = self._model.cells
+        value_classes = self._model.value_classes
         match term:
             case syntax.Remote(lifeline, inner):
                 if lifeline == self._me:
@@ -151,11 +151,15 @@ class Event:
                 assert isinstance(held, Datum)
                 return held
             case syntax.Label():
-                blank = unset(cells.label)
-                return blank._replace(top=self._symbols.literal(self._label, blank.cell.domain))
+                blank = unset(value_classes.label)
+                return blank._replace(
+                    top=self._symbols.literal(self._label, blank.value_class.domain)
+                )
             case syntax.Variable(path):
                 name, *keys = path.split(".")
-                datum = self._state.get(("variable", self._me, name)) or unset(cells.names[name])
+                datum = self._state.get(("variable", self._me, name)) or unset(
+                    value_classes.names[name]
+                )
                 assert isinstance(datum, Datum)
                 for key in keys:
                     datum = datum.fields[key]
@@ -174,7 +178,7 @@ class Event:
 
     def _comparison(self, atom: syntax.Compare, read: Reader) -> str:
         """A symbol alone does not tell two objects apart, since their fields are beside it."""
-        if self._model.cells.atom_cell(atom).fields:
+        if self._model.value_classes.of_atom(atom).fields:
             one, other = self._with_fields(atom.left), self._with_fields(atom.right)
             if one is not None and other is not None:
                 if atom.operator in ("==", "!="):

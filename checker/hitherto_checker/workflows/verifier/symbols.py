@@ -13,7 +13,7 @@ from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.smtlib import Circuit, same_in_sort
 from hitherto_checker.smt.symbolic import KINDS, Domain, Encoder, Symbol, undefined
 from hitherto_checker.solver.smt import constant, parse
-from hitherto_checker.workflows.verifier.cells import Cell, Cells, spelt_out
+from hitherto_checker.workflows.verifier.cells import ValueClass, ValueClasses, spelt_out
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
@@ -24,7 +24,7 @@ _CLASSES = {"bool": bool, "int": int, "number": float, "str": str}
 
 
 class Datum(NamedTuple):
-    cell: Cell
+    value_class: ValueClass
     top: Symbol
     fields: dict[str, "Datum"]
 
@@ -36,12 +36,14 @@ class Datum(NamedTuple):
     def terms(self) -> Iterator[tuple[str, str]]:
         """Each with its sort."""
         for part in self.parts():
-            sorts = ("Int", sort_of(part.cell.domain), *["Bool"] * len(part.top.passes))
+            sorts = ("Int", sort_of(part.value_class.domain), *["Bool"] * len(part.top.passes))
             yield from zip(part.top.fields, sorts, strict=True)
 
     def refilled(self, terms: Iterator[str]) -> "Datum":
         top = Symbol(next(terms), next(terms), tuple(next(terms) for _ in self.top.passes))
-        return Datum(self.cell, top, {k: field.refilled(terms) for k, field in self.fields.items()})
+        return Datum(
+            self.value_class, top, {k: field.refilled(terms) for k, field in self.fields.items()}
+        )
 
 
 def sort_of(domain: Domain) -> str:
@@ -63,14 +65,20 @@ def alike(one: Datum, other: Datum) -> str:
     )
 
 
-def unset(cell: Cell) -> Datum:
-    cell = cell.root
-    return Datum(cell, undefined(cell.domain), {k: unset(c) for k, c in cell.fields.items()})
+def unset(value_class: ValueClass) -> Datum:
+    value_class = value_class.root
+    return Datum(
+        value_class,
+        undefined(value_class.domain),
+        {k: unset(c) for k, c in value_class.fields.items()},
+    )
 
 
 class Symbols(Encoder):
-    def __init__(self, cells: Cells, circuit: Circuit, declared: Mapping[str, Type]) -> None:
-        super().__init__(cells, circuit)
+    def __init__(
+        self, value_classes: ValueClasses, circuit: Circuit, declared: Mapping[str, Type]
+    ) -> None:
+        super().__init__(value_classes, circuit)
         self.circuit = circuit
         self._declared = declared
         self._truths: dict[str, str] = {}
@@ -81,20 +89,22 @@ class Symbols(Encoder):
         assert isinstance(number, Fraction)
         return symbol._replace(number=numeral(domain, number))
 
-    def scalar(self, cell: Cell, kind: str, number: str) -> Datum:
-        blank = unset(cell)
+    def scalar(self, value_class: ValueClass, kind: str, number: str) -> Datum:
+        blank = unset(value_class)
         return blank._replace(top=Symbol(str(KINDS.index(kind)), number, blank.top.passes))
 
-    def boolean(self, cell: Cell, truth: str) -> Datum:
-        domain = cell.root.domain
+    def boolean(self, value_class: ValueClass, truth: str) -> Datum:
+        domain = value_class.root.domain
         truth = self.circuit.name(truth)
         number = self.circuit.choose(truth, numeral(domain, 1), numeral(domain, 0), sort_of(domain))
         self._truths[number] = truth
-        return self.scalar(cell, "boolean", number)
+        return self.scalar(value_class, "boolean", number)
 
     def truth(self, datum: Datum) -> str:
         number = datum.top.number
-        return self._truths.get(number) or same_in_sort(number, numeral(datum.cell.domain, 1))
+        return self._truths.get(number) or same_in_sort(
+            number, numeral(datum.value_class.domain, 1)
+        )
 
     def choose(self, condition: str, one: Datum, other: Datum) -> Datum:
         pairs = zip(one.terms(), other.terms(), strict=True)
@@ -106,79 +116,89 @@ class Symbols(Encoder):
         """That the guards' `var` for `path` allows it."""
         declared = self._declared.get(path)
         return (
-            smtlib.TRUE if declared is None else self._fits(datum.top, declared, datum.cell.domain)
+            smtlib.TRUE
+            if declared is None
+            else self._fits(datum.top, declared, datum.value_class.domain)
         )
 
-    def any(self, cell: Cell, shape: Shape, path: str | None = None) -> Datum:
+    def any(self, value_class: ValueClass, shape: Shape, path: str | None = None) -> Datum:
         """Any value of this shape that the variable or field at `path` can be set to."""
         options = [spelt_out(option) for option in shapes.options(shape)] or [ANYTHING]
         if path is not None and path in self._declared:
             narrower = (_narrowed(option, self._declared[path]) for option in options)
             options = [one for group in narrower for one in group] or options
-        datum, *others = (self._one(cell.root, option, path) for option in options)
+        datum, *others = (self._one(value_class.root, option, path) for option in options)
         for other in others:
             datum = self.choose(self.circuit.fresh(), other, datum)
         return datum
 
     def rounded(self, datum: Datum) -> Datum:
         """It, with any of its large whole numbers turned into a float."""
-        top, sort = datum.top, sort_of(datum.cell.domain)
-        bound, near = numeral(datum.cell.domain, int(values.FLOAT_BOUND)), self.circuit.fresh(sort)
+        top, sort = datum.top, sort_of(datum.value_class.domain)
+        bound, near = (
+            numeral(datum.value_class.domain, int(values.FLOAT_BOUND)),
+            self.circuit.fresh(sort),
+        )
         above = smtlib.both(f"(> {top.number} {bound})", f"(>= {near} {bound})")
         below = smtlib.both(f"(< {top.number} (- {bound}))", f"(<= {near} (- {bound}))")
         moves = self.circuit.name(smtlib.both(top.is_a("number"), smtlib.either(above, below)))
         other = self._other_members(datum)
         other = other._replace(number=self.circuit.choose(moves, near, other.number, sort))
-        return Datum(datum.cell, other, {k: self.rounded(f) for k, f in datum.fields.items()})
+        return Datum(
+            datum.value_class, other, {k: self.rounded(f) for k, f in datum.fields.items()}
+        )
 
     def copied(self, datum: Datum, unsteady: frozenset[str] | None) -> Datum:
         """It, with anything under the keys that are `unsteady`. None is all of it."""
         if unsteady is None:
-            return self.any(datum.cell, ANYTHING)
+            return self.any(datum.value_class, ANYTHING)
         fields = {}
         for key, field in datum.fields.items():
             fields[key] = self.copied(field, unsteady)
             if key in unsteady:
                 there = smtlib.both(datum.top.is_a("object"), self.circuit.fresh())
-                fields[key] = self.choose(there, self.any(field.cell, ANYTHING), unset(field.cell))
-        return Datum(datum.cell, self._other_members(datum), fields)
+                fields[key] = self.choose(
+                    there, self.any(field.value_class, ANYTHING), unset(field.value_class)
+                )
+        return Datum(datum.value_class, self._other_members(datum), fields)
 
     def _other_members(self, datum: Datum) -> Symbol:
         """A scalar as it is. For a list or an object, any other of its kind."""
-        top, domain = datum.top, datum.cell.domain
+        top, domain = datum.top, datum.value_class.domain
         if (holds := self.circuit.name(top.is_a("list", "object"))) == smtlib.FALSE:
             return top
         other = self.unknown(domain)._replace(kind=top.kind)
         self.circuit.require(*(smtlib.implies(holds, fact) for fact in self._facts(other, domain)))
-        blank = Datum(datum.cell, top, {})
+        blank = Datum(datum.value_class, top, {})
         return self.choose(holds, blank._replace(top=other), blank).top
 
-    def _one(self, cell: Cell, shape: Shape, path: str | None) -> Datum:
-        domain, fresh = cell.domain, self.circuit.fresh
+    def _one(self, value_class: ValueClass, shape: Shape, path: str | None) -> Datum:
+        domain, fresh = value_class.domain, self.circuit.fresh
         if isinstance(shape, Only):
-            return unset(cell)._replace(top=self.literal(shape.value, domain))
+            return unset(value_class)._replace(top=self.literal(shape.value, domain))
         if shape == shapes.BOOL:
-            return self.boolean(cell, fresh())
+            return self.boolean(value_class, fresh())
         if shape in (shapes.INT, shapes.FLOAT):
             number = fresh("Int" if shape == shapes.INT else "Real")
             if shape == shapes.INT and not domain.whole:
                 number = self.circuit.name(f"(to_real {number})", "Real")
-            return self.scalar(cell, "number", number)
+            return self.scalar(value_class, "number", number)
         if isinstance(shape, Record) and shape.cls is not dict:
-            record = self.scalar(cell, "object", numeral(domain, 0))
+            record = self.scalar(value_class, "object", numeral(domain, 0))
             given = {
-                k: self.any(cell.field(k), one, path and f"{path}.{k}") for k, one in shape.fields
+                k: self.any(value_class.field(k), one, path and f"{path}.{k}")
+                for k, one in shape.fields
             }
             if models.is_model(shape.cls):
                 for key in (key for key, _ in shape.fields if key not in shape.rewritten):
                     given[key] = self._within(given[key], models.bounds(shape.cls, key))
             return record._replace(fields=record.fields | given)
-        return self._open(cell, shape, path)
+        return self._open(value_class, shape, path)
 
     def _within(self, datum: Datum, bounds: dict[str, int | float]) -> Datum:
         """A number that is out of bounds is replaced: to forbid it might leave no run at all."""
         limits = [(_SIGNS[word], Fraction(values.exact(one))) for word, one in bounds.items()]
-        ends, top, domain = [limit for _, limit in limits], datum.top, datum.cell.domain
+        ends, top, domain = [limit for _, limit in limits], datum.top, datum.value_class.domain
         near = [end + step for end in ends for step in (0, 1, -1)]
         near += [sum(ends, Fraction()) / len(ends)] if ends else []
         for spare in near:
@@ -189,23 +209,23 @@ class Symbols(Encoder):
                 inside = smtlib.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
                 stays = self.circuit.name(smtlib.implies(top.is_a("number"), inside))
                 return self.choose(
-                    stays, datum, self.scalar(datum.cell, "number", numeral(domain, spare))
+                    stays, datum, self.scalar(datum.value_class, "number", numeral(domain, spare))
                 )
         return datum
 
-    def _open(self, cell: Cell, shape: Shape, path: str | None) -> Datum:
-        top = self.unknown(cell.domain)
+    def _open(self, value_class: ValueClass, shape: Shape, path: str | None) -> Datum:
+        top = self.unknown(value_class.domain)
         if (kind := _kind_of(shape)) is not None:
             top = top._replace(kind=str(KINDS.index(kind)))
-        self.circuit.require(top.is_a(*KINDS[1:]), *self._facts(top, cell.domain))
+        self.circuit.require(top.is_a(*KINDS[1:]), *self._facts(top, value_class.domain))
         typed = dict(shape.fields) if isinstance(shape, Record) else {}
         fields = {}
-        for key, inner in cell.fields.items():
+        for key, inner in value_class.fields.items():
             sure = isinstance(shape, Record) and key in typed and key not in shape.optional
             there = smtlib.both(top.is_a("object"), smtlib.TRUE if sure else self.circuit.fresh())
             value = self.any(inner, typed.get(key, ANYTHING), path and f"{path}.{key}")
             fields[key] = self.choose(there, value, unset(inner))
-        return Datum(cell, top, fields)
+        return Datum(value_class, top, fields)
 
 
 def _kind_of(shape: Shape) -> str | None:

@@ -8,8 +8,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from hitherto_checker.auditing.dependencies import Why
-from hitherto_checker.auditing.footprints import INITIAL, Footprints, sessions, writers_by_key
+from hitherto_checker.auditing.dependencies import (
+    INITIAL,
+    Footprints,
+    Why,
+    sessions,
+    writers_by_key,
+)
 from hitherto_checker.auditing.polygraph import Edge, Poll
 from hitherto_checker.solver.z3_process import Stopped
 
@@ -21,23 +26,23 @@ _MOST_SPLITS = 64
 _SPLITS_WEIGHED = 32
 
 
-class Dilemma(NamedTuple):
+class CaseSplit(NamedTuple):
     key: str
     writer: int
     reader: int
     other: int
 
     @property
-    def horns(self) -> tuple[Edge, Edge]:
+    def edges(self) -> tuple[Edge, Edge]:
         return (self.other, self.writer), (self.reader, self.other)
 
 
 class Argument(NamedTuple):
-    """Steps that end in a `cycle`, or else in a `dilemma` with a case for each horn."""
+    """Steps that end in a `cycle`, or else in a `split` with a case for each of its edges."""
 
     steps: list[tuple[Edge, Why]]
     cycle: tuple[int, ...] = ()
-    dilemma: Dilemma | None = None
+    split: CaseSplit | None = None
     cases: tuple["Argument", ...] = ()
 
 
@@ -50,7 +55,7 @@ def refutation(footprints: Footprints, poll: Poll) -> Argument | None:
     if len(footprints) > _MOST_TRANSACTIONS:
         return None
     given = {edge: Why("session") for one in sessions(footprints) for edge in pairwise(one)}
-    writers, dilemmas = writers_by_key(footprints), []
+    writers, splits = writers_by_key(footprints), []
     for reader, footprint in footprints.items():
         for key, writer in footprint.reads.items():
             others = [other for other in writers.get(key, ()) if other not in (reader, writer)]
@@ -58,16 +63,16 @@ def refutation(footprints: Footprints, poll: Poll) -> Argument | None:
                 given.update({(reader, other): Why("initial", key) for other in others})
             else:
                 given[writer, reader] = Why("read", key)
-                dilemmas += [Dilemma(key, writer, reader, other) for other in others]
+                splits += [CaseSplit(key, writer, reader, other) for other in others]
     try:
-        return _Refuter(dilemmas, poll).refute({}, given)[0]
+        return _Refuter(splits, poll).refute({}, given)[0]
     except Stopped:
         return None
 
 
 class _Refuter:
-    def __init__(self, dilemmas: list[Dilemma], poll: Poll) -> None:
-        self._dilemmas = dilemmas
+    def __init__(self, splits: list[CaseSplit], poll: Poll) -> None:
+        self._candidates = splits
         self._poll = poll
         self._splits = 0
 
@@ -78,7 +83,7 @@ class _Refuter:
         if cycle:
             ending, needs = Argument([], cycle), set(pairwise(cycle))
         else:
-            ending, needs = self._split(known, unsettled)
+            ending, needs = self._by_cases(known, unsettled)
         steps = []
         for edge in reversed(list(known)[len(outer) :]):
             if edge in needs:
@@ -86,41 +91,41 @@ class _Refuter:
                 needs = needs - {edge} | set(pairwise(known[edge].path))
         return ending._replace(steps=steps[::-1] + ending.steps), needs
 
-    def _split(self, known: _Known, unsettled: list[Dilemma]) -> tuple[Argument, set[Edge]]:
+    def _by_cases(self, known: _Known, unsettled: list[CaseSplit]) -> tuple[Argument, set[Edge]]:
         if not unsettled:
             raise HasSerialOrder
         self._splits += 1
         if self._splits > _MOST_SPLITS:
             raise Stopped
-        dilemma = max(unsettled[:_SPLITS_WEIGHED], key=lambda one: self._dead_ends(known, one))
+        split = max(unsettled[:_SPLITS_WEIGHED], key=lambda one: self._dead_ends(known, one))
         cases, needs = [], set[Edge]()
-        for horn in dilemma.horns:
-            case, needed = self.refute(known, {horn: Why("supposed")})
-            if horn not in dict(case.steps):  # so it holds in either case
+        for edge in split.edges:
+            case, needed = self.refute(known, {edge: Why("supposed")})
+            if edge not in dict(case.steps):  # so it holds in either case
                 return case, needed
             cases.append(case)
             needs |= needed
-        return Argument([], dilemma=dilemma, cases=tuple(cases)), needs
+        return Argument([], split=split, cases=tuple(cases)), needs
 
-    def _dead_ends(self, known: _Known, dilemma: Dilemma) -> int:
-        return sum(bool(self._saturate(known | {h: Why("supposed")})[0]) for h in dilemma.horns)
+    def _dead_ends(self, known: _Known, split: CaseSplit) -> int:
+        return sum(bool(self._saturate(known | {h: Why("supposed")})[0]) for h in split.edges)
 
-    def _saturate(self, known: _Known) -> tuple[tuple[int, ...], list[Dilemma]]:
-        """Adds all that follows to `known`. Returns a cycle, or else the dilemmas left open."""
-        unsettled = self._dilemmas
+    def _saturate(self, known: _Known) -> tuple[tuple[int, ...], list[CaseSplit]]:
+        """Adds all that follows to `known`. Returns a cycle, or else the splits left open."""
+        unsettled = self._candidates
         while True:
             self._poll()
             paths = _shortest_paths(known)
             if cycles := [path for (start, end), path in paths.items() if start == end]:
                 return min(cycles, key=lambda cycle: (len(cycle), cycle)), []
-            unsettled = [d for d in unsettled if not any(horn in paths for horn in d.horns)]
+            unsettled = [d for d in unsettled if not any(edge in paths for edge in d.edges)]
             if not (forced := dict(_forced(unsettled, paths))):
                 return (), unsettled
             known.update(forced)
 
 
-def _forced(dilemmas: list[Dilemma], paths: _Paths) -> Iterator[tuple[Edge, Why]]:
-    for key, writer, reader, other in dilemmas:
+def _forced(splits: list[CaseSplit], paths: _Paths) -> Iterator[tuple[Edge, Why]]:
+    for key, writer, reader, other in splits:
         if path := paths.get((writer, other)):
             yield (reader, other), Why("later-write", key, writer, path)
         elif path := paths.get((other, reader)):

@@ -26,17 +26,17 @@ def stale(name: str) -> str:
     )
 
 
-class Doubts:
+class Warnings:
     def __init__(self) -> None:
         self._first: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
 
-    def note(self, doubt: str, span: Span) -> None:
-        self._first.setdefault(doubt, span)
-        self._counts[doubt] += 1
+    def note(self, warning: str, span: Span) -> None:
+        self._first.setdefault(warning, span)
+        self._counts[warning] += 1
 
     def report(self, warn: Warn) -> None:
-        for doubt, span in self._first.items():
-            others = self._counts[doubt] - 1
+        for warning, span in self._first.items():
+            others = self._counts[warning] - 1
             who = f"span {clip(span.id)}" + f" (and {others:,} more)" * bool(others)
-            warn(f"{span.file}:{span.line}: {who}: {doubt}")
+            warn(f"{span.file}:{span.line}: {who}: {warning}")

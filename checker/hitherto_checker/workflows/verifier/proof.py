@@ -1,4 +1,8 @@
-"""A workflow as Horn clauses, with a predicate for the states at each loop's head."""
+"""A workflow as Horn clauses, with a predicate for the states at each loop's head.
+
+A fixed point first finds the terms that are constant at a head, or equal to another. The predicate
+leaves them out, so that Spacer need not discover that.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
@@ -8,7 +12,7 @@ from hitherto_checker.smt.horn import Clause, needs_no_invariant, solve
 from hitherto_checker.smt.smtlib import Circuit, is_constant
 from hitherto_checker.solver.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
-from hitherto_checker.workflows.verifier.legs import Goal, Head, Leg, sequels
+from hitherto_checker.workflows.verifier.legs import Goal, Head, LoopFreeBlock, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Symbols
 
@@ -18,11 +22,11 @@ Layout: TypeAlias = list[str | int]
 
 class Horn:
     def __init__(self, model: Model, poll: Callable[[], None]) -> None:
-        blank, after = monitors.initial(model), sequels(model.program.body)
+        blank, after = monitors.initial(model), continuations(model.program.body)
         self._sorts = [sort for _, sort in monitors.terms_of(blank)]
         self._layouts: dict[Head, Layout] = {None: [term for term, _ in monitors.terms_of(blank)]}
-        self._legs: dict[Head, tuple[Circuit, list[str], Leg]] = {}
-        # Assume the most, and give up only what some leg contradicts, until none does.
+        self._blocks: dict[Head, tuple[Circuit, list[str], LoopFreeBlock]] = {}
+        # Assume the most, and give up only what some block contradicts, until none does.
         pending: dict[Head, None] = {None: None}
         while pending:
             poll()
@@ -31,10 +35,12 @@ class Horn:
             for place, known in enumerate(self._layouts[head]):
                 own = circuit.fresh(self._sorts[place]) if known == place else None
                 terms.append(known if isinstance(known, str) else own or terms[known])
-            symbols = Symbols(model.cells, circuit, model.program.guards.variables)
-            leg = Leg(model, symbols).run(head, monitors.refilled(blank, iter(terms)), after)
-            self._legs[head] = circuit, terms, leg
-            for target, _, _, state in leg.exits:
+            symbols = Symbols(model.value_classes, circuit, model.program.guards.variables)
+            block = LoopFreeBlock(model, symbols).run(
+                head, monitors.refilled(blank, iter(terms)), after
+            )
+            self._blocks[head] = circuit, terms, block
+            for target, _, _, state in block.exits:
                 layout = _refined(self._layouts.get(target), monitors.terms_of(state))
                 if layout != self._layouts.get(target):
                     self._layouts[target], pending[target] = layout, None
@@ -54,13 +60,13 @@ class Horn:
         return solve(predicates, clauses, z3)
 
     def _clauses(self, goal: Goal) -> Iterator[Clause]:
-        for head, (circuit, terms, leg) in self._legs.items():
+        for head, (circuit, terms, block) in self._blocks.items():
             here = self._reached(head, terms)
-            for target, when, _, state in leg.exits:
+            for target, when, _, state in block.exits:
                 there = self._reached(target, [term for term, _ in monitors.terms_of(state)])
                 yield Clause(circuit.slice([here, when], [there]), there)
-            if goal in leg.goals:
-                reached = smtlib.some(when for when, _ in leg.goals[goal])
+            if goal in block.goals:
+                reached = smtlib.some(when for when, _ in block.goals[goal])
                 yield Clause(circuit.slice([here, reached]), smtlib.FALSE)
 
     def _arguments(self, head: Head, terms: list[str]) -> list[str]:

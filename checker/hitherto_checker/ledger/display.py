@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from hitherto.settlement import scopes
-from hitherto_checker.ledger.questions import flag, subject
-from hitherto_checker.ledger.report import (
+from hitherto_checker.ledger.records import (
     Listing,
     Question,
     RecordedCall,
     RecordedTransaction,
     Resolution,
+    flag,
+    subject,
 )
 from hitherto_spec.text import clip, counted
 from hitherto_spec.values import spell

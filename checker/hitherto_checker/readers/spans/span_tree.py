@@ -10,7 +10,7 @@ from hitherto_checker.readers.spans.records import CALLEES, Span
 from hitherto_spec.text import clip
 
 
-class Namesakes:
+class _SameId:
     """The spans with one id. In Zipkin, those that serve a call may share their client's."""
 
     __slots__ = ("_callees", "caller", "spans")
@@ -43,14 +43,14 @@ class Namesakes:
         return first if sole else self.caller
 
 
-class Family:
+class SpanTree:
     """The spans of one run."""
 
     def __init__(self, records: Iterable[Span]) -> None:
         grouped = defaultdict(list)
         for record in records:
             grouped[record.trace, record.id].append(record)
-        self._by_id = {key: Namesakes(group) for key, group in grouped.items()}
+        self._by_id = {key: _SameId(group) for key, group in grouped.items()}
         self.spans = [span for group in self._by_id.values() for span in group.spans]
 
     def find(self, trace: str, id_: str, asker: Span) -> Span | None:
@@ -91,7 +91,7 @@ def _distinct(records: list[Span]) -> list[Span]:
 def _merged(copies: list[Span]) -> Span:
     """Where copies differ, a finished one is believed. Between equals, a difference is an error."""
     whole = replace(copies[0], attributes={}, marks=[])
-    told: dict[tuple[str, str], tuple[Any, Span]] = {}
+    stated: dict[tuple[str, str], tuple[Any, Span]] = {}
     marks, links = {}, {}
     for copy in sorted(copies, key=lambda copy: copy.duration is None):
         facts: dict[tuple[str, str], Any] = {
@@ -101,9 +101,9 @@ def _merged(copies: list[Span]) -> Span:
         }
         facts |= {("attribute", name): value for name, value in copy.attributes.items()}
         for fact, value in facts.items():
-            first, teller = told.setdefault(fact, (value, copy))
-            if first != value and (teller.duration is None) == (copy.duration is None):
-                raise _clash(teller, copy, f"`{clip(fact[1])}`")
+            first, stated_by = stated.setdefault(fact, (value, copy))
+            if first != value and (stated_by.duration is None) == (copy.duration is None):
+                raise _clash(stated_by, copy, f"`{clip(fact[1])}`")
         repeats: dict[str, int] = {}
         for mark in copy.marks:
             same = repr((mark.time, mark.name, sorted(mark.attributes.items())))
@@ -112,7 +112,7 @@ def _merged(copies: list[Span]) -> Span:
         links.update(dict.fromkeys(copy.links))
         whole.follows |= copy.follows
         whole.truncated |= copy.truncated
-    for (sort, name), (value, _) in told.items():
+    for (sort, name), (value, _) in stated.items():
         if sort == "field":
             setattr(whole, name, value)
         else:

@@ -1,7 +1,11 @@
-"""From Z3's model to actions' results, and with those through the oracle (W24)."""
+"""Bounded model checking of a workflow: all its runs, one loop-free block further at each step.
+
+The script only grows, so Z3 keeps what it has learned. A model is a witness only if the workflow's
+oracle, given the model's results for the actions, breaks the invariant too.
+"""
 
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,12 +15,15 @@ from typing import Any
 from hitherto.workflows import shapes
 from hitherto.workflows.packing import as_seen
 from hitherto.workflows.shapes import Instance, Only, Record, Scalar, Shape
+from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.models import Concrete, Refinement
+from hitherto_checker.smt.smtlib import Circuit
 from hitherto_checker.smt.symbolic import KINDS
-from hitherto_checker.solver.z3_process import Z3
+from hitherto_checker.solver.z3_process import Z3, Outcome
+from hitherto_checker.workflows.verifier import monitors
+from hitherto_checker.workflows.verifier.legs import Exit, Goal, LoopFreeBlock, continuations
 from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.symbols import Datum, declared_shapes
-from hitherto_checker.workflows.verifier.unrolling import Unrolling
+from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, declared_shapes
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import declarations
@@ -24,7 +31,58 @@ from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
 from hitherto_spec.values import UNDEFINED
 from hitherto_spec.workflows.oracle import Line, Run
-from hitherto_spec.workflows.tree import Act
+from hitherto_spec.workflows.tree import Act, While
+
+
+class Unrolling:
+    def __init__(self, model: Model, z3: Z3) -> None:
+        self.blocks: list[LoopFreeBlock] = []  # in the order in which a run takes them
+        self.depth = 0
+        self.symbols = Symbols(model.value_classes, Circuit(), model.program.guards.variables)
+        self._model, self._z3 = model, z3
+        self._after = continuations(model.program.body)
+        self._latest: list[LoopFreeBlock] = []
+
+    @property
+    def complete(self) -> bool:
+        """Whether every run has ended."""
+        return self.depth > 0 and not any(block.exits for block in self._latest)
+
+    def deepen(self) -> None:
+        model, symbols = self._model, self.symbols
+        arrivals: dict[While, list[Exit]] = defaultdict(list)
+        for exit_ in (exit_ for block in self._latest for exit_ in block.exits):
+            arrivals[exit_.head].append(exit_)
+        self._latest = []
+        if not self.depth:
+            self._latest.append(
+                LoopFreeBlock(model, symbols).run(None, monitors.initial(model), self._after)
+            )
+        for head, (first, *others) in arrivals.items():
+            self._z3.poll()
+            _, when, clean, state = first
+            for other in others:
+                state = monitors.merged(symbols, other.when, other.state, state)
+                clean = symbols.circuit.choose(other.when, other.clean, clean)
+                when = symbols.circuit.name(smtlib.either(when, other.when))
+            self._latest.append(
+                LoopFreeBlock(model, symbols, when, clean).run(head, state, self._after)
+            )
+        self.blocks += self._latest
+        self.depth += 1
+
+    def reaches(self, goal: Goal, milliseconds: int, *, cleanly: bool = False) -> Outcome:
+        """In the latest step. After `sat`, Z3 has the model."""
+        ways = (way for block in self._latest for way in block.goals.get(goal, ()))
+        reached = smtlib.some(smtlib.both(when, clean) if cleanly else when for when, clean in ways)
+        if reached == smtlib.FALSE:
+            return "unsat"
+        assumption = self.symbols.circuit.name(reached)
+        self._z3.send(self.symbols.circuit.unsent())
+        return self._z3.check([assumption] * (assumption != smtlib.TRUE), milliseconds=milliseconds)
+
+
+# From Z3's model to actions' results, and with those through the oracle (W24)
 
 _ABSENT: Any = object()  # of a value that nothing can tell
 
@@ -43,8 +101,8 @@ class _Diverged(Exception):
 def witness(
     model: Model, unrolling: Unrolling, invariant: str, z3: Z3, for_strings: Z3
 ) -> tuple[Witness | None, Refinement]:
-    results = [result for leg in unrolling.legs for result in leg.results]
-    decisions = [decision for leg in unrolling.legs for decision in leg.decisions]
+    results = [result for block in unrolling.blocks for result in block.results]
+    decisions = [decision for block in unrolling.blocks for decision in block.decisions]
     truths = z3.values([*(one.when for one in results), *(t for pair in decisions for t in pair)])
     results = [result for result in results if truths[result.when]]
     parts = [part for one in results for datum in one.values.values() for part in datum.parts()]
@@ -52,18 +110,20 @@ def witness(
     wanted = [term for part in parts for term in part.top.fields]
     wanted += [t for m in memberships for t in (m.holds, *m.item.fields, *m.whole.fields)]
     found = z3.values(["true", *wanted])
-    concrete = Concrete(found, [(p.cell.domain, p.top) for p in parts], memberships, for_strings)
+    concrete = Concrete(
+        found, [(p.value_class.domain, p.top) for p in parts], memberships, for_strings
+    )
 
     def json_of(datum: Datum) -> Any:
         if found[datum.top.kind] != KINDS.index("object"):
-            return concrete.value(datum.cell.domain, datum.top)
+            return concrete.value(datum.value_class.domain, datum.top)
         fields = {key: json_of(field) for key, field in datum.fields.items()}
         rest = {"": str(found[datum.top.number])} if found[datum.top.number] else {}
         return rest | {key: value for key, value in fields.items() if value is not UNDEFINED}
 
     script = deque((one.act, {n: json_of(d) for n, d in one.values.items()}) for one in results)
     answers = deque(bool(truths[answer]) for when, answer in decisions if truths[when])
-    most = sum(leg.events for leg in unrolling.legs)
+    most = sum(block.events for block in unrolling.blocks)
     with warnings.catch_warnings(action="ignore"):  # pydantic's, of fields that hold placeholders
         return _Replay(model, script, answers).until_broken(invariant, most), concrete.refinement
 
