@@ -6,7 +6,7 @@ import random
 import pytest
 
 from benchmarks.auditing import with_knot
-from tests.audit.oracles import aborted, committed, history
+from tests.auditing.oracles import aborted, committed, history
 
 KNOT = with_knot(random.Random(1), history(committed("w k 1")))
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hitherto import Guards
 from hitherto_checker import TraceError, check
 from tests.checker.test_chat import BLOCKS, CHAT, ITEMS
-from tests.checker.test_jsonl import CLEAN, LINES
-from tests.checker.test_shiviz import LOG
+from tests.readers.test_jsonl import CLEAN, LINES
+from tests.readers.test_shiviz import LOG
 from tests.strategies import mangled
 
 GUARDS = Guards.parse("invariant i: status == @Tests.status and args.sum > 0 and text != result")

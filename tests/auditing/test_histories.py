@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hitherto_checker import TraceError, audit
-from tests.audit.oracles import aborted, committed, history
+from tests.auditing.oracles import aborted, committed, history
 
 SKEW = history(committed("r x -", "w é 1"), committed("r é -", "w x 1"))
 SKEW_TEXT = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in SKEW)

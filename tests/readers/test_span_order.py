@@ -11,7 +11,7 @@ import pytest
 
 from hitherto import Guards
 from hitherto_checker import check
-from tests.checker.spans import KINDS, WRITERS, S, causal_graph, otlp, pasts, read
+from tests.readers.spans import KINDS, WRITERS, S, causal_graph, otlp, pasts, read
 
 SEEDS = range(60)
 

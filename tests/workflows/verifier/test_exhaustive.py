@@ -9,9 +9,9 @@ import pytest
 from hitherto import Guards
 from hitherto_checker import check, verify
 from hitherto_spec.workflows.oracle import Run
-from tests.workflows.exhaustive import Search, TooMany
 from tests.workflows.generating import generate
 from tests.workflows.sources import flow_of
+from tests.workflows.verifier.exhaustive import Search, TooMany
 
 COUNT = int(os.environ.get("HITHERTO_EXAMPLES", "200"))
 PARTS = 2

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hitherto import Guards
 from hitherto_checker import TraceError, check
 from hitherto_spec import limits
-from tests.checker.spans import WRITERS, S, jaeger, otlp, pasts, read, zipkin
-from tests.checker.test_junk import misshapen, pieces
+from tests.readers.spans import WRITERS, S, jaeger, otlp, pasts, read, zipkin
+from tests.readers.test_junk import misshapen, pieces
 from tests.strategies import mangled
 
 MERGE = Guards.parse('invariant tested: event == "merge" -> @tests.status == "passed"')
