@@ -153,23 +153,23 @@ def _fitting_question(found: RecordedTransaction, answer: Answer, seen: int | No
     name = f"transaction {found.epoch}"
     if (asked := found.question) is None:
         raise HithertoError(f"{name} is not stuck: it is {found.phase}")
-    subject = subject(asked, found.calls[asked.call - 1].tool)
+    about = subject(asked, found.calls[asked.call - 1].tool)
     if seen is None and asked.number > 1:  # an answer that is sent twice must not count twice
         raise HithertoError(
             f"{name} has been answered before, so an answer must name its question",
-            hint=f"`hitherto ledger show` gives question {asked.number}, about {subject}, "
+            hint=f"`hitherto ledger show` gives question {asked.number}, about {about}, "
             f"and its answers, which take --question {asked.number}",
         )
     if seen not in (None, asked.number):
         raise HithertoError(
-            f"{name} is at question {asked.number}, about {subject}, not at question {seen}",
+            f"{name} is at question {asked.number}, about {about}, not at question {seen}",
             hint=_LOOK_AGAIN,
         )
     if answer not in asked.answers:
         meant = "a call" if asked.about == "undo" else "an undo"
         *others, last = map(flag, asked.answers)
         raise HithertoError(
-            f'{name} is stuck at {subject}, and "{answer}" is an answer about {meant}',
+            f'{name} is stuck at {about}, and "{answer}" is an answer about {meant}',
             hint=f"answer for the {asked.about}, with --question {asked.number} "
             f"and {', '.join(others)} or {last}",
         )
