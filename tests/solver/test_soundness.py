@@ -161,7 +161,7 @@ def test_a_wrong_invariant_is_not_taken_for_a_proof(z3):
     system = Abstraction(
         Problem(Question(parse_formula("p"), None, {}, World())), z3.poll, linear=True
     )
-    (sorts,) = (re.search(r"\(([\w ]+)\) Bool", line)[1].split() for line in system.declarations())
+    (sorts,) = system.predicates().values()
     parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))
     for body in ("true", "false", "(not x0)"):
         model = f"((define-fun reach0 ({parameters}) Bool {body}))"
