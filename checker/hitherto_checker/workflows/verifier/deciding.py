@@ -1,19 +1,19 @@
 """Settling each goal in the time allowed: the search and the proof take ever longer turns."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import milliseconds_until, z3_until
+from hitherto_checker.smt.models import Refine
 from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
-from hitherto_checker.workflows.verifier import replay
-from hitherto_checker.workflows.verifier.horn import Horn
-from hitherto_checker.workflows.verifier.legs import Goal, sequels
+from hitherto_checker.workflows.verifier.legs import Goal, continuations
 from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.unrolling import Unrolling
+from hitherto_checker.workflows.verifier.proof import Horn
+from hitherto_checker.workflows.verifier.search import Unrolling, Witness, witness
+from hitherto_spec.errors import GuardError
 
 _FIRST_TURN = 2.0  # seconds
 _BRANCH_SHARE = 0.25  # of the time: a far branch is not worth it all
@@ -24,14 +24,11 @@ _MOST_MISSES = 6
 @dataclass
 class Status:
     outcome: Literal["never", "reached", "unknown"] = "unknown"
-    witness: replay.Witness | None = None
-    cleared: int = 0  # no run reaches it within this many legs
+    witness: Witness | None = None
+    cleared: int = 0  # no run reaches it within this many blocks
     abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often that gave no real run
-
-
-class _Relearn(Exception):
-    """More is known of strings now, so start again."""
+    refusal: str = ""  # why a regex had no answer, if that has kept it unknown
 
 
 def decide(
@@ -39,24 +36,17 @@ def decide(
 ) -> dict[Goal, Status]:
     statuses = {goal: Status() for goal in goals}
     while True:
-        with suppress(_Relearn):
-            with ExitStack() as stack, suppress(Stopped, Refused):
-                searcher, for_strings = (stack.enter_context(_z3(deadline)) for _ in range(2))
+        try:
+            with z3_until(deadline, 2) as (searcher, for_strings), suppress(Stopped, Refused):
                 _Turns(model, statuses, searcher, for_strings, deadline, progress).take()
             return statuses
+        except Refine as needed:
+            needed.refinement.apply()
+        except GuardError as error:  # a regex took too long on a literal, so nothing can be encoded
+            for status in statuses.values():
+                status.refusal = error.message
+            return statuses
         statuses = {goal: Status() if s.outcome == "unknown" else s for goal, s in statuses.items()}
-
-
-@contextmanager
-def _z3(deadline: float) -> Iterator[Z3]:
-    with closing(Z3(deadline)) as z3:
-        alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), z3.stop)
-        alarm.daemon = True
-        alarm.start()
-        try:
-            yield z3
-        finally:
-            alarm.cancel()
 
 
 class _Turns:
@@ -79,7 +69,7 @@ class _Turns:
     def take(self) -> None:
         horn, seconds = None, _FIRST_TURN
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
-        self._search(seconds, 3 * len(sequels(self._model.program.body)) + 1)
+        self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
         while self._open() and not self._unrolling.complete:
             horn = horn or Horn(self._model, self._searcher.poll)
             unproved = [goal for goal, status in self._open().items() if not status.abstract]
@@ -103,7 +93,8 @@ class _Turns:
         self._searcher.poll()
         status = self._statuses[goal]
         seconds = seconds if isinstance(goal, str) else seconds / 2
-        with _z3(min(self._deadline, time.monotonic() + seconds)) as z3, suppress(Stopped):
+        deadline = min(self._deadline, time.monotonic() + seconds)
+        with z3_until(deadline) as (z3,), suppress(Stopped):
             if (avoided := horn.avoids(goal, z3)) == "sat":
                 status.outcome = "never"
             elif avoided == "unsat":
@@ -114,7 +105,7 @@ class _Turns:
         """Whether it got any further."""
         unrolling, end, start = self._unrolling, time.monotonic() + seconds, self._unrolling.depth
         while (goals := self._open()) and not unrolling.complete and unrolling.depth < depth:
-            too_long = sum(leg.events for leg in unrolling.legs) > _MOST_EVENTS
+            too_long = sum(block.events for block in unrolling.blocks) > _MOST_EVENTS
             if too_long or (time.monotonic() > end and unrolling.depth > start):
                 break
             unrolling.deepen()
@@ -124,7 +115,7 @@ class _Turns:
 
     def _look(self, goal: Goal, status: Status) -> None:
         unrolling = self._unrolling
-        patience = int(1000 * min((self._deadline - time.monotonic()) / 3, 1e6)) + 1
+        patience = milliseconds_until(self._deadline, share=1 / 3)
         outcome = unrolling.reaches(goal, patience)
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
@@ -136,11 +127,14 @@ class _Turns:
             status.abstract, status.misses = True, status.misses + 1
             if unrolling.reaches(goal, patience, cleanly=True) != "sat":
                 return
-            status.witness, lessons = replay.witness(
-                self._model, unrolling, goal, self._searcher, self._for_strings
-            )
+            try:
+                status.witness, refinement = witness(
+                    self._model, unrolling, goal, self._searcher, self._for_strings
+                )
+            except GuardError as error:  # a regex took too long on this run; another may do
+                status.refusal = error.message
+                return
             if status.witness is not None:
                 status.outcome = "reached"
-            elif lessons.impossible or lessons.literals:
-                lessons.apply()
-                raise _Relearn
+            elif refinement.impossible or refinement.literals:
+                raise Refine(refinement)
