@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -168,16 +169,20 @@ def test_a_workflow_runs_asks_and_resumes_on_a_url(url, say, tmp_path):
         stderr=subprocess.STDOUT,
         text=True,
     ) as run:
+        seen, deadline = "", threading.Timer(120, run.kill)  # which ends any read
+        deadline.start()
         try:
             for cents in (4000, 4500):
                 while "waiting for" not in (line := run.stdout.readline()):
-                    assert line
+                    assert line, seen
+                    seen += line
                 assert (addresses.shown(url) in line, password_of(url) in line) == (True, False)
                 assert f"Pay {cents} cents" in say("answer", url, "r")[1]
                 assert say("answer", url, "r", "perhaps")[0] == 2
                 assert say("answer", url, "r", "true", *line.split()[-3:-1])[0] == 0
             assert run.communicate(timeout=120)[0].count("paid 4500 cents to ann") == 1
         finally:
+            deadline.cancel()
             run.kill()
     status, said = say(*command)
     assert (status, "paid 4500" in said, say("answer", url, "other")[0]) == (0, False, 2)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hitherto import processes
 from hitherto_checker import sat
-from hitherto_checker.solver import z3_process
 from tests.support import REVIEW
 
 # Z3 can neither solve nor refute this, so it runs until it is stopped.
@@ -83,9 +83,10 @@ def test_bad_input(cli, write, arguments, words):
 
 
 def test_every_z3_process_has_ended_when_a_call_returns(monkeypatch):
+    processes.run([sys.executable, "-V"])  # so that the reaper, which stays, is not counted
     started, popen = [], subprocess.Popen
     monkeypatch.setattr(
-        z3_process.subprocess,
+        subprocess,
         "Popen",
         lambda *a, **k: started.append(popen(*a, **k)) or started[-1],
     )

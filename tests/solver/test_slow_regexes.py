@@ -48,11 +48,11 @@ def test_a_refusal_on_a_literal():
         valid(guards, timeout=AMPLE),
         lint(guards, timeout=AMPLE),
         compare(guards, Guards.parse("guard g: p"), timeout=AMPLE),
+        verified(f"not ({ON_A_LITERAL})"),
     ):
         assert (answer.result, answer.witness) == ("unknown", None)
         assert CAUSE in answer.message
         assert "--timeout" not in answer.message
-    assert [answer.result for answer in verified(f"not ({ON_A_LITERAL})")] == ["unknown"]
 
 
 def test_a_refusal_on_a_witness(refusing):
@@ -63,7 +63,9 @@ def test_a_refusal_on_a_witness(refusing):
 
 @pytest.mark.parametrize("refusing", [1, 2], indirect=True)
 def test_a_refusal_on_a_workflows_witness(refusing):
-    assert [answer.result for answer in verified('not x matches "^ab$"')] == ["unknown"]
+    (answer,) = verified('not x matches "^ab$"')
+    assert answer.result == "unknown"
+    assert CAUSE in answer.message
 
 
 def test_lint_does_without_a_sample_that_another_guard_cannot_search():

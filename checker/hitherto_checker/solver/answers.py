@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled, read_guards
 from hitherto_checker.chart import page
-from hitherto_checker.smt.deadlines import deadline_after as deadline_after
 from hitherto_checker.solver.decide import Decision
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile

@@ -8,6 +8,7 @@ from hitherto import WorkflowError
 from hitherto.workflows.definition import Definition
 from hitherto_checker.chart import page
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Path
 from hitherto_checker.workflows import news
@@ -61,7 +62,7 @@ def verify(
 
 
 def run_verify(definition: Definition, timeout: float, progress: Progress) -> Verification:
-    deadline, program = answers.deadline_after(timeout), definition.program
+    deadline, program = deadline_after(timeout), definition.program
     invariants = [n for n, one in program.guards.definitions.items() if one.keyword == "invariant"]
     tests = [one for one in tree.walk(program.body) if isinstance(one, If | While)]
     goals: list[Goal] = [*invariants, *(Way(one, way) for one in tests for way in (True, False))]
@@ -111,6 +112,8 @@ def _answer(model: Model, name: str, status: Status) -> Answer:
 
 
 def _doubt(model: Model, status: Status) -> str:
+    if status.refusal:
+        return f"There is no witness, and no proof: {status.refusal}."
     if not status.misses:
         rounds = counted(status.cleared - 1, "test")
         searched = f"within {rounds} of loops" if status.cleared > 1 else "so far"
