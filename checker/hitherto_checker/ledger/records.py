@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from hitherto.settlement.scheduler.state import Saved, SavedCall, restored
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
-from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
-from hitherto.settlement.ledgers.tables import Database, Tables
+from hitherto.settlement.ledgers.rows import CallRow, Database, Tables, TransactionRow, call_key
+from hitherto.settlement.scheduler.state import Saved, SavedCall, restored
 from hitherto_checker.readers.ledger_file import pruned_count
 from hitherto_spec.settlement import messages as m
 

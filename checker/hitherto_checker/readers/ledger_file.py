@@ -14,8 +14,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import msgspec
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers import addresses, file, holding
-from hitherto.settlement.ledgers.tables import Database as Database
+from hitherto.settlement.ledgers import addresses, file, sqlite
+from hitherto.settlement.ledgers.rows import Database as Database
 
 is_address, shown = addresses.is_address, addresses.shown
 
@@ -45,11 +45,11 @@ def open_file(
     if not os.path.isfile(path):  # opening a pipe could wait for ever
         raise no_file(path)
     real = os.path.realpath(path)
-    if salvage and (gap := holding.gap_of(path)) is not None:
+    if salvage and (gap := sqlite.gap_of(path)) is not None:
         short = gap == "short"
-        access = holding.snapshot(path, whole=False) if short else _without_a_log(path, whole=False)
+        access = sqlite.snapshot(path, whole=False) if short else _without_a_log(path, whole=False)
     elif _has_log(path):
-        access = holding.snapshot(path, writing=writing)
+        access = sqlite.snapshot(path, writing=writing)
     elif os.access(real, os.W_OK) and os.access(os.path.dirname(real), os.W_OK):
         access = _removing_the_log(path, writing)
     elif writing:
@@ -78,7 +78,7 @@ def _has_log(path: str) -> bool:
 @contextlib.contextmanager
 def _removing_the_log(path: str, writing: bool) -> Iterator[sqlite3.Connection]:
     try:
-        with holding.snapshot(path, writing=writing) as db:
+        with sqlite.snapshot(path, writing=writing) as db:
             yield db
     finally:
         if _has_log(path):  # SQLite leaves it if an engine has come meanwhile
@@ -94,8 +94,8 @@ def _without_a_log(path: str, *, whole: bool = True) -> Iterator[sqlite3.Connect
     """This takes no lock either, so what was read counts only if the file has not changed."""
     changed_at = os.stat(path).st_mtime_ns
     try:
-        if whole and (gap := holding.gap_of(path)) is not None:
-            raise holding.not_whole(path, gap)
+        if whole and (gap := sqlite.gap_of(path)) is not None:
+            raise sqlite.not_whole(path, gap)
         with (
             file.explaining(path, system=False),
             contextlib.closing(file.connect(path, "ro&immutable=1")) as db,

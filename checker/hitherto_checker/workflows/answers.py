@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hitherto.settlement.ledgers.questions import Questions
-from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.settlement.ledgers.tables import Tables
+from hitherto.settlement.ledgers.rows import QuestionRow, Tables
 from hitherto.settlement.postgres import questions as shared
 from hitherto.workflows import forms, shapes
 from hitherto.workflows.packing import as_value

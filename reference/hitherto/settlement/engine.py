@@ -9,8 +9,7 @@ from typing import Any, Self, TypeVar, overload
 from hitherto.settlement import scopes
 from hitherto.settlement.errors import LedgerError, Misuse, Stuck, warn_of
 from hitherto.settlement.ledgers import addresses
-from hitherto.settlement.ledgers.memory import MemoryLedger
-from hitherto.settlement.ledgers.rows import LocalLedger
+from hitherto.settlement.ledgers.rows import LocalLedger, MemoryLedger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto.settlement.runtime import (
     abort_reasons,

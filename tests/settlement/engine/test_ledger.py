@@ -14,8 +14,7 @@ from pathlib import Path
 import pytest
 
 from hitherto import Engine, HithertoError, LedgerError, Stuck
-from hitherto.settlement.ledgers.memory import MemoryLedger
-from hitherto.settlement.ledgers.rows import Resolution, TransactionRow
+from hitherto.settlement.ledgers.rows import MemoryLedger, Resolution, TransactionRow
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto_checker import audit
 from tests.settlement.engine.world import Actor, World

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from hitherto import Engine, LedgerError
-from hitherto.settlement.ledgers import file, marks
+from hitherto.settlement.ledgers import file, sqlite
 from hitherto_checker import audit, ledger_backup, ledger_list, ledger_resolve, ledger_show
 from tests.settlement.engine.test_ledger import STORED, check_recovery, sql
 
@@ -79,9 +79,10 @@ def test_a_copy_in_this_process_frees_no_lock(path):
 def test_a_copy_in_the_midst_of_a_commit_lets_no_command_write(path):
     write = """
 import sys
-from hitherto.settlement.ledgers import file, holding
+from hitherto.settlement.ledgers import file
+from hitherto.settlement.ledgers import sqlite
 file.PATIENCE = 0
-with holding.snapshot(sys.argv[1], writing=True): pass
+with sqlite.snapshot(sys.argv[1], writing=True): pass
 """
     with Engine(path, tools=[]) as engine:
         errors = []
@@ -259,7 +260,7 @@ def test_one_who_may_only_read_is_told_of_a_missing_log(stages, monkeypatch):
 def test_at_no_instant_is_a_crash_refused_or_a_lost_log_missed(path, monkeypatch, start):
     """Each instant is just before or after the header is written, with many checkpoints."""
     start(path)
-    instants, done, write_header = [], [], marks.write_header
+    instants, done, write_header = [], [], sqlite.write_header
 
     def watched(*arguments):
         instants.append((as_if_killed(path, f"before{len(instants)}"), list(done)))
@@ -267,7 +268,7 @@ def test_at_no_instant_is_a_crash_refused_or_a_lost_log_missed(path, monkeypatch
         instants.append((as_if_killed(path, f"after{len(instants)}"), list(done)))
 
     with monkeypatch.context() as patch:
-        patch.setattr(marks, "write_header", watched)
+        patch.setattr(sqlite, "write_header", watched)
         with Engine(path, tools=[]) as engine:
             engine._manager.ledger._db.execute("PRAGMA wal_autocheckpoint = 10")
             for key in "abcdefgh":

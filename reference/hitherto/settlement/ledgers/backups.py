@@ -12,10 +12,9 @@ import tempfile
 import time
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers import file, marks
-from hitherto.settlement.ledgers.descriptors import Descriptor
-from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, CallRow, TransactionRow
-from hitherto.settlement.ledgers.tables import Tables
+from hitherto.settlement.ledgers import file, sqlite
+from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, CallRow, Tables, TransactionRow
+from hitherto.settlement.ledgers.sqlite import Descriptor
 
 _SIDE_FILES = ("-wal", "-shm", "-journal", "-lock")
 _WHY = "this ledger comes from a backup, and the transaction may have settled after that was made"
@@ -53,8 +52,8 @@ def _copy(source: sqlite3.Connection, path: str, draft: str) -> None:
             source.backup(db)
             file.verify_indexes(db, path)
             db.execute("BEGIN")
-            file.upgrade(db)
-            mark = marks.Mark.first()
+            sqlite.upgrade(db)
+            mark = sqlite.Mark.first()
             db.execute("UPDATE ledger SET mark = ?", (str(mark),))
             db.execute("DELETE FROM resolutions")  # a "not done" is untrue once it is acted on
             tables = Tables(db, path)
@@ -63,7 +62,7 @@ def _copy(source: sqlite3.Connection, path: str, draft: str) -> None:
                 tables.put(_held(row, last_tick), time.time())
             db.execute("COMMIT")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # unlike `close`, this reports a failure
-        marks.write_header(written, mark)
+        sqlite.write_header(written, mark)
         written.sync()
 
 

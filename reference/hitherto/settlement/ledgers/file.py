@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hitherto.settlement.errors import LedgerError
-from hitherto.settlement.ledgers.marks import Mark
 
 APPLICATION_ID = 0x48544C47  # "HTLG"
 VERSION = 2
@@ -122,22 +121,6 @@ def connect(path: str, mode: str, patience: float = PATIENCE) -> sqlite3.Connect
 def make_durable(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # or macOS leaves data in the drive's cache
-
-
-def upgrade(connection: sqlite3.Connection) -> bool:
-    """Whether it had version 1, whose readers would give a call the wrong key. No row changes."""
-    if connection.execute("PRAGMA user_version").fetchone()[0] == VERSION:
-        return False
-    connection.execute("ALTER TABLE ledger ADD COLUMN mark TEXT")
-    connection.execute("UPDATE ledger SET mark = ?", (str(Mark.first()),))
-    connection.execute(f"PRAGMA user_version = {VERSION}")
-    return True
-
-
-def mark_of(connection: sqlite3.Connection) -> Mark | None:
-    """None for version 1, which has no such column."""
-    row = connection.execute("SELECT * FROM ledger").fetchone()
-    return None if row is None else Mark.parse(row[-1])
 
 
 def is_blank(connection: sqlite3.Connection) -> bool:

@@ -4,8 +4,7 @@ import json
 import time
 from typing import Any
 
-from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.settlement.ledgers.tables import Database, Tables
+from hitherto.settlement.ledgers.rows import Database, QuestionRow, Tables
 
 # In place of an answer, which is JSON. The row stays, to show that the question was not the first.
 WITHDRAWN = ""

@@ -1,7 +1,19 @@
-"""What an engine asks of a ledger, and the rows that pass between them."""
+"""What an engine asks of a ledger, the rows that pass between them, and how tables hold those.
 
+A file and PostgreSQL have the same tables. Each stored row ends in a checksum, since SQLite keeps
+none. A ledger in memory has no tables: nothing will recover from it, so it keeps only run keys.
+"""
+
+import json
+import uuid
+import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
+from hitherto.settlement.errors import LedgerError
+from hitherto.settlement.ledgers import file
 from hitherto_spec.settlement import messages as m
 
 TICKS_PER_OPENING = 1 << 40
@@ -108,3 +120,149 @@ class LocalLedger(Ledger, Protocol):
 
     def close(self, next_epoch: int | None) -> None:
         """`next_epoch` gives back what was reserved and not used."""
+
+
+# Keys are compared as text, so theirs must never change. It is ASCII, whatever the key holds.
+encode_key = json.JSONEncoder().encode
+_encode_quickly = msgspec.json.Encoder().encode
+
+
+def _encode(value: object) -> str:
+    try:
+        return _encode_quickly(value).decode()
+    except UnicodeEncodeError:  # a lone surrogate, as in a file name that is not UTF-8
+        return json.dumps(value)
+
+
+class Database(Protocol):
+    """A connection to SQLite, or what passes for one."""
+
+    def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Any: ...
+
+
+def values_of(row: TransactionRow, now: float) -> dict[str, list[tuple[Any, ...]]]:
+    """A row's tuples for each table, with no checksums. A file and PostgreSQL hold the same."""
+    key = None if row.key is None else encode_key(row.key)
+    head = (row.epoch, row.phase, int(row.committed), row.reason, key, row.count)
+    return {
+        "transactions": [(*head, row.began_at, now)],
+        "calls": [
+            (row.epoch, *call[:4], _encode(call.scopes), *call[5:7], _encode(call.detail))
+            for call in row.calls
+        ],
+        "run_keys": [] if row.result is None else [(key, row.epoch, row.result)],
+    }
+
+
+class Tables:
+    def __init__(self, db: Database, path: str) -> None:
+        self._db = db
+        self._path = path
+        rows = db.execute("SELECT id, openings, next_epoch FROM ledger").fetchall()
+        if [tuple(map(type, row)) for row in rows] != [(str, int, int)]:
+            raise file.damaged(path, "its own row is lost")
+        self.id: str = rows[0][0]
+        self.openings: int = rows[0][1]
+        self.next_epoch: int = rows[0][2]
+        # A row is good only in the ledger that it was written to.
+        self._seed = zlib.crc32(self.id.encode())
+        self._last_head: tuple[object, ...] = ()
+
+    def put(self, row: TransactionRow, now: float) -> None:
+        execute, sealed, values = self._db.execute, self.sealed, values_of(row, now)
+        [own] = values["transactions"]
+        head, key = own[:-2], own[4]
+        if head != self._last_head:  # as it is between releases; leaving it saves two pages
+            execute("REPLACE INTO transactions VALUES (?,?,?,?,?,?,?,?,?)", sealed(own))
+            self._last_head = head
+        for call in values["calls"]:
+            execute("REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)", sealed(call))
+        for binding in values["run_keys"]:
+            execute("INSERT INTO run_keys VALUES (?,?,?,?)", sealed(binding))
+        if row.reason == "declined" and key is not None:  # its decision had bound the key
+            execute("DELETE FROM run_keys WHERE run_key = ? AND epoch = ?", (key, row.epoch))
+        if row.resolved:
+            self._take_answer(row)
+
+    def _take_answer(self, row: TransactionRow) -> None:
+        """A person has been told that the pending answer counts, so no other may displace it."""
+        given = [c.detail["resolutions"][-1] for c in row.calls if c.detail.get("resolutions")]
+        query = "SELECT answer FROM resolutions WHERE epoch = ?"
+        for (pending,) in self._db.execute(query, (row.epoch,)).fetchall():
+            if all(each["answer"] != pending for each in given):
+                message = f'transaction {row.epoch} was given the answer "{pending}" first'
+                raise LedgerError(message, file=self._path)
+        self._db.execute("DELETE FROM resolutions WHERE epoch = ?", (row.epoch,))
+
+    def transactions(self, where: str, *parameters: object) -> list[TransactionRow]:
+        query = f"SELECT * FROM transactions WHERE {where} ORDER BY epoch"
+        return [self._transaction(row) for row in self._db.execute(query, parameters).fetchall()]
+
+    def result_of(self, key: str) -> str | None:
+        query = "SELECT * FROM run_keys WHERE run_key = ?"
+        row = self._db.execute(query, (encode_key(key),)).fetchone()
+        return None if row is None else str(self.opened(row, "a run key's result")[2])
+
+    def _transaction(self, stored: tuple[Any, ...]) -> TransactionRow:
+        what = f"transaction {stored[0]}"
+        epoch, phase, committed, reason, key, count, began_at, _ = self.opened(stored, what)
+        calls = []
+        for row in self._db.execute("SELECT * FROM calls WHERE epoch = ? ORDER BY 2", (epoch,)):
+            _, number, tool, kind, state, scopes, began, ended, detail = self.opened(row, what)
+            scopes = tuple(map(tuple, json.loads(scopes)))
+            calls.append(
+                CallRow(number, tool, kind, state, scopes, began, ended, json.loads(detail))
+            )
+        if [call.number for call in calls] != list(range(1, count + 1)):
+            raise file.damaged(self._path, f"{what} has lost a call")
+        key = None if key is None else json.loads(key)
+        return TransactionRow(epoch, phase, bool(committed), reason, key, count, began_at, calls)
+
+    def sealed(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        text = ("%s\x1f" * len(values)) % values
+        return (*values, zlib.crc32(text.encode(), self._seed))
+
+    def opened(self, row: tuple[Any, ...], what: str) -> tuple[Any, ...]:
+        if self.sealed(row[:-1]) != row:
+            raise file.damaged(self._path, f"{what} does not match its checksum")
+        return row[:-1]
+
+
+class MemoryLedger:
+    def __init__(self) -> None:
+        self.id = uuid.uuid4().hex
+        self.name = ":memory:"
+        self.opening = self.first_epoch = 1
+        self.durable = False
+        self._results: dict[str, str] = {}
+
+    def unsettled(self) -> list[TransactionRow]:
+        return []
+
+    def reserve(self, epoch: int) -> None:
+        pass
+
+    def write(self, rows: list[TransactionRow]) -> None:
+        for row in rows:
+            if row.key is not None and row.reason == "declined":
+                self._results.pop(row.key, None)
+            elif row.key is not None and row.result is not None:
+                self._results[row.key] = row.result
+
+    def result_of(self, key: str) -> str | None:
+        return self._results.get(key)
+
+    def resolutions(self) -> list[Resolution]:
+        return []
+
+    def offer(self, resolution: Resolution) -> Resolution:
+        return resolution
+
+    def question(self, run: str, id_: str) -> QuestionRow | None:
+        return None
+
+    def put_question(self, row: QuestionRow) -> None:
+        pass
+
+    def close(self, next_epoch: int | None) -> None:
+        self._results.clear()

@@ -17,8 +17,7 @@ import msgspec
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.file import damaged
-from hitherto.settlement.ledgers.rows import QuestionRow, Resolution
-from hitherto.settlement.ledgers.tables import Tables, encode_key
+from hitherto.settlement.ledgers.rows import QuestionRow, Resolution, Tables, encode_key
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres import schema, snapshots
 from hitherto.settlement.postgres.link import Link, explaining

@@ -8,7 +8,7 @@ import msgspec
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.file import damaged
-from hitherto.settlement.ledgers.tables import Database, Tables, values_of
+from hitherto.settlement.ledgers.rows import Database, Tables, values_of
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.entries import CODEC, Entry, Line
 from hitherto.settlement.postgres.replica import ReplicatedTransaction

@@ -11,7 +11,7 @@ import psycopg
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
-from hitherto.settlement.ledgers.tables import Tables
+from hitherto.settlement.ledgers.rows import Tables
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.log import Follower, rows_of
 from hitherto.settlement.scheduler import scheduler

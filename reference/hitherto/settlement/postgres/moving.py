@@ -10,9 +10,8 @@ import psycopg
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.addresses import Address
-from hitherto.settlement.ledgers.holding import Hold
-from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING
-from hitherto.settlement.ledgers.tables import Tables
+from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, Tables
+from hitherto.settlement.ledgers.sqlite import Hold
 from hitherto.settlement.postgres import link, questions, schema, snapshots
 from hitherto.settlement.postgres.log import COLUMNS
 

@@ -9,7 +9,7 @@ import psycopg
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
-from hitherto.settlement.ledgers.tables import Tables
+from hitherto.settlement.ledgers.rows import Tables
 from hitherto.settlement.postgres import link, migration, schema
 from hitherto.settlement.postgres.log import Follower, rows_of
 from hitherto.settlement.scheduler.scheduler import Scheduler
