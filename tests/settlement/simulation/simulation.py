@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import threading
 from random import Random
 from unittest import mock
 
@@ -30,7 +31,8 @@ def simulate(seed, path):
     with (
         contextlib.closing(loop),
         loop.timing_plain_calls(),
-        mock.patch.object(completion, "threading"),  # see `Process.let_go`
+        # No background worker starts: see `Process.let_go`.
+        mock.patch.object(completion, "threading", get_ident=threading.get_ident),
         round_trips.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
         mock.patch.multiple(logging.getLogger("hitherto"), **paging),
     ):
