@@ -52,18 +52,19 @@ def formulas(
 
     @st.composite
     def formula(draw, depth):
-        shapes = [*syntax.PREFIXES, *syntax.CHAINS, *syntax.BINARIES, "at", "at", "at"]
+        shapes = [*syntax.CONNECTIVES, "at", "at", "at"]
         if not depth:
             return draw(atoms)
         shape, deep, any_ = draw(st.sampled_from(shapes)), formula(depth - 1), up_to(depth - 1)
-        if shape in syntax.PREFIXES:
-            return syntax.PREFIXES[shape](draw(deep))
         if shape == "at":
             return syntax.At(draw(lifelines), draw(deep))
+        operator = syntax.CONNECTIVES[shape]
+        if operator.arity == 1:
+            return operator.apply(draw(deep))
         parts = draw(st.permutations([draw(deep), draw(any_)]))
-        if shape in syntax.CHAINS:
-            return syntax.chain(syntax.CHAINS[shape], parts + draw(st.lists(atoms, max_size=1)))
-        return syntax.BINARIES[shape](*parts)
+        if operator.arity == syntax.MANY:
+            parts += draw(st.lists(atoms, max_size=1))
+        return operator.apply(*parts)
 
     def up_to(depth):
         return st.integers(0, depth).flatmap(formula)

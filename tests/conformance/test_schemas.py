@@ -297,5 +297,4 @@ def test_in_step_with_the_features_and_the_language():
     assert set(hello["properties"]["features"]["items"]["enum"]) == set(FEATURES)
     assert operators("formula", "cmp") == set(values.COMPARISONS)
     assert operators("term", "arith") == set(values.ARITHMETIC)
-    assert set(syntax.WORDS.values()) < set(DEFINITIONS["formula"]["prefixItems"][0]["enum"])
     assert shape(DEFINITIONS["variable"]["anyOf"][0]) == ("string", set(syntax.TYPE_NAMES))

@@ -1,6 +1,6 @@
 """Guards as the page needs them: each distinct part once, however often it is used."""
 
-from typing import Any
+from typing import Any, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.chart import limits
@@ -57,10 +57,12 @@ class Formulas:
             part["name"] = self._names[number]
         if isinstance(formula, syntax.At):
             part |= {"word": "at", "watched": self._plan.watched[formula.lifeline].slot}
-        elif operands:
-            part["word"] = syntax.WORDS[type(formula)]
-        else:
+        elif isinstance(formula, syntax.Connective):
+            part["word"] = syntax.operator_of(formula).word
+        elif isinstance(formula, syntax.Leaf):
             part["reads"] = [self._term(term) for term in dict.fromkeys(syntax.readings(formula))]
+        else:
+            assert_never(formula)
         return part
 
     def _term(self, term: syntax.Local | syntax.Remote) -> dict[str, Any]:
@@ -71,4 +73,6 @@ class Formulas:
             term = term.term
         if isinstance(term, syntax.Variable):
             reading["path"] = self._paths.setdefault(term.path, len(self._paths))
+        elif not isinstance(term, syntax.Label):
+            assert_never(term)
         return reading

@@ -1,6 +1,6 @@
 """The argument that the checker can give: it has the whole run, and cites its lines."""
 
-from typing import Any
+from typing import Any, assert_never
 
 from hitherto.guards.argument import Arguer, Grounds, show_value
 from hitherto_checker.checking.evaluation import Evaluation
@@ -59,6 +59,8 @@ class RunArguer(Arguer[int]):
             where, term = f" at {self.cite(point)}", term.term
         if isinstance(term, syntax.Label):
             return show_value(name, self._trace.labels[point]) + where
+        if not isinstance(term, syntax.Variable):
+            assert_never(term)
         value, setter = self._history.value(term.path, point)
         if value is not UNDEFINED:
             self._cited.setdefault(setter, {})[term.path] = value
@@ -72,32 +74,40 @@ class RunArguer(Arguer[int]):
         remark = f"the latest {lifeline} event known is {self.cite(latest)}" * (latest != at)
         return remark, [(body, latest)]
 
-    def earlier(self, part: int, at: int) -> Grounds[int]:
-        formula, operands = self.plan.parts[part]
+    def earlier(self, formula: syntax.Temporal, part: int, at: int) -> Grounds[int]:
+        operands = self.plan.parts[part].operands
         body, truth = operands[-1], self.truth(part, at)
         lifeline, quoted = self._trace.lanes[at].lifeline, self.quote(body)
-        if isinstance(formula, syntax.Prev):
-            before = self._trace.previous[at]
-            if before == NONE:
-                return f"this is the first event of {lifeline}", ()
-            return f"the event before is {self.cite(before)}", [(body, before)]
-        if isinstance(formula, syntax.Seen):
-            if not truth:
-                return f"{quoted} holds at no event in the causal past", ()
-            witness = self._history.witness(part, at)
-            return f"{quoted} held at {self.cite(witness)}, in the causal past", [(body, witness)]
-        if isinstance(formula, syntax.Historically):
-            if truth:
-                return f"{quoted} has held at every event of {lifeline}", ()
-            lapse = self._history.last_with(body, False, at)
-            return f"{quoted} failed at {self.cite(lapse)}", [(body, lapse)]
-        start = self._history.last_with(body, True, at)
-        if start == NONE:
-            return f"{quoted} has held at no event of {lifeline}", [(body, at)]
-        if isinstance(formula, syntax.Once):
-            return f"{quoted} held at {self.cite(start)}", [(body, start)]
-        held, kept = f"{quoted} last held at {self.cite(start)}", self.quote(operands[0])
-        if truth:
-            return held + f", and {kept} has held ever after" * (start != at), [(body, start)]
-        lapse = self._history.last_with(operands[0], False, at)
-        return f"{held}, and later {kept} failed at {self.cite(lapse)}", [(operands[0], lapse)]
+        match formula:
+            case syntax.Prev():
+                before = self._trace.previous[at]
+                if before == NONE:
+                    return f"this is the first event of {lifeline}", ()
+                return f"the event before is {self.cite(before)}", [(body, before)]
+            case syntax.Seen():
+                if not truth:
+                    return f"{quoted} holds at no event in the causal past", ()
+                found = self._history.witness(part, at)
+                return f"{quoted} held at {self.cite(found)}, in the causal past", [(body, found)]
+            case syntax.Historically():
+                if truth:
+                    return f"{quoted} has held at every event of {lifeline}", ()
+                lapse = self._history.last_with(body, False, at)
+                return f"{quoted} failed at {self.cite(lapse)}", [(body, lapse)]
+            case syntax.Once() | syntax.Since():
+                start = self._history.last_with(body, True, at)
+                if start == NONE:
+                    return f"{quoted} has held at no event of {lifeline}", [(body, at)]
+                if isinstance(formula, syntax.Once):
+                    return f"{quoted} held at {self.cite(start)}", [(body, start)]
+                return self._since(part, start, at)
+        assert_never(formula)
+
+    def _since(self, part: int, start: int, at: int) -> Grounds[int]:
+        """The grounds for `left since right`, where `right` last held at `start`."""
+        left, right = self.plan.parts[part].operands
+        held, kept = f"{self.quote(right)} last held at {self.cite(start)}", self.quote(left)
+        if self.truth(part, at):
+            return held + f", and {kept} has held ever after" * (start != at), [(right, start)]
+        lapse = self._history.last_with(left, False, at)
+        return f"{held}, and later {kept} failed at {self.cite(lapse)}", [(left, lapse)]

@@ -1,7 +1,7 @@
 """What the guards expect of a trace: the names in it, and the kinds of its values."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_spec.guards import syntax
@@ -58,8 +58,8 @@ def _walk(
         formula, operands = plan.parts[part]
         if isinstance(formula, syntax.At | syntax.On):
             yield Name("lifeline", scope := formula.lifeline)
-        elif isinstance(formula, syntax.Seen):
-            scope = None
+        elif syntax.operator_of(formula).remembers is syntax.Memory.STICKY_BIT:
+            scope = None  # any lifeline may set the bit
         pending += [(n, scope) for n in reversed(operands) if n in settled or part not in settled]
         for term in syntax.readings(formula):
             if isinstance(term, syntax.Remote):
@@ -81,7 +81,7 @@ def _settled(plan: Plan, occurs: Callable[[Name], bool]) -> dict[int, bool]:
 
 
 def _truth(
-    formula: syntax.Formula, operands: Sequence[bool | None], occurs: Callable[[Name], bool]
+    formula: syntax.Expanded, operands: Sequence[bool | None], occurs: Callable[[Name], bool]
 ) -> bool | None:
     match formula:
         case syntax.Compare(operator) if names := _names_compared(formula, None):
@@ -99,7 +99,13 @@ def _truth(
             return operands[-1]
         case syntax.Prev() | syntax.At() if operands[0] is False:
             return False
-    return None
+        case syntax.Not() | syntax.Implies() | syntax.Iff() | syntax.Prev() | syntax.At():
+            return None
+        case syntax.Constant() | syntax.On():
+            return None
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return None
+    assert_never(formula)
 
 
 def _variable(term: syntax.Term, scope: Scope) -> Name | None:
@@ -155,6 +161,11 @@ def _comparisons(atom: syntax.Formula, scope: Scope) -> Iterator[Comparison]:
 
 def _kind_of(term: syntax.Term) -> str:
     """Of a term that is no variable."""
-    if isinstance(term, syntax.Literal):
-        return kind(term.value)
-    return "number" if isinstance(term, syntax.Arithmetic) else "string"
+    match term:
+        case syntax.Literal(value):
+            return kind(value)
+        case syntax.Arithmetic():
+            return "number"
+        case syntax.Label() | syntax.Remote() | syntax.Variable():
+            return "string"  # a label. For a variable, nobody uses the answer
+    assert_never(term)

@@ -6,56 +6,40 @@ from typing import Any
 from hitherto_checker.conformance import answers
 from hitherto_checker.conformance.questions import nodes
 from hitherto_checker.conformance.wire import Message
+from hitherto_spec.guards.data import operator_in
 
-_BY_WORD = {
-    word: rule
-    for rule, words in {
-        "G21": "defined",
-        "G22": "==,!=",
-        "G23": "<,<=,>,>=",
-        "G24": "in,not in",
-        "G25": "matches",
-        "G26": "arith",
-        "G28": "event",
-        "G29": "remote,remote_event",
-        "G30": "not,and,or,implies",
-        "G31": "on",
-        "G32": "prev",
-        "G33": "since",
-        "G34": "once",
-        "G35": "historically",
-        "G36": "at",
-        "G37": "seen",
-        "S2": "reject",
-        "S5": "open",
-        "S8": "refuse",
-        "S9": "late",
-        "S10": "run",
-        "S11": "answer",
-        "S12": "stale",
-        "S15": "ask",
-        "S19": "lookup",
-        "S21": "undo",
-        "S22": "settle",
-        "S23": "stick",
-        "S24": "rolledback",
-        "S25": "duplicate",
-        "S28": "record",
-        "S30": "crashed",
-    }.items()
-    for word in words.split(",")
+_EVERYWHERE = ("const", "lit", "var")  # so citing them would say nothing
+_BY_ACTION = {
+    "reject": "S2",
+    "open": "S5",
+    "refuse": "S8",
+    "late": "S9",
+    "run": "S10",
+    "answer": "S11",
+    "stale": "S12",
+    "ask": "S15",
+    "lookup": "S19",
+    "undo": "S21",
+    "settle": "S22",
+    "stick": "S23",
+    "rolledback": "S24",
+    "duplicate": "S25",
+    "record": "S28",
+    "crashed": "S30",
 }
 
 
 def rules(question: Message, expected: Any, given: Iterable[Any]) -> list[str]:
     """Those of a formula's operators, or of the actions on which the answers first differ."""
-    words: set[object] = set()
+    cited: set[str] = set()
     if question["op"] == "verdicts":
-        words = {node[node[0] == "cmp"] for node in nodes(question["formula"])}
+        operators = map(operator_in, nodes(question["formula"]))
+        cited = {operator.rule for operator in operators if operator.word not in _EVERYWHERE}
+    words: set[object] = set()
     for answer in given if question["op"] == "settle" else ():
         if (place := answers.first_difference(question, expected, answer)) is not None:
             right, found = expected[place], answer[place]
             odd = [a for a in right + found if a not in right or a not in found]
             words.update(action.get(key) for action in odd for key in ("do", "reason", "why"))
-    cited = {rule for word, rule in _BY_WORD.items() if word in words}
+    cited |= {rule for word, rule in _BY_ACTION.items() if word in words}
     return sorted(cited, key=lambda rule: int(rule[1:]))

@@ -6,6 +6,7 @@ from typing import Any
 from hitherto_checker.conformance.questions import nodes, received
 from hitherto_checker.conformance.wire import Message
 from hitherto_spec.errors import HithertoError
+from hitherto_spec.guards.data import operator_in
 from hitherto_spec.text import clip, did_you_mean
 
 FEATURES = (
@@ -22,17 +23,6 @@ FEATURES = (
     "settlement",
 )
 _BY_OP = {"parse": "syntax", "parse_file": "declarations", "settle": "settlement"}
-_BY_NODE = {
-    "on": ("core",),
-    "at": ("core",),
-    "seen": ("core",),
-    "remote": ("core",),
-    "remote_event": ("core", "text"),
-    "event": ("text",),
-    "defined": ("structures",),
-    "arith": ("arithmetic",),
-    "matches": ("regex",),
-}
 _SMALL = 10**9
 
 
@@ -66,13 +56,11 @@ def needed(question: Message) -> frozenset[str]:
 
 def _of_formula(formula: list[Any]) -> Iterator[str]:
     for node in nodes(formula):
-        yield from _BY_NODE.get(node[0], ())
+        yield from operator_in(node).features
         if node[0] == "lit":
             yield from _of_value(node[1])
         elif node[0] in ("var", "remote") and "." in node[-1]:
             yield "structures"
-        elif node[0] == "cmp" and node[1] in ("in", "not in"):
-            yield "text"
 
 
 def _of_trace(trace: list[Message]) -> Iterator[str]:

@@ -7,9 +7,8 @@ from hitherto_checker.conformance import wire
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import received
 from hitherto_checker.conformance.wire import Message
+from hitherto_spec.guards.data import operator_in
 
-_FORMULAS = {"not", "prev", "once", "historically", "seen", "at", "and", "or", "implies", "since"}
-_TERMS = {"lit", "var", "event", "remote", "remote_event", "arith"}
 _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "overlay", "tries")
 
 
@@ -64,11 +63,9 @@ def _nodes(node: list[Any]) -> Iterator[list[Any]]:
         yield from (["lit", value] for value in _values(node[1]))
         return
     parts = [(n, part) for n, part in enumerate(node) if isinstance(part, list)]
-    if node[0] in _FORMULAS or node[0] == "arith":
-        yield from (part for _, part in parts)
-    yield from (
-        [["lit", 0], ["lit", 1]] if node[0] in _TERMS else [["const", True], ["const", False]]
-    )
+    is_term = operator_in(node).is_term
+    yield from (part for _, part in parts if operator_in(part).is_term == is_term)
+    yield from [["lit", 0], ["lit", 1]] if is_term else [["const", True], ["const", False]]
     if node[0] == "remote":
         yield ["var", node[2]]
     for n, part in parts:

@@ -1,5 +1,7 @@
 """What the terms of a formula are in one state."""
 
+from typing import assert_never
+
 from hitherto_proofs.compiled.knowledge import Knowledge
 from hitherto_proofs.compiled.layout import Item, Layout, Misplaced
 from hitherto_proofs.compiled.obligations import words
@@ -50,7 +52,9 @@ class Readings:
                 return self._field(lifeline, local)
             case syntax.Variable(path):
                 return self._use(Quoted(term), self._path(path))
-        return self._use("the label", self._label)
+            case syntax.Label():
+                return self._use("the label", self._label)
+        assert_never(term)
 
     def _path(self, path: str) -> Term:
         """G27."""

@@ -1,5 +1,7 @@
 """The truth of a subformula at an event, from the table in M5 and the rules for terms."""
 
+from typing import assert_never
+
 from hitherto_proofs.compiled.event import Event
 from hitherto_proofs.compiled.layout import Misplaced
 from hitherto_proofs.compiled.obligations import words
@@ -28,8 +30,8 @@ class Recurrences(Readings):
         )
 
     def truth(self, one: Subformula) -> Term:
-        terms, operands = self._terms, one.operands
-        match one.formula:
+        terms, formula, operands = self._terms, one.formula, one.operands
+        match formula:
             case syntax.Constant(value):
                 return TRUE if value else FALSE
             case syntax.On(lifeline):
@@ -37,7 +39,7 @@ class Recurrences(Readings):
             case syntax.Defined(term):
                 return terms.test("defined", self.value(term))
             case syntax.Matches():
-                return self.matches(one.formula)
+                return self.matches(formula)
             case syntax.Compare("in" | "not in" as operator, left, syntax.Literal(whole)):
                 return terms.compare(operator, self.value(left), terms.collection(whole))
             case syntax.Compare(operator, left, right):
@@ -70,7 +72,7 @@ class Recurrences(Readings):
                 return self.now(operands[0])
             case syntax.At(lifeline):
                 return self._field(lifeline, operands[0])
-        raise AssertionError(f"names are expanded, but here is {one}")
+        assert_never(formula)
 
     def _old(self, one: Subformula) -> Term:
         old = self._event.old.truths[self._slot(one)]

@@ -14,7 +14,7 @@ _NAMING = (syntax.At, syntax.On, syntax.Remote)
 class Subformula:
     """There is one of these for all trees that are equal once names are expanded."""
 
-    formula: Formula
+    formula: syntax.Expanded
     operands: tuple["Subformula", ...]
     within: str  # the first guard or invariant that has it
 

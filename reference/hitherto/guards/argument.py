@@ -5,7 +5,7 @@ A monitor argues from its state, and the checker from a whole run. Each supplies
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_spec.guards import syntax
@@ -48,7 +48,7 @@ class Arguer(ABC, Generic[Point]):
         """The grounds for `@lifeline(body)`."""
 
     @abstractmethod
-    def earlier(self, part: int, at: Point) -> Grounds[Point]:
+    def earlier(self, formula: syntax.Temporal, part: int, at: Point) -> Grounds[Point]:
         """The grounds for a part that looks into the past."""
 
     def argue(self, name: str, at: Point) -> str:
@@ -100,19 +100,23 @@ class Arguer(ABC, Generic[Point]):
                 return "; ".join(test + facts), ()
             case syntax.At(lifeline):
                 return self.elsewhere(lifeline, operands[0], at)
-            case syntax.Not() | syntax.And() | syntax.Or() | syntax.Implies() | syntax.Iff():
-                deciding = self._deciding(part, at)
-                shown = [(operand, at) for operand in deciding[:_MOST_OPERANDS]]
-                more = len(deciding) > len(shown)
-                return f"{len(deciding):,} of its parts decide it, first these" * more, shown
-        return self.earlier(part, at)
+        if isinstance(formula, syntax.Boolean):
+            deciding = self._deciding(formula, part, at)
+            shown = [(operand, at) for operand in deciding[:_MOST_OPERANDS]]
+            more = len(deciding) > len(shown)
+            return f"{len(deciding):,} of its parts decide it, first these" * more, shown
+        if isinstance(formula, syntax.Temporal):
+            return self.earlier(formula, part, at)
+        assert_never(formula)
 
-    def _deciding(self, part: int, at: Point) -> Sequence[int]:
+    def _deciding(self, formula: syntax.Boolean, part: int, at: Point) -> Sequence[int]:
         """The operands of a connective that give it its value."""
-        formula, operands = self.plan.parts[part]
-        truth = self.truth(part, at)
-        if isinstance(formula, syntax.And | syntax.Or):
-            return [operand for operand in operands if self.truth(operand, at) == truth]
-        if isinstance(formula, syntax.Implies) and truth:
-            return operands[1:] if self.truth(operands[0], at) else operands[:1]
-        return operands
+        operands, truth = self.plan.parts[part].operands, self.truth(part, at)
+        match formula:
+            case syntax.And() | syntax.Or():
+                return [operand for operand in operands if self.truth(operand, at) == truth]
+            case syntax.Implies() if truth:
+                return operands[1:] if self.truth(operands[0], at) else operands[:1]
+            case syntax.Implies() | syntax.Not() | syntax.Iff():
+                return operands
+        assert_never(formula)

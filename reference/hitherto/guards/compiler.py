@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 from hitherto.guards import state
 from hitherto.guards.admission import write_assignments
@@ -128,7 +128,7 @@ class _StepWriter:
                 return f"t{part} or {t[0]}"
             case syntax.At(lifeline):
                 return t[0] if lifeline == self._role else self._field(lifeline, operands[0])
-        raise AssertionError(f"a plan has no {formula!r}")
+        assert_never(formula)
 
     def _field(self, lifeline: str, item: int | syntax.Local) -> str:
         watch = self._plan.watched[lifeline]
@@ -156,7 +156,9 @@ class _StepWriter:
                 return self._term(local) if lifeline == self._role else self._field(lifeline, local)
             case syntax.Arithmetic(operator, left, right):
                 return arithmetic_code(operator, self._term(left), self._term(right), self._code)
-        return "label"
+            case syntax.Label():
+                return "label"
+        assert_never(term)
 
     def _old(self, term: Term) -> str:
         """The term's value at the event before, if that may be a string."""
@@ -174,7 +176,9 @@ class _StepWriter:
             case syntax.Remote(lifeline, local):
                 watch = self._plan.watched[lifeline]
                 return f"state[{state.KNOWN}][{watch.slot}][{watch.fields[local]}]"
-        return "UNDEFINED"
+            case syntax.Arithmetic():
+                return "UNDEFINED"
+        assert_never(term)
 
     def _path(self, path: str, variables: str) -> str:
         code = self._code

@@ -8,18 +8,18 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.data import file_as_data
-from hitherto_spec.guards.syntax import Formula, GuardFile, Local
+from hitherto_spec.guards.syntax import Expanded, Formula, GuardFile, Local, Memory
 from hitherto_spec.values import prefixes, spell
 
 
 class Part(NamedTuple):
     """A distinct subformula. Its operands are the numbers of earlier parts."""
 
-    formula: Formula
+    formula: Expanded
     operands: tuple[int, ...]
 
 
@@ -101,19 +101,32 @@ class Plan:
             self.parts.append(Part(formula, operands))
         return self._numbers[key]
 
-    def _note_needs(self, formula: Formula, operands: tuple[int, ...]) -> None:
+    def _note_needs(self, formula: Expanded, operands: tuple[int, ...]) -> None:
         if isinstance(formula, syntax.At):
             self._watch(formula.lifeline).keep(operands[0])
-        elif isinstance(formula, syntax.Seen):
-            self.sticky.append(len(self.parts))
         elif isinstance(formula, syntax.On):
             self._singled_out.add(formula.lifeline)
+        elif isinstance(formula, syntax.Connective | syntax.Atom | syntax.Constant):
+            self._remember(syntax.operator_of(formula).remembers)
+        else:
+            assert_never(formula)
         for term in syntax.readings(formula):
             if isinstance(term, syntax.Remote):
                 self._watch(term.lifeline).keep(term.term)
                 term = term.term
             if isinstance(term, syntax.Variable):
                 self._keep(term.path)
+
+    def _remember(self, memory: Memory) -> None:
+        match memory:
+            case Memory.NOTHING | Memory.OPERAND | Memory.ITSELF:
+                pass  # a state has every truth of the last event
+            case Memory.STICKY_BIT:
+                self.sticky.append(len(self.parts))
+            case Memory.RECORD:
+                raise AssertionError("only `@` says whose record to keep")
+            case _:
+                assert_never(memory)
 
     def _keep(self, path: str) -> None:
         for name, _ in prefixes(path):

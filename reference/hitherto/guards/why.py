@@ -1,5 +1,7 @@
 """The argument that a monitor can give: it has its present state, and no history."""
 
+from typing import assert_never
+
 from hitherto.guards.argument import Arguer, Grounds, show_value
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import follow
@@ -28,12 +30,14 @@ class PresentArguer(Arguer[None]):
         if isinstance(term, syntax.Variable):
             choices = [(self.plan.variables[n], keys) for n, keys in prefixes(term.path)]
             return show_value(name, follow(self._state[VARIABLES], choices))
-        watch = self.plan.watched[term.lifeline]
-        record = self._state[KNOWN][watch.slot]
-        if not record[0]:
-            return f"no {term.lifeline} event is known"
-        value = show_value(name, record[watch.fields[term.term]])
-        return f"{value} at {term.lifeline} #{record[0]}"
+        if isinstance(term, syntax.Remote):
+            watch = self.plan.watched[term.lifeline]
+            record = self._state[KNOWN][watch.slot]
+            if not record[0]:
+                return f"no {term.lifeline} event is known"
+            value = show_value(name, record[watch.fields[term.term]])
+            return f"{value} at {term.lifeline} #{record[0]}"
+        assert_never(term)
 
     def elsewhere(self, lifeline: str, body: int, at: None) -> Grounds[None]:
         if lifeline == self._lifeline:
@@ -56,8 +60,8 @@ class PresentArguer(Arguer[None]):
         where = ", where " + " and ".join(carried) if 0 < len(carried) == len(terms) <= 4 else ""
         return f"the latest {lifeline} event known is {lifeline} #{record[0]}{where}", ()
 
-    def earlier(self, part: int, at: None) -> Grounds[None]:
-        formula, operands = self.plan.parts[part]
+    def earlier(self, formula: syntax.Temporal, part: int, at: None) -> Grounds[None]:
+        operands = self.plan.parts[part].operands
         truth, first, last = self.truth(part), operands[0], operands[-1]
         body, count = self.quote(last), self._state[COUNT]
         match formula:
@@ -71,18 +75,18 @@ class PresentArguer(Arguer[None]):
                 if self.truth(last):
                     return f"{body} failed at an earlier event of {self._lifeline}", ()
                 return f"{body} fails now", [(last, None)]
-            case _ if truth and self.truth(last):
+            case syntax.Once() | syntax.Seen() | syntax.Since() if truth and self.truth(last):
                 return f"{body} holds now", [(last, None)]
             case syntax.Once():
                 when = "held at an earlier" if truth else "has held at no"
                 return f"{body} {when} event of {self._lifeline}", [(last, None)] * (not truth)
             case syntax.Seen():
                 return f"{body} held at {'an' if truth else 'no'} event in the causal past", ()
-        if truth:
-            return f"{body} held earlier, and {self.quote(first)} at every event after that", ()
-        if not self.truth(first):
-            return f"neither {self.quote(first)} nor {body} holds now", [
-                (first, None),
-                (last, None),
-            ]
-        return f"{body} has never held, or not since {self.quote(first)} failed", [(last, None)]
+            case syntax.Since():
+                kept = self.quote(first)
+                if truth:
+                    return f"{body} held earlier, and {kept} at every event after that", ()
+                if not self.truth(first):
+                    return f"neither {kept} nor {body} holds now", [(first, None), (last, None)]
+                return f"{body} has never held, or not since {kept} failed", [(last, None)]
+        assert_never(formula)

@@ -1,7 +1,7 @@
 """A syntax tree as JSON data (spec/guards.md, "Formulas as data")."""
 
 import reprlib
-from typing import Any
+from typing import Any, assert_never
 
 from hitherto_spec import limits, values
 from hitherto_spec.errors import BadValue
@@ -18,10 +18,8 @@ def as_data(node: Formula | Term) -> list[Any]:
             return ["var", path]
         case syntax.Label():
             return ["event"]
-        case syntax.Remote(lifeline, syntax.Variable(path)):
-            return ["remote", lifeline, path]
-        case syntax.Remote(lifeline):
-            return ["remote_event", lifeline]
+        case syntax.Remote(lifeline, local):
+            return [syntax.operator_of(node).word, lifeline, *as_data(local)[1:]]
         case syntax.Arithmetic(operator, left, right):
             return ["arith", operator, as_data(left), as_data(right)]
         case syntax.Constant(truth):
@@ -38,7 +36,14 @@ def as_data(node: Formula | Term) -> list[Any]:
             return ["name", name]
         case syntax.At(lifeline, body):
             return ["at", lifeline, as_data(body)]
-    return [syntax.WORDS[type(node)], *map(as_data, syntax.operands(node))]
+    if isinstance(node, syntax.Connective):
+        return [syntax.operator_of(node).word, *map(as_data, syntax.operands(node))]
+    assert_never(node)
+
+
+def operator_in(data: list[Any]) -> syntax.Operator:
+    """The outermost operator of a well-formed formula's or term's data."""
+    return syntax.OPERATORS[data[1] if data[0] in ("cmp", "arith") else data[0]]
 
 
 def file_as_data(guards: GuardFile) -> list[Any]:
@@ -70,18 +75,20 @@ def from_data(data: object, depth: int = 0) -> Formula:
             return syntax.Defined(_term(term, depth))
         case ["at", str(lifeline), body] if lifeline:
             return syntax.At(lifeline, from_data(body, deeper))
-        case [str(word), body] if word in syntax.PREFIXES:
-            return syntax.PREFIXES[word](from_data(body, deeper))
-        case [str(word), left, right] if word in syntax.BINARIES:
-            return syntax.BINARIES[word](from_data(left, deeper), from_data(right, deeper))
-        case [str(word), first, second, *more] if word in syntax.CHAINS:
+        case [str(word), *given] if _arity(word) == len(given):
+            return syntax.CONNECTIVES[word].apply(*[from_data(part, deeper) for part in given])
+        case [str(word), first, second, *more] if _arity(word) == syntax.MANY:
             backwards = [*reversed(more), second]
             while isinstance(first, list) and len(first) > 2 and first[0] == word:
                 backwards += first[:1:-1]
                 first = first[1]
             parts = [from_data(part, deeper) for part in (first, *reversed(backwards))]
-            return syntax.chain(syntax.CHAINS[word], parts)
+            return syntax.CONNECTIVES[word].apply(*parts)
     raise BadValue(f"{_glimpse(data)} is not a formula")
+
+
+def _arity(word: str) -> int | None:
+    return syntax.CONNECTIVES[word].arity if word in syntax.CONNECTIVES else None
 
 
 def _term(data: object, depth: int) -> Term:

@@ -1,6 +1,7 @@
 """What `lifelines` and `var` forbid, in formulas and in runs (spec/guards.md, G15 to G18)."""
 
 from collections.abc import Collection, Mapping
+from typing import assert_never
 
 from hitherto_spec.errors import BadValue, GuardError
 from hitherto_spec.guards import syntax
@@ -80,13 +81,21 @@ def check_atom(declared: Mapping[str, Type], atom: syntax.Atom) -> None:
                 _need_value(declared, term, value)
             else:
                 _need_kind(declared, term, kind(value))
+        case syntax.Compare() | syntax.Defined():
+            pass
+        case _:
+            assert_never(atom)
 
 
 def _term_type(declared: Mapping[str, Type], term: Term) -> Type:
     match term:
-        case syntax.Variable(path) | syntax.Remote(_, syntax.Variable(path)):
+        case syntax.Variable(path):
             return type_of(declared, path)
-    return _ANY
+        case syntax.Remote(_, local):
+            return _term_type(declared, local)
+        case syntax.Literal() | syntax.Label() | syntax.Arithmetic():
+            return _ANY
+    assert_never(term)
 
 
 def _need_value(declared: Mapping[str, Type], term: Term, value: Value) -> None:

@@ -95,7 +95,7 @@ def _expectation(accepted: set[str]) -> str:
         return "a type" if "NUMBER" in accepted else "a name"
     if "NUMBER" in accepted:
         return "a literal" if "STRING" in accepted else "a number"
-    options = ["an operator"] if accepted & {"AND", "PLUS"} else []
+    options = ["an operator"] if accepted & {"AND", "SUM"} else []
     options += [text for name, text in _EXPECTED.items() if name in accepted and name != "IN"]
     options += ["a declaration"] if "LET" in accepted else []
     return " or ".join(options) or _EXPECTED["IN"]
@@ -121,7 +121,7 @@ def _mend(token: Token, previous: Token, accepted: set[str]) -> str:
         return "a declaration starts with `guard NAME:`, `invariant NAME:`, `let` or `var`"
     if previous.type == "MINUS" and accepted == {"NUMBER"}:
         return "to negate a term, subtract it from 0"
-    if token.type in ("NOT", "TEMPORAL") and "EVENT" in accepted:
+    if token.type in ("NOT", "PREFIX") and "EVENT" in accepted:
         return f"`{token}` takes a formula, and a comparison takes terms"
     if token in KEYWORDS and "NAME" in accepted:
         return f"`{token}` is reserved: put a variable in backticks, a lifeline in double quotes"

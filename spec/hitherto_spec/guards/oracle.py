@@ -5,6 +5,7 @@ This is the definition that every faster implementation is held to. Keep it obvi
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import assert_never
 
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
@@ -80,6 +81,7 @@ class Oracle:
                 return self.latest(lifeline, e) in parts[0]
             case syntax.Seen():
                 return any(d in parts[0] for d in self.run[e].past)
+        assert_never(formula)
 
     def value(self, term: Term, e: int) -> MaybeValue:
         match term:
@@ -94,6 +96,7 @@ class Oracle:
                 return UNDEFINED if d is None else self.value(local, d)
             case syntax.Arithmetic(operator, left, right):
                 return values.ARITHMETIC[operator](self.value(left, e), self.value(right, e))
+        assert_never(term)
 
     def latest(self, lifeline: str, e: int) -> int | None:
         """The last event of `lifeline` in the causal past of `e`."""

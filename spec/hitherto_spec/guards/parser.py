@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, assert_never
 
 from lark import Token
 
@@ -21,7 +21,7 @@ from hitherto_spec.values import Value, read_number
 _Result = TypeVar("_Result")
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
-_ALIASES = {"!": "not", "¬": "not", "Y": "prev", "P": "seen"}
+_INFIXED = ("iff", "implies", "or", "and", "since")
 _TERMS = ("scalar", "list", "variable", "label", "remote", "arithmetic")
 
 
@@ -172,9 +172,13 @@ class _Builder:
                 return 1 + max(self._depth(left), self._depth(right))
             case syntax.Matches(term) | syntax.Defined(term):
                 return self._depth(term)
-        if isinstance(node, Term):
-            return 0
-        return 1 + max(map(self._depth, syntax.operands(node)), default=-1)
+            case syntax.Literal() | syntax.Variable() | syntax.Label() | syntax.Remote():
+                return 0
+            case syntax.Constant() | syntax.On():
+                return 0
+        if isinstance(node, syntax.Connective | syntax.At):
+            return 1 + max(map(self._depth, syntax.operands(node)))
+        assert_never(node)
 
     def _lifeline(self, token: Token) -> str:
         with _blaming(token):
@@ -185,18 +189,15 @@ class _Builder:
         if depth > limits.NESTING:
             raise too_deep(_first_token(tree))
         rule, children = str(tree.data), tree.children
-        if rule in syntax.CHAINS:
-            parts = [self.formula(child, depth + 1) for child in children[::2]]
-            return syntax.chain(syntax.CHAINS[rule], parts)
-        if rule in syntax.BINARIES:
-            if len(children) > 3:
-                hint = "add parentheses: `(a since b) since c`, or `a since (b since c)`"
-                raise error_at(children[3], "`since` does not chain", hint)
-            left, right = self.formula(children[0], depth + 1), self.formula(children[2], depth + 1)
-            return syntax.BINARIES[rule](left, right)
+        if rule in _INFIXED:
+            operator = syntax.SPELT[children[1]]
+            if operator.arity == 2 and len(children) > 3:
+                first, second = (syntax.SPELT[token].spellings[0] for token in children[1:4:2])
+                hint = f"add parentheses: `(a {first} b) {second} c`, or `a {first} (b {second} c)`"
+                raise error_at(children[3], f"`{first}` does not chain", hint)
+            return operator.apply(*[self.formula(child, depth + 1) for child in children[::2]])
         if rule == "prefixed":
-            word = _ALIASES.get(children[0], str(children[0]))
-            return syntax.PREFIXES[word](self.formula(children[1], depth + 1))
+            return syntax.SPELT[children[0]].apply(self.formula(children[1], depth + 1))
         if rule == "at":
             return syntax.At(self._lifeline(children[1]), self.formula(children[2], depth + 1))
         if rule == "on":
@@ -212,9 +213,11 @@ class _Builder:
             hint = "join two comparisons with `and`, as in `1 < x and x < 3`, or add parentheses"
             raise error_at(_first_token(children[3]), "comparisons do not chain", hint)
         left, relation, right = children
-        if relation.children[0] == "matches":
+        operator = (
+            "not in" if len(relation.children) == 2 else syntax.SPELT[relation.children[0]].word
+        )
+        if operator == "matches":
             return syntax.Matches(self._term(left, depth), _pattern(right))
-        operator = "not in" if len(relation.children) == 2 else str(relation.children[0])
         return syntax.Compare(operator, self._term(left, depth), self._term(right, depth))
 
     def _bare(self, tree: ParseTree, depth: int) -> Formula:
@@ -251,7 +254,7 @@ class _Builder:
             raise error_at(_first_token(tree), "expected a term, but found a formula", hint)
         if tree.data == "arithmetic":
             left, right = self._term(children[0], depth + 1), self._term(children[2], depth + 1)
-            return syntax.Arithmetic(str(children[1]), left, right)
+            return syntax.Arithmetic(syntax.SPELT[children[1]].word, left, right)
         if tree.data == "label":
             return syntax.Label()
         if tree.data == "variable":

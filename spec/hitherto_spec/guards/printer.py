@@ -1,23 +1,17 @@
 """A syntax tree as text that parses back to the same tree."""
 
 from collections.abc import Container
+from typing import assert_never
 
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.syntax import Formula, GuardFile, Term, Type
+from hitherto_spec.guards.syntax import Binding, Formula, GuardFile, Term, Type
 from hitherto_spec.guards.tokens import IDENTIFIER, KEYWORDS
 from hitherto_spec.text import printable
 from hitherto_spec.values import spell
 
-_IFF, _IMPLIES, _OR, _AND, _SINCE, _PREFIX, _ATOM = range(7)
-
-# The operator, how tightly it binds, and how tightly its left and right operands must.
-_INFIX: dict[type, tuple[str, int, int, int]] = {
-    syntax.Iff: ("<->", _IFF, _IFF, _IMPLIES),
-    syntax.Implies: ("->", _IMPLIES, _OR, _IMPLIES),
-    syntax.Or: ("or", _OR, _AND, _AND),
-    syntax.And: ("and", _AND, _SINCE, _SINCE),
-    syntax.Since: ("since", _SINCE, _PREFIX, _PREFIX),
-}
+# The levels at which an operand on that side may have the same operator without brackets (G6).
+_GROUPS_LEFT = (Binding.IFF, Binding.SUM, Binding.PRODUCT)
+_GROUPS_RIGHT = (Binding.IMPLIES, Binding.PREFIX)
 
 
 def show_guards(guards: GuardFile) -> str:
@@ -35,18 +29,20 @@ def show_guards(guards: GuardFile) -> str:
 
 def show_formula(formula: Formula, within: GuardFile | None = None) -> str:
     """The text of a formula. A variable that shares a name with one of `within` is quoted."""
-    return _formula(formula, _IFF, () if within is None else within.definitions)
+    return _formula(formula, 0, () if within is None else within.definitions)
 
 
 def _formula(formula: Formula, needed: int, taken: Container[str]) -> str:
-    if type(formula) in _INFIX:
-        word, binding, left, right = _INFIX[type(formula)]
+    """`needed` is how tightly the text must bind to stand without brackets."""
+    if isinstance(formula, syntax.Connective):
+        operator = syntax.operator_of(formula)
+        word, (left, right) = operator.spellings[0], _needs(operator.binding)
         first, *rest = syntax.operands(formula)
+        if operator.binding is Binding.PREFIX:
+            return f"{word} {_formula(first, right, taken)}"
         texts = [_formula(first, left, taken)] + [_formula(part, right, taken) for part in rest]
         text = f" {word} ".join(texts)
-        return text if binding >= needed else f"({text})"
-    if isinstance(formula, syntax.Prefixed):
-        return f"{syntax.WORDS[type(formula)]} {_formula(formula.body, _PREFIX, taken)}"
+        return text if operator.binding >= needed else f"({text})"
     match formula:
         case syntax.Constant(value):
             return spell(value)
@@ -55,16 +51,21 @@ def _formula(formula: Formula, needed: int, taken: Container[str]) -> str:
         case syntax.On(lifeline):
             return f"on({show_lifeline(lifeline)})"
         case syntax.At(lifeline, body):
-            return f"@{show_lifeline(lifeline)}({_formula(body, _IFF, taken)})"
+            return f"@{show_lifeline(lifeline)}({_formula(body, 0, taken)})"
         case syntax.Defined(term):
             return f"defined({show_term(term, taken)})"
         case syntax.Matches(term, pattern):
             return f"{show_term(term, taken)} matches {_regex(pattern)}"
         case syntax.Compare("==", syntax.Variable() | syntax.Remote() as t, syntax.Literal(True)):
             return show_term(t, taken)
-        case syntax.Compare(operator, one, other):
-            return f"{show_term(one, taken)} {operator} {show_term(other, taken)}"
-    raise TypeError(f"not a formula: {formula!r}")
+        case syntax.Compare(symbol, one, other):
+            return f"{show_term(one, taken)} {symbol} {show_term(other, taken)}"
+    assert_never(formula)
+
+
+def _needs(binding: Binding) -> tuple[int, int]:
+    """How tightly an operator's left and right operands must bind."""
+    return binding + (binding not in _GROUPS_LEFT), binding + (binding not in _GROUPS_RIGHT)
 
 
 def show_term(term: Term, taken: Container[str] = (), needed: int = 0) -> str:
@@ -78,10 +79,12 @@ def show_term(term: Term, taken: Container[str] = (), needed: int = 0) -> str:
         case syntax.Remote(lifeline, local):
             return f"@{show_lifeline(lifeline)}.{show_term(local, taken)}"
         case syntax.Arithmetic(operator, left, right):
-            binding = 1 if operator == "*" else 0
-            one, other = show_term(left, taken, binding), show_term(right, taken, binding + 1)
+            binding = syntax.operator_of(term).binding
+            on_left, on_right = _needs(binding)
+            one, other = show_term(left, taken, on_left), show_term(right, taken, on_right)
             text = f"{one} {operator} {other}"
             return text if binding >= needed else f"({text})"
+    assert_never(term)
 
 
 def show_type(type_: Type) -> str:

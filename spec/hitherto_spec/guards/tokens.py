@@ -6,28 +6,16 @@ from collections.abc import Iterator
 from lark import Token
 
 from hitherto_spec.errors import GuardError
+from hitherto_spec.guards.syntax import SPELT, Binding, Operator
 
-_SPELLINGS = {
-    "NOT": "not ! ¬",
-    "TEMPORAL": "prev Y once historically seen P",
-    "SINCE": "since S",
-    "AND": "and && ∧",
-    "OR": "or || ∨",
-    "IMPLIES": "-> →",
-    "IFF": "<-> ↔",
-    "RELATION": "== != < <= > >= in matches",
+# The terminals of grammar.lark that the operator table does not give.
+_PUNCTUATION = {
     "CONSTANT": "true false null True False None",
-    "PLUS": "+",
-    "MINUS": "-",
-    "TIMES": "*",
-    "EVENT": "event",
-    "ON": "on",
-    "DEFINED": "defined",
+    "MINUS": "-",  # also a number's sign
     "LIFELINES": "lifelines",
     "VAR": "var",
     "LET": "let",
     "ASKED": "guard invariant",
-    "AT": "@",
     "_AT_WORD": "at",
     "_OPEN": "(",
     "_CLOSE": ")",
@@ -38,7 +26,16 @@ _SPELLINGS = {
     "_BAR": "|",
     "_IS": "=",
 }
-_TYPES = {word: name for name, words in _SPELLINGS.items() for word in words.split()} | {"in": "IN"}
+
+
+def _terminal(operator: Operator) -> str:
+    """Operators that bind alike share a terminal, unless the grammar has to tell them apart."""
+    is_apart = operator.binding is Binding.PRIMARY or operator.word in ("not", "in")
+    return operator.word.upper() if is_apart else operator.binding.name
+
+
+_TYPES = {text: _terminal(operator) for text, operator in SPELT.items()}
+_TYPES |= {word: name for name, words in _PUNCTUATION.items() for word in words.split()}
 _SYMBOLS = sorted((word for word in _TYPES if not word.isalpha()), key=len, reverse=True)
 
 KEYWORDS = frozenset(word for word in _TYPES if word.isalpha())

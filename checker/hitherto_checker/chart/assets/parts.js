@@ -123,8 +123,15 @@ class PartTree {
           at === NONE ? { remark: say("true nowhere in the causal past") } : found(at, "true at "),
         ];
       }
-      default:
+      case undefined: // an atom
+      case "not":
+      case "and":
+      case "or":
+      case "implies":
+      case "iff":
         return [];
+      default:
+        throw new Error(`unknown operator: ${word}`);
     }
   }
 

@@ -1,6 +1,6 @@
 """Reelay's discrete-time Boolean monitor, updated once for each event."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 import reelay
 
@@ -10,16 +10,12 @@ from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
 
 _Field: TypeAlias = tuple[syntax.Term, syntax.Term]  # it holds the first minus the second
+_Untranslated: TypeAlias = (
+    syntax.Atom | syntax.Named | syntax.Iff | syntax.On | syntax.At | syntax.Seen
+)
 
 _ZERO = syntax.Literal(0)
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_PREFIXES = {
-    syntax.Not: "not",
-    syntax.Prev: "pre",
-    syntax.Once: "once",
-    syntax.Historically: "historically",
-}
-_INFIXES = {syntax.And: "and", syntax.Or: "or", syntax.Implies: "->", syntax.Since: "since"}
 
 
 class _Translation:
@@ -37,16 +33,30 @@ class _Translation:
 
     def _formula(self, formula: syntax.Formula) -> str:
         parts = [f"({self._formula(part)})" for part in syntax.operands(formula)]
-        if type(formula) in _PREFIXES:
-            return f"{_PREFIXES[type(formula)]} {parts[0]}"
-        if type(formula) in _INFIXES:
-            return f" {_INFIXES[type(formula)]} ".join(parts)
         match formula:
             case syntax.Constant(truth):
                 return "{yes}" if truth else "{no}"
             case syntax.Compare(symbol, left, right) if symbol in _MIRRORED:
                 return self._comparison(symbol, left, right)
-        raise BadValue("Reelay has no such operator")
+            case syntax.Not():
+                return f"not {parts[0]}"
+            case syntax.Prev():
+                return f"pre {parts[0]}"
+            case syntax.Once():
+                return f"once {parts[0]}"
+            case syntax.Historically():
+                return f"historically {parts[0]}"
+            case syntax.And():
+                return " and ".join(parts)
+            case syntax.Or():
+                return " or ".join(parts)
+            case syntax.Implies():
+                return " -> ".join(parts)
+            case syntax.Since():
+                return " since ".join(parts)
+        if isinstance(formula, _Untranslated):
+            raise BadValue("Reelay has no such operator")
+        assert_never(formula)
 
     def _comparison(self, symbol: str, left: syntax.Term, right: syntax.Term) -> str:
         """Reelay compares only a field with a number, so `x < y` is asked as `x - y < 0`."""
@@ -70,7 +80,9 @@ def _value(term: syntax.Term, variables: Message) -> Any:
             return value
         case syntax.Variable(name):
             return variables[name]
-    raise BadValue("Reelay has no such term")
+        case syntax.Label() | syntax.Remote() | syntax.Arithmetic():
+            raise BadValue("Reelay has no such term")
+    assert_never(term)
 
 
 def _verdicts(formula: syntax.Formula, trace: list[Message]) -> list[bool]:

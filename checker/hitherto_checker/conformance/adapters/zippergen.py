@@ -3,7 +3,7 @@
 import operator
 from decimal import Decimal
 from functools import reduce
-from typing import Any
+from typing import Any, assert_never
 
 from zippergen import formula as zg
 from zippergen.monitor import MonitorState
@@ -61,7 +61,9 @@ class _Translation:
                 return zg.since(zg.true(), *parts)
             case syntax.Historically():
                 return ~zg.since(zg.true(), ~parts[0])
-        raise BadValue("ZipperGen has no such operator")
+        if isinstance(formula, syntax.Atom | syntax.Named | syntax.Iff):
+            raise BadValue("ZipperGen has no such operator")
+        assert_never(formula)
 
     def _sides(self, left: syntax.Term, right: syntax.Term) -> tuple[Any, Any]:
         if isinstance(left, syntax.Literal) and isinstance(right, syntax.Literal):
@@ -80,7 +82,9 @@ def _term(term: syntax.Term) -> Any:
             return zg.FieldTerm(None, name)
         case syntax.Remote(lifeline, syntax.Variable(name)):
             return zg.FieldTerm(lifeline, name)
-    raise BadValue("ZipperGen has no such term")
+        case syntax.Label() | syntax.Remote() | syntax.Arithmetic():
+            raise BadValue("ZipperGen has no such term")
+    assert_never(term)
 
 
 def _exact(value: Value) -> Value:

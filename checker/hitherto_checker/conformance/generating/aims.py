@@ -5,6 +5,7 @@ from typing import Any
 
 from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.wire import Message
+from hitherto_spec.guards.syntax import CONNECTIVES, Memory
 
 ORDERS = ["==", "!=", "==", "<", "<=", ">", ">="]
 PATTERNS = ["a", "^a$", "^a", "b$", "", "a.", "[0-9]", "A"]
@@ -21,6 +22,9 @@ _TWINS: list[list[Any]] = [
     [0.1, Decimal("0.10000000000000000001")],
 ]
 _OPERANDS: list[list[Any]] = [[0.1, 0.2, 0.3], [2**53, 1, 0], ["a", "", 1], [True, 1, None]]
+_LOCAL_PAST = [
+    one for one in CONNECTIVES.values() if one.remembers is not Memory.NOTHING and not one.features
+]
 _X, _Y = ["var", "x"], ["var", "y"]
 # The same, for one whose integers are too narrow, or are floats.
 _WIDE = [[0, 256], [0, 65_536], [1, 32_768], [2**24, 2**24 + 1], [-999_999_999, 999_999_999]]
@@ -61,7 +65,9 @@ class _Histories(Aim):
     def formula(self) -> list[Any]:
         dice = self.dice
         x, y = (["cmp", "==", term, ["lit", 1]] for term in (_X, _Y))
-        past = dice.pick([["prev", y], ["once", y], ["historically", y], ["since", x, y]])
+        past = dice.pick(
+            [[one.word, y] if one.arity == 1 else [one.word, x, y] for one in _LOCAL_PAST]
+        )
         operands = [past, x] if dice.chance(0.3) else [x, past]
         return [dice.pick(["and", "or", "implies", "since"]), *operands]
 

@@ -8,6 +8,7 @@ from typing import Any
 from hitherto_checker.conformance.generating.aims import ORDERS, PATTERNS, News, choose_aim
 from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.wire import Message
+from hitherto_spec.guards.syntax import OPERATORS, Arithmetic
 
 # Families whose members are easily taken for one another.
 _VALUES: list[list[Any]] = [
@@ -21,6 +22,11 @@ _VALUES: list[list[Any]] = [
     [2**53, 2**53 + 1, 10**23, Decimal("1E+23"), -1],
 ]
 _TIME_FOR_NEWS = 12  # events
+_WEIGHTS = {"since": 2, "at": 3, "seen": 2, "iff": 0}  # others have 1. No question has `iff` (C5)
+_COMPOUNDS = [
+    one for one in OPERATORS.values() if one.arity for _ in range(_WEIGHTS.get(one.word, 1))
+]
+_ARITHMETIC = [word for word, one in OPERATORS.items() if one.node is Arithmetic]
 
 
 class Vocabulary:
@@ -49,6 +55,9 @@ class Vocabulary:
         self.paths = list(self.names)
         if "structures" in self.features:
             self.paths += ["x.a", "x.a", "x.b", "x.a.b"]
+        allowed = self.features | {"core"} if self.causal else self.features
+        compounds = [one for one in _COMPOUNDS if allowed.issuperset(one.features)]
+        self._compounds = sorted(compounds, key=lambda one: one.features)  # the plainest first
 
     def value(self, depth: int = 2, objects: bool = True) -> Any:
         dice = self.dice
@@ -64,15 +73,14 @@ class Vocabulary:
             return self.aim.formula()
         if not depth:
             return self._atom()
-        shapes = ["not", "prev", "once", "historically", "and", "or", "implies", "since", "since"]
-        shape = dice.pick(shapes + ["at", "at", "at", "seen", "seen"] * self.causal)
-        deep = self.formula(depth - 1)
-        if shape == "at":
+        operator = dice.pick(self._compounds)
+        word, deep = operator.word, self.formula(depth - 1)
+        if word == "at":
             return ["at", dice.pick(self.lifelines), deep]
-        if shape in ("and", "or", "implies", "since"):
-            other = self.formula(dice.below(depth))
-            return [shape, other, deep] if dice.chance(0.5) else [shape, deep, other]
-        return [shape, deep]
+        if operator.arity == 1:
+            return [word, deep]
+        other = self.formula(dice.below(depth))
+        return [word, other, deep] if dice.chance(0.5) else [word, deep, other]
 
     def _atom(self) -> list[Any]:
         dice, has = self.dice, self.features.__contains__
@@ -99,7 +107,7 @@ class Vocabulary:
         dice = self.dice
         if "arithmetic" in self.features and dice.chance(0.35):
             other = self._reading() if dice.chance(0.5) else ["lit", self.value(objects=False)]
-            return ["arith", dice.pick("+-*"), self._term(), other]
+            return ["arith", dice.pick(_ARITHMETIC), self._term(), other]
         return self._reading()
 
     def _reading(self) -> list[Any]:

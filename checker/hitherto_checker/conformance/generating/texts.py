@@ -1,6 +1,7 @@
 """Guard text: most of it right, in all its spellings, and some of it slightly wrong."""
 
 from hitherto_checker.conformance.generating.dice import Dice
+from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS, Arithmetic, Compare
 
 _NAMES = ["x", "y", "p", "x.a", "_1", "Yes", "x.on", "`a b`", "`not`.y", "é"]
 _LIFELINES = ["A", "B", '"kv-1"', "'A'"]
@@ -9,9 +10,10 @@ _STRINGS = [r'"\n\u00e9"', r'r"\d"', r"'it\'s'", '"#"']
 _SLIPS = ["01", "1.", r'"\q"', "=", "(", ")", "not", "and", "==", "@", "at", "''", ",", "-", "x"]
 # Each is one fault away from a term.
 _NEAR_TERMS = ["01", "1.", ".5", "+1", r'"\q"', "at", "S", "@''.x", "@A.not", "-x", "[x]", "[,]"]
-_PREFIXES = ["not", "!", "¬", "prev", "Y", "once", "historically", "seen", "P"]
-_INFIXES = ["and", "&&", "∧", "or", "||", "∨", "->", "→", "<->", "↔", "since", "S"]
-_COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+_PREFIXES = [text for one in CONNECTIVES.values() if one.arity == 1 for text in one.spellings]
+_INFIXES = [text for one in CONNECTIVES.values() if one.arity != 1 for text in one.spellings]
+_COMPARISONS = [word for word, one in OPERATORS.items() if one.node is Compare]
+_ARITHMETIC = [word for word, one in OPERATORS.items() if one.node is Arithmetic]
 _TYPES = ["bool", "int", "number", "str", "any", '"a" | "b"', "1 | null"]
 _GAPS = [" "] * 12 + ["", "\n", "\t", " # note\n", "\r\n"]
 
@@ -106,6 +108,6 @@ class Writer:
             case "remote":
                 return [f"@{dice.pick(_LIFELINES)}.{dice.pick([*self.names, 'event'])}"]
             case "arith":
-                return [*self._term(), dice.pick("+-*"), *self._term()]
+                return [*self._term(), dice.pick(_ARITHMETIC), *self._term()]
         items = [token for item in dice.picks(_SCALARS, dice.below(3)) for token in (item, ",")]
         return dice.pick([["event"], [dice.pick(_STRINGS)], ["[", *items[: dice.below(5)], "]"]])

@@ -1,0 +1,261 @@
+"""Every operator is known everywhere that mypy cannot see. Each failure names a file to change.
+
+Python code that gives an operator a meaning ends in `assert_never`, so mypy names the rest.
+That a place has an operator says nothing of whether it is right: the suites, the crosschecks and
+the proofs do that.
+"""
+
+import dataclasses
+import itertools
+import json
+import re
+from typing import get_args
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from hitherto_checker import cases
+from hitherto_checker.conformance import features
+from hitherto_checker.conformance.generating.mixing import generate
+from hitherto_checker.conformance.questions import nodes
+from hitherto_proofs.compiled.samples import SAMPLES
+from hitherto_spec import values
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.data import as_data, from_data, operator_in
+from hitherto_spec.guards.parser import parse_formula, parse_guards
+from hitherto_spec.guards.printer import show_formula
+from hitherto_spec.guards.syntax import CONNECTIVES, MANY, OPERATORS, SPELT, Memory
+from tests.support import ROOT
+
+ALL = list(OPERATORS.values())
+SPELT_OUT = [one for one in ALL if one.spellings]
+ASKED = [one for one in ALL if one.word not in ("name", "iff")]  # in `verdicts` questions (C5)
+TEMPORAL = [one for one in ALL if issubclass(one.node, syntax.Temporal | syntax.At)]
+LOCAL = [one for one in ASKED if not one.features]
+X = syntax.Variable("x")
+F = syntax.Defined(X)
+WITHIN = parse_guards("let known = true")
+
+
+def example(operator):
+    """A formula that uses `operator`, made from the types of its fields."""
+    samples = {"lifeline": "A", "name": "known", "path": "x", "pattern": "a", "value": True}
+    samples |= {"operator": operator.word, "parts": (F, F)}
+    reading = syntax.Label() if operator.word == "remote_event" else X
+    fields = dataclasses.fields(operator.node)
+    node = operator.node(*[samples.get(f.name, F if operator.arity else reading) for f in fields])
+    return syntax.Defined(node) if operator.is_term else node
+
+
+def read(file, start="", end=None):
+    text = (ROOT / file).read_text("utf-8")
+    text = text[text.index(start) :]
+    return text if end is None else text[: text.index(end, len(start))]
+
+
+def tag(operator):
+    """The first member of its data."""
+    data = as_data(example(operator))
+    return (data[1] if operator.is_term else data)[0]
+
+
+def has(text, word):
+    return re.search(
+        rf"(?<!\w){re.escape(word)}(?!\w)" if word.isalpha() else re.escape(word), text
+    )
+
+
+def code_in(markdown):
+    return " ".join(re.findall(r"`([^`]+)`", markdown)).replace("\\|", "|")
+
+
+def words_in(formulas):
+    return {operator_in(node).word for formula in formulas for node in nodes(formula)}
+
+
+def require(place, operators, knows):
+    missing = [one.word for one in operators if not knows(one)]
+    if missing:
+        pytest.fail(f"{place} lacks {', '.join(missing)}", pytrace=False)
+
+
+def test_the_table_has_every_node():
+    classes = {cls for cls in syntax._Node.__subclasses__() if getattr(syntax, cls.__name__) is cls}
+    classes -= {syntax.Definition, syntax.GuardFile}
+    assert classes == {*get_args(syntax.Formula), *get_args(syntax.Term)}, "a union lacks it"
+    assert classes == {one.node for one in ALL}, "the table in syntax.py lacks it"
+    assert len(ALL) == len(syntax._ROWS), "two rows have one word"
+    assert len(SPELT) == sum(len(one.spellings) for one in ALL), "two rows share a spelling"
+    assert {one.word for one in ALL if one.node is syntax.Compare} == set(values.COMPARISONS)
+    assert {one.word for one in ALL if one.node is syntax.Arithmetic} == set(values.ARITHMETIC)
+
+
+@pytest.mark.parametrize("operator", ALL, ids=list(OPERATORS))
+def test_a_row_fits_its_node(operator):
+    formula = example(operator)
+    assert syntax.operator_of(formula.term if operator.is_term else formula) is operator
+    assert len(syntax.operands(formula)) == (2 if operator.arity == MANY else operator.arity)
+    assert (operator.arity == MANY) == issubclass(operator.node, syntax.Chain)
+    assert set(operator.features) <= set(features.FEATURES)
+    if operator.arity:
+        assert (operator in TEMPORAL) == (operator.remembers is not Memory.NOTHING)
+    if operator.arity == MANY:  # the parser joins a whole chain by its first operator
+        assert [one for one in ALL if one.binding is operator.binding] == [operator]
+
+
+@pytest.mark.parametrize("operator", ALL, ids=list(OPERATORS))
+def test_the_grammar_and_the_data_form_take_it(operator):
+    formula = example(operator)
+    text = show_formula(formula)
+    assert parse_formula(text, within=WITHIN) == formula == from_data(as_data(formula))
+    for alias in operator.spellings[1:]:
+        assert parse_formula(text.replace(operator.spellings[0], alias, 1)) == formula
+
+
+def test_the_grammar_and_the_printer_agree_on_binding():
+    for outer, inner in itertools.product(CONNECTIVES.values(), repeat=2):
+        part = example(inner)
+        for operands in [[part]] if outer.arity == 1 else [[part, F], [F, part]]:
+            formula = outer.apply(*operands)
+            assert parse_formula(show_formula(formula)) == formula
+
+
+def test_the_schema():
+    file = "spec/hitherto_spec/schemas/definitions.schema.json"
+    takes = Draft202012Validator(json.loads(read(file)) | {"$ref": "#/$defs/formula"}).is_valid
+
+    def knows(operator):
+        data = as_data(example(operator))
+        return takes(data) and not takes(data[:1])
+
+    require(file, ALL, knows)
+
+
+def test_the_suites():
+    asked = [case for case in cases() if case.question["op"] == "verdicts"]
+
+    def knows(one):
+        return one.word in words_in(c.question["formula"] for c in asked if one.rule in c.rules)
+
+    require("spec/hitherto_spec/suites (a case that cites the rule)", ASKED, knows)
+
+
+def test_the_generator_of_questions():
+    questions = [generate(0, n, features.chosen(None)) for n in range(1500)]
+    drawn = words_in(q["formula"] for q in questions if q["op"] == "verdicts")
+    require("the conformance kit's generator", ASKED, lambda one: one.word in drawn)
+
+
+def test_the_samples_on_which_the_compiler_is_proved():
+    files = map(parse_guards, SAMPLES.values())
+    used = words_in(as_data(d.body) for file in files for d in file.definitions.values())
+    require("proofs/hitherto_proofs/compiled/samples.py", ALL, lambda one: one.word in used)
+
+
+def test_the_rules():
+    text = read("spec/guards.md")
+    stated = dict(re.findall(r"^\*\*(G\d+)\.(.+?)(?=^\*\*G|^#)", text, re.M | re.S))
+
+    def knows(one):
+        rule = stated.get(one.rule, "")
+        return rule and (one.word not in CONNECTIVES or has(code_in(rule), one.spellings[0]))
+
+    require("spec/guards.md (the rule that its row names)", ALL, knows)
+
+
+def test_the_packaged_rules():
+    file = "spec/hitherto_spec/rules.json"
+    packaged = json.loads(read(file))
+    require(f"{file} (python -m tests.conformance.rules)", ALL, lambda one: one.rule in packaged)
+
+
+def spellings(text, one):
+    return all(has(text, spelling) for spelling in one.spellings)
+
+
+def reserved(text, one):
+    return all(has(text, spelling) for spelling in one.spellings if spelling.isalpha())
+
+
+def listed(text, one):
+    return has(code_in(text), one.spellings[0])
+
+
+def listed_with_aliases(text, one):
+    return spellings(code_in(text), one)
+
+
+def tagged(text, one):
+    return has(code_in(text), tag(one))
+
+
+def quoted(text, one):
+    return f'"{tag(one)}"' in text
+
+
+def constructor(text, one):
+    return re.search(rf"\| [.«]?{one.word}\b", text)
+
+
+def claimed_by(*files):
+    """The operators that a question to this implementation may have."""
+    text = "".join(map(read, files))
+    return [one for one in ASKED if all(f'"{feature}"' in text for feature in one.features)]
+
+
+LEAN, JAVASCRIPT = "lean/Hitherto/Guards", "examples/javascript"
+IN_LEAN = claimed_by(f"{LEAN}/Protocol.lean")
+LEAN_COMPOUNDS = [one for one in IN_LEAN if one.arity]
+IN_JAVASCRIPT = claimed_by(f"{JAVASCRIPT}/main.mjs")
+
+# A file, where the passage starts and ends, the operators that it must have, and in what form.
+PLACES = [
+    ("spec/guards.md", "**G2.", "**G3.", SPELT_OUT, reserved),
+    ("spec/guards.md", "**G5.", "**G6.", SPELT_OUT, spellings),
+    ("spec/guards.md", "## Formulas as data", None, ALL, tagged),
+    ("spec/monitor.md", "| Formula | Truth |", "\n\n", TEMPORAL, listed),
+    ("spec/solver.md", "| Part | Rising if |", "\n\n", TEMPORAL, listed),
+    ("spec/conformance.md", "| `core` |", "\n\n", ASKED, tagged),
+    ("docs/guards.md", "| Formula |", None, SPELT_OUT, listed_with_aliases),
+    ("docs/chart.md", "| `@A(f)` |", "\n\n", TEMPORAL, listed),
+    ("docs/conformance.md", "match node:", ">>>", LOCAL, quoted),
+    ("docs/implementing.md", "switch (kind)", "```", [o for o in LOCAL if o.arity], quoted),
+    (f"{LEAN}/Syntax.lean", "inductive Formula", "deriving", LEAN_COMPOUNDS, constructor),
+    (f"{LEAN}/Semantics.lean", "def Holds", None, LEAN_COMPOUNDS, constructor),
+    (f"{LEAN}/Evaluation.lean", "", None, LEAN_COMPOUNDS, constructor),
+    (f"{LEAN}/Protocol.lean", "", None, IN_LEAN, quoted),
+    (f"{LEAN}/Proofs/Evaluation.lean", "", None, LEAN_COMPOUNDS, constructor),
+    (f"{LEAN}/Proofs/Likeness.lean", "", None, LEAN_COMPOUNDS, constructor),
+    (f"{JAVASCRIPT}/monitor.mjs", "", None, IN_JAVASCRIPT, quoted),
+    (
+        "checker/hitherto_checker/chart/assets/parts.js",
+        "switch (word)",
+        "default:",
+        [one for one in ALL if one.arity],
+        quoted,
+    ),
+    (
+        "tests/conformance/plain_monitor.py",
+        "",
+        None,
+        ASKED,
+        lambda text, one: f"def eval_{tag(one)}(" in text,
+    ),
+    ("tests/conformance/plain_parser.py", "", None, ALL, quoted),
+    (
+        "tests/chart/test_oracle.py",
+        "",
+        None,
+        TEMPORAL,
+        lambda text, one: has(text, one.node.__name__),
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("file", "start", "end", "operators", "knows"), PLACES, ids=[place[0] for place in PLACES]
+)
+def test_a_passage(file, start, end, operators, knows):
+    text = read(file, start, end)
+    assert operators
+    require(f"{file} (from {start!r})" if start else file, operators, lambda one: knows(text, one))
