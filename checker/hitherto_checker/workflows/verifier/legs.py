@@ -1,17 +1,20 @@
-"""Running a workflow symbolically, from its start or from a loop's head to the next heads."""
+"""Symbolic execution of a workflow, from its start or from a loop's head to the next heads.
+
+All paths of such a loop-free block become one formula, merged after each `if` (large-block
+encoding). The search chains blocks, and the proof makes a Horn clause of each exit.
+"""
 
 from collections import defaultdict
 from fractions import Fraction
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.smt import FALSE, TRUE
-from hitherto_checker.workflows.verifier.circuit import is_constant
-from hitherto_checker.workflows.verifier.model import Model
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
+from hitherto_checker.solver.smt import constant, parse
+from hitherto_checker.workflows.verifier.model import Model, Term
 from hitherto_checker.workflows.verifier.monitors import Event, State, merged
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of
-from hitherto_checker.workflows.verifier.terms import Term
 from hitherto_spec.workflows.tree import Act, Block, If, Send, While
 
 Head: TypeAlias = While | None  # None is the start
@@ -45,20 +48,24 @@ class Exit(NamedTuple):
     state: State
 
 
-def sequels(block: Block, rest: Block = (), outer: Head = None) -> dict[While, tuple[Block, Head]]:
+def continuations(
+    block: Block, rest: Block = (), outer: Head = None
+) -> dict[While, tuple[Block, Head]]:
     """For each loop: what follows it, up to the end or to the head of the loop around it."""
     found: dict[While, tuple[Block, Head]] = {}
     for place, statement in enumerate(block):
         if isinstance(statement, While):
             found[statement] = (block[place + 1 :] + rest, outer)
-            found |= sequels(statement.body, (), statement)
+            found |= continuations(statement.body, (), statement)
         elif isinstance(statement, If):
             for branch in (statement.then, statement.otherwise):
-                found |= sequels(branch, block[place + 1 :] + rest, outer)
+                found |= continuations(branch, block[place + 1 :] + rest, outer)
+        elif not isinstance(statement, Act | Send):
+            assert_never(statement)
     return found
 
 
-class Leg:
+class LoopFreeBlock:
     """A proof may use only `when`. A witness must also be `clean`: no earlier event has failed.
 
     A failure does not stop lifelines that never hear of it, so it cannot be assumed away.
@@ -74,10 +81,12 @@ class Leg:
         self._when, self._clean = when, clean
         self._state: State = {}
 
-    def run(self, head: Head, state: State, after: dict[While, tuple[Block, Head]]) -> "Leg":
+    def run(
+        self, head: Head, state: State, after: dict[While, tuple[Block, Head]]
+    ) -> "LoopFreeBlock":
         program, self._state = self._model.program, dict(state)
         if head is None:
-            names = self._model.cells.names
+            names = self._model.value_classes.names
             values = {
                 name: self._symbols.any(names[name], shape, name)
                 for name, shape in program.parameters.items()
@@ -89,8 +98,10 @@ class Leg:
             return self
         taken, when, state = self._test(head), self._when, self._state
         rest, outer = after[head]
-        self._branch(state, smt.both(when, taken), head, head.told, head.body, head)
-        self._branch(state, smt.both(when, smt.negate(taken)), head, head.told_at_exit, rest, outer)
+        self._branch(state, smtlib.both(when, taken), head, head.told, head.body, head)
+        self._branch(
+            state, smtlib.both(when, smtlib.negate(taken)), head, head.told_at_exit, rest, outer
+        )
         return self
 
     def _branch(
@@ -124,21 +135,23 @@ class Leg:
                 self._message(statement.sender, statement.receiver, self._model.received[statement])
             elif isinstance(statement, If):
                 self._if(statement)
-            else:
+            elif isinstance(statement, While):
                 self._leave(statement)
+            else:
+                assert_never(statement)
 
     def _if(self, statement: If) -> None:
         taken, when, state, exits = self._test(statement), self._when, self._state, len(self.exits)
-        self._branch(state, smt.both(when, taken), statement, statement.told, statement.then)
+        self._branch(state, smtlib.both(when, taken), statement, statement.told, statement.then)
         when_then, then = self._when, self._state
-        skipped = smt.both(when, smt.negate(taken))
+        skipped = smtlib.both(when, smtlib.negate(taken))
         self._branch(state, skipped, statement, statement.told, statement.otherwise)
         if when_then != FALSE:
             self._state = merged(
                 self._symbols, TRUE if self._when == FALSE else taken, then, self._state
             )
         if len(self.exits) > exits:
-            when = self._name(smt.either(when_then, self._when))
+            when = self._name(smtlib.either(when_then, self._when))
         self._when = when
 
     def _test(self, statement: If | While) -> str:
@@ -151,16 +164,16 @@ class Leg:
             self._need(self._when, value.top.is_a("boolean"))
             answer = self._symbols.truth(value)
             self._event(test.owner, {})
-        taken = self._name(smt.negate(answer) if test.negated else answer)
+        taken = self._name(smtlib.negate(answer) if test.negated else answer)
         self._reach(Way(statement, True), taken)
-        self._reach(Way(statement, False), smt.negate(taken))
+        self._reach(Way(statement, False), smtlib.negate(taken))
         return taken
 
     def _act(self, act: Act) -> None:
         values = {}
         for name, term in self._model.values[act].items():
             if term.operator == "any" and act.is_action:
-                values[name] = self._symbols.any(term.cell, term.detail, name)
+                values[name] = self._symbols.any(term.value_class, term.detail, name)
             else:
                 values[name] = self._value(act.lifeline, term, self._when)
                 self._need(self._when, self._symbols.fits(values[name], name))
@@ -183,15 +196,15 @@ class Leg:
         event = Event(self._model, self._symbols, self._state, lifeline, label, sender)
         for name, definition in plan.asked.items():
             if definition.keyword == "invariant" and definition.is_asked_on(lifeline):
-                self._reach(name, smt.negate(event.truths[plan.names[name]]))
+                self._reach(name, smtlib.negate(event.truths[plan.names[name]]))
         return event
 
     def _reach(self, goal: Goal, condition: str) -> None:
-        if (when := smt.both(self._when, condition)) != FALSE:
+        if (when := smtlib.both(self._when, condition)) != FALSE:
             self.goals[goal].append((when, self._clean))
 
     def _need(self, when: str, condition: str) -> None:
-        self._clean = self._name(smt.both(self._clean, smt.implies(when, condition)))
+        self._clean = self._name(smtlib.both(self._clean, smtlib.implies(when, condition)))
 
     def _variable(self, lifeline: str, name: str) -> Datum:
         held = self._state["variable", lifeline, name]
@@ -202,20 +215,24 @@ class Leg:
         """`when` is where Python evaluates it at all."""
         symbols, word = self._symbols, term.operator
         if word == "any":
-            return symbols.any(term.cell, term.detail)
+            return symbols.any(term.value_class, term.detail)
         if word == "variable":
             return self._variable(lifeline, term.detail)
         if word in ("and", "or"):
             truths = []
             for operand in term.operands:
                 truths.append(symbols.truth(self._value(lifeline, operand, when)))
-                when = smt.both(when, truths[-1] if word == "and" else smt.negate(truths[-1]))
-            return symbols.boolean(term.cell, (smt.every if word == "and" else smt.some)(truths))
+                when = smtlib.both(when, truths[-1] if word == "and" else smtlib.negate(truths[-1]))
+            return symbols.boolean(
+                term.value_class, (smtlib.every if word == "and" else smtlib.some)(truths)
+            )
         one = self._value(lifeline, term.operands[0], when)
         if word == "ite":
             test = self._name(symbols.truth(one))
-            then = self._value(lifeline, term.operands[1], smt.both(when, test))
-            otherwise = self._value(lifeline, term.operands[2], smt.both(when, smt.negate(test)))
+            then = self._value(lifeline, term.operands[1], smtlib.both(when, test))
+            otherwise = self._value(
+                lifeline, term.operands[2], smtlib.both(when, smtlib.negate(test))
+            )
             return symbols.choose(test, then, otherwise)
         if word == "rounded":
             return symbols.rounded(one)
@@ -225,25 +242,34 @@ class Leg:
             self._need(when, one.top.is_a("object"))
             return one.fields[term.detail]
         if word in ("not", "null"):
-            truth = one.top.is_a("null") if word == "null" else smt.negate(symbols.truth(one))
-            return symbols.boolean(term.cell, truth)
+            truth = one.top.is_a("null") if word == "null" else smtlib.negate(symbols.truth(one))
+            return symbols.boolean(term.value_class, truth)
         other = self._value(lifeline, term.operands[1], when)
         if word == "=":
-            return symbols.boolean(term.cell, alike(one, other))
-        self._need(when, smt.both(one.top.is_a("number"), other.top.is_a("number")))
-        if word in ("min", "max"):
-            first = smt.apply("<=" if word == "min" else ">=", (one.top.number, other.top.number))
-            return symbols.choose(self._name(first), one, other)
-        return self._numeric(term, one, other)
+            return symbols.boolean(term.value_class, alike(one, other))
+        self._need(when, smtlib.both(one.top.is_a("number"), other.top.is_a("number")))
+        match word:
+            case "min" | "max":
+                numbers = (one.top.number, other.top.number)
+                first = smtlib.apply("<=" if word == "min" else ">=", numbers)
+                return symbols.choose(self._name(first), one, other)
+            case "+" | "-" | "*" | "div" | "mod" | "<" | "<=" | ">" | ">=":
+                return self._numeric(term, one, other)
+            case _:
+                assert_never(word)
 
     def _numeric(self, term: Term, one: Datum, other: Datum) -> Datum:
-        word, domain, numbers = term.operator, one.cell.domain, (one.top.number, other.top.number)
-        compares, text = word[0] in "<>", smt.apply(word, numbers)
+        word, domain, numbers = (
+            term.operator,
+            one.value_class.domain,
+            (one.top.number, other.top.number),
+        )
+        compares, text = word[0] in "<>", smtlib.apply(word, numbers)
         if all(map(is_constant, numbers)):
-            answer = _OPERATIONS[word](*(smt.constant(smt.parse(one)[0]) for one in numbers))
-            text = smt.truth(answer) if compares else numeral(domain, Fraction(answer))
+            answer = _OPERATIONS[word](*(constant(parse(one)[0]) for one in numbers))
+            text = smtlib.truth(answer) if compares else numeral(domain, Fraction(answer))
         elif word in ("div", "mod") and not domain.whole:
             text = f"(to_real ({word} (to_int {numbers[0]}) {term.detail}))"
         if compares:
-            return self._symbols.boolean(term.cell, text)
-        return self._symbols.scalar(term.cell, "number", self._name(text, sort_of(domain)))
+            return self._symbols.boolean(term.value_class, text)
+        return self._symbols.scalar(term.value_class, "number", self._name(text, sort_of(domain)))

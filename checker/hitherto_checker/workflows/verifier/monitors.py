@@ -6,45 +6,58 @@ record of a watched lifeline is the newer. So finite data gives finitely many st
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
-from hitherto_checker.solver import smt
-from hitherto_checker.solver.recurrences import evaluate
-from hitherto_checker.solver.smt import FALSE, TRUE
-from hitherto_checker.solver.symbolic import Reader, Symbol
+from hitherto.guards.plan import Plan
+from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.smtlib import FALSE, TRUE
+from hitherto_checker.smt.symbolic import Reader, Symbol
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, unset
 from hitherto_spec.guards import syntax
 
 State: TypeAlias = dict[tuple[object, ...], str | Datum]
 
-_REMEMBERS_ITSELF = (syntax.Once, syntax.Historically, syntax.Since, syntax.Seen)
-
 
 def initial(model: Model) -> State:
-    plan, cells, lifelines = model.plan, model.cells, model.program.lifelines
+    plan, value_classes, lifelines = model.plan, model.value_classes, model.program.lifelines
     state: State = {
-        ("variable", lifeline, name): unset(cells.names[name])
+        ("variable", lifeline, name): unset(value_classes.names[name])
         for lifeline, name in model.inference.variables
-        if name in cells.names
+        if name in value_classes.names
     }
     for lifeline in lifelines:
         for part in plan.needed(plan.role(lifeline)):
-            formula, operands = plan.parts[part]
-            if isinstance(formula, (syntax.Prev, *_REMEMBERS_ITSELF)):
-                state[
-                    "old", lifeline, operands[0] if isinstance(formula, syntax.Prev) else part
-                ] = FALSE
-            if isinstance(formula, syntax.Historically):
-                state["begun", lifeline] = FALSE
+            state |= dict.fromkeys(_remembered(plan, part, lifeline), FALSE)
         for watched, watch in plan.watched.items():
             for item in watch.fields:
-                blank = FALSE if isinstance(item, int) else unset(cells.at(item))
+                blank = FALSE if isinstance(item, int) else unset(value_classes.at(item))
                 state["record", lifeline, watched, item] = blank
     for watched in plan.watched:
         for pair in permutations([name for name in lifelines if name != watched], 2):
             state["as new", watched, *pair] = TRUE
     return state
+
+
+def _remembered(plan: Plan, part: int, lifeline: str) -> list[tuple[object, ...]]:
+    """The keys of the bits that this part needs from the lifeline's previous event."""
+    formula, operands = plan.parts[part]
+    match formula:
+        case syntax.Prev():
+            return [("old", lifeline, operands[0])]
+        case syntax.Once() | syntax.Since() | syntax.Seen():
+            return [("old", lifeline, part)]
+        case syntax.Historically():
+            return [("old", lifeline, part), ("begun", lifeline)]
+        case syntax.Not() | syntax.And() | syntax.Or() | syntax.Implies() | syntax.Iff():
+            return []
+        case syntax.At() | syntax.On() | syntax.Constant() | syntax.Named():
+            return []
+        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            return []
+        case _:
+            assert_never(formula)
 
 
 def terms_of(state: State) -> Iterator[tuple[str, str]]:
@@ -82,7 +95,7 @@ class Event:
         sender: str | None = None,
     ) -> None:
         self.truths: dict[int, str] = {}
-        self.script: smt.Script = symbols.circuit
+        self.script: smtlib.Script = symbols.circuit
         self._model, self._symbols, self._state = model, symbols, state
         self._me, self._label, self._sender = lifeline, label, sender
         plan = model.plan
@@ -109,7 +122,7 @@ class Event:
 
         def as_new(one: object, other: object) -> str:
             if one == other or watched in (one, other):  # its own record is of the send, just now
-                return smt.truth(one in (other, watched))
+                return smtlib.truth(one in (other, watched))
             return self._bit("as new", watched, one, other)
 
         takes = as_new(sender, me)
@@ -122,56 +135,80 @@ class Event:
         changes: State = {}
         for other in self._model.program.lifelines:
             if other not in (me, watched):
-                ahead = smt.either(as_new(me, other), as_new(sender, other))
-                behind = smt.both(as_new(other, me), as_new(other, sender))
+                ahead = smtlib.either(as_new(me, other), as_new(sender, other))
+                behind = smtlib.both(as_new(other, me), as_new(other, sender))
                 changes["as new", watched, me, other] = name(ahead)
                 changes["as new", watched, other, me] = name(behind)
         state.update(changes)
 
     def _value(self, term: syntax.Local | syntax.Remote) -> Datum:
-        cells = self._model.cells
-        if isinstance(term, syntax.Remote):
-            if term.lifeline == self._me:
-                return self._value(term.term)
-            held = self._state["record", self._me, term.lifeline, term.term]
-            assert isinstance(held, Datum)
-            return held
-        if isinstance(term, syntax.Label):
-            blank = unset(cells.label)
-            return blank._replace(top=self._symbols.literal(self._label, blank.cell.domain))
-        name, *keys = term.path.split(".")
-        datum = self._state.get(("variable", self._me, name)) or unset(cells.names[name])
-        assert isinstance(datum, Datum)
-        for key in keys:
-            datum = datum.fields[key]
-        return datum
+        value_classes = self._model.value_classes
+        match term:
+            case syntax.Remote(lifeline, inner):
+                if lifeline == self._me:
+                    return self._value(inner)
+                held = self._state["record", self._me, lifeline, inner]
+                assert isinstance(held, Datum)
+                return held
+            case syntax.Label():
+                blank = unset(value_classes.label)
+                return blank._replace(
+                    top=self._symbols.literal(self._label, blank.value_class.domain)
+                )
+            case syntax.Variable(path):
+                name, *keys = path.split(".")
+                datum = self._state.get(("variable", self._me, name)) or unset(
+                    value_classes.names[name]
+                )
+                assert isinstance(datum, Datum)
+                for key in keys:
+                    datum = datum.fields[key]
+                return datum
+            case _:
+                assert_never(term)
 
     def atom(self, atom: syntax.Atom, read: Reader) -> str:
+        match atom:
+            case syntax.Compare():
+                return self._comparison(atom, read)
+            case syntax.Matches() | syntax.Defined():  # no field of an object bears on these
+                return self._symbols.atom(atom, read)
+            case _:
+                assert_never(atom)
+
+    def _comparison(self, atom: syntax.Compare, read: Reader) -> str:
         """A symbol alone does not tell two objects apart, since their fields are beside it."""
-        if isinstance(atom, syntax.Compare) and self._model.cells.atom_cell(atom).fields:
-            left, right = atom.left, atom.right
-            named = syntax.Variable | syntax.Label | syntax.Remote
-            if isinstance(left, named) and isinstance(right, named):
-                one, other = self._value(left), self._value(right)
+        if self._model.value_classes.of_atom(atom).fields:
+            one, other = self._with_fields(atom.left), self._with_fields(atom.right)
+            if one is not None and other is not None:
                 if atom.operator in ("==", "!="):
                     equal = alike(one, other)
-                    wanted = equal if atom.operator == "==" else smt.negate(equal)
-                    return smt.both(one.top.defined, other.top.defined, wanted)
+                    wanted = equal if atom.operator == "==" else smtlib.negate(equal)
+                    return smtlib.both(one.top.defined, other.top.defined, wanted)
                 if atom.operator in ("in", "not in"):
-                    unknown = smt.both(one.top.is_a("object"), other.top.is_a("list"))
+                    unknown = smtlib.both(one.top.is_a("object"), other.top.is_a("list"))
                     return self._symbols.circuit.choose(
                         unknown, self.script.fresh(), self._symbols.atom(atom, read)
                     )
         return self._symbols.atom(atom, read)
 
+    def _with_fields(self, term: syntax.Term) -> Datum | None:
+        match term:
+            case syntax.Variable() | syntax.Label() | syntax.Remote():
+                return self._value(term)
+            case syntax.Literal() | syntax.Arithmetic():
+                return None
+            case _:
+                assert_never(term)
+
     def read(self, term: syntax.Local | syntax.Remote) -> Symbol:
         return self._value(term).top
 
     def is_first(self) -> str:
-        return smt.negate(self._bit("begun", self._me))
+        return smtlib.negate(self._bit("begun", self._me))
 
     def is_on(self, lifeline: str) -> str:
-        return smt.truth(lifeline == self._me)
+        return smtlib.truth(lifeline == self._me)
 
     def before(self, part: int) -> str:
         return self._bit("old", self._me, part)
@@ -185,4 +222,4 @@ class Event:
 
     def heard(self, seen: int) -> str:
         told = FALSE if self._sender is None else self._bit("old", self._sender, seen)
-        return smt.either(self.before(seen), told)
+        return smtlib.either(self.before(seen), told)
