@@ -32,13 +32,13 @@ def runs(
     """Lists of trace lines, with each send before its receives."""
     allowed = _for_guards(features)
     _check("max_events", max_events, 1)
-    return _listed(lambda dice: Vocabulary(dice, allowed, shared=True).events(), max_events)
+    return _listed(lambda rng: Vocabulary(rng, allowed, shared=True).events(), max_events)
 
 
 def schedules(*, max_commands: int = 40) -> st.SearchStrategy[list[dict[str, Any]]]:
     """Lists of commands for a settlement machine, most of them in place."""
     _check("max_commands", max_commands, 1)
-    return _listed(lambda dice: map(answers.plain, Walk(dice).commands()), max_commands)
+    return _listed(lambda rng: map(answers.plain, Walk(rng).commands()), max_commands)
 
 
 def _drawn(make: Callable[[Dice], _T]) -> st.SearchStrategy[_T]:
@@ -54,9 +54,9 @@ def _listed(start: Callable[[Dice], Iterator[_T]], most: int) -> st.SearchStrate
 
     @st.composite
     def listed(draw: st.DrawFn) -> list[_T]:
-        dice = Dice(lambda bound: draw(st.integers(0, bound - 1)))
-        source = start(dice)
-        more = _drawn(lambda _: [next(source)] if dice.below(most) else [])
+        rng = Dice(lambda bound: draw(st.integers(0, bound - 1)))
+        source = start(rng)
+        more = _drawn(lambda _: [next(source)] if rng.below(most) else [])
         items = draw(_drawn(lambda _: [next(source)]))
         while len(items) < most and (item := draw(more)):
             items += item

@@ -13,10 +13,10 @@ from referencing import Registry, Resource
 
 from hitherto import HithertoError
 from hitherto_checker import cases, crosscheck
-from hitherto_checker.conformance import questions, wire
+from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import SPEC, Builtin
 from hitherto_checker.conformance.features import FEATURES
-from hitherto_checker.conformance.generating.mixing import generate
+from hitherto_checker.conformance.generating.mixture import generate
 from hitherto_checker.conformance.serving import serve
 from hitherto_checker.conformance.suites import BUILT_IN
 from hitherto_spec import limits, values
@@ -85,7 +85,7 @@ def test_a_saved_crosscheck(tmp_path, faulty, feature):
 def test_generated_requests_and_their_replies():
     asked = [{"id": n, **generate(0, n, frozenset(FEATURES))} for n in range(100)]
     assert {request["op"] for request in asked} == set(questions.OPS)
-    lines = [wire.encode(request) for request in [{"op": "hello", "protocol": 1}, *asked]]
+    lines = [questions.encode(request) for request in [{"op": "hello", "protocol": 1}, *asked]]
     for request, reply in zip(map(json.loads, lines), served(lines), strict=True):
         assert faults(REQUEST, request) == []
         assert faults(f"{PROTOCOL}#/$defs/{request['op']}_reply", reply) == []

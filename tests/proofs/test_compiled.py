@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hitherto import Guards
 from hitherto.guards import compiled, compiler, plan, source, state
 from hitherto.guards.errors import StampError
-from hitherto_proofs.compiled import checking, solving
+from hitherto_proofs.compiled import checking, obligations
 from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_proofs.proving import prove
 from hitherto_spec import values
@@ -273,7 +273,7 @@ def test_the_source_must_be_what_runs():
 
 
 def test_no_answer_is_unknown(monkeypatch):
-    monkeypatch.setattr(solving, "EFFORT", 1)
+    monkeypatch.setattr(obligations, "EFFORT", 1)
     assert set(statuses("guard g: @A(x > 1) since y").values()) == {"unknown"}
 
 

@@ -15,11 +15,9 @@ from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.generating.schedules import Walk
 from hitherto_proofs.invariants import checking, induction, runs
 from hitherto_proofs.invariants import vocabulary as v
-from hitherto_proofs.invariants.formulas import variables_in
-from hitherto_proofs.invariants.properties import LEMMAS, SAFETY
-from hitherto_proofs.invariants.rules import Rule, in_force
+from hitherto_proofs.invariants.properties import LEMMAS, SAFETY, WITNESSES
 from hitherto_proofs.invariants.transitions import TRANSITIONS
-from hitherto_proofs.invariants.witnesses import WITNESSES
+from hitherto_proofs.invariants.vocabulary import Rule, in_force, variables_in
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement.oracle import Machine
 from hitherto_spec.settlement.state import overlap

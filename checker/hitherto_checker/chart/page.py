@@ -1,20 +1,34 @@
-"""The chart as one self-contained page, of checked runs or of a solver's witnesses."""
+"""The chart as one self-contained page, of checked runs or of a solver's witnesses.
 
+Markup, style, script and data go into one file. Users' text is only ever JSON data, and the
+Content Security Policy allows just this style and this script, by their hashes.
+"""
+
+import base64
+import hashlib
+import html
+import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import resources
+from string import Template
 
 from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import limits
 from hitherto_checker.chart.annotations import Annotations
-from hitherto_checker.chart.document import data_line, document
-from hitherto_checker.chart.formulas import Formulas
-from hitherto_checker.chart.layout import rows_by_run
-from hitherto_checker.chart.marks import LISTED, add_witness, marks_of
-from hitherto_checker.chart.runs import Subject, run_data
+from hitherto_checker.chart.data import (
+    LISTED,
+    Formulas,
+    Subject,
+    add_witness,
+    marks_of,
+    rows_by_run,
+    run_data,
+)
 from hitherto_checker.checking.evaluation import Evaluation, evaluate
 from hitherto_checker.checking.findings import Findings
 from hitherto_checker.checking.order import causal_order
@@ -135,3 +149,36 @@ def _page(
         "guards": [formulas.data() for formulas in guards],
     }
     return document(printable(heading), [data_line(index), *lines])
+
+
+# They are joined into one script, so each may use what those before it define.
+_SCRIPTS = ("dom", "run", "symbols", "drawing", "parts", "details", "findings", "main")
+
+
+def data_line(data: object) -> str:
+    """JSON in ASCII, on one line. With no `<`, nothing in it can end its element."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def document(title: str, data_lines: Iterable[str]) -> str:
+    style = _asset("style.css")
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(title),
+        policy=policy,
+        style=style,
+        script=script,
+        data="\n".join(data_lines),
+    )
+
+
+def _asset(name: str) -> str:
+    return resources.files("hitherto_checker.chart").joinpath("assets", name).read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -8,12 +8,12 @@ from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import page
 from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking import order
-from hitherto_checker.checking.doubts import Doubts
 from hitherto_checker.checking.evaluation import evaluate
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.mentions import paths_read
 from hitherto_checker.checking.report import Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
+from hitherto_checker.checking.vocabulary import paths_read
+from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import TraceError
@@ -72,8 +72,8 @@ def run_check(
     evaluation = evaluate(compiled, trace, order.causal_order(trace), progress)
     findings = Findings(evaluation, warnings.append)
     warnings += _joined_files(trace)
-    doubts = Doubts(compiled.plan, trace.vocabulary)
-    warnings += doubts.warnings(trace.place)
+    mismatches = Mismatches(compiled.plan, trace.vocabulary)
+    warnings += mismatches.warnings(trace.place)
     programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
     if not asked and not findings.decisions:
@@ -84,7 +84,7 @@ def run_check(
             hint="; ".join([*warnings[:3], mend]),
             file=trace.file(0),
         )
-    undecided = [] if lenient or findings.violations else list(map(printable, doubts.reasons()))
+    undecided = [] if lenient or findings.violations else list(map(printable, mismatches.reasons()))
     differing = None
     if log_order:
         differing = findings.differing(evaluate(compiled, trace, order.log_order(trace), progress))

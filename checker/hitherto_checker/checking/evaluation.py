@@ -1,4 +1,8 @@
-"""The compiled monitors, run over a trace."""
+"""The compiled monitors, run over a trace.
+
+One pass in causal order. A stamp is kept until its last receive, and a lifeline's state until its
+last event. Events with the same truths share one row of bytes.
+"""
 
 from array import array
 from dataclasses import dataclass

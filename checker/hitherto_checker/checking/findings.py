@@ -8,7 +8,7 @@ from heapq import merge
 
 from hitherto.guards.admission import json_form
 from hitherto_checker.checking.evaluation import Evaluation
-from hitherto_checker.checking.evidence import RunArguer
+from hitherto_checker.checking.history import TraceExplainer
 from hitherto_checker.checking.report import Finding, Lazy, Verdicts
 from hitherto_checker.readers.source import Warn
 from hitherto_spec.errors import BadValue
@@ -24,7 +24,7 @@ class Findings:
     def __init__(self, evaluation: Evaluation, warn: Warn) -> None:
         self._evaluation = evaluation
         self._trace = evaluation.trace
-        self._arguer = RunArguer(evaluation)
+        self._arguer = TraceExplainer(evaluation)
         self._names = list(evaluation.compiled.plan.asked)
         self._places = {name: place for place, name in enumerate(self._names)}
         self._decided, blocked, wrong = array("Q"), array("Q"), array("Q")
@@ -56,7 +56,7 @@ class Findings:
 
     def differing(self, sequential: Evaluation) -> Sequence[Finding]:
         """The decisions that `sequential` answers otherwise, each with its reason for that."""
-        arguer = RunArguer(sequential)
+        arguer = TraceExplainer(sequential)
 
         def differs(key: int) -> bool:
             event, name, _, _ = self._parts(key)

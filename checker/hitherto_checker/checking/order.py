@@ -1,4 +1,8 @@
-"""The order in which to evaluate events, and what each one receives."""
+"""The order in which to evaluate events, and what each one receives.
+
+A topological sort, by depth-first search on a stack of its own, since a causal chain may be a
+million events long. An event that is met while it is still open closes a cycle.
+"""
 
 from array import array
 from collections.abc import Sequence

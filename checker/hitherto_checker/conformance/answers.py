@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from hitherto_checker.conformance.questions import OPS
-from hitherto_checker.conformance.wire import Message, encode
+from hitherto_checker.conformance.questions import OPS, Message, encode
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN

@@ -9,7 +9,7 @@ from hitherto.guards.compiled import Compiled
 from hitherto.settlement.core.machine import Core
 from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.features import FEATURES
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import oracle, syntax
 from hitherto_spec.guards.data import as_data, file_as_data, from_data

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.conformance import answers, showing, suites
+from hitherto_checker.conformance import answers, display, suites
 from hitherto_checker.conformance.implementations import (
     DEFAULT_TIMEOUT,
     NOT_ASKED,
@@ -39,10 +39,10 @@ class Outcome:
         rules = f" ({', '.join(case.rules)})" * bool(case.rules)
         heading = printable(f"{self.status.upper()} {case.name}{rules}")
         lines = [clip(case.description, 300)]
-        lines += [line for rule in case.rules for line in showing.rule_lines(rule)]
+        lines += [line for rule in case.rules for line in display.rule_lines(rule)]
         if self.failed and self.asked:
             given = [("got", self.answer)] * (self.status == "wrong")
-            lines += ["", *showing.lines(case.question, [("expected", case.expected), *given])]
+            lines += ["", *display.lines(case.question, [("expected", case.expected), *given])]
         lines += self.reason.split("\n") if self.reason else []
         return "\n".join([heading, *(f"  {printable(line)}".rstrip() for line in lines)])
 
@@ -67,7 +67,7 @@ class Conformance:
     def failures(self) -> list[Outcome]:
         """The smallest question first, and last those that were not asked."""
         failed = [outcome for outcome in self.outcomes if outcome.failed]
-        return sorted(failed, key=lambda o: (not o.asked, showing.size(o.case.question)))
+        return sorted(failed, key=lambda o: (not o.asked, display.size(o.case.question)))
 
     def __bool__(self) -> bool:
         return self.ok

@@ -1,4 +1,8 @@
-"""Putting the same generated questions to two implementations."""
+"""Differential testing: the same generated questions, put to two implementations.
+
+A question depends only on the seed and its number. One on which the answers differ is shrunk while
+they still differ, and is reported with the rules that it turns on, as far as its shape tells.
+"""
 
 import hashlib
 import os
@@ -8,18 +12,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.conformance import answers, citing, features, showing, shrinking, suites, wire
+from hitherto_checker.conformance import answers, display, features, questions, shrinker, suites
 from hitherto_checker.conformance.builtin import defined_answer
-from hitherto_checker.conformance.generating.mixing import generate
+from hitherto_checker.conformance.generating.mixture import generate
 from hitherto_checker.conformance.implementations import (
     DEFAULT_TIMEOUT,
     Implementation,
     Reply,
     Session,
 )
+from hitherto_checker.conformance.questions import Message, nodes
 from hitherto_checker.conformance.suites import Case
-from hitherto_checker.conformance.wire import Message
 from hitherto_spec.errors import HithertoError
+from hitherto_spec.guards.data import operator_in
 from hitherto_spec.text import counted, printable
 
 DEFAULT_CASES = 1000
@@ -46,7 +51,7 @@ class Disagreement:
         given = [(name, answer) for name, answer, error in sides if error is None]
         if not self.supported:
             given.insert(0, ("the definitions", self.case.expected))
-        lines = showing.lines(self.case.question, given)
+        lines = display.lines(self.case.question, given)
         for name, _, error in sides:
             lines += f"{name}: {error}".split("\n") if error else []
         lines.append(f"The definitions support {' and '.join(self.supported) or 'neither'}.")
@@ -141,7 +146,7 @@ def run_crosscheck(
                 found.setdefault(disagreement.case.name, disagreement)
             if not keep_going or one.given_up or other.given_up:
                 break
-    smallest = sorted(found.values(), key=lambda d: showing.size(d.case.question))
+    smallest = sorted(found.values(), key=lambda d: display.size(d.case.question))
     totals = counts["agreed"], counts["disagreed"], counts["errored"]
     warnings = one.warnings + other.warnings
     if wanted is not None and (untested := allowed - pair.features):
@@ -176,9 +181,9 @@ class _Pair:
             caveat = "Asked afresh, they agree: an answer rests on earlier questions (C3), or luck."
         expected = defined_answer(question)
         right = [r.error is None and answers.same(r.answer, expected) for r in replies]
-        digest = hashlib.sha256(wire.encode(question).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(questions.encode(question).encode()).hexdigest()[:8]
         about = f"{' and '.join(self.names)} {SAVED_MARK} case {number} of seed {seed}."
-        rules = citing.rules(question, expected, (reply.answer for reply in replies))
+        rules = cited_rules(question, expected, (reply.answer for reply in replies))
         return Disagreement(
             Case(f"crosscheck/{digest}", about, rules, question, expected),
             number,
@@ -214,4 +219,41 @@ class _Pair:
             replies = given
             return True
 
-        return shrinking.shrink(question, shows), replies, spent()
+        return shrinker.shrink(question, shows), replies, spent()
+
+
+_EVERYWHERE = ("const", "lit", "var")  # so citing them would say nothing
+_BY_ACTION = {
+    "reject": "S2",
+    "open": "S5",
+    "refuse": "S8",
+    "late": "S9",
+    "run": "S10",
+    "answer": "S11",
+    "stale": "S12",
+    "ask": "S15",
+    "lookup": "S19",
+    "undo": "S21",
+    "settle": "S22",
+    "stick": "S23",
+    "rolledback": "S24",
+    "duplicate": "S25",
+    "record": "S28",
+    "crashed": "S30",
+}
+
+
+def cited_rules(question: Message, expected: Any, given: Iterable[Any]) -> list[str]:
+    """Those of a formula's operators, or of the actions on which the answers first differ."""
+    cited: set[str] = set()
+    if question["op"] == "verdicts":
+        operators = map(operator_in, nodes(question["formula"]))
+        cited = {operator.rule for operator in operators if operator.word not in _EVERYWHERE}
+    words: set[object] = set()
+    for answer in given if question["op"] == "settle" else ():
+        if (place := answers.first_difference(question, expected, answer)) is not None:
+            right, found = expected[place], answer[place]
+            odd = [a for a in right + found if a not in right or a not in found]
+            words.update(action.get(key) for action in odd for key in ("do", "reason", "why"))
+    cited |= {rule for word, rule in _BY_ACTION.items() if word in words}
+    return sorted(cited, key=lambda rule: int(rule[1:]))

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hitherto_checker.conformance.questions import nodes, received
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message, nodes, received
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards.data import operator_in
 from hitherto_spec.text import clip, did_you_mean

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
-from hitherto_checker.conformance import answers, features, registry, wire
+from hitherto_checker.conformance import answers, features, questions, registry
 from hitherto_checker.conformance.process import Fault, Process
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip, did_you_mean
 
@@ -93,9 +93,9 @@ class Session:
         request = {"op": question["op"], "id": self._asked, **question}
         reply = self._exchange(request, self._timeout)
         if "id" not in reply:
-            raise BadValue(f"it has no `id`: {clip(wire.encode(reply))}")
+            raise BadValue(f"it has no `id`: {clip(questions.encode(reply))}")
         if not answers.same(reply["id"], self._asked):
-            given = clip(wire.encode(reply["id"]))
+            given = clip(questions.encode(reply["id"]))
             raise BadValue(f"its `id` is {given}, and the request's was {self._asked}")
         if reply.get("error") is not None:
             return Reply(error=f"it replied with an error: {clip(str(reply['error']), 500)}")
@@ -115,7 +115,7 @@ class Session:
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
                 raise HithertoError(f"cannot run `{self._target[0]}`: {cause}") from None
-        hello = {"op": "hello", "protocol": wire.PROTOCOL}
+        hello = {"op": "hello", "protocol": questions.PROTOCOL}
         match self._exchange(hello, max(self._timeout, _LEAST_SECONDS_TO_START)):
             case {"name": str(name), "features": [*offered]} if all(
                 isinstance(feature, str) for feature in offered
@@ -126,16 +126,16 @@ class Session:
         raise BadValue("the reply needs a `name`, and `features` as a list of strings")
 
     def _exchange(self, request: Message, seconds: float) -> Message:
-        line = wire.encode(request)
+        line = questions.encode(request)
         if self._process is not None:
-            return wire.decode(self._process.exchange(line, seconds))
+            return questions.decode(self._process.exchange(line, seconds))
         assert callable(self._target)
         try:
             # Through JSON, so that a function is held to the same protocol as a process.
-            reply = wire.encode(self._target(wire.decode(line)))
+            reply = questions.encode(self._target(questions.decode(line)))
         except Exception as error:
             raise Fault(f"it raised {type(error).__name__}: {clip(str(error), 500)}") from None
-        return wire.decode(reply)
+        return questions.decode(reply)
 
     def discard(self) -> None:
         """The next question goes to a new process."""

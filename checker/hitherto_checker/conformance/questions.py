@@ -1,19 +1,46 @@
-"""What makes a question well formed (spec/conformance.md, C5 to C8)."""
+"""Requests and replies as lines of JSON, and what makes a question well formed.
 
+Numbers are read and written exactly. The rules are those of spec/conformance.md, C5 to C8.
+"""
+
+import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
-from hitherto_checker.conformance.wire import Message
-from hitherto_spec import values
+from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN, Event
 from hitherto_spec.guards.data import from_data
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.settlement import messages as m
-from hitherto_spec.text import clip, did_you_mean
+from hitherto_spec.text import clip, did_you_mean, in_ascii
+from hitherto_spec.values import spell
+
+Message: TypeAlias = dict[str, Any]
+
+PROTOCOL = 1
+
+
+def encode(data: object) -> str:
+    """One line of ASCII."""
+    try:
+        return json.dumps(data, allow_nan=False)
+    except TypeError:  # a Decimal
+        return in_ascii(spell(data))
+
+
+def decode(line: str) -> Message:
+    try:
+        message = exact_json.loads(line.strip().removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        raise BadValue(f"a line is not JSON: {clip(line.strip())}") from None
+    if not isinstance(message, dict):
+        raise BadValue(f"a line is not a JSON object: {clip(line.strip())}")
+    return message
+
 
 # For each `op`: the keys of its question, and the key of its answer.
 OPS = {

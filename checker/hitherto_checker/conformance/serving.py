@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import IO
 
-from hitherto_checker.conformance import features, questions, registry, wire
+from hitherto_checker.conformance import features, questions, registry
 from hitherto_checker.conformance.builtin import Builtin
 from hitherto_checker.conformance.process import Fault, Process
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec import limits
 from hitherto_spec.errors import BadValue, HithertoError
 
@@ -20,7 +20,7 @@ def serve(name: str, requests: IO[bytes] | None = None, replies: IO[bytes] | Non
     requests, replies = requests or sys.stdin.buffer, replies or sys.stdout.buffer
     if name != "lean":
         implementation = registry.load(name)
-        _converse(lambda line: wire.encode(_reply(implementation, line)), requests, replies)
+        _converse(lambda line: questions.encode(_reply(implementation, line)), requests, replies)
         return
     process = Process(registry.command(name))
     try:
@@ -33,7 +33,7 @@ def _relay(process: Process, line: bytes) -> str:
     try:
         return process.exchange(line.decode("utf-8-sig").strip(), math.inf).strip()
     except UnicodeDecodeError:
-        return wire.encode(_NOT_TEXT)
+        return questions.encode(_NOT_TEXT)
     except Fault as fault:
         raise HithertoError(f"the Lean program has stopped: {fault}") from None
 
@@ -43,7 +43,9 @@ def _converse(answer: Callable[[bytes], str], requests: IO[bytes], replies: IO[b
         if len(line) > limits.TRACE_LINE_BYTES:
             while line and not line.endswith(b"\n"):
                 line = requests.readline(limits.TRACE_LINE_BYTES)
-            reply = wire.encode({"id": None, "error": "the line is longer than the limit of 16 MB"})
+            reply = questions.encode(
+                {"id": None, "error": "the line is longer than the limit of 16 MB"}
+            )
         elif not line.removeprefix(b"\xef\xbb\xbf").strip():
             continue
         else:
@@ -55,12 +57,12 @@ def _converse(answer: Callable[[bytes], str], requests: IO[bytes], replies: IO[b
 def _reply(implementation: Builtin, line: bytes) -> Message:
     number = None
     try:
-        request = wire.decode(line.decode())
+        request = questions.decode(line.decode())
         if isinstance(request.get("id"), int | str):
             number = request["id"]
         if request.get("op") == "hello":
-            if request.get("protocol") != wire.PROTOCOL:
-                raise BadValue(f"this is protocol {wire.PROTOCOL}")
+            if request.get("protocol") != questions.PROTOCOL:
+                raise BadValue(f"this is protocol {questions.PROTOCOL}")
             return implementation(request)
         questions.check(request)
         question = questions.known_part(request)

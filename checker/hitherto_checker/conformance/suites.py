@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 import hitherto_spec
-from hitherto_checker.conformance import answers, features, questions, wire
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance import answers, features, questions
+from hitherto_checker.conformance.questions import Message
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import open_source
 from hitherto_spec import exact_json, limits
@@ -107,7 +107,7 @@ def _load(path: str) -> list[Case]:
 
 def _case(topic: str, placed: object) -> Case:
     try:
-        data = exact_json.loads(wire.encode(placed))  # plain dicts, as the value rules need
+        data = exact_json.loads(questions.encode(placed))  # plain dicts, as the value rules need
     except RecursionError:
         raise BadValue("the case is nested too deeply") from None
     match data:
@@ -194,8 +194,12 @@ def _case_text(case: Case) -> str:
         data |= {**question, questions.OPS[op][1]: case.expected}
     members = []
     for key, value in data.items():
-        text = wire.encode(value)
+        text = questions.encode(value)
         if key in ("trace", "steps"):
-            text = "[" + ",".join(f"\n        {wire.encode(item)}" for item in value) + "\n      ]"
+            text = (
+                "["
+                + ",".join(f"\n        {questions.encode(item)}" for item in value)
+                + "\n      ]"
+            )
         members.append(f'      "{key}": {text}')
     return "    {\n" + ",\n".join(members) + "\n    }"

@@ -1,15 +1,26 @@
-"""The claims about the code that is generated for a guard file."""
+"""The claims about the code that is generated for a guard file, proved for one role at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 
 from hitherto import Guards
+from hitherto.guards.compiled import Compiled
 from hitherto_proofs.claims import Claim, Progress, Status
-from hitherto_proofs.compiled import roles
-from hitherto_proofs.compiled.obligations import Topic
+from hitherto_proofs.compiled.conditions import StepConditions, merge_obligations
+from hitherto_proofs.compiled.event import Event
+from hitherto_proofs.compiled.layout import (
+    Layout,
+    Misplaced,
+    Subformula,
+    Subformulas,
+    claimed_layout,
+)
+from hitherto_proofs.compiled.obligations import Finding, Prover, Topic
+from hitherto_proofs.compiled.python_model import Unmodelled
 from hitherto_proofs.compiled.samples import SAMPLES
-from hitherto_proofs.compiled.solving import Finding
-from hitherto_proofs.compiled.subformulas import Subformulas
+from hitherto_spec.guards.printer import show_lifeline
+from hitherto_spec.values import UNDEFINED
 
 _MOST_FINDINGS = 8  # for one claim
 
@@ -28,12 +39,12 @@ def _claims(subject: str, files: Mapping[str, Guards], progress: Progress) -> li
     for prefix, guards in files.items():
         compiled = guards._compiled
         subformulas = Subformulas(compiled.plan.source)
-        for lifeline, name in roles.lifelines(compiled, subformulas).items():
+        for lifeline, name in lifelines(compiled, subformulas).items():
             work.append((f"{prefix}on {name}", compiled, subformulas, lifeline))
     found: list[Finding] = []
     for done, (where, compiled, subformulas, lifeline) in enumerate(work, 1):
         progress("proving the generated code, role", done, len(work))
-        for finding in roles.findings(compiled, subformulas, lifeline):
+        for finding in findings(compiled, subformulas, lifeline):
             found.append(replace(finding, words=f"{where}: {finding.words}"))
     return [_claim(subject, topic, [f for f in found if f.topic is topic]) for topic in Topic]
 
@@ -46,3 +57,58 @@ def _claim(subject: str, topic: Topic, found: list[Finding]) -> Claim:
         lines[_MOST_FINDINGS:] = [f"and {len(lines) - _MOST_FINDINGS:,} more"]
     statement = f"In the code generated for {subject}, {topic.value}."
     return Claim(f"code_{topic.name.lower()}", statement, "Z3", status, "\n".join(lines))
+
+
+_IDENTITY = "identity"
+
+
+def lifelines(compiled: Compiled, subformulas: Subformulas) -> dict[str, str]:
+    """Each lifeline that the guards name, and one that stands for the rest, with words for it."""
+    named = dict.fromkeys([*subformulas.lifelines, *compiled.plan.watched])
+    declared = subformulas.file.lifelines
+    stranger = next(x for n in count() if (x := f"other{n}") not in named and x not in declared)
+    shared = compiled.program(stranger)
+    named |= dict.fromkeys(name for name in declared if compiled.program(name) is not shared)
+    return {name: show_lifeline(name) for name in named} | {stranger: "any other lifeline"}
+
+
+def findings(compiled: Compiled, subformulas: Subformulas, lifeline: str) -> Iterator[Finding]:
+    program = compiled.program(lifeline)
+    try:
+        layout = claimed_layout(compiled.plan, program, subformulas)
+    except Misplaced as error:
+        yield from (Finding(topic, "failed", str(error)) for topic in Topic)
+        return
+    yield from _start(compiled, layout, lifeline)
+    try:
+        event = Event(program, layout, lifeline)
+    except Unmodelled as error:
+        others = (topic for topic in Topic if topic is not Topic.STARTS_BLANK)
+        yield from (Finding(topic, "unknown", str(error)) for topic in others)
+        return
+    steps = StepConditions(event, program, subformulas)
+    obligations = [*merge_obligations(event), *steps.obligations()]
+    yield from Prover(event.terms).findings(obligations)
+
+
+def _start(compiled: Compiled, layout: Layout, lifeline: str) -> Iterator[Finding]:
+    """The first state is one value, so it is simply compared."""
+    records = [
+        (
+            *(0, _IDENTITY if name == lifeline else ""),
+            *(False if isinstance(item, Subformula) else UNDEFINED for item in items),
+        )
+        for name, items in layout.records.items()
+    ]
+    expected = {
+        "the records and bits": (*records, *[False] * len(layout.bits)),
+        "the count of events": 0,
+        "the label": "",
+        "the variables": (UNDEFINED,) * len(layout.variables),
+        "the parts' truths": (False,) * len(layout.truths),
+        "the mark that all invariants hold": True,
+    }
+    start = compiled.start(lifeline, _IDENTITY)
+    for (name, wanted), actual in zip(expected.items(), start, strict=True):
+        if repr(actual) != repr(wanted):  # `==` would take 0 for False
+            yield Finding(Topic.STARTS_BLANK, "failed", f"the first state is wrong in {name}")

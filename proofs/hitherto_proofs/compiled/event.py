@@ -1,29 +1,115 @@
-"""One event of the generated code, from any state and with any input."""
+"""One event of the generated code, from any state and with any input.
+
+`Event` runs `step` symbolically on fresh terms, and keeps the states before and after for the
+verification conditions. `Readings` gives a formula's terms their values in one such state.
+"""
 
 import ast
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
+from typing import assert_never
 
 from hitherto.guards.compiler import Program
-from hitherto_proofs.compiled import knowledge
 from hitherto_proofs.compiled.executor import Executor
-from hitherto_proofs.compiled.knowledge import Knowledge
-from hitherto_proofs.compiled.layout import Layout, Misplaced
-from hitherto_proofs.compiled.objects import (
+from hitherto_proofs.compiled.layout import (
+    Item,
+    Knowledge,
+    Layout,
+    Misplaced,
+    Subformula,
+    any_knowledge,
+    read_knowledge,
+)
+from hitherto_proofs.compiled.obligations import words
+from hitherto_proofs.compiled.python_model import (
     Row,
     Stamps,
     Unmodelled,
     Updates,
     as_term,
     either,
+    finds,
     items_of,
     terms_of,
 )
-from hitherto_proofs.compiled.readings import Readings
-from hitherto_proofs.compiled.subformulas import Subformula
-from hitherto_proofs.compiled.terms import FALSE, ZERO, Term, Terms
+from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.guards.printer import show_lifeline, show_term
+from hitherto_spec.text import clip
+from hitherto_spec.values import prefixes
+
+
+class Readings:
+    def __init__(
+        self,
+        layout: Layout,
+        lifeline: str,
+        terms: Terms,
+        known: Knowledge,
+        label: Term,
+        variables: list[Term],
+    ) -> None:
+        self._lifeline, self._terms, self._label = lifeline, terms, label
+        self._variables = dict(zip(layout.variables, variables, strict=True))
+        self._fields = {
+            (watched, item): field
+            for watched, items in layout.records.items()
+            for item, field in zip(items, known.records[watched].fields, strict=True)
+        }
+        self.used: list[tuple[object, Term]] = []  # what was read, for a counterexample
+
+    def matches(self, formula: syntax.Matches) -> Term:
+        terms, text = self._terms, self.value(formula.term)
+        found = finds(compile_pattern(formula.pattern), text, terms)
+        return terms.all([terms.test("is_text", text), found])
+
+    def value(self, term: syntax.Term) -> Term:
+        terms = self._terms
+        match term:
+            case syntax.Literal(value):
+                return terms.literal(value)
+            case syntax.Arithmetic(operator, left, right):
+                return terms.calculate(operator, self.value(left), self.value(right))
+            case syntax.Remote(lifeline, local) if lifeline == self._lifeline:
+                return self.value(local)
+            case syntax.Remote(lifeline, local):
+                return self._field(lifeline, local)
+            case syntax.Variable(path):
+                return self._use(Quoted(term), self._path(path))
+            case syntax.Label():
+                return self._use("the label", self._label)
+        assert_never(term)
+
+    def _path(self, path: str) -> Term:
+        """G27."""
+        terms, result = self._terms, UNDEFINED
+        for name, keys in reversed(prefixes(path)):
+            if name not in self._variables:
+                raise Misplaced(f"no variable is kept for {Quoted(syntax.Variable(name))}")
+            start = self._variables[name]
+            result = terms.choose(terms.test("defined", start), terms.descend(start, keys), result)
+        return result
+
+    def _field(self, lifeline: str, item: Item) -> Term:
+        record = f"the record of {show_lifeline(lifeline)}"
+        if (lifeline, item) not in self._fields:
+            raise Misplaced(f"{record} has no place for {Quoted(item)}")
+        return self._use(words(Quoted(item), " in ", record), self._fields[lifeline, item])
+
+    def _use(self, name: object, term: Term) -> Term:
+        self.used.append((name, term))
+        return term
+
+
+class Quoted:
+    def __init__(self, item: Item) -> None:
+        self._item = item
+
+    def __str__(self) -> str:
+        item = self._item
+        return item.quoted() if isinstance(item, Subformula) else f"`{clip(show_term(item))}`"
 
 
 @dataclass(frozen=True)
@@ -63,15 +149,15 @@ class Event:
         self.layout, self.lifeline = layout, lifeline
         self.terms = terms = Terms()
         count = terms.natural()
-        self._known = self._merged = knowledge.any_knowledge(layout, terms, (lifeline, count))
-        self.stamp = knowledge.any_knowledge(layout, terms)
+        self._known = self._merged = any_knowledge(layout, terms, (lifeline, count))
+        self.stamp = any_knowledge(layout, terms)
         self.turn = self._no_turn = Turn(FALSE, self._known, self._known, FALSE)
         self.label = terms.string()
         self.updates, self.stamps = Updates(terms.fresh("Bool")), Stamps(terms.fresh("Bool"))
 
         begun = terms.test(">", count, ZERO)  # before the first event, every truth is false
         variables = [terms.fresh("Value") for _ in layout.variables]
-        label, known = terms.string(), knowledge.read(self._known, layout, terms)
+        label, known = terms.string(), read_knowledge(self._known, layout, terms)
         last = Readings(layout, lifeline, terms, known, label, variables)
         truths = Row(
             tuple(terms.all([begun, _any_truth(one, last, terms)]) for one in layout.truths)
@@ -84,7 +170,7 @@ class Event:
         result = executor.run(program.step, program.source, arguments)
 
         self.old, self.new = self._state(state), self._state(Row(items_of(result)))
-        self.merged = knowledge.read(self._merged, layout, terms)
+        self.merged = read_knowledge(self._merged, layout, terms)
         self.requirements = executor.requirements
         self.stray_refusal = terms.any(executor.refusals)  # outside the loop
 
@@ -92,7 +178,7 @@ class Event:
         layout, terms = self.layout, self.terms
         known, count, label, variables, truths, sound = items_of(state, 6)
         return State(
-            knowledge.read(known, layout, terms),
+            read_knowledge(known, layout, terms),
             as_term(count, terms),
             as_term(label, terms),
             terms_of(variables, len(layout.variables), terms),
@@ -118,7 +204,7 @@ class Event:
                 carried[places[id(value)]] = name
 
         def start_anywhere() -> Row:
-            fresh = knowledge.any_knowledge(self.layout, self.terms).items
+            fresh = any_knowledge(self.layout, self.terms).items
             for place, name in carried.items():
                 # With no stamps, nothing has changed.
                 entry = self._known.items[place]

@@ -13,11 +13,12 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from hitherto.guards.errors import StampError
-from hitherto_proofs.compiled import primitives
-from hitherto_proofs.compiled.objects import (
+from hitherto_proofs.compiled import python_model
+from hitherto_proofs.compiled.python_model import (
     Constant,
     Given,
     Object,
+    Operators,
     Row,
     Stamps,
     Unmodelled,
@@ -25,7 +26,6 @@ from hitherto_proofs.compiled.objects import (
     either,
     items_of,
 )
-from hitherto_proofs.compiled.operators import Operators
 from hitherto_proofs.compiled.terms import FALSE, TRUE, Term, Terms
 
 _COMPARISONS = {
@@ -273,7 +273,9 @@ class Executor:
 
     def _call(self, callee: Object, arguments: list[Object]) -> Object:
         function = callee.value if isinstance(callee, Constant) else None
-        if (result := primitives.call(function, arguments, self.terms, self._require)) is not None:
+        if (
+            result := python_model.call(function, arguments, self.terms, self._require)
+        ) is not None:
             return result
         if not isinstance(function, FunctionType):
             raise Unmodelled("a call of something that is not modelled")

@@ -1,4 +1,9 @@
-"""Where the compiler says that things are kept. The proof checks that they are."""
+"""Where a monitor's state keeps things.
+
+`Subformulas` finds a file's distinct subformulas from its syntax tree and from nothing else.
+`Layout` is where the compiler says that each is kept, and the proof checks that it is. `Knowledge`
+is the records and `seen` bits of that layout, as terms.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,8 +11,58 @@ from typing import TypeAlias, TypeVar
 
 from hitherto.guards.compiler import Program
 from hitherto.guards.plan import Plan
-from hitherto_proofs.compiled.subformulas import Subformula, Subformulas
-from hitherto_spec.guards.syntax import Local
+from hitherto_proofs.compiled.python_model import Object, Row, as_term, items_of, terms_of
+from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.printer import show_formula
+from hitherto_spec.guards.syntax import Formula, GuardFile, Local
+from hitherto_spec.text import clip
+
+_NAMING = (syntax.At, syntax.On, syntax.Remote)
+
+
+@dataclass(frozen=True, eq=False)
+class Subformula:
+    """There is one of these for all trees that are equal once names are expanded."""
+
+    formula: syntax.Expanded
+    operands: tuple["Subformula", ...]
+    within: str  # the first guard or invariant that has it
+
+    def quoted(self) -> str:
+        return f"`{clip(show_formula(self.formula))}`"
+
+    def __str__(self) -> str:
+        return self.quoted() + f" in {self.within}" * bool(self.within)
+
+
+class Subformulas:
+    def __init__(self, file: GuardFile) -> None:
+        self.file = file
+        self._distinct: dict[object, Subformula] = {}
+        self._met: dict[int, tuple[Formula, Subformula]] = {}  # by id, which the tree keeps alive
+        self.asked = {
+            name: self.of(definition.body, f"{definition.keyword} {name}")
+            for name, definition in file.definitions.items()
+            if definition.keyword != "let"
+        }
+        named = [file.definitions[name].at for name in self.asked]
+        for one in self._distinct.values():
+            readers = [one.formula, *syntax.readings(one.formula)]
+            named += [r.lifeline for r in readers if isinstance(r, _NAMING)]
+        self.lifelines = list(dict.fromkeys(name for name in named if name is not None))
+
+    def of(self, formula: Formula, within: str = "") -> Subformula:
+        while isinstance(formula, syntax.Named):
+            formula = self.file.definitions[formula.name].body
+        if id(formula) not in self._met:
+            operands = tuple([self.of(operand, within) for operand in syntax.operands(formula)])
+            place = formula.lifeline if isinstance(formula, syntax.At) else None
+            key = (type(formula), place, operands) if operands else formula
+            one = self._distinct.setdefault(key, Subformula(formula, operands, within))
+            self._met[id(formula)] = formula, one
+        return self._met[id(formula)][1]
+
 
 Item: TypeAlias = Subformula | Local  # what a field of a record holds
 _T = TypeVar("_T")
@@ -27,7 +82,7 @@ class Layout:
     truths: list[Subformula]
 
 
-def claimed(plan: Plan, program: Program, subformulas: Subformulas) -> Layout:
+def claimed_layout(plan: Plan, program: Program, subformulas: Subformulas) -> Layout:
     def part(number: int) -> Subformula:
         return subformulas.of(plan.parts[number].formula)
 
@@ -44,3 +99,47 @@ def _in_order(places: Iterable[tuple[_T, int]]) -> list[_T]:
     if [place for _, place in ordered] != list(range(len(ordered))):
         raise Misplaced("the places in a tuple are not one each, from the first to the last")
     return [thing for thing, _ in ordered]
+
+
+@dataclass(frozen=True)
+class Record:
+    number: Term
+    identity: Term
+    fields: list[Term]
+
+    @property
+    def terms(self) -> list[Term]:
+        return [self.number, self.identity, *self.fields]
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    records: dict[str, Record]
+    bits: list[Term]
+
+
+def any_record(items: list[Item], number: Term, terms: Terms) -> Record:
+    """With number 0 it is blank (M2). The proof shows that no step makes one that is not."""
+    seen = terms.test(">", number, ZERO)
+    blanks = [FALSE if isinstance(item, Subformula) else UNDEFINED for item in items]
+    fields = [terms.choose(seen, terms.fresh(blank.sort), blank) for blank in blanks]
+    return Record(number, terms.string(), fields)
+
+
+def any_knowledge(layout: Layout, terms: Terms, own: tuple[str, Term] | None = None) -> Row:
+    """`own` is a lifeline, and the number of its record."""
+    records = [
+        any_record(items, own[1] if own and own[0] == lifeline else terms.natural(), terms)
+        for lifeline, items in layout.records.items()
+    ]
+    bits = [terms.fresh("Bool") for _ in layout.bits]
+    return Row((*(Row(tuple(record.terms)) for record in records), *bits))
+
+
+def read_knowledge(known: Object, layout: Layout, terms: Terms) -> Knowledge:
+    slots = items_of(known, len(layout.records) + len(layout.bits))
+    records = {}
+    for (lifeline, items), slot in zip(layout.records.items(), slots, strict=False):
+        number, identity, *fields = terms_of(slot, 2 + len(items), terms)
+        records[lifeline] = Record(number, identity, fields)
+    return Knowledge(records, [as_term(slot, terms) for slot in slots[len(records) :]])

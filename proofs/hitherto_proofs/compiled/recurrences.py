@@ -2,11 +2,9 @@
 
 from typing import assert_never
 
-from hitherto_proofs.compiled.event import Event
-from hitherto_proofs.compiled.layout import Misplaced
+from hitherto_proofs.compiled.event import Event, Quoted, Readings
+from hitherto_proofs.compiled.layout import Misplaced, Subformula
 from hitherto_proofs.compiled.obligations import words
-from hitherto_proofs.compiled.readings import Quoted, Readings
-from hitherto_proofs.compiled.subformulas import Subformula
 from hitherto_proofs.compiled.terms import FALSE, TRUE, ZERO, Term
 from hitherto_spec.guards import syntax
 

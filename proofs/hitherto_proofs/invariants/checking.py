@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from hitherto_proofs.claims import Claim, Progress, Status
 from hitherto_proofs.invariants import induction
-from hitherto_proofs.invariants.properties import LEMMAS, SAFETY
+from hitherto_proofs.invariants.properties import LEMMAS, SAFETY, WITNESSES
 from hitherto_proofs.invariants.runs import Runs
 from hitherto_proofs.invariants.transitions import TRANSITIONS
-from hitherto_proofs.invariants.witnesses import WITNESSES
 
 
 def claims(progress: Progress) -> list[Claim]:

@@ -5,10 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import z3
 
 from hitherto_proofs.claims import Progress, Status
-from hitherto_proofs.invariants.formulas import after, for_all
-from hitherto_proofs.invariants.rules import in_force
 from hitherto_proofs.invariants.transitions import Transition
-from hitherto_proofs.invariants.vocabulary import AXIOMS, INITIALLY, Formula
+from hitherto_proofs.invariants.vocabulary import (
+    AXIOMS,
+    INITIALLY,
+    Formula,
+    after,
+    for_all,
+    in_force,
+)
 
 EFFORT = 20_000_000  # in Z3's own units, for one question
 

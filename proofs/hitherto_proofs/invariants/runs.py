@@ -1,18 +1,55 @@
-"""Searching the short runs of a small instance of the model, from its first state."""
+"""Bounded model checking: the short runs of a small instance of the model, from its first state.
 
-from collections.abc import Iterator, Sequence
+The instance is the smallest that has a conflict: two transactions with a call each, in plain
+booleans.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import z3
 
 from hitherto_proofs.claims import Status
-from hitherto_proofs.invariants import instance
 from hitherto_proofs.invariants import vocabulary as v
-from hitherto_proofs.invariants.formulas import after
-from hitherto_proofs.invariants.instance import ATOMS, BITS, CALLS, TXS, everywhere, in_bits
-from hitherto_proofs.invariants.rules import Rule, in_force
 from hitherto_proofs.invariants.transitions import Transition
-from hitherto_proofs.invariants.vocabulary import Formula
+from hitherto_proofs.invariants.vocabulary import Formula, Rule, after, in_force, instances
+
+TXS = z3.Consts("T1 T2", v.Tx)
+CALLS = z3.Consts("a b", v.Call)  # of T1, and of T2
+ELEMENTS = [*TXS, *CALLS]
+ATOMS = [atom for form in v.STATE.values() for atom in instances(form, ELEMENTS)]
+BITS = [z3.Bool(str(atom)) for atom in ATOMS]
+
+_FIXED = (
+    *(relation(v.T, v.U) for relation in (v.earlier, v.same_key, v.siblings)),
+    *(v.overlap(v.A, v.B), v.reads(v.A), v.prompt(v.A)),
+)
+_OWNERS = [(v.owner(call), tx) for call, tx in zip(CALLS, TXS, strict=True)]
+_BOOLEANS = [
+    *zip(ATOMS, BITS, strict=True),
+    *((atom, z3.Bool(str(atom))) for form in _FIXED for atom in instances(form, ELEMENTS)),
+    *((x == y, z3.BoolVal(x is y)) for xs in (TXS, CALLS) for x, y in product(xs, xs)),
+    *((x != y, z3.BoolVal(x is not y)) for xs in (TXS, CALLS) for x, y in product(xs, xs)),
+]
+
+
+def subjects(variable: Any) -> list[Any]:
+    return [None] if variable is None else TXS if variable.sort() == v.Tx else CALLS
+
+
+def in_bits(formula: Formula) -> Formula:
+    """A formula without variables, in BITS and in booleans for what is fixed."""
+    return z3.substitute(z3.substitute(formula, *_OWNERS), *_BOOLEANS)
+
+
+def everywhere(formulas: Iterable[Formula]) -> Formula:
+    return z3.And(True, *[case for formula in formulas for case in instances(formula, ELEMENTS)])
+
+
+def somewhere(formula: Formula) -> Formula:
+    return z3.Or(*instances(formula, ELEMENTS))
+
 
 LONGEST = 16
 EFFORT = 200_000_000  # in Z3's own units, for one search
@@ -32,7 +69,7 @@ _TIES = {
 
 class Runs:
     def __init__(self, transitions: Sequence[Transition]) -> None:
-        self._moves = [(step, x) for step in transitions for x in instance.subjects(step.subject)]
+        self._moves = [(step, x) for step in transitions for x in subjects(step.subject)]
         self._names = [step.name if x is None else f"{step.name} {x}" for step, x in self._moves]
         self._states = [z3.BoolVector(f"state{n}", len(BITS)) for n in range(LONGEST + 1)]
         self._chosen = [z3.BoolVector(f"move{n}", len(self._moves)) for n in range(LONGEST)]
@@ -50,7 +87,7 @@ class Runs:
         """A run that has the moves `through`, in order, and ends with some case of `goal`."""
         self._searches += 1
         wanted = z3.Bool(f"search{self._searches}")
-        reached = self._at(LONGEST, instance.somewhere(goal))
+        reached = self._at(LONGEST, somewhere(goal))
         self._solver.add(self._here(z3.Implies(wanted, reached & self._passes(through))))
         assumed = [self._here(literal) for literal in (wanted, *in_force(without))]
         answer = self._solver.check(*assumed)

@@ -14,8 +14,7 @@ from typing import Any
 from z3 import And, BoolVal, If, Implies
 
 from hitherto_proofs.invariants import vocabulary as v
-from hitherto_proofs.invariants.rules import Rule
-from hitherto_proofs.invariants.vocabulary import A, B, Formula, Relation, T, U, c, owner, t
+from hitherto_proofs.invariants.vocabulary import A, B, Formula, Relation, Rule, T, U, c, owner, t
 
 _Changes = dict[Relation, Formula]
 _ALWAYS, _NEVER = BoolVal(True), BoolVal(False)

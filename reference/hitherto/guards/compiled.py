@@ -36,8 +36,8 @@ class Compiled:
 
     def start(self, lifeline: str, identity: str) -> State:
         known = list(self._blank)
-        if watch := self.plan.watched.get(lifeline):
-            known[watch.slot] = state.blank_record(watch, identity)
+        if layout := self.plan.watched.get(lifeline):
+            known[layout.slot] = state.blank_record(layout, identity)
         variables = (UNDEFINED,) * len(self.plan.variables)
         return tuple(known), 0, "", variables, (False,) * len(self.program(lifeline).slots), True
 

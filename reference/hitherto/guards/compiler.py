@@ -1,4 +1,13 @@
-"""A plan as one straight-line, pure Python function for each role (spec/monitor.md, M1 to M5)."""
+"""A plan as one straight-line, pure Python function for each role (spec/monitor.md, M1 to M5).
+
+This is the usual dynamic programming for past-time logic: a subformula's truth follows from its
+operands' truths now, and from the truths of the event before. The generated `step` sets the
+variables, merges the stamps, computes one truth for each subformula from the leaves up, and
+publishes its lifeline's record. A role is a lifeline that the guards name, or all the others.
+
+An atom is the specification's own rule, behind a shortcut for the types on which Python's operator
+gives the same answer. `Program.source` has the code, and hitherto_proofs.compiled proves it.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,12 +15,12 @@ from typing import Any, assert_never
 
 from hitherto.guards import state
 from hitherto.guards.admission import write_assignments
-from hitherto.guards.atoms import arithmetic_code, atom_code, match_code
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source, tuple_of
 from hitherto.guards.state import Known, State, Variables
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.syntax import Term
 
 Step = Callable[[State, dict[str, Any] | None, str, Iterable[Known]], State]
@@ -49,7 +58,7 @@ class _StepWriter:
 
     def write(self, invariants: list[int]) -> Source:
         plan, code = self._plan, self._code
-        records = [f"r{watch.slot}" for watch in plan.watched.values()]
+        records = [f"r{layout.slot}" for layout in plan.watched.values()]
         known = tuple_of(records + [f"t{part}" for part in plan.sticky])
         code.add(0, "def step(state, values, label, incoming):")
         code.add(1, "known, count, _, variables, before, _ = state")
@@ -65,9 +74,9 @@ class _StepWriter:
             code.add(1, f"t{part} = {self._truth(part)}")
         code.add(1, "count += 1")
         if self._role in plan.watched:
-            watch = plan.watched[self._role]
-            fields = [f"t{i}" if isinstance(i, int) else self._term(i) for i in watch.fields]
-            code.add(1, f"r{watch.slot} = {tuple_of(['count', f'r{watch.slot}[1]', *fields])}")
+            layout = plan.watched[self._role]
+            fields = [f"t{i}" if isinstance(i, int) else self._term(i) for i in layout.fields]
+            code.add(1, f"r{layout.slot} = {tuple_of(['count', f'r{layout.slot}[1]', *fields])}")
         if self._role in plan.watched or plan.sticky:
             code.add(1, f"known = {known}")
         truths = tuple_of(f"t{part}" for part in self._slots)
@@ -77,11 +86,11 @@ class _StepWriter:
 
     def _merge(self, known: str) -> None:
         plan, code = self._plan, self._code
-        offered = [f"q{watch.slot}" for watch in plan.watched.values()]
+        offered = [f"q{layout.slot}" for layout in plan.watched.values()]
         code.add(1, "if incoming:")
         code.add(2, f"for {tuple_of(offered + [f's{part}' for part in plan.sticky])} in incoming:")
-        for lifeline, watch in plan.watched.items():
-            r, q, name = f"r{watch.slot}", f"q{watch.slot}", code.constant(lifeline)
+        for lifeline, layout in plan.watched.items():
+            r, q, name = f"r{layout.slot}", f"q{layout.slot}", code.constant(lifeline)
             code.add(3, f"if {q} is not {r}:")
             if lifeline == self._role:
                 code.add(4, f"if {q}[1] != {r}[1] or {q}[0] >= {r}[0]:")
@@ -131,8 +140,8 @@ class _StepWriter:
         assert_never(formula)
 
     def _field(self, lifeline: str, item: int | syntax.Local) -> str:
-        watch = self._plan.watched[lifeline]
-        return f"r{watch.slot}[{watch.fields[item]}]"
+        layout = self._plan.watched[lifeline]
+        return f"r{layout.slot}[{layout.fields[item]}]"
 
     def _term(self, term: Term) -> str:
         if term not in self._terms:
@@ -174,8 +183,8 @@ class _StepWriter:
             case syntax.Remote(lifeline, local) if lifeline == self._role:
                 return self._old(local)
             case syntax.Remote(lifeline, local):
-                watch = self._plan.watched[lifeline]
-                return f"state[{state.KNOWN}][{watch.slot}][{watch.fields[local]}]"
+                layout = self._plan.watched[lifeline]
+                return f"state[{state.KNOWN}][{layout.slot}][{layout.fields[local]}]"
             case syntax.Arithmetic():
                 return "UNDEFINED"
         assert_never(term)
@@ -192,3 +201,61 @@ def follow(variables: Variables, choices: Iterable[tuple[int, list[str]]]) -> va
         if variables[slot] is not values.UNDEFINED:
             return values.descend(variables[slot], keys)
     return values.UNDEFINED
+
+
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_RULES = {
+    "==": "equal",
+    "!=": "unequal",
+    "<": "less",
+    "<=": "at_most",
+    ">": "greater",
+    ">=": "at_least",
+    "in": "within",
+    "not in": "outside",
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+}
+
+
+def match_code(pattern: str, text: str, old_text: str, old_truth: str, code: Source) -> str:
+    """A text that is as it was at the event before is not searched again."""
+    search = f"{code.constant(compile_pattern(pattern).search)}({text}) is not None"
+    unchanged = f"count > 0 and {text} == {old_text}"
+    return f"type({text}) is str and ({old_truth} if {unchanged} else {search})"
+
+
+def atom_code(
+    atom: syntax.Compare | syntax.Defined, code: Source, name_of: Callable[[Term], str]
+) -> str:
+    """`name_of` gives the name that holds a term's value."""
+    if isinstance(atom, syntax.Defined):
+        return f"{name_of(atom.term)} is not UNDEFINED"
+    operator, left, right = atom.operator, atom.left, atom.right
+    if isinstance(left, syntax.Literal) and operator in _MIRRORED:
+        operator, left, right = _MIRRORED[operator], right, left
+    one, other = name_of(left), name_of(right)
+    rule = f"{code.helper(_RULES[operator], values.COMPARISONS[operator])}({one}, {other})"
+    literal = right.value if isinstance(right, syntax.Literal) else values.UNDEFINED
+    if operator not in _MIRRORED:
+        if isinstance(literal, list) and all(type(member) is str for member in literal):
+            members = code.constant(frozenset(literal))
+            return f"{one} {operator} {members} if type({one}) is str else {rule}"
+        return rule
+    plain = f"{one} {operator} {other}"
+    if operator in ("==", "!=") and (literal is None or isinstance(literal, bool | str)):
+        same = f"{one} {'==' if isinstance(literal, str) else 'is'} {other}"
+        return same if operator == "==" else f"{one} is not UNDEFINED and not {same}"
+    if type(literal) in (int, float):
+        return f"{plain} if type({one}) is int or type({one}) is float else {rule}"
+    defined = f"{one} is not UNDEFINED and {other} is not UNDEFINED"
+    general = f"{defined} and ({plain} if type({one}) is int and type({other}) is int else {rule})"
+    # A string is equal to nothing but a string, so `==` need not look at the other side.
+    texts = f"type({one}) is str" + (f" and type({other}) is str" if operator != "==" else "")
+    return f"{plain} if {texts} else {general}"
+
+
+def arithmetic_code(operator: str, one: str, other: str, code: Source) -> str:
+    rule = f"{code.helper(_RULES[operator], values.ARITHMETIC[operator])}({one}, {other})"
+    return f"{one} {operator} {other} if type({one}) is int and type({other}) is int else {rule}"

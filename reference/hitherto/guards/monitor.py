@@ -183,14 +183,14 @@ class Monitor:
 
     def _dated(self, state: State) -> State:
         """The state after an event, marked so that no copy's event can pass for it (M9)."""
-        watch = self._compiled.plan.watched.get(self._lifeline)
-        if watch is None:  # no record is kept of it, so none can lose to another
+        layout = self._compiled.plan.watched.get(self._lifeline)
+        if layout is None:  # no record is kept of it, so none can lose to another
             return state
         if self._era is not _era:
             self._reincarnate()
-        number, identity = state[KNOWN][watch.slot][:2]
+        number, identity = state[KNOWN][layout.slot][:2]
         identity = lineage.continued(identity, self._incarnation, number, time.time_ns() // 1000)
-        return with_identity(state, watch, identity)
+        return with_identity(state, layout, identity)
 
     def _stamp(self, state: State) -> Stamp:
         return Stamp(self._run, self._lifeline, state[COUNT], self._digest, state[KNOWN])

@@ -1,5 +1,10 @@
 """What a guard file needs computed, remembered and sent.
 
+Names are expanded, and equal subformulas share one number (hash-consing), so the guards become a
+graph in which operands come before what uses them. The code calls a subformula's number a `part`.
+A lifeline is `watched` if something is read of it after `@`, and a part is `sticky` if its bit
+travels in stamps.
+
 The order of parts, variables and record fields is part of the stamp and saved-monitor formats
 (spec/monitor.md). Changing it needs a new format version.
 """
@@ -16,7 +21,7 @@ from hitherto_spec.guards.syntax import Expanded, Formula, GuardFile, Local, Mem
 from hitherto_spec.values import prefixes, spell
 
 
-class Part(NamedTuple):
+class Subformula(NamedTuple):
     """A distinct subformula. Its operands are the numbers of earlier parts."""
 
     formula: Expanded
@@ -24,7 +29,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Watch:
+class RecordLayout:
     """What is read of one lifeline after `@`: each item, and its place in the record.
 
     A record is a tuple: the event's number, the monitor's identity, and then these items.
@@ -41,9 +46,9 @@ class Plan:
     def __init__(self, source: GuardFile) -> None:
         self.source = source
         self.lifelines = dict.fromkeys(source.lifelines)
-        self.parts: list[Part] = []
+        self.parts: list[Subformula] = []
         self.names: dict[str, int] = {}
-        self.watched: dict[str, Watch] = {}
+        self.watched: dict[str, RecordLayout] = {}
         self.sticky: list[int] = []
         self.variables: dict[str, int] = {}
         for path in source.variables:
@@ -98,12 +103,12 @@ class Plan:
         if key not in self._numbers:
             self._numbers[key] = len(self.parts)
             self._note_needs(formula, operands)
-            self.parts.append(Part(formula, operands))
+            self.parts.append(Subformula(formula, operands))
         return self._numbers[key]
 
     def _note_needs(self, formula: Expanded, operands: tuple[int, ...]) -> None:
         if isinstance(formula, syntax.At):
-            self._watch(formula.lifeline).keep(operands[0])
+            self._layout(formula.lifeline).keep(operands[0])
         elif isinstance(formula, syntax.On):
             self._singled_out.add(formula.lifeline)
         elif isinstance(formula, syntax.Connective | syntax.Atom | syntax.Constant):
@@ -112,7 +117,7 @@ class Plan:
             assert_never(formula)
         for term in syntax.readings(formula):
             if isinstance(term, syntax.Remote):
-                self._watch(term.lifeline).keep(term.term)
+                self._layout(term.lifeline).keep(term.term)
                 term = term.term
             if isinstance(term, syntax.Variable):
                 self._keep(term.path)
@@ -132,5 +137,5 @@ class Plan:
         for name, _ in prefixes(path):
             self.variables.setdefault(name, len(self.variables))
 
-    def _watch(self, lifeline: str) -> Watch:
-        return self.watched.setdefault(lifeline, Watch(len(self.watched)))
+    def _layout(self, lifeline: str) -> RecordLayout:
+        return self.watched.setdefault(lifeline, RecordLayout(len(self.watched)))

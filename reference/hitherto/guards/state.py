@@ -7,10 +7,10 @@ from typing import Any, Final, TypeAlias
 
 from hitherto.guards.errors import StampError
 from hitherto.guards.lineage import are_forked, are_strangers
-from hitherto.guards.plan import Plan, Watch
+from hitherto.guards.plan import Plan, RecordLayout
 from hitherto_spec.values import UNDEFINED, MaybeValue, equal
 
-Record: TypeAlias = tuple[Any, ...]  # see Watch
+Record: TypeAlias = tuple[Any, ...]  # see RecordLayout
 Known: TypeAlias = tuple[Any, ...]  # a record for each watched lifeline, then the sticky bits
 Variables: TypeAlias = tuple[MaybeValue, ...]
 State: TypeAlias = tuple[Known, int, str, Variables, tuple[bool, ...], bool]
@@ -26,18 +26,18 @@ _FORKED = "has gone back to an older save, or two copies of its monitor have had
 _RESUME = "resume a lifeline with guards.restore(saved), from its latest save, or start a new run"
 
 
-def blank_record(watch: Watch, identity: str = "") -> Record:
+def blank_record(layout: RecordLayout, identity: str = "") -> Record:
     """The record of an unseen lifeline: `@A(f)` reads as false, and `@A.x` as undefined."""
-    return (0, identity, *(False if isinstance(item, int) else UNDEFINED for item in watch.fields))
+    return (0, identity, *(False if isinstance(item, int) else UNDEFINED for item in layout.fields))
 
 
 def blank_knowledge(plan: Plan) -> Known:
     return (*map(blank_record, plan.watched.values()), *[False] * len(plan.sticky))
 
 
-def with_identity(state: State, watch: Watch, identity: str) -> State:
+def with_identity(state: State, layout: RecordLayout, identity: str) -> State:
     """`state`, with another identity in the record of its own lifeline."""
-    known, slot = state[KNOWN], watch.slot
+    known, slot = state[KNOWN], layout.slot
     record = (known[slot][0], identity, *known[slot][2:])
     return ((*known[:slot], record, *known[slot + 1 :]), *state[1:])
 

@@ -9,7 +9,7 @@ from hitherto.guards import envelope, lineage
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import SAVED, STAMP, Format
 from hitherto.guards.errors import StampError
-from hitherto.guards.plan import Plan, Watch
+from hitherto.guards.plan import Plan, RecordLayout
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import Known, Record, State, blank_record
 from hitherto_spec import limits
@@ -112,7 +112,7 @@ def _open(plan: Plan, format_: Format, text: str, key: bytes | None, shape: type
 
 def _stamp_data(plan: Plan, stamp: Stamp) -> list[object]:
     known = stamp._known
-    records = [_record_data(watch, known[watch.slot]) for watch in plan.watched.values()]
+    records = [_record_data(layout, known[layout.slot]) for layout in plan.watched.values()]
     sticky = _bits(known[len(records) :])
     return [plan.digest, stamp.run, stamp.lifeline, stamp.index, records, sticky]
 
@@ -123,30 +123,30 @@ def _stamp(plan: Plan, data: _StampData) -> Stamp:
     return Stamp(data.run, data.lifeline, data.index, plan.digest, known)
 
 
-def _record_data(watch: Watch, record: Record) -> list[object]:
+def _record_data(layout: RecordLayout, record: Record) -> list[object]:
     if not record[0]:
         return list(record[:2])
-    fields = watch.fields.items()
+    fields = layout.fields.items()
     bits = _bits(record[place] for item, place in fields if isinstance(item, int))
     boxes = [_boxed(record[place]) for item, place in fields if not isinstance(item, int)]
     return [*record[:2], bits, *boxes]
 
 
-def _record(watch: Watch, data: list[Any]) -> Record:
+def _record(layout: RecordLayout, data: list[Any]) -> Record:
     count, identity = msgspec.convert(data[:2], tuple[_Count, str])
     if "." in identity and not lineage.is_identity(identity):
         raise ValueError("wrong identity")
     if not count:
-        return blank_record(watch, identity)
+        return blank_record(layout, identity)
     bits, *boxes = data[2:]
-    truths = iter(_truths(bits, sum(isinstance(item, int) for item in watch.fields)))
-    if len(bits) + len(boxes) != len(watch.fields):
+    truths = iter(_truths(bits, sum(isinstance(item, int) for item in layout.fields)))
+    if len(bits) + len(boxes) != len(layout.fields):
         raise ValueError("wrong number of values")
     values = iter([_unboxed(box) for box in boxes])
     return (
         count,
         identity,
-        *[next(truths if isinstance(i, int) else values) for i in watch.fields],
+        *[next(truths if isinstance(i, int) else values) for i in layout.fields],
     )
 
 

@@ -1,1 +1,5 @@
-"""Others' monitors. An adapter translates the question, and the peer gives every verdict."""
+"""Other projects' monitors, each behind the conformance protocol.
+
+An adapter translates a formula, feeds the peer a trace, and claims only the features that it
+translates. It runs in a process of its own, since a peer may crash. `registry` lists them.
+"""

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, assert_never
 import reelay
 
 from hitherto_checker.conformance.builtin import Builtin
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
 

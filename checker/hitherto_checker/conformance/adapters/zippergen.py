@@ -9,8 +9,7 @@ from zippergen import formula as zg
 from zippergen.monitor import MonitorState
 
 from hitherto_checker.conformance.builtin import Builtin
-from hitherto_checker.conformance.questions import received
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message, received
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
 from hitherto_spec.values import Value

@@ -1,1 +1,5 @@
-"""Random questions that need no more than a given set of features."""
+"""Generators of questions: `guards` for verdicts, `texts` for parsers, `schedules` for settlement.
+
+`mixture` chooses among them. Every choice comes from one source of whole numbers, so the same code
+serves a seeded crosscheck and a Hypothesis strategy. Operators are drawn from the spec's table.
+"""

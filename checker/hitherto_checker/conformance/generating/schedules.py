@@ -21,22 +21,22 @@ _HABITS = ("crash", "speculate", "rollback", "giveup", "fail", "abort", "stray")
 class Walk:
     """Each walk has its own habits: an even mix would abort almost everything early."""
 
-    def __init__(self, dice: Dice) -> None:
-        self.dice = dice
-        self.scopes = dice.picks(SCOPES, dice.between(2, 6))
-        self.kinds: list[m.Kind] = dice.picks(get_args(m.Kind), 5)
-        self.crowd = dice.between(1, 6)
-        self.trouble = dice.pick([0.05, 0.3, 0.7])
-        self.rates = {habit: dice.pick([0, 0.3, 1, 3]) for habit in _HABITS}
-        self.patience = dice.pick([0.2, 0.2, 0.8])  # how often a `begin` has `wait`, or a key
+    def __init__(self, rng: Dice) -> None:
+        self.rng = rng
+        self.scopes = rng.picks(SCOPES, rng.between(2, 6))
+        self.kinds: list[m.Kind] = rng.picks(get_args(m.Kind), 5)
+        self.crowd = rng.between(1, 6)
+        self.trouble = rng.pick([0.05, 0.3, 0.7])
+        self.rates = {habit: rng.pick([0, 0.3, 1, 3]) for habit in _HABITS}
+        self.patience = rng.pick([0.2, 0.2, 0.8])  # how often a `begin` has `wait`, or a key
         self.haste = 1  # how much each call makes a seal more likely
-        if dice.chance(0.3):
+        if rng.chance(0.3):
             # Readers and writers of two scopes, and one kind of upset, which others would mask.
-            upset = dice.pick(["rollback", "rollback", "crash", "speculate", "fail"])
+            upset = rng.pick(["rollback", "rollback", "crash", "speculate", "fail"])
             self.rates = {habit: 5 * (habit == upset) for habit in _HABITS}
             self.scopes, self.kinds = self.scopes[:2], ["read", "read", "reversible", self.kinds[0]]
             self.crowd, self.trouble = 3, 0.05
-        elif dice.chance(0.25):
+        elif rng.chance(0.25):
             # Short transactions whose releases go wrong, and so are declined or stick.
             self.rates = {habit: 0.3 * (habit == "crash") for habit in _HABITS}
             self.kinds = ["irreversible", "irreversible", "buffered", self.kinds[0]]
@@ -50,27 +50,27 @@ class Walk:
 
     def command(self, oracle: Machine) -> m.Command:
         if oracle.crashed:
-            return self._any_command(1) if self.dice.chance(0.05) else m.Recover()
-        return self.dice.weighted(list(self._options(oracle)))()
+            return self._any_command(1) if self.rng.chance(0.05) else m.Recover()
+        return self.rng.weighted(list(self._options(oracle)))()
 
     def _options(self, oracle: Machine) -> Iterator[_Option]:
-        dice = self.dice
+        rng = self.rng
         if oracle.unsettled:
-            yield from self._options_within(dice.pick(list(oracle.unsettled.values())))
+            yield from self._options_within(rng.pick(list(oracle.unsettled.values())))
         if len(oracle.unsettled) < self.crowd:
             yield self._begin, 4
-            yield lambda: m.Speculate(dice.between(1, 3)), self.rates["speculate"]
+            yield lambda: m.Speculate(rng.between(1, 3)), self.rates["speculate"]
         yield m.Crash, 0.01 + 0.3 * self.rates["crash"]
 
     def _options_within(self, tx: Transaction) -> Iterator[_Option]:
-        dice, rates, epoch = self.dice, self.rates, tx.epoch
+        rng, rates, epoch = self.rng, self.rates, tx.epoch
         if jobs := [entry.number for entry in tx.calls if entry.job]:
-            yield lambda: m.Report(epoch, dice.pick(jobs), self._outcome()), 10
+            yield lambda: m.Report(epoch, rng.pick(jobs), self._outcome()), 10
         if tx.phase == "open":
             yield lambda: self._call(epoch), 10
-            yield lambda: m.Seal(epoch, dice.chance(0.3)), 0.5 + self.haste * len(tx.calls)
-            yield lambda: m.GiveUp(epoch, dice.pick(self.scopes)), rates["giveup"]
-            yield lambda: m.RollBack(epoch, dice.between(1, 1 + len(tx.calls))), rates["rollback"]
+            yield lambda: m.Seal(epoch, rng.chance(0.3)), 0.5 + self.haste * len(tx.calls)
+            yield lambda: m.GiveUp(epoch, rng.pick(self.scopes)), rates["giveup"]
+            yield lambda: m.RollBack(epoch, rng.between(1, 1 + len(tx.calls))), rates["rollback"]
         if tx.active:
             yield lambda: m.Fail(epoch, "raised"), 0.5 * rates["fail"]
             yield lambda: m.Approve(epoch), 6 * tx.asked
@@ -78,11 +78,11 @@ class Walk:
         if tx.undecided:
             yield lambda: m.Abort(epoch, "timed out"), 0.3 * rates["abort"]
         if tx.phase == "stuck":
-            yield lambda: m.Resolve(epoch, dice.pick(get_args(m.Resolution))), 4
+            yield lambda: m.Resolve(epoch, rng.pick(get_args(m.Resolution))), 4
         yield lambda: self._any_command(epoch), 0.1 + rates["stray"]
 
     def _any_command(self, epoch: int) -> m.Command:
-        number = self.dice.between(0, 3)
+        number = self.rng.between(0, 3)
         commands: list[m.Command] = [
             m.Seal(epoch),
             self._call(epoch),
@@ -98,23 +98,23 @@ class Walk:
             m.Speculate(0),
             m.Recover(),
         ]
-        return self.dice.pick(commands)
+        return self.rng.pick(commands)
 
     def _begin(self) -> m.Command:
         reads, writes = self._some_scopes(0, 0, 1, 2), self._some_scopes(0, 0, 1, 2)
-        key = self.dice.pick(_KEYS) if self.dice.chance(self.patience) else None
-        return m.Begin(reads, writes, key, wait=self.dice.chance(self.patience))
+        key = self.rng.pick(_KEYS) if self.rng.chance(self.patience) else None
+        return m.Begin(reads, writes, key, wait=self.rng.chance(self.patience))
 
     def _call(self, epoch: int) -> m.Command:
-        dice = self.dice
-        kind, scopes = dice.pick(self.kinds), self._some_scopes(1, 1, 1, 1, 1, 2, 2, 0)
-        idempotent, lookup, unvoiding, overlay = (dice.chance(0.5) for _ in range(4))
-        tries = dice.between(1, 3)
+        rng = self.rng
+        kind, scopes = rng.pick(self.kinds), self._some_scopes(1, 1, 1, 1, 1, 2, 2, 0)
+        idempotent, lookup, unvoiding, overlay = (rng.chance(0.5) for _ in range(4))
+        tries = rng.between(1, 3)
         return m.Call(epoch, kind, scopes, idempotent, lookup, not unvoiding, overlay, tries)
 
     def _outcome(self) -> m.Outcome:
         setbacks: list[m.Outcome] = ["not done", "not done", "unknown", "unknown", "not tried"]
-        return self.dice.pick(setbacks) if self.dice.chance(self.trouble) else "done"
+        return self.rng.pick(setbacks) if self.rng.chance(self.trouble) else "done"
 
     def _some_scopes(self, *counts: int) -> tuple[m.Scope, ...]:
-        return tuple(self.dice.picks(self.scopes, self.dice.pick(counts)))
+        return tuple(self.rng.picks(self.scopes, self.rng.pick(counts)))

@@ -19,95 +19,93 @@ _GAPS = [" "] * 12 + ["", "\n", "\t", " # note\n", "\r\n"]
 
 
 class Writer:
-    def __init__(self, dice: Dice, features: frozenset[str]) -> None:
-        self.dice = dice
+    def __init__(self, rng: Dice, features: frozenset[str]) -> None:
+        self.rng = rng
         self.regex = "regex" in features
         self.names = _NAMES
 
     def formula_text(self) -> str:
-        dice = self.dice
-        match dice.weighted([("any", 6), ("chain", 3), ("near", 1.5)]):
+        rng = self.rng
+        match rng.weighted([("any", 6), ("chain", 3), ("near", 1.5)]):
             case "chain":
                 return " ".join(self._chain())
             case "near":
-                return f"x == {dice.pick(_NEAR_TERMS)}"
-        return self._text(self._formula(dice.between(0, 3)))
+                return f"x == {rng.pick(_NEAR_TERMS)}"
+        return self._text(self._formula(rng.between(0, 3)))
 
     def _chain(self) -> list[str]:
         """Plain operands, so that only binding is in question."""
-        dice = self.dice
-        infixes, tokens = dice.picks(_INFIXES, 2), []
+        rng = self.rng
+        infixes, tokens = rng.picks(_INFIXES, 2), []
         for name in "xyz":
-            tokens += [dice.pick(_PREFIXES), name] if dice.chance(0.25) else [name]
-            tokens.append(dice.pick(infixes))
+            tokens += [rng.pick(_PREFIXES), name] if rng.chance(0.25) else [name]
+            tokens.append(rng.pick(infixes))
         return tokens[:-1]
 
     def file_text(self) -> str:
-        dice, tokens = self.dice, []
+        rng, tokens = self.rng, []
         self.names = ["x", "y", "x.a"]
-        if dice.chance(0.4):
-            tokens += ["lifelines", "A", ",", dice.pick(_LIFELINES)]
-        for name in ("x", dice.pick(["y", "y", "y", "x.a", "x"])) if dice.chance(0.4) else ():
-            tokens += ["var", name, ":", dice.pick(_TYPES)]
-        for n in range(dice.between(0, 3)):
+        if rng.chance(0.4):
+            tokens += ["lifelines", "A", ",", rng.pick(_LIFELINES)]
+        for name in ("x", rng.pick(["y", "y", "y", "x.a", "x"])) if rng.chance(0.4) else ():
+            tokens += ["var", name, ":", rng.pick(_TYPES)]
+        for n in range(rng.between(0, 3)):
             keyword, name = (
-                dice.pick(["guard", "let", "invariant"]),
-                dice.pick([f"d{n}"] * 9 + ["x"]),
+                rng.pick(["guard", "let", "invariant"]),
+                rng.pick([f"d{n}"] * 9 + ["x"]),
             )
-            place = ["at", dice.pick(_LIFELINES)] if dice.chance(0.3) else []
+            place = ["at", rng.pick(_LIFELINES)] if rng.chance(0.3) else []
             tokens += [keyword, name, *(["="] if keyword == "let" else [*place, ":"])]
-            tokens += self._formula(dice.between(0, 1))
-            self.names = [*self.names, f"d{n}", f"d{dice.below(3)}"]
+            tokens += self._formula(rng.between(0, 1))
+            self.names = [*self.names, f"d{n}", f"d{rng.below(3)}"]
         return self._text(tokens)
 
     def _text(self, tokens: list[str]) -> str:
-        dice = self.dice
-        if tokens and dice.chance(0.2):
-            place = dice.below(len(tokens))
-            tokens[place : place + dice.below(2)] = dice.picks(_SLIPS, dice.below(2))
-        gaps = _GAPS if dice.chance(0.3) else [" "]
-        return "".join(token + dice.pick(gaps) for token in tokens).removesuffix(" ")
+        rng = self.rng
+        if tokens and rng.chance(0.2):
+            place = rng.below(len(tokens))
+            tokens[place : place + rng.below(2)] = rng.picks(_SLIPS, rng.below(2))
+        gaps = _GAPS if rng.chance(0.3) else [" "]
+        return "".join(token + rng.pick(gaps) for token in tokens).removesuffix(" ")
 
     def _formula(self, depth: int) -> list[str]:
         """Operands are seldom bracketed, so that binding decides."""
-        dice = self.dice
+        rng = self.rng
         if not depth:
             return self._atom()
         inner = self._formula(depth - 1)
-        match dice.pick(["prefix", "infix", "infix", "infix", "at", "brackets"]):
+        match rng.pick(["prefix", "infix", "infix", "infix", "at", "brackets"]):
             case "prefix":
-                return [dice.pick(_PREFIXES), *inner]
+                return [rng.pick(_PREFIXES), *inner]
             case "at":
-                return [f"@{dice.pick(_LIFELINES)}", "(", *inner, ")"]
+                return [f"@{rng.pick(_LIFELINES)}", "(", *inner, ")"]
             case "brackets":
                 return ["(", *inner, ")"]
-        return [*inner, dice.pick(_INFIXES), *self._formula(dice.below(depth))]
+        return [*inner, rng.pick(_INFIXES), *self._formula(rng.below(depth))]
 
     def _atom(self) -> list[str]:
-        dice = self.dice
-        match dice.pick(
-            ["bare"] * 4 + ["compare"] * 4 + ["on", "defined"] + ["regex"] * self.regex
-        ):
+        rng = self.rng
+        match rng.pick(["bare"] * 4 + ["compare"] * 4 + ["on", "defined"] + ["regex"] * self.regex):
             case "compare":
-                return [*self._term(), dice.pick(_COMPARISONS), *self._term()]
+                return [*self._term(), rng.pick(_COMPARISONS), *self._term()]
             case "on":
-                return ["on", "(", dice.pick(_LIFELINES), ")"]
+                return ["on", "(", rng.pick(_LIFELINES), ")"]
             case "defined":
                 return ["defined", "(", *self._term(), ")"]
             case "regex":
-                return [*self._term(), "matches", dice.pick(['"a+"', r'r"\bx"', '"("', r'"\b"'])]
+                return [*self._term(), "matches", rng.pick(['"a+"', r'r"\bx"', '"("', r'"\b"'])]
         return self._term()
 
     def _term(self) -> list[str]:
-        dice = self.dice
-        match dice.pick(["name"] * 6 + ["scalar"] * 3 + ["remote", "arith", "arith", "rare"]):
+        rng = self.rng
+        match rng.pick(["name"] * 6 + ["scalar"] * 3 + ["remote", "arith", "arith", "rare"]):
             case "name":
-                return [dice.pick(self.names)]
+                return [rng.pick(self.names)]
             case "scalar":
-                return [dice.pick(_SCALARS)]
+                return [rng.pick(_SCALARS)]
             case "remote":
-                return [f"@{dice.pick(_LIFELINES)}.{dice.pick([*self.names, 'event'])}"]
+                return [f"@{rng.pick(_LIFELINES)}.{rng.pick([*self.names, 'event'])}"]
             case "arith":
-                return [*self._term(), dice.pick(_ARITHMETIC), *self._term()]
-        items = [token for item in dice.picks(_SCALARS, dice.below(3)) for token in (item, ",")]
-        return dice.pick([["event"], [dice.pick(_STRINGS)], ["[", *items[: dice.below(5)], "]"]])
+                return [*self._term(), rng.pick(_ARITHMETIC), *self._term()]
+        items = [token for item in rng.picks(_SCALARS, rng.below(3)) for token in (item, ",")]
+        return rng.pick([["event"], [rng.pick(_STRINGS)], ["[", *items[: rng.below(5)], "]"]])

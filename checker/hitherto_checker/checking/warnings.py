@@ -1,4 +1,4 @@
-"""Where the guards and a trace do not fit: warnings, and the doubts that leave a check undecided.
+"""Where the guards and a trace do not fit: warnings, some of which leave a check undecided.
 
 A name that never occurs makes a comparison false, and so can make an invariant pass. That is
 right for a tool that was not called, and wrong for a typo. What the trace has instead tells which.
@@ -8,9 +8,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.checking.mentions import Comparison, Name, Scope, mentions
 from hitherto_checker.checking.typos import is_swap, is_typo
-from hitherto_checker.checking.vocabulary import Vocabulary, Words
+from hitherto_checker.checking.vocabulary import (
+    Comparison,
+    Name,
+    Scope,
+    Vocabulary,
+    Words,
+    mentions,
+)
 from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.values import prefixes
 
@@ -18,7 +24,7 @@ _MOST_WARNINGS = 50
 _NOUNS = {"label": "event label", "tool": "tool"}
 
 
-class Doubts:
+class Mismatches:
     def __init__(self, plan: Plan, vocabulary: Vocabulary) -> None:
         self._plan, self._vocabulary = plan, vocabulary
         self._mentions = mentions(plan)
@@ -39,7 +45,7 @@ class Doubts:
     def reasons(self) -> list[str]:
         """Why a check that finds no violation is undecided. Each is also a warning."""
         bearing = mentions(self._plan, lambda name: name.text in self._used(name, None))
-        found = (self._complaint(one) for one in bearing if self._is_doubtful(one))
+        found = (self._complaint(one) for one in bearing if self._seems_mistaken(one))
         return list(islice(dict.fromkeys(filter(None, found)), _MOST_WARNINGS))
 
     def warnings(self, place_of: Callable[[int], str]) -> list[str]:
@@ -76,7 +82,7 @@ class Doubts:
             return not self._vocabulary.is_met(name)
         return name.text not in self._used(name, name.scope)
 
-    def _is_doubtful(self, mention: Name | Comparison) -> bool:
+    def _seems_mistaken(self, mention: Name | Comparison) -> bool:
         if isinstance(mention, Comparison):
             return bool(self._mismatch(mention))
         return self._is_absent(mention) and self._meant(mention) is not None

@@ -1,23 +1,104 @@
-"""The obligations of the rest of an event: updates, truths, verdicts, and what is handed on."""
+"""The verification conditions of one event.
+
+First those of one turn of the loop over stamps: M4, and the refusals M9 to M11. Then those of the
+rest: updates, truths, verdicts, and what is handed on.
+"""
 
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from hitherto.guards.compiler import Program
-from hitherto_proofs.compiled.event import Event
-from hitherto_proofs.compiled.layout import Misplaced
+from hitherto_proofs.compiled.event import Event, Quoted
+from hitherto_proofs.compiled.layout import (
+    Misplaced,
+    Record,
+    Subformula,
+    Subformulas,
+    read_knowledge,
+)
 from hitherto_proofs.compiled.obligations import Obligation, Topic, words
-from hitherto_proofs.compiled.readings import Quoted
 from hitherto_proofs.compiled.recurrences import Recurrences
-from hitherto_proofs.compiled.subformulas import Subformula, Subformulas
-from hitherto_proofs.compiled.terms import FALSE, ONE, Term
+from hitherto_proofs.compiled.terms import FALSE, ONE, ZERO, Term, Terms
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_lifeline
 from hitherto_spec.text import clip
 
+_MERGES = Topic.MERGES_STAMPS
 
-class Stepping:
+
+def merge_obligations(event: Event) -> Iterator[Obligation]:
+    terms, layout, turn = event.terms, event.layout, event.turn
+    held, stamp, result = (
+        read_knowledge(row, layout, terms) for row in (turn.held, event.stamp, turn.result)
+    )
+    if layout.records or layout.bits:
+        reached = terms.implies(event.stamps.nonempty, turn.reached)
+        yield Obligation(_MERGES, reached, "stamps may be ignored")
+    yield Obligation(_MERGES, terms.no(event.stray_refusal), "an event is refused for no stamp")
+
+    accepted = terms.all([turn.reached, terms.no(turn.refused)])
+    reasons = []
+    everything: list[tuple[object, Term]] = []
+    for lifeline, old in held.records.items():
+        offered, new = stamp.records[lifeline], result.records[lifeline]
+        own, name = lifeline == event.lifeline, show_lifeline(lifeline)
+        shown = [
+            (f"the number held for {name}", old.number),
+            (f"the number offered for {name}", offered.number),
+            (f"that {name} has one identity in both", terms.same(old.identity, offered.identity)),
+        ]
+        everything += shown
+        for rule, reason in _refusals(old, offered, own, terms).items():
+            reasons.append(reason)
+            complaint = f"a stamp is accepted that {rule} refuses for its record of {name}"
+            yield Obligation(_MERGES, terms.no(terms.all([accepted, reason])), complaint, shown)
+        yield Obligation(
+            _MERGES,
+            terms.implies(accepted, _is_the_newer(new, old, offered, own, terms)),
+            f"the record of {name} that is kept is not the newer one",
+            [*shown, ("the number kept", new.number)],
+        )
+    excused = terms.implies(turn.refused, terms.any(reasons))
+    yield Obligation(_MERGES, excused, "a stamp is refused for no reason in M9 to M11", everything)
+    for one, *bits in zip(layout.bits, held.bits, stamp.bits, result.bits, strict=True):
+        yield Obligation(
+            _MERGES,
+            terms.implies(accepted, terms.same(bits[2], terms.any(bits[:2]))),
+            words("the bit of ", one, " is merged wrongly"),
+            list(zip(("the bit held", "the bit offered", "the bit kept"), bits, strict=True)),
+        )
+
+
+def _refusals(held: Record, offered: Record, own: bool, terms: Terms) -> dict[str, Term]:
+    knows = [terms.test(">", record.number, ZERO) for record in (offered, held)]
+    differ = terms.no(terms.same(held.identity, offered.identity))
+    stranger = terms.all([differ, terms.test("strangers", held.identity, offered.identity)])
+    forked = terms.test("forked", held.number, held.identity, offered.number, offered.identity)
+    alike = terms.all(
+        terms.test("alike", one, other) if one.sort == "Value" else terms.same(one, other)
+        for one, other in zip(held.terms, offered.terms, strict=True)
+    )
+    twin = terms.all([terms.same(held.number, offered.number), terms.no(alike)])
+    reasons = {
+        # A monitor knows its own identity from the start, and another's from its first record.
+        "M9": terms.all([stranger, *(knows[:1] if own else knows)]),
+        "M11": terms.all([*knows, terms.any([twin, terms.all([differ, forked])])]),
+    }
+    return reasons | ({"M10": terms.test(">", offered.number, held.number)} if own else {})
+
+
+def _is_the_newer(kept: Record, held: Record, offered: Record, own: bool, terms: Terms) -> Term:
+    newer = terms.test(">", offered.number, held.number)
+    expected = [terms.choose(newer, *pair) for pair in zip(offered.terms, held.terms, strict=True)]
+    number, identity, *fields = map(terms.same, kept.terms, expected)
+    if not own:  # The identity in another lifeline's blank record means nothing: either will do.
+        blank = [terms.same(kept.number, ZERO), terms.same(kept.identity, offered.identity)]
+        identity = terms.any([identity, terms.all(blank)])
+    return terms.all([number, identity, *fields])
+
+
+class StepConditions:
     def __init__(self, event: Event, program: Program, subformulas: Subformulas) -> None:
         self._event, self._program, self._subformulas = event, program, subformulas
         self._terms = event.terms

@@ -1,12 +1,16 @@
-"""Making a question smaller while it still shows something."""
+"""Making a question smaller while it still shows something.
+
+Greedy delta debugging: each kind of question lists its smaller variants, the largest cuts first.
+The first that still shows the fault takes its place, until none does. A variant must have a lower
+rank, which is its length and then its text, so the search ends.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hitherto_checker.conformance import wire
+from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import defined_answer
-from hitherto_checker.conformance.questions import received
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message, received
 from hitherto_spec.guards.data import operator_in
 
 _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "overlay", "tries")
@@ -17,9 +21,9 @@ def shrink(question: Message, shows: Callable[[Message], bool]) -> Message:
     smaller = {"verdicts": _verdicts, "settle": _schedules}.get(question["op"], _texts)
     tried: set[str] = set()
     while True:
-        limit = _rank(wire.encode(question))
+        limit = _rank(questions.encode(question))
         for candidate in smaller(question):
-            text = wire.encode(candidate)
+            text = questions.encode(candidate)
             if _rank(text) < limit and text not in tried:
                 tried.add(text)
                 if shows(candidate):

@@ -8,7 +8,7 @@ from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.generating.guards import Vocabulary
 from hitherto_checker.conformance.generating.schedules import Walk
 from hitherto_checker.conformance.generating.texts import Writer
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
 _SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5}
@@ -22,15 +22,15 @@ def generate(seed: int, number: int, features: frozenset[str]) -> Message:
             "no question can be put to both, so nothing would be checked",
             hint="they must share `core`, `local`, `syntax`, `declarations` or `settlement`",
         )
-    dice = Dice(random.Random(f"{seed}/{number}").randrange)
-    match dice.weighted(kinds):
+    rng = Dice(random.Random(f"{seed}/{number}").randrange)
+    match rng.weighted(kinds):
         case "settlement":
-            commands = itertools.islice(Walk(dice).commands(), dice.between(10, 60))
+            commands = itertools.islice(Walk(rng).commands(), rng.between(10, 60))
             return {"op": "settle", "commands": [answers.plain(command) for command in commands]}
         case "syntax":
-            return {"op": "parse", "text": Writer(dice, features).formula_text()}
+            return {"op": "parse", "text": Writer(rng, features).formula_text()}
         case "declarations":
-            return {"op": "parse_file", "text": Writer(dice, features).file_text()}
-    words = Vocabulary(dice, features)
-    formula = words.formula(dice.pick([0, 1, 1, 2, 2, 3, 4]))
-    return {"op": "verdicts", "formula": formula, "trace": words.run(dice.between(1, 20))}
+            return {"op": "parse_file", "text": Writer(rng, features).file_text()}
+    words = Vocabulary(rng, features)
+    formula = words.formula(rng.pick([0, 1, 1, 2, 2, 3, 4]))
+    return {"op": "verdicts", "formula": formula, "trace": words.run(rng.between(1, 20))}

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import hitherto_spec
 from hitherto_checker.chart import text as chart
-from hitherto_checker.conformance import answers, wire
+from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.builtin import defined_answer
-from hitherto_checker.conformance.wire import Message
+from hitherto_checker.conformance.questions import Message
 from hitherto_spec.guards.data import from_data
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.text import clip
@@ -25,7 +25,7 @@ _MOST_LANES = 12
 
 
 def size(question: Message) -> int:
-    return len(wire.encode(question))
+    return len(questions.encode(question))
 
 
 def rule_lines(rule: str) -> list[str]:
@@ -61,9 +61,9 @@ def _aligned(rows: Sequence[tuple[str, str]]) -> Iterator[str]:
 
 def _parse(question: Message, given: Named) -> Iterator[str]:
     def said(tree: Any) -> str:
-        return "an error" if tree is None else wire.encode(tree)
+        return "an error" if tree is None else questions.encode(tree)
 
-    text = wire.encode(clip(question["text"], _WIDEST))
+    text = questions.encode(clip(question["text"], _WIDEST))
     yield from _aligned([("text", text), *((name, said(tree)) for name, tree in given)])
 
 
@@ -81,7 +81,11 @@ def _verdicts(question: Message, given: Named) -> Iterator[str]:
             f"{'>' if n == place else ' '} {clip(line['lifeline'], 30)} #{counts[line['lifeline']]}"
         )
         rows.append(
-            [event, *(wire.encode(verdicts[n]) for _, verdicts in given), wire.encode(line)]
+            [
+                event,
+                *(questions.encode(verdicts[n]) for _, verdicts in given),
+                questions.encode(line),
+            ]
         )
     start = max(0, (place or 0) + 1 - _MOST_ROWS)
     rows = [rows[0], *rows[1 + start : 1 + start + _MOST_ROWS]]
@@ -146,5 +150,5 @@ def _message(message: Message) -> str:
         elif key in ("kind", "outcome", "phase", "reply", "why", "answer"):
             words.append(value)
         elif key not in ("op", "do"):
-            words.append(f"{key}={wire.encode(value)}")
+            words.append(f"{key}={questions.encode(value)}")
     return " ".join(words)
