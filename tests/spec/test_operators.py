@@ -99,6 +99,9 @@ def test_a_row_fits_its_node(operator):
     assert set(operator.features) <= set(features.FEATURES)
     if operator.arity:
         assert (operator in TEMPORAL) == (operator.remembers is not Memory.NOTHING)
+    if operator.word in CONNECTIVES:  # or the compiler would take two for one, and lose a field
+        names = {field.name for field in dataclasses.fields(operator.node)}
+        assert names <= {"body", "left", "right", "parts"}, "it needs a shape of its own, as At has"
     if operator.arity == MANY:  # the parser joins a whole chain by its first operator
         assert [one for one in ALL if one.binding is operator.binding] == [operator]
 

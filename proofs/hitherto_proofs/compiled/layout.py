@@ -7,7 +7,7 @@ is the records and `seen` bits of that layout, as terms.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, assert_never
 
 from hitherto.guards.compiler import Program
 from hitherto.guards.plan import Plan
@@ -57,8 +57,15 @@ class Subformulas:
             formula = self.file.definitions[formula.name].body
         if id(formula) not in self._met:
             operands = tuple([self.of(operand, within) for operand in syntax.operands(formula)])
-            place = formula.lifeline if isinstance(formula, syntax.At) else None
-            key = (type(formula), place, operands) if operands else formula
+            key: object
+            if isinstance(formula, syntax.Leaf):
+                key = formula
+            elif isinstance(formula, syntax.Connective):
+                key = type(formula), operands
+            elif isinstance(formula, syntax.At):
+                key = syntax.At, formula.lifeline, operands
+            else:
+                assert_never(formula)
             one = self._distinct.setdefault(key, Subformula(formula, operands, within))
             self._met[id(formula)] = formula, one
         return self._met[id(formula)][1]

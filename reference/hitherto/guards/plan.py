@@ -42,6 +42,17 @@ class RecordLayout:
         self.fields.setdefault(item, 2 + len(self.fields))
 
 
+def _identity(formula: Expanded, operands: tuple[int, ...]) -> object:
+    """Equal for subformulas that may share a number. It must hold every field but the operands."""
+    if isinstance(formula, syntax.Leaf):
+        return formula
+    if isinstance(formula, syntax.Connective):
+        return type(formula), operands
+    if isinstance(formula, syntax.At):
+        return syntax.At, formula.lifeline, operands
+    assert_never(formula)
+
+
 class Plan:
     def __init__(self, source: GuardFile) -> None:
         self.source = source
@@ -98,8 +109,7 @@ class Plan:
                 self.names[formula.name] = self._add(self.source.definitions[formula.name].body)
             return self.names[formula.name]
         operands = tuple(map(self._add, syntax.operands(formula)))
-        lifeline = formula.lifeline if isinstance(formula, syntax.At) else None
-        key = (type(formula), lifeline, operands) if operands else formula
+        key = _identity(formula, operands)
         if key not in self._numbers:
             self._numbers[key] = len(self.parts)
             self._note_needs(formula, operands)
