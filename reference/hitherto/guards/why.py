@@ -54,7 +54,7 @@ class Explainer(ABC, Generic[Point]):
 
     @abstractmethod
     def earlier(self, formula: syntax.Temporal, part: int, at: Point) -> Grounds[Point]:
-        """The grounds for a part that looks into the past."""
+        """The grounds for `part`, whose `formula` looks into the past."""
 
     def argue(self, name: str, at: Point) -> str:
         root = self.plan.names[name]
