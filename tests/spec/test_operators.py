@@ -55,8 +55,7 @@ def read(file, start="", end=None):
 
 def tag(operator):
     """The first member of its data."""
-    data = as_data(example(operator))
-    return (data[1] if operator.is_term else data)[0]
+    return {syntax.Compare: "cmp", syntax.Arithmetic: "arith"}.get(operator.node, operator.word)
 
 
 def has(text, word):
@@ -125,9 +124,12 @@ def test_the_grammar_and_the_printer_agree_on_binding():
 
 def test_the_schema():
     file = "spec/hitherto_spec/schemas/definitions.schema.json"
-    takes = Draft202012Validator(json.loads(read(file)) | {"$ref": "#/$defs/formula"}).is_valid
+    text = read(file)
+    takes = Draft202012Validator(json.loads(text) | {"$ref": "#/$defs/formula"}).is_valid
 
     def knows(operator):
+        if not quoted(text, operator):
+            return False
         data = as_data(example(operator))
         return takes(data) and not takes(data[:1])
 
