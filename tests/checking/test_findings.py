@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from hitherto import Guards
 from hitherto_checker import TraceError, check
 from hitherto_checker.checking import history
-from hitherto_checker.checking.evaluation import evaluate
-from hitherto_checker.checking.order import causal_order
+from hitherto_checker.checking.evaluation import causal_order, evaluate
 from hitherto_checker.checking.trace import NONE, Trace
 from hitherto_checker.readers.inputs import Options, read_inputs
 from hitherto_spec import parse_formula, show_formula, verdicts

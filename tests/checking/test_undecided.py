@@ -7,7 +7,7 @@ import pytest
 
 from hitherto import Guards
 from hitherto_checker import TraceError, check
-from hitherto_checker.checking.typos import is_typo
+from hitherto_checker.checking.warnings import is_typo
 
 ARGS = {"order": {"total": 5}, "ids": [1], "price": "12"}
 TRACE = [

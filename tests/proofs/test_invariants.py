@@ -13,7 +13,7 @@ import z3
 
 from hitherto_checker.conformance.generating.dice import Dice
 from hitherto_checker.conformance.generating.schedules import Walk
-from hitherto_proofs.invariants import checking, induction, runs
+from hitherto_proofs.invariants import checking, runs
 from hitherto_proofs.invariants import vocabulary as v
 from hitherto_proofs.invariants.properties import LEMMAS, SAFETY, WITNESSES
 from hitherto_proofs.invariants.transitions import TRANSITIONS
@@ -46,20 +46,20 @@ def test_every_rule_is_needed_and_every_property_can_break():
 
 @pytest.mark.parametrize("rule", [Rule.STALE_ON_ABORT, Rule.LATE_AFTER_READS, Rule.KEY_WAITS])
 def test_the_proof_fails_without_a_rule(monkeypatch, rule):
-    monkeypatch.setattr(induction, "in_force", lambda: in_force(rule))
+    monkeypatch.setattr(checking, "in_force", lambda: in_force(rule))
     found = checking.safety(quietly)
     assert {claim.status for claim in found} == {"failed"}
     assert "does not follow after `" in found[0].detail
 
 
 def test_the_proof_fails_on_what_is_false_at_first():
-    assert list(induction.gaps({"wrong": v.begun(v.T)}, [], quietly)) == [
+    assert list(checking.gaps({"wrong": v.begun(v.T)}, [], quietly)) == [
         ("failed", "wrong does not follow in the first state")
     ]
 
 
 def test_no_answer_is_unknown(monkeypatch):
-    monkeypatch.setattr(induction, "EFFORT", 1)
+    monkeypatch.setattr(checking, "EFFORT", 1)
     monkeypatch.setattr(runs, "EFFORT", 1)
     assert {claim.status for claim in checking.safety(quietly)} == {"unknown"}
     assert {claim.status for claim in checking.reachability(runs.Runs(TRANSITIONS))} == {"unknown"}

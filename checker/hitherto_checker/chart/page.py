@@ -29,9 +29,8 @@ from hitherto_checker.chart.data import (
     rows_by_run,
     run_data,
 )
-from hitherto_checker.checking.evaluation import Evaluation, evaluate
+from hitherto_checker.checking.evaluation import Evaluation, causal_order, evaluate
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.order import causal_order
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.readers.inputs import Options, read_inputs
 from hitherto_spec.errors import HithertoError

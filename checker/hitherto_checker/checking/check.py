@@ -7,8 +7,7 @@ from hitherto import Guards
 from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import page
 from hitherto_checker.chart.annotations import Annotations
-from hitherto_checker.checking import order
-from hitherto_checker.checking.evaluation import evaluate
+from hitherto_checker.checking.evaluation import causal_order, evaluate, sequential_order
 from hitherto_checker.checking.findings import Findings
 from hitherto_checker.checking.report import Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
@@ -69,7 +68,7 @@ def run_check(
     trace.close()
     if not trace:
         raise TraceError("there is no event to check", hint="; ".join(warnings[:3]))
-    evaluation = evaluate(compiled, trace, order.causal_order(trace), progress)
+    evaluation = evaluate(compiled, trace, causal_order(trace), progress)
     findings = Findings(evaluation, warnings.append)
     warnings += _joined_files(trace)
     mismatches = Mismatches(compiled.plan, trace.vocabulary)
@@ -87,7 +86,7 @@ def run_check(
     undecided = [] if lenient or findings.violations else list(map(printable, mismatches.reasons()))
     differing = None
     if log_order:
-        differing = findings.differing(evaluate(compiled, trace, order.log_order(trace), progress))
+        differing = findings.differing(evaluate(compiled, trace, sequential_order(trace), progress))
     if html is not None:
         notes = [f"undecided: {reason}" for reason in undecided]
         notes += [f"warning: {w}" for w in map(printable, warnings) if w not in undecided]
