@@ -1,5 +1,10 @@
 """What a guard file needs computed, remembered and sent.
 
+Names are expanded, and equal subformulas share one number (hash-consing), so the guards become a
+graph in which operands come before what uses them. The code calls a subformula's number a `part`.
+A lifeline is `watched` if something is read of it after `@`, and a part is `sticky` if its bit
+travels in stamps.
+
 The order of parts, variables and record fields is part of the stamp and saved-monitor formats
 (spec/monitor.md). Changing it needs a new format version.
 """
@@ -8,23 +13,23 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.data import file_as_data
-from hitherto_spec.guards.syntax import Formula, GuardFile, Local
+from hitherto_spec.guards.syntax import Expanded, Formula, GuardFile, Local, Memory
 from hitherto_spec.values import prefixes, spell
 
 
-class Part(NamedTuple):
+class Subformula(NamedTuple):
     """A distinct subformula. Its operands are the numbers of earlier parts."""
 
-    formula: Formula
+    formula: Expanded
     operands: tuple[int, ...]
 
 
 @dataclass
-class Watch:
+class RecordLayout:
     """What is read of one lifeline after `@`: each item, and its place in the record.
 
     A record is a tuple: the event's number, the monitor's identity, and then these items.
@@ -37,13 +42,24 @@ class Watch:
         self.fields.setdefault(item, 2 + len(self.fields))
 
 
+def _identity(formula: Expanded, operands: tuple[int, ...]) -> object:
+    """Equal for subformulas that may share a number. It must hold every field but the operands."""
+    if isinstance(formula, syntax.Leaf):
+        return formula
+    if isinstance(formula, syntax.Connective):
+        return type(formula), operands
+    if isinstance(formula, syntax.At):
+        return syntax.At, formula.lifeline, operands
+    assert_never(formula)
+
+
 class Plan:
     def __init__(self, source: GuardFile) -> None:
         self.source = source
         self.lifelines = dict.fromkeys(source.lifelines)
-        self.parts: list[Part] = []
+        self.parts: list[Subformula] = []
         self.names: dict[str, int] = {}
-        self.watched: dict[str, Watch] = {}
+        self.watched: dict[str, RecordLayout] = {}
         self.sticky: list[int] = []
         self.variables: dict[str, int] = {}
         for path in source.variables:
@@ -93,31 +109,43 @@ class Plan:
                 self.names[formula.name] = self._add(self.source.definitions[formula.name].body)
             return self.names[formula.name]
         operands = tuple(map(self._add, syntax.operands(formula)))
-        lifeline = formula.lifeline if isinstance(formula, syntax.At) else None
-        key = (type(formula), lifeline, operands) if operands else formula
+        key = _identity(formula, operands)
         if key not in self._numbers:
             self._numbers[key] = len(self.parts)
             self._note_needs(formula, operands)
-            self.parts.append(Part(formula, operands))
+            self.parts.append(Subformula(formula, operands))
         return self._numbers[key]
 
-    def _note_needs(self, formula: Formula, operands: tuple[int, ...]) -> None:
+    def _note_needs(self, formula: Expanded, operands: tuple[int, ...]) -> None:
         if isinstance(formula, syntax.At):
-            self._watch(formula.lifeline).keep(operands[0])
-        elif isinstance(formula, syntax.Seen):
-            self.sticky.append(len(self.parts))
+            self._layout(formula.lifeline).keep(operands[0])
         elif isinstance(formula, syntax.On):
             self._singled_out.add(formula.lifeline)
+        elif isinstance(formula, syntax.Connective | syntax.Atom | syntax.Constant):
+            self._remember(syntax.operator_of(formula).remembers)
+        else:
+            assert_never(formula)
         for term in syntax.readings(formula):
             if isinstance(term, syntax.Remote):
-                self._watch(term.lifeline).keep(term.term)
+                self._layout(term.lifeline).keep(term.term)
                 term = term.term
             if isinstance(term, syntax.Variable):
                 self._keep(term.path)
+
+    def _remember(self, memory: Memory) -> None:
+        match memory:
+            case Memory.NOTHING | Memory.OPERAND | Memory.ITSELF:
+                pass  # a state has every truth of the last event
+            case Memory.STICKY_BIT:
+                self.sticky.append(len(self.parts))
+            case Memory.RECORD:
+                raise AssertionError("only `@` says whose record to keep")
+            case _:
+                assert_never(memory)
 
     def _keep(self, path: str) -> None:
         for name, _ in prefixes(path):
             self.variables.setdefault(name, len(self.variables))
 
-    def _watch(self, lifeline: str) -> Watch:
-        return self.watched.setdefault(lifeline, Watch(len(self.watched)))
+    def _layout(self, lifeline: str) -> RecordLayout:
+        return self.watched.setdefault(lifeline, RecordLayout(len(self.watched)))

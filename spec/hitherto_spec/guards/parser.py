@@ -1,27 +1,150 @@
-"""Guard text to its syntax tree, with every check that needs no run."""
+"""Guard text to its syntax tree, with every check that needs no run.
+
+Two passes. `parse_tree` feeds tokens one at a time to the LALR parser that Lark makes of
+grammar.lark, so that it can bound nesting as it goes, and name the likely slip when a token does
+not fit. `_Builder` then tells terms from formulas, resolves names, and checks the declarations.
+"""
 
 import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from importlib import resources
+from typing import Any, Protocol, TypeVar, assert_never
 
-from lark import Token
+from lark import Lark, Token, UnexpectedToken
+from lark.lexer import Lexer
 
 from hitherto_spec import limits
 from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards import declarations, syntax
-from hitherto_spec.guards.grammar import ParseTree, parse_tree, too_deep
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
-from hitherto_spec.guards.tokens import KEYWORDS, error_at, unquote
+from hitherto_spec.guards.tokens import KEYWORDS, error_at, tokens, unquote
 from hitherto_spec.regexes.matching import Regex
-from hitherto_spec.text import did_you_mean
+from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.values import Value, read_number
+
+# An open operator or bracket holds at most three places on the parser's stack, so a deeper stack
+# is past the limit, and there is no need to read the rest of the text.
+_DEEPEST_STACK = 6 * limits.NESTING + 20
+
+_DECLARING = ("lifelines", "var", "let", "guard", "invariant")
+_SLIPS = {
+    "is": "write `== null`, or `not defined(x)` for an unset variable",
+    "always": "an invariant is checked at every event; `historically f` looks back",
+    "implies": "write `->`",
+    "contains": "write `item in whole`",
+}
+_EXPECTED = {
+    "_CLOSE": "`)`",
+    "_CLOSE_LIST": "`]`",
+    "_COLON": "`:`",
+    "_IS": "`=`",
+    "_OPEN": "`(`",
+    "IN": "`in`",
+}
+
+
+class ParseTree(Protocol):
+    data: str  # the rule's name in grammar.lark
+    children: list[Any]  # its tokens and subtrees
+
+
+class _FedByHand(Lexer):
+    def __init__(self, _: object) -> None:
+        pass
+
+    def lex(self, *_: Any) -> Iterator[Token]:
+        return iter(())
+
+
+@functools.cache
+def _parser() -> Lark:
+    grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
+    return Lark(grammar, parser="lalr", lexer=_FedByHand, start=["file", "formula"])
+
+
+def too_deep(token: Token) -> GuardError:
+    return error_at(token, f"nesting is deeper than the limit of {limits.NESTING}")
+
+
+def parse_tree(text: str, start: str) -> ParseTree:
+    parser = _parser().parse_interactive("", start=start)
+    brackets = 0
+    previous = Token("", "")
+    for token in tokens(text):
+        if token.type in ("_OPEN", "OPEN_LIST"):
+            brackets += 1
+            if brackets > limits.NESTING and previous.type not in ("ON", "DEFINED"):
+                raise too_deep(token)
+        elif token.type in ("_CLOSE", "_CLOSE_LIST"):
+            brackets -= 1
+        if len(parser.parser_state.state_stack) > _DEEPEST_STACK:
+            raise too_deep(token)
+        try:
+            tree: ParseTree = parser.feed_token(token)
+        except UnexpectedToken:
+            raise _unexpected(token, previous, _accepted(parser)) from None
+        previous = token
+    return tree
+
+
+def _accepted(parser: Any) -> set[str]:
+    return set(parser.accepts())
+
+
+def _unexpected(token: Token, previous: Token, accepted: set[str]) -> GuardError:
+    found = "the end of the text" if token.type == "$END" else f"`{clip(token, 40)}`"
+    message = f"expected {_expectation(accepted)}, but found {found}"
+    return error_at(token, message, _mend(token, previous, accepted))
+
+
+def _expectation(accepted: set[str]) -> str:
+    if "EVENT" in accepted:
+        return "a formula" if "NOT" in accepted else "a term"
+    if "NAME" in accepted:
+        return "a type" if "NUMBER" in accepted else "a name"
+    if "NUMBER" in accepted:
+        return "a literal" if "STRING" in accepted else "a number"
+    options = ["an operator"] if accepted & {"AND", "SUM"} else []
+    options += [text for name, text in _EXPECTED.items() if name in accepted and name != "IN"]
+    options += ["a declaration"] if "LET" in accepted else []
+    return " or ".join(options) or _EXPECTED["IN"]
+
+
+def _mend(token: Token, previous: Token, accepted: set[str]) -> str:
+    if token.type == "_IS" and "RELATION" in accepted:
+        return "compare with `==`"
+    if token.type == "_BAR" and "OR" in accepted:
+        return "write `or`"
+    if "FIELD" in accepted and "_OPEN" in accepted:
+        return 'write `@A(formula)` or `@A.variable`, and quote an unusual name: @"kv-node"'
+    for word in (token, previous):
+        if word.type == "NAME" and word.lower() in KEYWORDS:
+            return f"keywords are in lower case: `{word.lower()}`"
+    if slip := _SLIPS.get(token) or _SLIPS.get(previous):
+        return slip
+    if previous.type in ("NAME", "FIELD") and token.type in ("OPEN_LIST", "_OPEN"):
+        return "there is no indexing, and there are no functions: set a variable of its own"
+    if token.type == "NAME" and "LET" in accepted:
+        if keyword := closest(token, _DECLARING):
+            return f"did you mean `{keyword}`?"
+        return "a declaration starts with `guard NAME:`, `invariant NAME:`, `let` or `var`"
+    if previous.type == "MINUS" and accepted == {"NUMBER"}:
+        return "to negate a term, subtract it from 0"
+    if token.type in ("NOT", "PREFIX") and "EVENT" in accepted:
+        return f"`{token}` takes a formula, and a comparison takes terms"
+    if token in KEYWORDS and "NAME" in accepted:
+        return f"`{token}` is reserved: put a variable in backticks, a lifeline in double quotes"
+    if previous in KEYWORDS and token.type in ("RELATION", "IN", "FIELD"):
+        return f"`{previous}` is reserved: put a variable of that name in backticks"
+    return ""
+
 
 _Result = TypeVar("_Result")
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
-_ALIASES = {"!": "not", "¬": "not", "Y": "prev", "P": "seen"}
+_INFIXED = ("iff", "implies", "or", "and", "since")
 _TERMS = ("scalar", "list", "variable", "label", "remote", "arithmetic")
 
 
@@ -172,9 +295,13 @@ class _Builder:
                 return 1 + max(self._depth(left), self._depth(right))
             case syntax.Matches(term) | syntax.Defined(term):
                 return self._depth(term)
-        if isinstance(node, Term):
-            return 0
-        return 1 + max(map(self._depth, syntax.operands(node)), default=-1)
+            case syntax.Literal() | syntax.Variable() | syntax.Label() | syntax.Remote():
+                return 0
+            case syntax.Constant() | syntax.On():
+                return 0
+        if isinstance(node, syntax.Connective | syntax.At):
+            return 1 + max(map(self._depth, syntax.operands(node)))
+        assert_never(node)
 
     def _lifeline(self, token: Token) -> str:
         with _blaming(token):
@@ -185,18 +312,15 @@ class _Builder:
         if depth > limits.NESTING:
             raise too_deep(_first_token(tree))
         rule, children = str(tree.data), tree.children
-        if rule in syntax.CHAINS:
-            parts = [self.formula(child, depth + 1) for child in children[::2]]
-            return syntax.chain(syntax.CHAINS[rule], parts)
-        if rule in syntax.BINARIES:
-            if len(children) > 3:
-                hint = "add parentheses: `(a since b) since c`, or `a since (b since c)`"
-                raise error_at(children[3], "`since` does not chain", hint)
-            left, right = self.formula(children[0], depth + 1), self.formula(children[2], depth + 1)
-            return syntax.BINARIES[rule](left, right)
+        if rule in _INFIXED:
+            operator = syntax.SPELT[children[1]]
+            if operator.arity == 2 and len(children) > 3:
+                first, second = (syntax.SPELT[token].spellings[0] for token in children[1:4:2])
+                hint = f"add parentheses: `(a {first} b) {second} c`, or `a {first} (b {second} c)`"
+                raise error_at(children[3], f"`{first}` does not chain", hint)
+            return operator.apply(*[self.formula(child, depth + 1) for child in children[::2]])
         if rule == "prefixed":
-            word = _ALIASES.get(children[0], str(children[0]))
-            return syntax.PREFIXES[word](self.formula(children[1], depth + 1))
+            return syntax.SPELT[children[0]].apply(self.formula(children[1], depth + 1))
         if rule == "at":
             return syntax.At(self._lifeline(children[1]), self.formula(children[2], depth + 1))
         if rule == "on":
@@ -212,9 +336,11 @@ class _Builder:
             hint = "join two comparisons with `and`, as in `1 < x and x < 3`, or add parentheses"
             raise error_at(_first_token(children[3]), "comparisons do not chain", hint)
         left, relation, right = children
-        if relation.children[0] == "matches":
+        operator = (
+            "not in" if len(relation.children) == 2 else syntax.SPELT[relation.children[0]].word
+        )
+        if operator == "matches":
             return syntax.Matches(self._term(left, depth), _pattern(right))
-        operator = "not in" if len(relation.children) == 2 else str(relation.children[0])
         return syntax.Compare(operator, self._term(left, depth), self._term(right, depth))
 
     def _bare(self, tree: ParseTree, depth: int) -> Formula:
@@ -251,7 +377,7 @@ class _Builder:
             raise error_at(_first_token(tree), "expected a term, but found a formula", hint)
         if tree.data == "arithmetic":
             left, right = self._term(children[0], depth + 1), self._term(children[2], depth + 1)
-            return syntax.Arithmetic(str(children[1]), left, right)
+            return syntax.Arithmetic(syntax.SPELT[children[1]].word, left, right)
         if tree.data == "label":
             return syntax.Label()
         if tree.data == "variable":

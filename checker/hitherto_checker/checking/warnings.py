@@ -1,16 +1,24 @@
-"""Where the guards and a trace do not fit: warnings, and the doubts that leave a check undecided.
+"""Where the guards and a trace do not fit: warnings, some of which leave a check undecided.
 
 A name that never occurs makes a comparison false, and so can make an invariant pass. That is
 right for a tool that was not called, and wrong for a typo. What the trace has instead tells which.
+Since that decides an exit status, the test for a typo is narrow.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
+from typing import TypeVar
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.checking.mentions import Comparison, Name, Scope, mentions
-from hitherto_checker.checking.typos import is_swap, is_typo
-from hitherto_checker.checking.vocabulary import Vocabulary, Words
+from hitherto_checker.checking.vocabulary import (
+    Comparison,
+    Name,
+    Scope,
+    Vocabulary,
+    Words,
+    mentions,
+)
 from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.values import prefixes
 
@@ -18,7 +26,7 @@ _MOST_WARNINGS = 50
 _NOUNS = {"label": "event label", "tool": "tool"}
 
 
-class Doubts:
+class Mismatches:
     def __init__(self, plan: Plan, vocabulary: Vocabulary) -> None:
         self._plan, self._vocabulary = plan, vocabulary
         self._mentions = mentions(plan)
@@ -39,7 +47,7 @@ class Doubts:
     def reasons(self) -> list[str]:
         """Why a check that finds no violation is undecided. Each is also a warning."""
         bearing = mentions(self._plan, lambda name: name.text in self._used(name, None))
-        found = (self._complaint(one) for one in bearing if self._is_doubtful(one))
+        found = (self._complaint(one) for one in bearing if self._seems_mistaken(one))
         return list(islice(dict.fromkeys(filter(None, found)), _MOST_WARNINGS))
 
     def warnings(self, place_of: Callable[[int], str]) -> list[str]:
@@ -76,7 +84,7 @@ class Doubts:
             return not self._vocabulary.is_met(name)
         return name.text not in self._used(name, name.scope)
 
-    def _is_doubtful(self, mention: Name | Comparison) -> bool:
+    def _seems_mistaken(self, mention: Name | Comparison) -> bool:
         if isinstance(mention, Comparison):
             return bool(self._mismatch(mention))
         return self._is_absent(mention) and self._meant(mention) is not None
@@ -155,3 +163,45 @@ def _of_sort(words: Words, name: Name) -> Iterable[str]:
         case "tool":
             return words.tools
     return chain(words.variables, words.fields)
+
+
+_Items = TypeVar("_Items", str, list[str])
+_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![^\W\d_A-Z])|\d+|[^\w\s.-]")
+_LONGEST = 200
+
+
+def is_typo(one: str, other: str) -> bool:
+    """They differ only in letter case and separators, or else also by one slip of a key."""
+    if one == other or max(len(one), len(other)) > _LONGEST:
+        return False
+    first, second = _differing_words(one, other)
+    if first == second or is_swap(one, other):
+        return True
+    wrong, right = _differing(first, second)
+    if max(len(wrong), len(right)) > 1 or (wrong + right).isdigit():  # `step1` is not `step2`
+        return False
+    # In a short word, one letter is the point: `x` and `y`, `plan_a` and `plan_b`, `get` and `set`.
+    replaces_initial = len(first) == len(second) and first[0] != second[0]
+    return max(len(first), len(second)) > (3 if replaces_initial else 2)
+
+
+def is_swap(one: str, other: str) -> bool:
+    """Two neighbouring letters have changed places, which seldom makes another real name."""
+    first, second = _differing_words(one, other)
+    wrong, right = _differing(first, second)
+    return len(first) > 2 and len(wrong) == 2 and wrong == right[::-1] and wrong.isalpha()
+
+
+def _differing_words(one: str, other: str) -> tuple[str, str]:
+    words = [[word.casefold() for word in _WORD.findall(name)] for name in (one, other)]
+    first, second = _differing(*words)
+    return "".join(first), "".join(second)
+
+
+def _differing(one: _Items, other: _Items) -> tuple[_Items, _Items]:
+    """What is left of each without their common start and end."""
+    while one and other and one[0] == other[0]:
+        one, other = one[1:], other[1:]
+    while one and other and one[-1] == other[-1]:
+        one, other = one[:-1], other[:-1]
+    return one, other
