@@ -4,7 +4,6 @@ No group's contracts call another group's code, so one fault of each can be plan
 """
 
 VALUES = "hitherto_spec/values.py"
-ATOMS = "hitherto/guards/atoms.py"
 RECORDS = "hitherto/guards/state.py"
 COMPILER = "hitherto/guards/compiler.py"
 ORACLE = "hitherto_spec/settlement/state.py"
@@ -21,11 +20,11 @@ COMPARING = {
         "item in whole",
     ),
     "generated_comparisons_of_variables": (
-        ATOMS,
+        COMPILER,
         'if operator != "==" else ""',
         'if operator not in ("==", "!=") else ""',
     ),
-    "generated_comparisons_with_literals": (ATOMS, '"<=": ">="', '"<=": ">"'),
+    "generated_comparisons_with_literals": (COMPILER, '"<=": ">="', '"<=": ">"'),
 }
 MERGING = {
     "merging_is_commutative": (COMPILER, "t{part} = t{part} or s{part}", "t{part} = s{part}"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hitherto import WorkflowError
+from hitherto_spec.guards.syntax import CONNECTIVES
 from tests.workflows.sources import define
 
 
@@ -213,7 +214,7 @@ class _Writer:
     def formula(self, who, depth):
         shape = self.chance.choice(["atom", "prefix", "at", "binary"] if depth else ["atom"])
         if shape == "prefix":
-            word = self.chance.choice(["not", "prev", "once", "historically", "seen"])
+            word = self.chance.choice([word for word, one in CONNECTIVES.items() if one.arity == 1])
             return f"{word} ({self.formula(who, depth - 1)})"
         if shape == "at":
             other = self.chance.choice(sorted({one for one, _ in self.ever}))

@@ -105,12 +105,12 @@ class _Vocabulary:
                 at = self._only(lifeline)
             case syntax.On(lifeline):
                 self._only(lifeline)
-            case syntax.Seen():
-                at = self._everyone
             case syntax.Compare("==" | "!=" | "in" | "not in" as operator, left, right):
                 self._check_literal(left, right, "in" in operator, at)
                 if "in" not in operator:
                     self._check_literal(right, left, False, at)
+        if syntax.operator_of(formula).remembers is syntax.Memory.STICKY_BIT:
+            at = self._everyone  # any lifeline may set the bit
         for term in syntax.readings(formula):
             local, where = self._located(term, at)
             if isinstance(local, syntax.Variable):
