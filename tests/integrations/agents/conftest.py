@@ -6,15 +6,6 @@ from hitherto import Engine
 from tests.integrations.agents.graphs import Stack
 
 
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    for prefix in ("LANGSMITH", "LANGCHAIN"):
-        monkeypatch.setenv(f"{prefix}_TRACING", "false")
-        monkeypatch.setenv(f"{prefix}_TRACING_V2", "false")
-    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
-    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
-
-
 @pytest.fixture
 def loop():
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
