@@ -23,9 +23,10 @@ def call_values(tool: str, args: Any) -> dict[str, Any]:
     return {"tool": tool, "args": args}
 
 
-def answer_values(tool: str, args: Any, result: Any) -> dict[str, Any]:
-    parsed = result
-    if isinstance(result, str):
+def answer_values(tool: str, args: Any, result: Any, *, parse: bool = True) -> dict[str, Any]:
+    """Without `parse`, which is for guards that never read `result_json`, that is null."""
+    parsed = result if parse else None
+    if parse and isinstance(result, str):
         try:
             parsed = exact_json.loads(result)
         except (ValueError, RecursionError):

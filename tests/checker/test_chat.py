@@ -195,16 +195,22 @@ def test_each_conversation_is_a_run(write):
     assert sorted({event[0] for event in shape(one, two)}) == ["a#1", "a#2", "b#1"]
 
 
-def test_an_answer_belongs_to_the_latest_unanswered_call_with_its_id(write):
+def test_answers_go_in_order_to_the_latest_response_with_their_id(write):
+    item = {"type": "function_call", "call_id": "c", "arguments": "{}"}
     chat = [
+        {"role": "assistant", "tool_calls": [call("c", "abandoned", "")]},
         {"role": "assistant", "tool_calls": [call("c", "first", ""), call("c", "second", "{}")]},
         {"role": "tool", "tool_call_id": "c", "content": ""},
         {"role": "tool", "tool_call_id": "c", "content": ""},
         {"role": "assistant", "function_call": {"name": "old", "arguments": "{}"}},
         {"role": "function", "name": "old", "content": ""},
+        item | {"name": "third"},
+        {"type": "message", "role": "assistant", "content": "And."},
+        item | {"name": "fourth"},
+        *[{"type": "function_call_output", "call_id": "c", "output": ""}] * 2,
     ]
     labels = [event[3] for event in shape(write("c", chat)) if event[1] == "Tool"]
-    assert labels == ["second", "first", "old"]
+    assert labels == ["first", "second", "old", "third", "fourth"]
 
 
 def test_arguments_that_are_not_json_stay_text(write):

@@ -166,7 +166,7 @@ def by_check(source, script, *, also_listed=False):
                 result = TOOLS[call.tool](call.amount)
                 transcript.append({"role": "tool", "tool_call_id": call.id, "content": result})
         transcript.append({"role": "assistant", "content": "Done."})
-    assert also_listed or violated(transcript) == set()
+    assert violated(transcript) == set()
     return verdicts
 
 

@@ -1,13 +1,27 @@
-"""OpenAI's and Anthropic's transcripts as runs of User, Assistant and Tool (docs/traces.md)."""
+"""Chat transcripts as runs of User, Assistant and Tool (docs/traces.md).
 
-from collections import defaultdict
+It goes in three steps. `_conversations` finds the lists of messages in a file. `_Reader` maps each
+logged message, in OpenAI's or Anthropic's dialect, onto the types of `hitherto.conversation`. Those
+become events as a live agent's do, and `_Trace` writes them down. What is not understood is an
+error, since it might be a call, and to leave that out would pass a run unchecked.
+"""
+
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import Any
 
+from hitherto.conversation.events import EventMapper, UnmatchedAnswer
+from hitherto.conversation.messages import (
+    Answer,
+    Call,
+    CallBlock,
+    Prompt,
+    Response,
+    parse_arguments,
+    parts_of,
+)
 from hitherto_checker.readers import dialects, json_text
 from hitherto_checker.readers.source import Located, Source
-from hitherto_spec import chat, exact_json
+from hitherto_spec import chat
 from hitherto_spec.errors import TraceError
 from hitherto_spec.events import Event
 from hitherto_spec.text import clip
@@ -29,7 +43,7 @@ def read_chat(source: Source, prefix: str, loaded: list[Any] | None = None) -> I
     values = _top_values(source) if loaded is None else [(loaded, 1)]
     warned: set[str] = set()
     for place, (holder, messages, line) in enumerate(_conversations(source, values), 1):
-        conversation, start = _Conversation(source, f"{prefix}{place}"), line
+        conversation, start = _Reader(source, f"{prefix}{place}"), line
         for number, message in enumerate(messages, 1):
             line = getattr(message, "line", line)
             for event in conversation.events(message, line, number):
@@ -158,15 +172,43 @@ def _fields(value: Any) -> dict[str, Any]:
     return {_RESPELT.get(key.lower(), key.lower()): item for key, item in members}
 
 
-class _Conversation:
+class _Trace(EventMapper[str]):
+    """A conversation's events as a trace has them. Messages are named m1, m2 and so on."""
+
+    def __init__(self, run: str) -> None:
+        super().__init__(chat.ASSISTANT, chat.TOOL)
+        self.events: list[Event] = []
+        self._run = run
+        self._sent = 0
+
+    def _send(
+        self,
+        lifeline: str,
+        to: str,
+        label: str,
+        values: dict[str, Any],
+        received: str | None = None,
+    ) -> str:
+        self._sent += 1
+        sent = f"m{self._sent}"
+        self.events.append(Event(lifeline, label, values, sent, received, to, run=self._run))
+        return sent
+
+    def _receive(self, lifeline: str, received: str) -> None:
+        self.events.append(Event(lifeline, recv=received, run=self._run))
+
+
+class _Reader:
+    """One conversation's logged messages."""
+
     def __init__(self, source: Source, run: str) -> None:
         self._source = source
         self._run = run
-        self._line = self._number = self._sent = 0
-        # By call id, because ids repeat: each open call's message, tool and arguments.
-        self._open: dict[str, list[tuple[str, str, Any]]] = defaultdict(list)
-        self._made: list[tuple[str, str, Any]] = []  # each call's id, tool and arguments
+        self._trace = _Trace(run)
+        self._line = self._number = 0
+        self._made: list[Call] = []
         self._continued = False
+        self._in_items = False  # whether a response's items are still coming
 
     def sequel(
         self, messages: list[Any], reply: list[Any] | None, line: int
@@ -190,132 +232,133 @@ class _Conversation:
             return None
         return None if any(call in earlier for call in self._made[len(earlier) :]) else events
 
-    def events(self, message: Any, line: int, number: int) -> Iterator[Event]:
+    def events(self, message: Any, line: int, number: int) -> list[Event]:
         self._line, self._number = line, number
+        self._trace.events = events = []
         fields = _fields(message)
         if _is_item(fields):
-            yield from self._item(fields)
-            return
+            self._item(fields)
+            return events
         if not isinstance(fields.get("role"), str):
-            # It may be a tool call, and leaving that out would pass a run unchecked.
             unknown = f", and its type `{clip(_type(fields))}` is not read" * ("type" in fields)
             raise self._error(f"it has no `role`{unknown}")
         role = fields["role"].strip().lower()
-        if role in ("user", "assistant") and not _BODY_KEYS & fields.keys():
+        if role in ("user", "assistant") and _BODY_KEYS.isdisjoint(fields):
             raise self._error("it has no `content`", _STYLES)
         if role == "user":
-            yield from self._user(_parts(fields))
+            self._user(_content(fields))
         elif role == "assistant":
-            yield from self._assistant(_parts(fields), self._calls(fields))
+            self._assistant(fields)
         elif role in ("tool", "function"):
             call_id = fields.get("tool_call_id") or fields.get("name")
-            yield from self._answer(call_id, fields.get("content"), ("text",))
+            self._answer(call_id, fields.get("content"), ("text",))
         elif role not in _SILENT_ROLES:
             hint = "roles are user, assistant, tool, function, system and developer"
             raise self._error(f"its role `{clip(role)}` is unknown", hint)
+        return events
 
-    def _user(self, parts: list[Any]) -> Iterator[Event]:
+    def _user(self, blocks: list[Any]) -> None:
         """Anthropic's tools answer in the user's turn. That is not the user speaking."""
-        others = [part for part in parts if _job(part) != "answer"]
-        for part in parts:
-            if _job(part) == "answer":
-                yield from self._answer_block(_fields(part))
+        others = []
+        for block in blocks:
+            if _job(block) == "answer":
+                self._answer_block(_fields(block))
+            else:
+                others.append(block)
         text = self._text(others)
-        if text or len(others) == len(parts):
-            yield from self._say(chat.USER, chat.ASSISTANT, chat.USER_LABEL, chat.text_values(text))
+        if text or len(others) == len(blocks):
+            self._in_items = False
+            self._trace.read(Prompt(text))
 
-    def _assistant(self, parts: list[Any], calls: list[Any]) -> Iterator[Event]:
-        # LangChain keeps a call both as a block and under `tool_calls`.
-        listed = {str(_fields(call).get("id")) for call in calls} - {"None"}
-        for job, group in groupby(parts, key=_job):
+    def _assistant(self, fields: dict[str, Any]) -> None:
+        given = self._listed_calls(fields)
+        listed = [self._call(call) for call in given]
+        content: list[str | Call | CallBlock] = []
+        # In the Responses API, a model's text is one more item of its response.
+        continues = self._in_items and not listed
+        for block in _content(fields):
+            job = _job(block)
             if job == "call":
-                yield from (self._call(c) for c in group if str(_fields(c).get("id")) not in listed)
-            elif job == "answer":
-                for part in group:
-                    yield from self._answer_block(_fields(part))
-            elif text := self._text(list(group)):
-                values = chat.text_values(text)
-                yield from self._say(chat.ASSISTANT, chat.USER, chat.REPLY_LABEL, values)
-        yield from map(self._call, calls)
+                # LangChain keeps a call both as a block and under `tool_calls`.
+                id_ = _fields(block).get("id")
+                also = id_ is not None and any(_fields(call).get("id") == id_ for call in given)
+                content.append(CallBlock(str(id_)) if also else self._call(block))
+            elif job == "answer":  # of a tool that the provider ran, in mid-response
+                self._trace.read(Response(parts_of(content)), continues=continues)
+                self._answer_block(_fields(block))
+                content, continues = [], True
+            elif (text := self._text_of(block)) is not None:
+                content.append(text)
+        self._trace.read(Response(parts_of(content, listed)), continues=continues)
 
-    def _answer_block(self, block: dict[str, Any]) -> tuple[Event, Event]:
-        return self._answer(block.get("tool_use_id"), block.get("content", ""), ("text",))
-
-    def _item(self, item: dict[str, Any]) -> Iterator[Event]:
+    def _item(self, item: dict[str, Any]) -> None:
         type_ = _type(item)
         call_id = dialects.call_id(type_, item)
         if type_ in dialects.CALL_ITEMS:
-            yield self._call(dialects.as_call(type_, item) | {"id": call_id})
+            call = self._call(dialects.as_call(type_, item) | {"id": call_id})
+            self._trace.read(Response([call]), continues=self._in_items)
+            self._in_items = True
             held = map(item.get, dialects.CALL_ITEMS[type_].answer)
             if answers := [answer for answer in held if answer is not None]:
-                yield from self._answer(call_id, answers[0])
+                self._answer(call_id, answers[0])
         elif type_ in dialects.ANSWER_ITEMS:
             texts = ("text", "input_text", "output_text")
-            yield from self._answer(call_id, item.get(dialects.ANSWER_ITEMS[type_]), texts)
+            self._answer(call_id, item.get(dialects.ANSWER_ITEMS[type_]), texts)
 
-    def _sending(self, lifeline: str, to: str, label: str, values: dict[str, Any]) -> Event:
-        self._sent += 1
-        return Event(lifeline, label, values, send=f"m{self._sent}", to=to, run=self._run)
-
-    def _say(
-        self, lifeline: str, to: str, label: str, values: dict[str, Any], recv: str | None = None
-    ) -> tuple[Event, Event]:
-        said = self._sending(lifeline, to, label, values)
-        said.recv = recv
-        return said, Event(to, recv=said.send, run=self._run)
-
-    def _calls(self, fields: dict[str, Any]) -> list[Any]:
+    def _listed_calls(self, fields: dict[str, Any]) -> list[Any]:
         calls = fields.get("tool_calls") or []
         if not isinstance(calls, list):
             raise self._error("its `tool_calls` is not a list")
         return [*calls, fields["function_call"]] if fields.get("function_call") else calls
 
-    def _call(self, call: Any) -> Event:
-        outer = _fields(call)
-        inner = _fields(outer.get("function") or outer.get("custom") or call)
+    def _call(self, given: Any) -> Call:
+        outer = _fields(given)
+        inner = _fields(outer.get("function") or outer.get("custom") or given)
         tool = inner.get("name")
         if not isinstance(tool, str) or not tool:
             raise self._error("one of its tool calls has no name")
         args = next((inner[key] for key in ("arguments", "args", "input") if key in inner), None)
         if isinstance(args, str) and "arguments" in inner:
             args = self._arguments(args, tool)
-        args = {} if args is None else args
-        event = self._sending(chat.ASSISTANT, chat.TOOL, tool, chat.call_values(tool, args))
-        self._open[str(outer.get("id") or tool)].append((str(event.send), tool, args))
-        self._made.append((str(outer.get("id")), tool, args))
-        return event
+        call = Call(str(outer.get("id") or tool), tool, {} if args is None else args)
+        self._made.append(call)
+        return call
 
     def _arguments(self, text: str, tool: str) -> Any:
         try:
-            return exact_json.loads(text.strip() or "{}")
+            return parse_arguments(text)
         except (ValueError, RecursionError):
             complaint = f"the arguments of `{clip(tool)}` are not JSON, so `args` is their text"
             self._source.warn(f"{self._where()}: {complaint}", self._line)
             return text
 
-    def _answer(self, id_: Any, content: Any, texts: tuple[str, ...] = ()) -> tuple[Event, Event]:
+    def _answer_block(self, block: dict[str, Any]) -> None:
+        self._answer(block.get("tool_use_id"), block.get("content", ""), ("text",))
+
+    def _answer(self, id_: Any, content: Any, texts: tuple[str, ...] = ()) -> None:
         """Content that has only parts of the types `texts` counts as their text."""
-        call_id = str(id_ or "")
-        if not self._open[call_id]:
-            raise self._error(f"it answers `{clip(call_id)}`, and no such call is waiting")
-        message, tool, args = self._open[call_id].pop()
+        call_id, self._in_items = str(id_ or ""), False
         if isinstance(content, list) and content and all(_is_text(p, texts) for p in content):
             content = self._text(content)
-        values = chat.answer_values(tool, args, content)
-        return self._say(chat.TOOL, chat.ASSISTANT, tool, values, recv=message)
+        try:
+            self._trace.read(Answer(call_id, content))
+        except UnmatchedAnswer:
+            complaint = f"it answers `{clip(call_id)}`, and no such call is waiting"
+            raise self._error(complaint) from None
 
-    def _text(self, parts: list[Any]) -> str:
-        texts = []
-        for part in parts:
-            inner = _fields(part)
-            text = part if isinstance(part, str) else inner.get("text", inner.get("refusal"))
-            if isinstance(text, str):
-                texts.append(text)
-            elif _type(inner) not in dialects.TEXTLESS_PARTS:
-                # It may hold a tool call, and leaving that out would pass a run unchecked.
-                what = f"a `{clip(str(inner['type']))}` part" if "type" in inner else "no text"
-                raise self._error(f"its content has {what}", _STYLES)
-        return "\n".join(texts)
+    def _text(self, blocks: list[Any]) -> str:
+        return "\n".join([text for text in map(self._text_of, blocks) if text is not None])
+
+    def _text_of(self, block: Any) -> str | None:
+        if isinstance(block, str):
+            return block
+        fields = _fields(block)
+        if isinstance(text := fields.get("text", fields.get("refusal")), str):
+            return text
+        if _type(fields) not in dialects.TEXTLESS_PARTS:
+            what = f"a `{clip(str(fields['type']))}` part" if "type" in fields else "no text"
+            raise self._error(f"its content has {what}", _STYLES)
+        return None
 
     def _where(self) -> str:
         return f"message {self._number} of run {self._run}"
@@ -324,7 +367,7 @@ class _Conversation:
         return self._source.error(f"{self._where()}: {complaint}", self._line, hint=hint)
 
 
-def _parts(message: dict[str, Any]) -> list[Any]:
+def _content(message: dict[str, Any]) -> list[Any]:
     content = message.get("content")
     if content is None:
         content = message.get("refusal") or ""
@@ -332,7 +375,7 @@ def _parts(message: dict[str, Any]) -> list[Any]:
 
 
 def _job(part: Any) -> str:
-    return dialects.job_of_block(_type(_fields(part)))
+    return "other" if type(part) is str else dialects.job_of_block(_type(_fields(part)))
 
 
 def _is_text(part: Any, types: tuple[str, ...]) -> bool:

@@ -17,7 +17,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 from hitherto import GuardError, Guards, HithertoError
-from hitherto.integrations._agents.words import DENIED, OUT_OF_TURN
+from hitherto.conversation.messages import DENIED
+from hitherto.integrations._agents.words import OUT_OF_TURN
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
 from tests.integrations.agents import transcripts
 from tests.integrations.agents.graphs import THREAD, Script, Stack, call, tool_node

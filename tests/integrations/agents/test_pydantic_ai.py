@@ -33,7 +33,8 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import ExternalToolset
 
 from hitherto import Aborted, GuardError, Guards, HithertoError, StampError, irreversible, reads
-from hitherto.integrations._agents.words import DENIED, PROVISIONAL
+from hitherto.conversation.messages import DENIED
+from hitherto.integrations._agents.words import PROVISIONAL
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from tests.integrations.agents import transcripts
 from tests.integrations.agents.graphs import call

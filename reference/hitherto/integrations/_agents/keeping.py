@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from hitherto.conversation.monitors import Conversation, Policy, compared_labels
 from hitherto.guards.errors import StampError
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
-from hitherto.guards.plan import Plan
 from hitherto.integrations._agents.recent import Recent
-from hitherto.integrations.conversation import Conversation, Rules
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
-from hitherto_spec.guards import syntax
 from hitherto_spec.text import did_you_mean
 
 KEY = "hitherto"
@@ -38,10 +36,11 @@ K = TypeVar("K", bound=Kept)
 
 
 class Keeper:
-    def __init__(self, rules: Rules, reread: bool) -> None:
-        self.rules = rules
+    def __init__(self, policy: Policy, on_violation: Handler | None, reread: bool) -> None:
+        self.policy = policy
+        self._on_violation = on_violation
         self._reread = reread
-        self._digest = rules.compiled.plan.digest
+        self._digest = policy.compiled.plan.digest
         # Mostly it is this process that reads what it saved, and it need not parse that.
         self._parsed: Recent[tuple[str, ...], Conversation] = Recent(256)
         self._names_checked = False
@@ -56,7 +55,7 @@ class Keeper:
         reread: bool,
     ) -> "Keeper | None":
         if guards is not None:
-            return cls(Rules(guards, lifeline, guarded, on_violation), reread)
+            return cls(Policy.checked(guards, lifeline, guarded), on_violation, reread)
         if lifeline is not None or guarded or on_violation or reread:
             raise TypeError("`lifeline`, `guarded`, `on_violation` and `reread` need `guards`")
         return None
@@ -85,7 +84,12 @@ class Keeper:
             return None
         if parsed := self._parsed.get((kept.speaker, *kept.monitors.values())):
             return parsed.copy()
-        return Conversation.restore(self.rules, kept.speaker, kept.monitors)
+        conversation = self.start()
+        conversation.restore(kept.speaker, kept.monitors)
+        return conversation
+
+    def start(self) -> Conversation:
+        return Conversation(self.policy, self._on_violation)
 
     def start_over(self, *, whole: bool, why: str, hint: str = "") -> Conversation:
         """New monitors, to read the history from its start. They would miss what was removed."""
@@ -94,19 +98,20 @@ class Keeper:
                 f"{why}, so the guards' verdicts cannot be known",
                 hint=f"{hint}; or {_REREAD}" if hint else _REREAD,
             )
-        return Conversation(self.rules)
+        return self.start()
 
     def check_names(self, tools: Iterable[str]) -> None:
         """A misspelt name, in `guarded` or in the guards, would leave the real tool unguarded."""
         if self._names_checked:
             return
-        names, guarded = set(tools), self.rules.guarded
+        names, guarded = set(tools), self.policy.guarded
         if name := min(guarded.keys() - names, default=None):
             message = f"`guarded` names `{name}`, and the agent has no such tool"
             raise GuardError(message, hint=did_you_mean(name, names))
         self._names_checked = True
         # A label may be another agent's tool, so only a near miss is suspect.
-        labels = _labels(self.rules.compiled.plan)
+        formulas = (part.formula for part in self.policy.compiled.plan.parts)
+        labels = set(compared_labels(formulas, remote=True))
         for label in sorted(labels - names - {"", chat.USER_LABEL, chat.REPLY_LABEL}):
             if meant := did_you_mean(label, names - labels - guarded.keys()):
                 _log.warning(
@@ -117,15 +122,3 @@ class Keeper:
 def checksum(text: str) -> int:
     """For noticing that a message was edited. It is part of the stored formats."""
     return zlib.crc32(text.encode("utf-8", "surrogatepass"))
-
-
-def _labels(plan: Plan) -> set[str]:
-    """The strings that the guards compare `event` with."""
-    found: list[object] = []
-    for formula, _ in plan.parts:
-        terms = (t.term if isinstance(t, syntax.Remote) else t for t in syntax.readings(formula))
-        if isinstance(formula, syntax.Compare) and syntax.Label() in terms:
-            for side in (formula.left, formula.right):
-                if isinstance(side, syntax.Literal):
-                    found += side.value if isinstance(side.value, list) else [side.value]
-    return {label for label in found if isinstance(label, str)}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from hitherto.conversation.messages import DENIED
 from hitherto.settlement.errors import Aborted, Stuck
 
-DENIED = "Denied by a guard, so this call was not made."
 OUT_OF_TURN = (
     "This call was not made, because an earlier call of the same message has not been carried out. "
     "Make it again if it is still needed."

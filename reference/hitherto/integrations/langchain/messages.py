@@ -12,19 +12,27 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from hitherto.integrations._agents.history import Answer, Entry, Prompt, Request, Response
+from hitherto.conversation.messages import (
+    Answer,
+    Call,
+    CallBlock,
+    Message,
+    Prompt,
+    Response,
+    parts_of,
+)
+from hitherto.conversation.monitors import Policy
 from hitherto.integrations._agents.keeping import KEY, VERSION
-from hitherto.integrations.conversation import Rules
 
 
-def entries(messages: Iterable[Any], rules: Rules) -> Iterator[Entry]:
+def entries(messages: Iterable[Any], policy: Policy) -> Iterator[Message]:
     for given in messages:
         message = given if isinstance(given, BaseMessage) else convert_to_messages([given])[0]
         role = message.role if isinstance(message, ChatMessage) else None
         if isinstance(message, ToolMessage):
             yield _answer(message)
         elif isinstance(message, AIMessage) or role == "assistant":
-            named = message.name is not None and rules.is_agent(message.name)
+            named = message.name is not None and policy.is_agent(message.name)
             yield response(message, message.name if named else None)
         elif (isinstance(message, HumanMessage) or role == "user") and not is_summary(message):
             yield Prompt(text_of(message))
@@ -33,9 +41,17 @@ def entries(messages: Iterable[Any], rules: Rules) -> Iterator[Entry]:
 def response(message: BaseMessage, agent: str | None) -> Response:
     calls = []
     if isinstance(message, AIMessage):
-        calls = [Request(call["id"], call["name"], call["args"]) for call in message.tool_calls]
-        calls += [Request(c["id"], c["name"] or "", c["args"]) for c in message.invalid_tool_calls]
-    return Response(agent, text_of(message), calls)
+        calls = [Call(call["id"], call["name"], call["args"]) for call in message.tool_calls]
+        calls += [Call(c["id"], c["name"] or "", c["args"]) for c in message.invalid_tool_calls]
+    content = [message.content] if isinstance(message.content, str) else message.content
+    return Response(parts_of(map(_part, content), calls), agent)
+
+
+def _part(block: Any) -> str | CallBlock:
+    """Each provider has its own types for a call's block, so it is known by the id that it has."""
+    if texts := _texts([block]):
+        return texts[0]
+    return CallBlock(block.get("call_id") or block.get("id") or "")
 
 
 def is_summary(message: object) -> bool:
@@ -43,14 +59,14 @@ def is_summary(message: object) -> bool:
     return getattr(message, "additional_kwargs", {}).get("lc_source") == "summarization"
 
 
-def withheld(call: Request, text: str) -> ToolMessage:
+def withheld(call: Call, text: str) -> ToolMessage:
     mark = {KEY: {"version": VERSION, "withheld": True}}
     return ToolMessage(
         text, tool_call_id=call.id or "", name=call.tool, status="error", response_metadata=mark
     )
 
 
-def edited(answer: ToolMessage, call: Request) -> ToolMessage:
+def edited(answer: ToolMessage, call: Call) -> ToolMessage:
     """The history still shows the call that the model asked for, so its answer says what ran."""
     mark = {KEY: {"version": VERSION, "tool": call.tool, "args": call.args}}
     return answer.model_copy(update={"response_metadata": answer.response_metadata | mark})
@@ -65,9 +81,7 @@ def _answer(message: ToolMessage) -> Answer:
         text_of(message) if textual else parts,
         failed=message.status == "error",
         withheld=bool(mark.get("withheld")),
-        edited=Request(message.tool_call_id, mark["tool"], mark["args"])
-        if "tool" in mark
-        else None,
+        edited=Call(message.tool_call_id, mark["tool"], mark["args"]) if "tool" in mark else None,
     )
 
 

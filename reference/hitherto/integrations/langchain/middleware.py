@@ -13,10 +13,10 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
+from hitherto.conversation.history import CallBatch
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import words
-from hitherto.integrations._agents.history import Docket
 from hitherto.integrations._agents.keeping import KEY, Keeper
 from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations._agents.settling import Settler, names
@@ -44,7 +44,7 @@ class _Case(NamedTuple):
 
     reading: state.Reading
     saved: dict[str, Any]
-    docket: Docket
+    batch: CallBatch
 
 
 class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -153,8 +153,8 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
             return None
         keeper.check_names(tool.name for tool in request.runtime.tools)
         reading = state.read(keeper, request.state, place.messages, place.index)
-        docket = Docket(reading.conversation, messages.response(place.message, None))
-        return _Case(reading, state.save(keeper, reading), docket)
+        batch = CallBatch(reading.conversation, messages.response(place.message, None))
+        return _Case(reading, state.save(keeper, reading), batch)
 
     async def _answer(
         self,
@@ -167,7 +167,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         in_turn: bool,
     ) -> Any:
         refusal = None if in_turn else words.OUT_OF_TURN
-        if in_turn and case is not None and (denial := case.docket.judge(slot, place.call)):
+        if in_turn and case is not None and (denial := case.batch.judge(slot, place.call)):
             refusal = words.denied(denial.reason)
         if (settler := self._settler) is None:
             if refusal is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from hitherto.integrations._agents.history import Request
+from hitherto.conversation.messages import Call
 from hitherto.integrations._agents.settling import key_of
 from hitherto.integrations.langchain.state import field
 from hitherto_spec.errors import HithertoError
@@ -44,7 +44,7 @@ class Place:
         later = self.messages[self.index + 1 :]
         return {message.tool_call_id for message in later if isinstance(message, ToolMessage)}
 
-    def key(self, slot: int, call: Request) -> str:
+    def key(self, slot: int, call: Call) -> str:
         return key_of("langchain", self.name, call, self._twins(slot))
 
     def point(self, slot: int) -> object:
@@ -75,5 +75,5 @@ class Place:
         return same or [slot for slot in named if self.calls[slot] == self.call] or named
 
 
-def _request(call: Any) -> Request:
-    return Request(call["id"], call["name"], call["args"])
+def _request(call: Any) -> Call:
+    return Call(call["id"], call["name"], call["args"])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from hitherto.integrations._agents.history import Request
+from hitherto.conversation.messages import Call
 from hitherto.integrations._agents.keeping import KEY
 from hitherto.integrations._agents.settling import Settler, key_of
 from hitherto.integrations.langchain import attempts
@@ -85,7 +85,7 @@ async def identify(
 
 
 def _decide(
-    settler: Settler, run: Run, name: str, call: Request, mine: _Record
+    settler: Settler, run: Run, name: str, call: Call, mine: _Record
 ) -> tuple[Identity | None, _Alike | None, _Record]:
     """Also the calls among which to record this one, unless it was decided before, and how."""
     own_key = mine.key

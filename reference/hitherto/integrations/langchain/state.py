@@ -6,10 +6,10 @@ from typing import Annotated, Any, NamedTuple, NotRequired
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState
 
-from hitherto.integrations._agents import history
-from hitherto.integrations._agents.history import Response
+from hitherto.conversation import history
+from hitherto.conversation.messages import Response
+from hitherto.conversation.monitors import Conversation
 from hitherto.integrations._agents.keeping import KEY, Keeper, Kept, checksum
-from hitherto.integrations.conversation import Conversation
 from hitherto.integrations.langchain.messages import entries, is_summary, text_of
 from hitherto_spec.errors import HithertoError
 
@@ -68,11 +68,11 @@ def advance(
     keeper: Keeper, reading: Reading, messages: Sequence[Any], end: int, *, own: bool
 ) -> Reading:
     """With `own`, the first unread message is the speaker's, whatever name it bears."""
-    unread = list(entries(messages[reading.place : end], keeper.rules))
+    unread = list(entries(messages[reading.place : end], keeper.policy))
     if own and unread and isinstance(unread[0], Response):
         unread[0] = unread[0]._replace(agent=None)
     conversation = reading.conversation.copy()
-    history.read(conversation, unread, keeper.rules.lifeline)
+    history.read(conversation, unread, keeper.policy.lifeline)
     return Reading(conversation, messages, end, reading.whole)
 
 

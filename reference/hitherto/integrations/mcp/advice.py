@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from hitherto.conversation.monitors import compared_labels
 from hitherto.guards.plan import Plan
 from hitherto.integrations.mcp.config import Config, Guarding
 from hitherto_spec import chat
 from hitherto_spec.errors import HithertoError
-from hitherto_spec.guards import syntax
 from hitherto_spec.text import clip, did_you_mean
 
 
@@ -34,7 +34,7 @@ def doubts(config: Config, guarding: Guarding) -> Iterator[HithertoError]:
 
 def _unasked(config: Config, guarding: Guarding, plan: Plan) -> Iterator[tuple[str, str]]:
     program = guarding.guards._compiled.program(guarding.caller)
-    used = {config.grouping.guard, *(rule.guard for rule in config.rules.values())}
+    used = set(config.guarded.values())
     for name in program.verdicts:
         if name not in used and name not in program.invariants:
             yield f"no tool has the guard `{name}`", f'give one `guard = "{name}"`'
@@ -56,20 +56,9 @@ def _unmet_labels(config: Config, guarding: Guarding, plan: Plan) -> Iterator[tu
     roles = map(plan.role, (guarding.caller, guarding.tool))
     parts = (plan.parts[number].formula for role in roles for number in plan.needed(role))
     # What `seen` looks for may happen on any lifeline, so there only a near miss is suspect.
-    sought = {
-        x for n in plan.local_parts(plan.sticky, None) for x in _labels(plan.parts[n].formula)
-    }
-    for label in dict.fromkeys(label for part in parts for label in _labels(part)):
+    anywhere = (plan.parts[number].formula for number in plan.local_parts(plan.sticky, None))
+    sought = set(compared_labels(anywhere, remote=False))
+    for label in dict.fromkeys(compared_labels(parts, remote=False)):
         meant = did_you_mean(label, labels)
         if label not in labels and (meant or label not in sought):
             yield f"the guards name the event `{clip(label)}`, which is no listed tool", meant
-
-
-def _labels(atom: syntax.Formula) -> list[str]:
-    match atom:
-        case syntax.Compare(_, syntax.Label(), syntax.Literal(value)) | syntax.Compare(
-            _, syntax.Literal(value), syntax.Label()
-        ):
-            values = value if isinstance(value, list) else [value]
-            return [label for label in values if isinstance(label, str)]
-    return []

@@ -138,7 +138,7 @@ class Calls:
                     f"that was open has aborted. Call `{grouping.abort}` to go on."
                 )
             if commit and grouping.ends == "explicit":
-                self._observer.admit(asked, grouping.guard)
+                self._observer.admit(asked)
                 if self._batch is None:
                     return telling.nothing_open(self._last, committing=True)
                 return await self._commit(self._batch, asked, None)
@@ -174,7 +174,7 @@ class Calls:
             raise Refusal(f"{obstacle} until a person settles it. Tell the user.")
         if self._batch and not rule.queues and (write := self._batch.queued_over(touched)):
             raise Refusal(f"it would miss `{write}`, which is queued until the commit.")
-        meta = self._observer.admit(asked, rule.guard)
+        meta = self._observer.admit(asked)
         responses = asked.errand.params.get("inputResponses")
         hear = self._observer.overhear
         return Ticket(rule, asked.arguments, asked.link, meta, asked.errand, hear, alone, responses)

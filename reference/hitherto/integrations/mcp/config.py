@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from hitherto.conversation.monitors import require_checks, require_guard
 from hitherto.guards.guards import Guards
-from hitherto.integrations.conversation import require_checks
 from hitherto.integrations.mcp import tables
 from hitherto.integrations.mcp.rules import Rule, read_rule
 from hitherto.integrations.mcp.tables import Table
@@ -90,6 +90,13 @@ class Config:
     def offered(self) -> list[str]:
         """The tools that a client may call."""
         return [*self.rules, *self.grouping.added]
+
+    @property
+    def guarded(self) -> dict[str, str]:
+        """Each tool's named guard, if it has one."""
+        guards = dict.fromkeys(self.grouping.committers, self.grouping.guard)
+        guards |= {name: rule.guard for name, rule in self.rules.items()}
+        return {tool: guard for tool, guard in guards.items() if guard}
 
 
 def load(path: str | os.PathLike[str]) -> Config:
@@ -235,10 +242,8 @@ def _check_guard(table: Table, guarding: Guarding | None) -> None:
         return
     if guarding is None:
         raise table.error("guard", "there is no guard file", 'add [guards], with `file = "..."`')
-    compiled = guarding.guards._compiled
-    if name not in compiled.program(guarding.caller).verdicts:
-        problem = compiled.cannot_ask(name, guarding.caller)
-        raise table.error("guard", problem.message, problem.hint)
+    with table.locating("guard"):
+        require_guard(guarding.guards, name, guarding.caller)
 
 
 def _require_checks(guarding: Guarding, guarded: bool) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hitherto.conversation.events import OpenCall
 from hitherto.guards.errors import StampError
 from hitherto.guards.stamps import Stamp
 from hitherto.integrations.mcp import messages, results
@@ -29,7 +30,7 @@ class Asked:
     arguments: Json
     errand: Errand
     link: Link
-    event: Stamp | None = None  # until it is answered
+    event: OpenCall[Stamp] | None = None  # until it is answered
     notes: list[str] = field(default_factory=list)
 
 
@@ -80,7 +81,7 @@ class Observer:
             return [_warned(str(denial))]
         return []
 
-    def admit(self, asked: Asked, guard: str) -> Json:
+    def admit(self, asked: Asked) -> Json:
         """Counts the call, and gives what the server is to get in `_meta`. Raises Refusal."""
         meta = member(asked.errand.params, "_meta")
         passed = {key: value for key, value in meta.items() if not key.startswith(messages.OURS)}
@@ -93,7 +94,7 @@ class Observer:
             }
         assert self._watch is not None
         try:
-            asked.event, stamped = self._watch.call(asked.name, asked.arguments, guard)
+            asked.event, stamped = self._watch.call(asked.name, asked.arguments)
         except Denied as denial:
             raise Refusal(str(denial), "denied") from None
         except HithertoError as error:
@@ -113,7 +114,7 @@ class Observer:
         event, asked.event = asked.event, None
         try:
             if self._watch is not None and event is not None:
-                self._watch.answer(event, asked.name, asked.arguments, results.text_of(reply))
+                self._watch.answer(event, results.text_of(reply))
         except HithertoError as error:
             return [_warned(f"the guards cannot take in the answer: {error.message}")]
         except Denied as denial:

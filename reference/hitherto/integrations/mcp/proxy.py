@@ -46,7 +46,7 @@ async def opened(config: Config) -> AsyncIterator[Proxy]:
             log.warning("%s", doubt)
         watches = None
         if (guarding := config.guarding) is not None:
-            watches = Watches(guarding, stack.enter_context(_recording(guarding)))
+            watches = Watches(guarding, config.guarded, stack.enter_context(_recording(guarding)))
             for doubt in doubts(config, guarding):
                 log.warning("%s", doubt)
         effects = Effects(upstream, catalog, list(config.rules.values()))

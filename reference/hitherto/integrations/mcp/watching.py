@@ -1,15 +1,18 @@
 """The monitors of one run, which see the events that its transcript would have (docs/traces.md)."""
 
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
+from hitherto.conversation.events import Denial, OpenCall
+from hitherto.conversation.monitors import Conversation, Policy
+from hitherto.guards import lineage
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.monitor import Recorder
 from hitherto.guards.stamps import Stamp
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.config import Guarding
 from hitherto.integrations.mcp.messages import Json
-from hitherto_spec import chat
 from hitherto_spec.errors import HithertoError
 
 _MOST_RUNS = 100_000
@@ -21,63 +24,56 @@ class Denied(Exception):
 
 
 class Watch:
-    def __init__(self, guarding: Guarding, run: str, record: Recorder | None) -> None:
+    """A conversation whose stamps come and go, and whose events are recorded."""
+
+    def __init__(
+        self, guarding: Guarding, policy: Policy, run: str, record: Recorder | None
+    ) -> None:
         self.run = run
         self._guarding = guarding
         self._record = record
         self._missed = ""  # why an answer could not be counted
-        self._lines: list[Json] = []
+        self._lines: list[Json] = []  # held until it is sure that their events stand
         self._violations: list[Violation] = []
-        self._caller, self._tool = (
-            guarding.guards.monitor(
-                lifeline,
-                run=run,
-                record=self._lines.append if record else None,
-                on_violation=self._violations.append,
-            )
-            for lifeline in (guarding.caller, guarding.tool)
+        self._conversation = Conversation(
+            policy,
+            self._violations.append,
+            run=run,
+            identity=lineage.new_name(),
+            record=self._lines.append if record else None,
         )
 
     def hear(self, stamps: list[Stamp]) -> None:
         """Raises StampError, and counts nothing; or Denied, and counts the event."""
-        self._caller.receive(stamps)
+        self._conversation.receive(stamps)
         self._publish()
 
-    def call(
-        self, tool: str, args: Json, guard: str = "", *, anyway: bool = False
-    ) -> tuple[Stamp, Json]:
-        """Counts the call's event only if it may go ahead, so that a denied call leaves no trace.
-
-        Otherwise `once(event == "approve")` would be made true by a call that never happened.
-        """
+    def call(self, tool: str, args: Json, *, anyway: bool = False) -> tuple[OpenCall[Stamp], Json]:
+        """The call's event and its `_meta`. Raises Denied or HithertoError, and counts nothing."""
         if self._missed and not anyway:
             raise Denied(f"this run is over, since the guards missed an answer: {self._missed}")
-        monitor, before = self._caller, self._caller._state
+        before, self._conversation = self._conversation, self._conversation.copy()
         try:
-            stamp = monitor.send(self._declared(chat.call_values(tool, args)), tool)
-            reasons = [violation.reason for violation in self._violations]
-            if guard and not monitor.holds(guard):
-                reasons = [monitor.why(guard), *reasons]
-            if reasons and not anyway:
-                raise Denied("\n".join(dict.fromkeys(reasons)))
+            call = self._conversation.call(tool, args, happened=anyway)
+            if isinstance(call, Denial):
+                raise Denied(call.reason) if call.names else HithertoError(call.reason)
             stamped = self.encode()  # one that is too large must stop the call before it counts
         except (Denied, HithertoError):
-            monitor._state = before  # a state is immutable, and nobody has seen the new one
+            self._conversation = before
             self._lines.clear()
             raise
         finally:
             self._violations.clear()
         self._publish()
-        return stamp, stamped
+        return call, stamped
 
-    def answer(self, call: Stamp, tool: str, args: Json, text: str) -> None:
+    def answer(self, call: OpenCall[Stamp], text: str) -> None:
         """These events cannot be refused. Raises Denied if an invariant fails at one.
 
         One that cannot be counted ends the run, or a guard would go by an older answer.
         """
         try:
-            self._tool.receive(call, self._declared(chat.answer_values(tool, args, text)), tool)
-            self._caller.receive(self._tool.stamp)
+            self._conversation.answer(call, text)
         except HithertoError as error:
             self._missed = error.message
             raise
@@ -88,12 +84,8 @@ class Watch:
         guarding = self._guarding
         if self._missed or not guarding.takes_stamps:
             return {}
-        text = guarding.guards.encode(self._caller.stamp, key=guarding.key)
-        return {messages.STAMP: text}
-
-    def _declared(self, values: Json) -> Json:
-        declared = self._guarding.guards._compiled.declared
-        return {name: value for name, value in values.items() if not declared or name in declared}
+        stamp = self._conversation.stamp(guarding.caller)
+        return {messages.STAMP: guarding.guards.encode(stamp, key=guarding.key)}
 
     def _publish(self) -> None:
         lines, reasons = self._lines[:], [violation.reason for violation in self._violations]
@@ -109,20 +101,23 @@ class Watch:
 class Watches:
     """Runs that have a name outlast their sessions, so that to connect again forgets nothing."""
 
-    def __init__(self, guarding: Guarding, record: Recorder | None) -> None:
+    def __init__(
+        self, guarding: Guarding, guarded: Mapping[str, str], record: Recorder | None
+    ) -> None:
         self._guarding = guarding
+        self._policy = Policy(guarding.guards, guarding.caller, guarded, guarding.tool)
         self._record = record
         self._named: dict[str, Watch] = {}
 
     def of(self, run: str | None) -> Watch:
         if run is None:
-            return Watch(self._guarding, secrets.token_hex(8), self._record)
+            return Watch(self._guarding, self._policy, secrets.token_hex(8), self._record)
         if run not in self._named:
             if len(run) > _LONGEST_NAME:
                 raise HithertoError(f"a run's name has at most {_LONGEST_NAME:,} characters")
             if len(self._named) >= _MOST_RUNS:
                 raise HithertoError(f"the proxy already follows {_MOST_RUNS:,} named runs")
-            self._named[run] = Watch(self._guarding, run, self._record)
+            self._named[run] = Watch(self._guarding, self._policy, run, self._record)
         return self._named[run]
 
     def stamps(self, meta: Json) -> list[Stamp]:

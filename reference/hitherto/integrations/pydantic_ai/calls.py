@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from hitherto.integrations._agents.history import Request
+from hitherto.conversation.messages import Call
 from hitherto.integrations._agents.keeping import KEY, VERSION
 from hitherto.integrations.pydantic_ai.messages import FROM_TOOL
 from hitherto.settlement.embedding import (
@@ -99,7 +99,7 @@ def unlike_a_user(answer: Any) -> Any:
     return dataclasses.replace(answer, content=marked)
 
 
-def edited(answer: Any, call: Request) -> Any:
+def edited(answer: Any, call: Call) -> Any:
     """The history still shows the call that the model asked for, so its answer says what ran."""
     if isinstance(answer, ToolDenied):
         return answer

@@ -25,14 +25,15 @@ from pydantic_ai.capabilities import (
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestContext
 
+from hitherto.conversation.events import Denial
+from hitherto.conversation.history import CallBatch
+from hitherto.conversation.messages import Response
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import words
-from hitherto.integrations._agents.history import Docket, Response
 from hitherto.integrations._agents.keeping import KEY, Keeper
 from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations._agents.settling import Settler, key_of, names
-from hitherto.integrations.conversation import Denial
 from hitherto.integrations.pydantic_ai import calls, messages
 from hitherto.integrations.pydantic_ai.calls import AgentCall
 from hitherto.integrations.pydantic_ai.streams import Streams, Tapped
@@ -69,7 +70,7 @@ class HithertoCapability(AbstractCapability[Any]):
         self._keeper = Keeper.of(guards, lifeline, guarded, on_violation, reread)
         self._settler = None if engine is None else Settler(engine, [RunContext])
         self._parallel = names("parallel", parallel)
-        self._dockets: Recent[object, Docket] = Recent(1024)
+        self._batches: Recent[object, CallBatch] = Recent(1024)
         self._running: dict[int, AgentCall] = {}
         self._streams: Streams = Recent(1024)
 
@@ -163,7 +164,7 @@ class HithertoCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        place, made = _Place(ctx, self._streams), messages.request(call)
+        place, made = _Place(ctx, self._streams), messages.call_of(call)
         slot, denial = place.slot(call), self._judge(ctx, place, call)
         settler, key = self._settler, key_of("pydantic-ai", place.name, made, place.twins(slot))
         if denial is not None and (
@@ -214,12 +215,12 @@ class HithertoCapability(AbstractCapability[Any]):
         if (slot := place.slot(call)) is None:
             return _UNCOUNTED
         name = ctx.run_id, place.name
-        if (docket := self._dockets.get(name)) is None:
+        if (batch := self._batches.get(name)) is None:
             conversation, _ = messages.read(self._keeper, ctx.messages, place.index, ctx.run_id)
-            docket = Docket(conversation, place.response)
+            batch = CallBatch(conversation, place.response)
             if len(place.response.calls) > 1:
-                self._dockets.put(name, docket)
-        return docket.judge(slot, messages.request(call), place.made())
+                self._batches.put(name, batch)
+        return batch.judge(slot, messages.call_of(call), place.made())
 
 
 def _through_hooks(tool: ToolDefinition) -> ToolDefinition:
@@ -243,7 +244,7 @@ class _Place:
             self.index -= 1
         message = history[self.index] if self.index >= 0 else None
         self.name: tuple[object, ...] = (ctx.conversation_id, ctx.run_id, ctx.run_step)
-        self.response = Response(None, "", [])
+        self.response = Response([])
         self._parts: list[ToolCallPart] = []
         self._later = history[self.index + 1 :]
         if isinstance(message, ModelResponse):

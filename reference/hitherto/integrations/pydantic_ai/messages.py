@@ -1,6 +1,7 @@
 """pydantic-ai's messages as a history's entries, and the monitors that each response carries."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic_ai.messages import (
@@ -14,11 +15,19 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from hitherto.integrations._agents import history, words
-from hitherto.integrations._agents.history import Answer, Entry, Prompt, Request, Response
+from hitherto.conversation import history
+from hitherto.conversation.messages import (
+    DENIED,
+    Answer,
+    Call,
+    Message,
+    Prompt,
+    Response,
+    parse_arguments,
+    parts_of,
+)
+from hitherto.conversation.monitors import Conversation
 from hitherto.integrations._agents.keeping import KEY, VERSION, Keeper, Kept, checksum
-from hitherto.integrations.conversation import Conversation
-from hitherto_spec import exact_json
 
 FROM_TOOL = {KEY: {"version": VERSION, "from": "tool"}}
 
@@ -39,7 +48,7 @@ def read(keeper: Keeper, messages: Sequence[ModelMessage], end: int, run: str | 
     """The monitors after `messages[:end]`, in the run whose id is `run`."""
     start, (conversation, count) = _resume(keeper, messages, end, run)
     unread = list(_entries(keeper, messages, start, end))
-    history.read(conversation, unread, keeper.rules.lifeline)
+    history.read(conversation, unread, keeper.policy.lifeline)
     return Reading(conversation, count + len(unread))
 
 
@@ -49,7 +58,7 @@ def save(
     """`reading` ends with the request in `sent`, and `now` is the history as hooks have left it."""
     conversation, added = reading.conversation, _added_prompts(sent, now)
     if added:
-        history.read(conversation := conversation.copy(), added, keeper.rules.lifeline)
+        history.read(conversation := conversation.copy(), added, keeper.policy.lifeline)
     return keeper.save(conversation, entries=reading.entries + len(added), prompts=_checksum(now))
 
 
@@ -72,12 +81,12 @@ def _resume(
                 why = "the guards have changed since messages were removed"
                 return 0, Reading(keeper.start_over(whole=whole, why=why), 0)
         return place, Reading(conversation, stored.entries)
-    return 0, Reading(Conversation(keeper.rules), 0)
+    return 0, Reading(keeper.start(), 0)
 
 
 def _entries(
     keeper: Keeper, messages: Sequence[ModelMessage], start: int, end: int
-) -> Iterator[Entry]:
+) -> Iterator[Message]:
     for place, message in enumerate(messages[start:end], start):
         if isinstance(message, ModelResponse):
             stored = _stored(keeper, messages, place)
@@ -86,7 +95,7 @@ def _entries(
             yield from _request_entries(message.parts)
 
 
-def _added_prompts(before: Sequence[ModelMessage], after: Sequence[ModelMessage]) -> list[Entry]:
+def _added_prompts(before: Sequence[ModelMessage], after: Sequence[ModelMessage]) -> list[Message]:
     """Those that were queued behind a request as it was sent. A summary does not come behind it."""
     stamps = [getattr(part, "timestamp", None) for part in before[-1].parts] if before else []
     added: list[Any] = []
@@ -101,19 +110,20 @@ def _added_prompts(before: Sequence[ModelMessage], after: Sequence[ModelMessage]
 
 
 def response(message: ModelResponse, agent: str | None) -> Response:
-    texts = [part.content for part in message.parts if isinstance(part, TextPart)]
-    calls = [request(part) for part in message.parts if isinstance(part, ToolCallPart)]
-    return Response(agent, "\n".join(texts), calls)
+    content = (
+        part.content if isinstance(part, TextPart) else call_of(part)
+        for part in message.parts
+        if isinstance(part, TextPart | ToolCallPart)
+    )
+    return Response(parts_of(content), agent)
 
 
-def request(call: ToolCallPart) -> Request:
-    args: Any = call.args or {}
+def call_of(part: ToolCallPart) -> Call:
+    args: Any = part.args or {}
     if isinstance(args, str):
-        try:  # noqa: SIM105 (arguments that are not JSON stay text)
-            args = exact_json.loads(args.strip() or "{}")
-        except (ValueError, RecursionError):
-            pass
-    return Request(call.tool_call_id, call.tool_name, {} if args is None else args)
+        with suppress(ValueError, RecursionError):  # arguments that are not JSON stay text
+            args = parse_arguments(args)
+    return Call(part.tool_call_id, part.tool_name, args)
 
 
 def _stored(keeper: Keeper, messages: Sequence[ModelMessage], place: int) -> _Stored | None:
@@ -132,7 +142,7 @@ def _checksum(messages: Sequence[ModelMessage]) -> int:
     return checksum("\0".join(filter(None, texts)))
 
 
-def _request_entries(parts: Sequence[object]) -> Iterator[Entry]:
+def _request_entries(parts: Sequence[object]) -> Iterator[Message]:
     answered = False
     for part in parts:
         if isinstance(part, ToolReturnPart):
@@ -154,6 +164,6 @@ def _answer(part: ToolReturnPart) -> Answer:
         part.tool_call_id,
         text,
         failed=part.outcome != "success",
-        withheld=part.outcome == "denied" and text.startswith(words.DENIED),
-        edited=Request(part.tool_call_id, part.tool_name, mark["args"]) if "args" in mark else None,
+        withheld=part.outcome == "denied" and text.startswith(DENIED),
+        edited=Call(part.tool_call_id, part.tool_name, mark["args"]) if "args" in mark else None,
     )

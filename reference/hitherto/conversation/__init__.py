@@ -1,0 +1,17 @@
+"""The one model of a conversation with tools, for `hitherto check` and every integration.
+
+    a log's dialect --+                          +-- trace events, for `check`
+    a framework ------+-- messages -- events ----+
+    the MCP proxy ----+                          +-- monitors, which allow or deny each call
+
+- `messages` has the message types. A front end's whole job is to map its own onto these.
+- `events` says, once, which events on which lifelines a message stands for (docs/traces.md).
+- `monitors` gives those events to the guards as they happen: runtime enforcement.
+- `history` reads a framework's message history, in which some calls were never made.
+
+The invariant is that a live conversation has had the events that `check` reads from its transcript,
+less the denied calls. tests/integrations/test_differential.py holds all front ends to that.
+
+A conversation has no lock, and belongs to one task at a time. Its monitors' states are immutable,
+so a copy is cheap, and is the way to try events out. Nothing here does I/O or imports a framework.
+"""

@@ -1,0 +1,119 @@
+"""A live agent's message history, and the calls of its latest response.
+
+A history shows what the model asked for, which is not always what ran: a call may have been denied
+or edited, and only its answer says so. So `read` takes one exchange at a time, which is a response
+and all up to the next, rewrites it as what happened, and gives that to the conversation.
+"""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator, Sequence
+from typing import cast
+
+from hitherto.conversation.events import Denial
+from hitherto.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
+from hitherto.conversation.monitors import Conversation
+
+
+def read(conversation: Conversation, messages: Sequence[Message], reader: str) -> None:
+    """Counts the events of `messages`, and then makes it the turn of `reader`."""
+    starts = [place for place, message in enumerate(messages) if type(message) is Response]
+    for start, end in zip([0, *starts], [*starts, len(messages)], strict=True):
+        following = messages[end] if end < len(messages) else None
+        listener = following.agent if isinstance(following, Response) else reader
+        for message in _as_it_ran(messages[start:end], listener):
+            conversation.read(message)
+    conversation.hand_to(reader)
+
+
+def _as_it_ran(exchange: Sequence[Message], listener: str | None) -> Iterator[Message]:
+    """The user speaks to `listener`. An answer to no call of this exchange is left out."""
+    answers: defaultdict[str | None, deque[int]] = defaultdict(deque)
+    for place, message in enumerate(exchange):
+        if isinstance(message, Answer):
+            answers[message.id].append(place)
+    kept: set[int | None] = set()
+    for place, message in enumerate(exchange):
+        if isinstance(message, Prompt):
+            yield Prompt(message.text, listener)
+        elif isinstance(message, Response):
+            places = [answers[c.id].popleft() if answers[c.id] else None for c in message.calls]
+            own = [None if n is None else cast("Answer", exchange[n]) for n in places]
+            kept = {n for n, one in zip(places, own, strict=True) if one and not one.withheld}
+            yield _made(message, own)
+        elif place in kept:
+            yield message
+
+
+def _made(response: Response, answers: Sequence[Answer | None]) -> Response:
+    """Given each call's answer. A call that may not have run counts only if the guards allow it."""
+    parts: list[str | Call] = []
+    unconfirmed: set[int] = set()
+    following, place = iter(answers), 0
+    for part in response.parts:
+        if isinstance(part, str):
+            parts.append(part)
+            continue
+        answer = next(following)
+        if answer is not None and answer.withheld:
+            continue
+        if answer is None or answer.failed or _says_denied(answer.result):
+            unconfirmed.add(place)
+        parts.append((answer and answer.edited) or part)
+        place += 1
+    return Response(parts, response.agent, unconfirmed)
+
+
+def _says_denied(result: object) -> bool:
+    """A history that was stored as plain text has lost every other mark of a denial."""
+    return isinstance(result, str) and DENIED in result[:200]
+
+
+class CallBatch:
+    """Judges the calls of one response as events in its order, whichever is asked about first.
+
+    A framework starts them at once, on threads, so this has a lock. It works on quiet copies: the
+    events count only when the history is next read.
+    """
+
+    def __init__(self, conversation: Conversation, response: Response) -> None:
+        self._calls = response.calls
+        self._texts: list[list[str]] = [[]]  # those just before each call
+        for part in response.parts:
+            if isinstance(part, str):
+                self._texts[-1].append(part)
+            else:
+                self._texts.append([])
+        self._before = [conversation.copy(quiet=True)]  # before each call, and its texts
+        self._lock = threading.Lock()
+
+    def judge(self, slot: int, call: Call, made: Collection[int] = ()) -> Denial | None:
+        """`call` is what is about to run in that place, which a person may have edited.
+
+        `made` are the places of calls that have already run.
+        """
+        with self._lock:
+            self._calls[slot] = call
+            del self._before[slot + 1 :]
+            denial = None
+            for place in range(len(self._before) - 1, slot + 1):
+                after = self._before[place].copy(quiet=True)
+                denial = self._try(after, place)
+                self._before.append(after)
+            return denial or self._judge_later(slot, made)
+
+    def _judge_later(self, slot: int, made: Collection[int]) -> Denial | None:
+        """Later calls that were made while this one waited for a person must stay allowed."""
+        if not made:
+            return None
+        after = self._before[slot + 1].copy(quiet=True)
+        for place in range(slot + 1, max(made) + 1):
+            if (denial := self._try(after, place)) and place in made:
+                return denial
+        return None
+
+    def _try(self, conversation: Conversation, place: int) -> Denial | None:
+        for text in self._texts[place]:
+            conversation.reply(text)
+        verdict = conversation.call(self._calls[place].tool, self._calls[place].args)
+        return verdict if isinstance(verdict, Denial) else None

@@ -1,0 +1,93 @@
+"""A conversation's messages, with no framework or provider in them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias, cast
+
+from hitherto_spec import exact_json
+
+# How a denied call's answer begins. Stored histories hold it, so its spelling is fixed.
+DENIED = "Denied by a guard, so this call was not made."
+
+
+class Prompt(NamedTuple):
+    """What the user said."""
+
+    text: str
+    agent: str | None = None  # to whom. None for the one whose turn it is
+
+
+class Call(NamedTuple):
+    """A call's key in the ledger is a digest of these three, so no field can be added."""
+
+    id: str | None
+    tool: str
+    args: Any
+
+
+class Response(NamedTuple):
+    """What a model said: texts and calls, in their order."""
+
+    parts: Sequence[str | Call]
+    agent: str | None = None  # None for the one whose turn it is
+    unconfirmed: Collection[int] = ()  # the places among `calls` of those that may not have run
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if not isinstance(part, str)]
+
+
+class Answer(NamedTuple):
+    """What a tool gave for the call with this id."""
+
+    id: str | None
+    result: Any
+    failed: bool = False
+    withheld: bool = False  # the middleware did not let the call through
+    edited: Call | None = None  # what ran, if that is not what the model asked for
+
+
+Message: TypeAlias = Prompt | Response | Answer
+
+
+class CallBlock(NamedTuple):
+    """A place in a response's content, for a call that is also listed beside the content."""
+
+    id: object
+
+
+def parts_of(
+    content: Iterable[str | Call | CallBlock], listed: Sequence[Call] = ()
+) -> list[str | Call]:
+    """A response's parts. Texts that stand together are one, and an empty one is none.
+
+    The `listed` calls keep their order, which is the one that they run in. Each stands where its
+    block is, and those that have no block come last.
+    """
+    parts: list[str | Call] = []
+    for is_text, group in groupby(_placed(content, listed), key=lambda part: isinstance(part, str)):
+        if not is_text:
+            parts += group
+        elif text := "\n".join(cast("Iterator[str]", group)):
+            parts.append(text)
+    return parts
+
+
+def _placed(
+    content: Iterable[str | Call | CallBlock], listed: Sequence[Call]
+) -> Iterator[str | Call]:
+    done = 0
+    for part in content:
+        if not isinstance(part, CallBlock):
+            yield part
+            continue
+        end = next((n + 1 for n in range(done, len(listed)) if listed[n].id == part.id), done)
+        yield from listed[done:end]
+        done = end
+    yield from listed[done:]
+
+
+def parse_arguments(text: str) -> Any:
+    """A call's arguments from the model's JSON. Raises ValueError or RecursionError."""
+    args = exact_json.loads(text.strip() or "{}")
+    return {} if args is None else args
