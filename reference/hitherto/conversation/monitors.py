@@ -68,11 +68,13 @@ class Policy:
         return named and name not in (chat.USER, self.tool_lifeline)
 
 
-def require_lifeline(guards: Guards, name: str) -> None:
+def require_lifeline(guards: Guards, name: str, mend: str = "") -> None:
+    """`mend` is a hint, with {} for the lifeline that was probably meant."""
     plan = guards._compiled.plan
     check_lifeline(plan.lifelines, name)
     if meant := plan.mistaken_for(name):
-        raise GuardError(f"the guards name `{meant}`, and `{name}` is another lifeline")
+        message = f"the guards name `{meant}`, and `{name}` is another lifeline"
+        raise GuardError(message, hint=mend.format(meant))
 
 
 def require_guard(guards: Guards, name: str, lifeline: str) -> None:

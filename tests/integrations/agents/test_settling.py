@@ -16,6 +16,8 @@ from langgraph.types import Command, interrupt
 from hitherto import Aborted, HithertoError, Transaction, irreversible, reads
 from hitherto.integrations._agents.words import OUT_OF_TURN, PROVISIONAL, RESULT_LOST
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
+from hitherto.integrations.langchain.calls import NodeCall
+from hitherto_spec import limits
 from tests.integrations.agents import mortal
 from tests.integrations.agents.graphs import THREAD, Script, Stack, call, tool_node
 from tests.integrations.agents.world import CONSENT, Shop
@@ -127,6 +129,22 @@ def test_an_answer_that_cannot_be_stored_still_uses_up_the_key(stack, shop, ours
     graph = StateGraph(HithertoState).add_node("t", node).add_edge(START, "t").compile()
     told = [stack.run(graph, {"messages": [asked]})["messages"][1].content for _ in range(2)]
     assert (shop.log, told) == (["charge 5"], ["paid", RESULT_LOST])
+
+
+def test_an_answer_that_is_too_large_to_store_is_not_encoded(shop, ours, monkeypatch):
+    @tool(response_format="content_and_artifact")
+    def pay():
+        """Gives a large artifact."""
+        shop.charge(5)
+        return "paid", bytes(limits.STORED_CHARACTERS)
+
+    encoded = []
+    monkeypatch.setattr(NodeCall, "store", lambda _, answer: encoded.append(answer))
+    asked = AIMessage("", id="m", tool_calls=[call("pay")])
+    node = tool_node([pay], ours)
+    graph = StateGraph(HithertoState).add_node("t", node).add_edge(START, "t").compile()
+    told = [graph.invoke({"messages": [asked]})["messages"][1].content for _ in range(2)]
+    assert (shop.log, told, len(encoded)) == (["charge 5"], ["paid", RESULT_LOST], 0)
 
 
 def test_an_error_that_becomes_an_answer_still_rolls_back(stack, shop, ours):

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
+from lru import LRU
 
 from hitherto.conversation.monitors import Conversation, Policy, compared_labels
 from hitherto.guards.errors import StampError
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
-from hitherto.integrations._agents.recent import Recent
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.text import did_you_mean
@@ -42,7 +42,7 @@ class Keeper:
         self._reread = reread
         self._digest = policy.compiled.plan.digest
         # Mostly it is this process that reads what it saved, and it need not parse that.
-        self._parsed: Recent[tuple[str, ...], Conversation] = Recent(256)
+        self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
         self._names_checked = False
 
     @classmethod
@@ -62,7 +62,7 @@ class Keeper:
 
     def save(self, conversation: Conversation, **cursor: object) -> dict[str, Any]:
         monitors, speaker = conversation.save(), conversation.speaker
-        self._parsed.put((speaker, *monitors.values()), conversation.copy())
+        self._parsed[speaker, *monitors.values()] = conversation.copy()
         head = {"version": VERSION, "guards": self._digest, "speaker": speaker}
         return {**head, "monitors": monitors, **cursor}
 

@@ -29,6 +29,7 @@ from hitherto_spec import limits
 _VERSION = 1
 _QUEUED = [_VERSION, True, "queued", ""]
 _LOST = [_VERSION, True, "lost", ""]
+_LONGEST = limits.STORED_CHARACTERS - 100  # of the text; the rest is for what stands round it
 
 _spell = json.JSONEncoder(sort_keys=True, default=str).encode
 _calling: ContextVar[Block | None] = ContextVar("hitherto_agent_call", default=None)
@@ -59,6 +60,9 @@ class ToolCall(Protocol):
     def from_result(self, result: Any) -> Any: ...
     def from_text(self, text: str, *, failed: bool = False) -> Any: ...
     def with_note(self, answer: Any, note: str) -> Any: ...
+    def payloads(self, answer: Any) -> Iterable[object]:
+        """Values that the answer's stored form must hold whole."""
+
     def store(self, answer: Any) -> tuple[str, str]:
         """A form's name, and text. It may raise."""
 
@@ -269,11 +273,14 @@ def _with_prospects(call: ToolCall, answer: Any, block: Block) -> Any:
 def _stored_form(call: ToolCall, answer: Any, block: Block) -> Any:
     """The tool has run, so its key must be used up even if its answer cannot be stored."""
     try:
+        # Text and bytes are measured first, so that a huge download is not encoded in vain.
+        if sum(len(p) for p in call.payloads(answer) if isinstance(p, str | bytes)) >= _LONGEST:
+            return _LOST
         form, text = call.store(answer)
     except Exception:
         return _LOST
     wrote = any(made.kind != "read" for made in block.calls())
-    return [_VERSION, wrote, form, text] if len(text) < limits.STORED_CHARACTERS - 100 else _LOST
+    return [_VERSION, wrote, form, text] if len(text) < _LONGEST else _LOST
 
 
 def _load(call: ToolCall, stored: Any) -> Any:

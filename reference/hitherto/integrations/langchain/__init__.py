@@ -2,7 +2,7 @@
 
 from hitherto import extras
 
-extras.require("langchain", "langchain", "langgraph")
+extras.require("langchain", "langchain", "langgraph", "lru")
 
 from hitherto.integrations.langchain.middleware import HithertoMiddleware  # noqa: E402
 from hitherto.integrations.langchain.state import HithertoState  # noqa: E402

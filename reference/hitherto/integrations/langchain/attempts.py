@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import _retry
-
-from hitherto.integrations._agents.recent import Recent
+from lru import LRU
 
 # Without this, all attempts would share one scratchpad, and so pass for one attempt.
 _RENEWS_SCRATCHPAD = hasattr(_retry, "_reset_interrupt_counter")
@@ -36,7 +35,7 @@ class Run(NamedTuple):
 
 
 # One table for all middleware, since a step may make new middleware for each agent that it runs.
-_steps: Recent[object, dict[object, Attempt]] = Recent(4096)
+_steps: "LRU[object, dict[object, Attempt]]" = LRU(4096)
 _lock = threading.Lock()
 
 
@@ -54,7 +53,7 @@ def observe(config: RunnableConfig, *, begins: bool = False) -> Run | None:
     if (marks := _marks(configurable.get("__pregel_scratchpad"))) is None:
         return Run(step, number, Attempt(), None)
     with _lock:
-        _steps.put(marks[0], attempts := _steps.get(marks[0]) or {})
+        attempts = _steps[marks[0]] = _steps.get(marks[0]) or {}
         attempt = attempts.setdefault(marks[1], Attempt())
         attempt.runs.add(number)
         if begins:

@@ -12,9 +12,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest, msg_content_output
 from langgraph.types import Command
+from lru import LRU
 
 from hitherto.integrations._agents import words
-from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations.langchain import answers
 from hitherto.settlement.embedding import (
     Queued,
@@ -24,7 +24,7 @@ from hitherto.settlement.embedding import (
 _serializer = JsonPlusSerializer()
 _current: ContextVar["NodeCall"] = ContextVar("hitherto_node_call")
 # By a tool's id: its fields when it was copied, and the copy.
-_holders: Recent[int, tuple[dict[str, Any], BaseTool]] = Recent(1024)
+_holders: "LRU[int, tuple[dict[str, Any], BaseTool]]" = LRU(1024)
 
 
 class NodeCall:
@@ -84,6 +84,9 @@ class NodeCall:
 
         return answers.map_own(answer, self._key, self._id, noted)
 
+    def payloads(self, answer: Any) -> tuple[object, ...]:
+        return (answer.content, answer.artifact) if isinstance(answer, ToolMessage) else ()
+
     def store(self, answer: Any) -> tuple[str, str]:
         if type(answer) is ToolMessage and type(answer.content) is str and _is_plain(answer):
             return "text", answer.content
@@ -126,7 +129,7 @@ def _holding(request: ToolCallRequest) -> ToolCallRequest:
     known = _holders.get(id(tool))
     if known is None or type(known[1]) is not type(tool) or known[0] != vars(tool):
         known = dict(vars(tool)), _holder(tool)
-        _holders.put(id(tool), known)
+        _holders[id(tool)] = known
     return request.override(tool=known[1])
 
 

@@ -12,13 +12,13 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
+from lru import LRU
 
 from hitherto.conversation.history import CallBatch
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import words
 from hitherto.integrations._agents.keeping import KEY, Keeper
-from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations._agents.settling import Settler, names
 from hitherto.integrations._agents.turns import Line, Stage, Turns
 from hitherto.integrations.langchain import answers, attempts, messages, retries, state
@@ -74,7 +74,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         self._parallel = names("parallel", parallel)
         self._messages_key = messages_key
         self._turns: Turns[_Case | None] = Turns(seconds("patience", patience))
-        self._answered: Recent[object, bool] = Recent(10_000)
+        self._answered: LRU[object, bool] = LRU(10_000)
         if guards is not None:
             self.state_schema = state.HithertoState
 
@@ -119,7 +119,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
             answer = await self._answer(request, handler, driver, place, slot, line.shared, in_turn)
             if in_turn:
                 stage = Stage.ANSWERED
-                self._answered.put((place.name, slot), True)
+                self._answered[place.name, slot] = True
         except GraphBubbleUp as signal:
             stage = Stage.ANSWERED if isinstance(signal, ParentCommand) else Stage.PAUSED
             raise

@@ -180,24 +180,24 @@ class Calls:
         return Ticket(rule, asked.arguments, asked.link, meta, asked.errand, hear, alone, responses)
 
     async def _make(self, batch: Batch, asked: Asked, ticket: Ticket, *, commit: bool) -> Json:
-        problem = ""
+        failure: Exception | None = None
         try:
             await batch.make(ticket)
         except (NotDone, ServerError, Lost, TimeoutError, Aborted, Misuse, GuardError) as error:
-            problem = str(error) or "it timed out"
+            failure = error
         except BaseException:
             if batch.doomed or batch in self._lone:
                 batch.doom(f"`{asked.name}` was cancelled")
                 await batch.end()
             raise
         if batch.doomed:
-            return await self._fail(batch, asked, failure=problem)
-        if ticket.rule.queues and not problem:
+            return await self._fail(batch, asked, failure=failure)
+        if ticket.rule.queues and failure is None:
             if commit:
                 return await self._commit(batch, asked, ticket)
             ticket.meta.pop("progressToken", None)  # it ends with this request
             return telling.queued(asked.name, batch, self._grouping)
-        reply = ticket.reply or results.own("failed", f"`{asked.name}` failed: {problem}")
+        reply = ticket.reply or results.own("failed", _failed(asked, failure))
         ticket.troubles += self._observer.answer(asked, reply)
         if ticket.troubles:
             return await self._fail(batch, asked, ticket.troubles.pop(0))
@@ -229,13 +229,16 @@ class Calls:
             return telling.failed(fate, batch, self._grouping, self._leaving)
         return telling.committed(batch, last, self._grouping)
 
-    async def _fail(self, batch: Batch, asked: Asked, why: str = "", failure: str = "") -> Json:
+    async def _fail(
+        self, batch: Batch, asked: Asked, why: str = "", failure: Exception | None = None
+    ) -> Json:
         batch.doom(why)
         fate = await self._end(batch, asked)
         assert fate is not None
         reply = telling.failed(fate, batch, self._grouping, self._leaving)
-        said = not failure or failure in fate.message or fate.message in failure
-        return reply if said else results.extended(reply, f"`{asked.name}` failed: {failure}")
+        if failure is None or (isinstance(failure, Aborted) and isinstance(fate, Aborted)):
+            return reply  # the call failed only of the abort, which the reply tells of
+        return results.extended(reply, _failed(asked, failure))
 
     async def _abort(self, asked: Asked) -> Json:
         self._observer.count(asked)
@@ -254,3 +257,7 @@ class Calls:
             asked.notes += ticket.troubles
             ticket.troubles.clear()
         return fate
+
+
+def _failed(asked: Asked, failure: Exception | None) -> str:
+    return f"`{asked.name}` failed: {str(failure) or 'it timed out'}"

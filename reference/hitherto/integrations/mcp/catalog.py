@@ -112,7 +112,7 @@ class Catalog:
         self._check_tool(rule.source, None, rule.name)
         if rule.key_argument:
             self._check_argument(rule.source, "key_argument", rule.name, rule.key_argument)
-        for field in templates.fields_in(list(rule.source.strings("scopes"))):
+        for field in templates.fields_in(rule.source.data["scopes"]):
             self._check_field(rule.source, "scopes", field, rule.name)
         for helper in rule.helpers:
             self._check_helper(helper)

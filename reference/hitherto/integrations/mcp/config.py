@@ -5,16 +5,31 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from hitherto.conversation.monitors import require_checks, require_guard
+import msgspec
+from msgspec import Meta
+
+from hitherto.conversation.monitors import require_checks, require_guard, require_lifeline
 from hitherto.guards.guards import Guards
 from hitherto.integrations.mcp import tables
 from hitherto.integrations.mcp.rules import Rule, read_rule
-from hitherto.integrations.mcp.tables import Table
+from hitherto.integrations.mcp.tables import (
+    Count,
+    Flag,
+    Integer,
+    Seconds,
+    Setting,
+    Subtable,
+    Table,
+    Text,
+    Texts,
+    Words,
+    listed,
+)
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, HithertoError
-from hitherto_spec.guards.declarations import check_lifeline
 from hitherto_spec.text import clip, did_you_mean
 
 VERSION = 1
@@ -22,6 +37,53 @@ VERSION = 1
 _VARIABLE = re.compile(r"\$\$|\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SHORTEST_SECRET = 16
+_SERVER_TIMEOUT = 60.0
+
+
+class _FileKeys(msgspec.Struct):
+    version: Annotated[Integer, Meta(examples=[str(VERSION)])]
+    ledger: Annotated[Text, Meta(examples=['"mcp.db"'])]
+    server: Subtable = None
+    listen: Subtable = None
+    guards: Subtable = None
+    transaction: Subtable = None
+    tools: Subtable = None
+
+
+class _ServerKeys(msgspec.Struct):
+    command: Annotated[
+        Words, Meta(extra={"hint": 'no shell reads it, so write ["python", "server.py"]'})
+    ] = ()
+    cwd: Text = "."
+    env: Subtable = None
+    url: Text = ""
+    headers: Subtable = None
+    timeout: Seconds = _SERVER_TIMEOUT
+
+
+class _ListenKeys(msgspec.Struct):
+    hosts: Texts = ()
+    origins: Texts = ()
+    token_env: Text = ""
+    sessions: Count = 100
+    idle: Seconds = 3600.0
+
+
+class _GuardsKeys(msgspec.Struct):
+    file: Annotated[Text, Meta(examples=['"guards.cpl"'])]
+    caller: Text = chat.ASSISTANT
+    tool: Text = chat.TOOL
+    key_env: Text = ""
+    trust_unsigned: Flag = False
+    record: Text = ""
+
+
+class _TransactionKeys(msgspec.Struct):
+    ends: Literal["call", "tool", "explicit"] = "call"
+    commit: Texts = ()
+    abort: Text = "abort"
+    guard: Text = ""
+    timeout: Seconds = 300.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +93,7 @@ class Server:
     env: Mapping[str, str] | None = field(default=None, repr=False)
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    timeout: float = 60.0
+    timeout: float = _SERVER_TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -101,12 +163,10 @@ class Config:
 
 def load(path: str | os.PathLike[str]) -> Config:
     root = tables.read(os.fspath(path))
-    if (version := root.get("version", int, VERSION)) != VERSION:
+    if (version := root.get("version", Integer, VERSION)) != VERSION:
         message = f"the file has format version {version}, and this release reads {VERSION}"
         raise root.error("version", message, "upgrade hitherto" * (version > VERSION))
-    root.allow("version", "ledger", "server", "listen", "guards", "transaction", "tools")
-    root.need("version", str(VERSION))
-    root.need("ledger", '"mcp.db"')
+    keys = root.convert(_FileKeys)
     tools = root.table("tools")
     rules = {name: read_rule(tools, name) for name in tools.data}
     if not rules:
@@ -121,41 +181,36 @@ def load(path: str | os.PathLike[str]) -> Config:
     secrets = {root.table("guards").data.get("key_env"), root.table("listen").data.get("token_env")}
     inherited = {name: value for name, value in os.environ.items() if name not in secrets}
     server = _server(root.table("server"), inherited)
-    ledger = ":memory:" if root.data["ledger"] == ":memory:" else _path(root, "ledger")
+    ledger = keys.ledger if keys.ledger == ":memory:" else _path(root, "ledger", keys.ledger)
     return Config(root, ledger, server, listening, guarding, grouping, rules)
 
 
-def _path(table: Table, key: str) -> str:
+def _path(table: Table, key: str, given: str) -> str:
     """Clients start the proxy anywhere, so a path is relative to the file."""
-    given = table.get(key, str, ".")
     if re.match(r"\w[\w+]+://", given):
         raise table.error(key, f"`{key}` is a path, not an address")
     return os.path.join(os.path.dirname(table.file), os.path.expanduser(given))
 
 
 def _server(table: Table, inherited: dict[str, str]) -> Server:
-    table.allow("command", "cwd", "env", "url", "headers", "timeout")
-    timeout = table.seconds("timeout", Server.timeout)
-    if "url" in table.data:
+    keys = table.convert(_ServerKeys)
+    if keys.url:
         table.forbid("cannot go with `url`", "command", "cwd", "env")
         given, headers = table.table("headers"), {}
         for name in given.data:
             with given.locating(name):
-                headers[name] = header(name, given.get(name, str, ""))
+                headers[name] = header(name, given.get(name, Text))
         with table.locating("url"):
-            return Server(url=address(table.get("url", str, "")), headers=headers, timeout=timeout)
+            return Server(url=address(keys.url), headers=headers, timeout=keys.timeout)
     table.need("command", '["python", "server.py"]` or `url = "http://127.0.0.1:8000/mcp"')
     table.forbid("goes only with `url`", "headers")
-    if not isinstance(table.data["command"], list) or not (command := table.strings("command")):
-        hint = 'no shell reads it, so write ["python", "server.py"]'
-        raise table.error("command", "`command` must be a list of words", hint)
     env = table.table("env")
-    for name, value in env.data.items():
+    for name in env.data:
         with env.locating(name):
             if not re.fullmatch("[^=\0]+", name):
                 raise HithertoError(f"`{clip(name)}` cannot name a variable")
-            inherited[name] = "" if value == "" else _expanded(env.get(name, str, ""))
-    return Server(command, _path(table, "cwd"), inherited, timeout=timeout)
+            inherited[name] = _expanded(env.get(name, Setting))
+    return Server(keys.command, _path(table, "cwd", keys.cwd), inherited, timeout=keys.timeout)
 
 
 def address(url: str) -> str:
@@ -194,8 +249,8 @@ def _variable(name: str) -> str:
     return os.environ[name]
 
 
-def _secret(table: Table, key: str) -> bytes | None:
-    if not (name := table.get(key, str, "")):
+def _secret(table: Table, key: str, name: str) -> bytes | None:
+    if not name:
         return None
     with table.locating(key):
         secret = os.fsencode(_variable(name))
@@ -206,39 +261,29 @@ def _secret(table: Table, key: str) -> bytes | None:
 
 
 def _listening(table: Table) -> Listening:
-    table.allow("hosts", "origins", "token_env", "sessions", "idle")
-    return Listening(
-        hosts=table.strings("hosts"),
-        origins=table.strings("origins"),
-        token=_secret(table, "token_env"),
-        sessions=table.count("sessions", 100),
-        idle=table.seconds("idle", 3600),
-    )
+    keys = table.convert(_ListenKeys)
+    token = _secret(table, "token_env", keys.token_env)
+    return Listening(listed(keys.hosts), listed(keys.origins), token, keys.sessions, keys.idle)
 
 
 def _guarding(table: Table) -> Guarding:
-    table.allow("file", "caller", "tool", "key_env", "trust_unsigned", "record")
-    table.need("file", '"guards.cpl"')
+    keys = table.convert(_GuardsKeys)
     with table.locating("file"):
-        guards = Guards.load(_path(table, "file"))
-    caller, tool = table.get("caller", str, chat.ASSISTANT), table.get("tool", str, chat.TOOL)
-    if caller == tool:
+        guards = Guards.load(_path(table, "file", keys.file))
+    if keys.caller == keys.tool:
         raise table.error("tool", "`caller` and `tool` must be two lifelines")
-    plan = guards._compiled.plan
-    for key, lifeline in (("caller", caller), ("tool", tool)):
+    for key, lifeline in (("caller", keys.caller), ("tool", keys.tool)):
         with table.locating(key):
-            check_lifeline(plan.lifelines, lifeline)
-        if meant := plan.mistaken_for(lifeline):
-            message = f"the guards name `{meant}`, and `{lifeline}` is another lifeline"
-            raise table.error(key, message, f'write `{key} = "{meant}"`')
-    if trusting := table.get("trust_unsigned", bool, False):
+            require_lifeline(guards, lifeline, mend=f'write `{key} = "{{}}"`')
+    if keys.trust_unsigned:
         table.forbid("cannot go with `trust_unsigned`", "key_env")
-    record = _path(table, "record") if "record" in table.data else ""
-    return Guarding(table, guards, caller, tool, _secret(table, "key_env"), trusting, record)
+    record = keys.record and _path(table, "record", keys.record)
+    secret = _secret(table, "key_env", keys.key_env)
+    return Guarding(table, guards, keys.caller, keys.tool, secret, keys.trust_unsigned, record)
 
 
 def _check_guard(table: Table, guarding: Guarding | None) -> None:
-    if not (name := table.get("guard", str, "")):
+    if not (name := table.data.get("guard")):
         return
     if guarding is None:
         raise table.error("guard", "there is no guard file", 'add [guards], with `file = "..."`')
@@ -257,23 +302,21 @@ def _require_checks(guarding: Guarding, guarded: bool) -> None:
 
 
 def _grouping(table: Table, rules: Mapping[str, Rule]) -> Grouping:
-    table.allow("ends", "commit", "abort", "guard", "timeout")
-    ends = table.choice("ends", ("call", "tool", "explicit"))
+    keys = table.convert(_TransactionKeys)
     committers: tuple[str, ...] = ()
-    if ends == "call":
+    if keys.ends == "call":
         table.forbid('needs `ends = "explicit"` or `ends = "tool"`', "commit", "abort", "guard")
-    elif ends == "explicit":
-        committers = (table.get("commit", str, "commit"),)
+    elif keys.ends == "explicit":
+        committers = (table.get("commit", Text, "commit"),)
     else:
         table.forbid("belongs to the tool that commits", "guard")
         table.need("commit", '"checkout"')
-        for name in (committers := table.strings("commit")) or ("",):
+        for name in (committers := listed(keys.commit)) or ("",):
             if name not in rules:
                 message = f"`{clip(name)}` is not among the listed tools"
                 raise table.error("commit", message, did_you_mean(name, rules))
-    abort = table.get("abort", str, "abort") if committers else ""
-    guard, timeout = table.get("guard", str, ""), table.seconds("timeout", 300)
-    grouping = Grouping(table, ends, committers, abort, guard, timeout)
+    abort = keys.abort if committers else ""
+    grouping = Grouping(table, keys.ends, committers, abort, keys.guard, keys.timeout)
     for name in grouping.added:
         if name in rules or grouping.added.count(name) > 1:
             key = "abort" if name == abort else "commit"

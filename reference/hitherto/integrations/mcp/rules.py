@@ -1,20 +1,22 @@
 """What the configuration says of one tool."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
 
 from hitherto.integrations.mcp import messages, results, templates
 from hitherto.integrations.mcp.messages import Json, member
-from hitherto.integrations.mcp.tables import Table
+from hitherto.integrations.mcp.tables import Count, Flag, Subtable, Table, Text, Texts, listed
 from hitherto.integrations.mcp.templates import Field, Pieces
-from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.regexes.matching import Regex
 from hitherto_spec.settlement.messages import Scope
 from hitherto_spec.text import clip, did_you_mean
 
-CLASSES = ("read", "reversible", "buffered", "irreversible")
 _PROMISES = ("not_done", "idempotent", "lookup", "voids", "tries", "key_argument")
 # A transport or a gateway makes these up for a reply that it lost or could not read.
 _VAGUE_CODES = (
@@ -23,6 +25,46 @@ _VAGUE_CODES = (
     messages.INTERNAL_ERROR,
     messages.CONNECTION_CLOSED,
 )
+
+
+_Error = Annotated[str, Meta(min_length=1)] | int
+_Errors = Annotated[
+    bool | _Error | list[_Error], Meta(description="true, or a list of regexes and JSON-RPC codes")
+]
+
+
+class _ToolKeys(msgspec.Struct):
+    """[tools.NAME]"""
+
+    kind: Annotated[
+        Literal["read", "reversible", "buffered", "irreversible"], Meta(examples=['"irreversible"'])
+    ] = msgspec.field(name="class")
+    scopes: Annotated[Texts, Meta(examples=['["/"]'])]
+    guard: Text = ""
+    validate: Flag = True
+    undo: Subtable = None
+    before: Subtable = None
+    not_done: _Errors = False
+    idempotent: Flag = False
+    lookup: Subtable = None
+    voids: Flag = False
+    tries: Count = 3
+    key_argument: Text = ""
+
+
+class _HelperKeys(msgspec.Struct):
+    """A tool's `before`, and what its `undo` and `lookup` have too."""
+
+    tool: Annotated[Text, Meta(examples=['"NAME"'])]
+    arguments: Subtable = None
+
+
+class _UndoKeys(_HelperKeys):
+    undone: _Errors = False
+
+
+class _LookupKeys(_HelperKeys):
+    happened: Text = "{result}"
 
 
 @dataclass(frozen=True)
@@ -47,8 +89,8 @@ class Helper:
     source: Table
     tool: str
     arguments: Json
-    happened: str
-    undone: Errors
+    happened: str = ""  # of a look-up
+    undone: Errors = Errors()  # of an undo
 
     def fields(self) -> Iterator[tuple[Table, str, Field]]:
         """Each with the place where it is written."""
@@ -91,59 +133,59 @@ def read_rule(tools: Table, name: str) -> Rule:
     table = tools.table(name)
     if not (name and name.isprintable()):
         raise tools.error(name, "a tool's name must be printable text")
-    table.allow("class", "scopes", "guard", "validate", "undo", "before", *_PROMISES)
-    table.need("class", '"irreversible"')
-    kind = table.choice("class", CLASSES)
-    if kind == "reversible":
+    keys = table.convert(_ToolKeys)
+    if keys.kind == "reversible":
         table.need("undo", '{ tool = "cancel", arguments = { id = "{result.id}" } }')
     else:
         table.forbid("is only for a reversible tool", "undo", "before")
-    if kind == "read":
+    if keys.kind == "read":
         table.forbid("is only for a tool that writes", *_PROMISES)
     undo_roots = ("args", "key", "result", *["before"] * ("before" in table.data))
     return Rule(
         source=table,
         name=name,
-        kind=kind,
-        scope_templates=_scopes(table),
-        guard=table.get("guard", str, ""),
-        validate=table.get("validate", bool, True),
-        not_done=_errors(table, "not_done"),
-        idempotent=table.get("idempotent", bool, False),
-        voids=table.get("voids", bool, False),
-        tries=table.count("tries", 3),
-        key_argument=table.get("key_argument", str, ""),
-        undo=_helper(table, "undo", undo_roots, "undone"),
-        lookup=_helper(table, "lookup", ("args", "key"), "happened"),
-        before=_helper(table, "before", ("args", "key")),
+        kind=keys.kind,
+        scope_templates=_scopes(table, listed(keys.scopes)),
+        guard=keys.guard,
+        validate=keys.validate,
+        not_done=_errors(table, "not_done", keys.not_done),
+        idempotent=keys.idempotent,
+        voids=keys.voids,
+        tries=keys.tries,
+        key_argument=keys.key_argument,
+        undo=_helper(table, "undo", _UndoKeys, undo_roots),
+        lookup=_helper(table, "lookup", _LookupKeys, ("args", "key")),
+        before=_helper(table, "before", _HelperKeys, ("args", "key")),
     )
 
 
-def _scopes(table: Table) -> tuple[tuple[Pieces, ...], ...]:
-    table.need("scopes", '["/"]')
-    if not (texts := table.strings("scopes")) or not all(texts):
+def _scopes(table: Table, texts: tuple[str, ...]) -> tuple[tuple[Pieces, ...], ...]:
+    if not texts or not all(texts):
         raise table.error("scopes", "a tool needs a scope", '"/" is everything')
     _check_roots(table, "scopes", ("args",))
     with table.locating("scopes"):
         return tuple(map(templates.segments, texts))
 
 
-def _helper(tool: Table, key: str, roots: tuple[str, ...], *own_keys: str) -> Helper | None:
+def _helper(
+    tool: Table, key: str, shape: type[_HelperKeys], roots: tuple[str, ...]
+) -> Helper | None:
     if key not in tool.data:
         return None
     table = tool.table(key)
-    table.allow("tool", "arguments", *own_keys)
-    table.need("tool", '"NAME"')
-    arguments = table.table("arguments")
+    keys, arguments = table.convert(shape), table.table("arguments")
     for name in arguments.data:
         _check_roots(arguments, name, roots)
-    happened = table.get("happened", str, "{result}")
+    if isinstance(keys, _UndoKeys):
+        undone = _errors(table, "undone", keys.undone)
+        return Helper(table, keys.tool, arguments.data, undone=undone)
+    if not isinstance(keys, _LookupKeys):
+        return Helper(table, keys.tool, arguments.data)
     if "happened" in table.data:
         _check_roots(table, "happened", ("result",))
-        if [type(piece) for piece in templates.parse(happened)] != [tuple]:
+        if [type(piece) for piece in templates.parse(keys.happened)] != [tuple]:
             raise table.error("happened", "`happened` is one field", 'such as "{result.sent}"')
-    name = table.get("tool", str, "")
-    return Helper(table, name, arguments.data, happened, _errors(table, "undone"))
+    return Helper(table, keys.tool, arguments.data, happened=keys.happened)
 
 
 def _check_roots(table: Table, key: str, roots: tuple[str, ...]) -> None:
@@ -158,19 +200,16 @@ def _check_roots(table: Table, key: str, roots: tuple[str, ...]) -> None:
             raise table.error(key, f"`{templates.show(field)}` is not known here", hint)
 
 
-def _errors(table: Table, key: str) -> Errors:
-    given = table.data.get(key, False)
+def _errors(table: Table, key: str, given: _Errors) -> Errors:
     if isinstance(given, bool):
         return Errors((compile_pattern(""),) * given)
     items = given if isinstance(given, list) else [given]
-    if not all(type(item) in (str, int) and item != "" for item in items):
-        raise table.error(key, f"`{key}` must be true, or a list of regexes and JSON-RPC codes")
     for code in _VAGUE_CODES:
         if code in items:
             message = f"`{key}` cannot hold {code}, which is also the code of a lost reply"
             raise table.error(key, message, "name errors that only the tool itself gives")
     try:
         patterns = tuple(compile_pattern(item) for item in items if isinstance(item, str))
-    except GuardError as error:
-        raise table.error(key, f"`{key}` has a bad regex: {clip(error.message)}") from None
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise table.error(key, f"`{key}` has a bad regex: {clip(str(error))}") from None
     return Errors(patterns, tuple(item for item in items if isinstance(item, int)))

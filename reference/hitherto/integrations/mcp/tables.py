@@ -1,15 +1,23 @@
-"""A TOML file's tables, read with types, and with errors that say where."""
+"""A TOML file's tables, converted to msgspec types, with errors that say where.
+
+tomllib parses, and msgspec checks each value against its field's type. A type's `description` is
+what an error says the value must be. Neither library knows places, so `_places` finds a key's line
+and column from the text, and only when there is an error to report.
+"""
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+
+import msgspec
+from msgspec import Meta
 
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, did_you_mean, encoding_of
 
-T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 Path: TypeAlias = tuple[str, ...]
 
 FILE_BYTES = 1 << 20
@@ -18,7 +26,21 @@ _TOKEN = re.compile(
     r'''\#[^\n]*|"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|[\w-]+|\n|\S''',
     re.DOTALL,
 )
-_KINDS = {str: "a string", bool: "true or false", int: "a whole number", dict: "a table"}
+
+_Word = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
+Text = Annotated[
+    str, Meta(pattern=r"\A[^\x00]+\Z", description="a string that is not empty, and holds no NUL")
+]
+Setting = Annotated[_Word, Meta(description="a string that holds no NUL")]
+Texts = Annotated[_Word | tuple[_Word, ...], Meta(description="a string, or a list of strings")]
+Words = Annotated[tuple[_Word, ...], Meta(min_length=1, description="a list of words")]
+Flag = Annotated[bool, Meta(description="true or false")]
+Integer = Annotated[int, Meta(description="a whole number")]
+Count = Annotated[int, Meta(ge=1, description="a whole number, 1 or more")]
+Seconds = Annotated[
+    float, Meta(gt=0, lt=1e8, description="a number of seconds, above 0 and below 1e8")
+]
+Subtable = Annotated[dict[str, Any] | None, Meta(description="a table")]
 
 
 class Table:
@@ -46,25 +68,41 @@ class Table:
             message = f"{error.file}: {error.message}" if error.file else error.message
             raise self.error(key, message, error.hint) from None
 
-    def allow(self, *keys: str) -> None:
+    def convert(self, shape: type[S]) -> S:
+        """The whole table. A field with no default needs an example, for the error's hint."""
+        fields = {field.encode_name: field for field in msgspec.structs.fields(shape)}
         for key in self.data:
-            if key not in keys:
+            if key not in fields:
                 where = f" in [{clip('.'.join(self.path))}]" if self.path else ""
-                hint = did_you_mean(key, keys, f"the keys here are {', '.join(keys)}")
+                hint = did_you_mean(key, fields, f"the keys here are {', '.join(fields)}")
                 raise self.error(key, f"unknown key `{clip(key)}`{where}", hint)
+        for key, field in fields.items():
+            if field.required:
+                self.need(key, _meta(field.type, "examples")[0])
+        return shape(**{fields[key].name: self.get(key, fields[key].type) for key in self.data})
+
+    def get(self, key: str, type_: Any, default: Any = None) -> Any:
+        """One at a time, since msgspec's own errors give a key only within their text."""
+        if key not in self.data:
+            return default
+        try:
+            return msgspec.convert(self.data[key], type_)
+        except msgspec.ValidationError:
+            raise self._mistyped(key, type_) from None
+
+    def _mistyped(self, key: str, type_: Any) -> HithertoError:
+        bare = get_args(type_)[0] if get_origin(type_) is Annotated else type_
+        if get_origin(bare) is Literal:
+            given, choices = str(self.data[key]), get_args(bare)
+            hint = did_you_mean(given, choices, f"it is one of {', '.join(choices)}")
+            return self.error(key, f"`{key}` cannot be `{clip(given)}`", hint)
+        hint = (_meta(type_, "extra") or {}).get("hint", "")
+        return self.error(key, f"`{clip(key)}` must be {_meta(type_, 'description')}", hint)
 
     def forbid(self, why: str, *keys: str) -> None:
         for key in keys:
             if key in self.data:
                 raise self.error(key, f"`{key}` {why}")
-
-    def get(self, key: str, kind: type[T], default: T) -> T:
-        value = self.data.get(key, default)
-        if type(value) is not kind:
-            raise self.error(key, f"`{clip(key)}` must be {_KINDS[kind]}")
-        if isinstance(value, str) and key in self.data and (not value or "\0" in value):
-            raise self.error(key, f"`{clip(key)}` is empty, or holds a NUL")
-        return value
 
     def need(self, key: str, example: str) -> None:
         if key not in self.data:
@@ -72,33 +110,15 @@ class Table:
             raise self.error(None, f"{owner} has no `{key}`", f"add `{key} = {example}`")
 
     def table(self, key: str) -> "Table":
-        return Table(self.get(key, dict, {}), (*self.path, key), self.file, self._text)
+        return Table(self.get(key, Subtable, {}), (*self.path, key), self.file, self._text)
 
-    def strings(self, key: str) -> tuple[str, ...]:
-        """One, or a list of them."""
-        given = self.data.get(key, [])
-        values = given if isinstance(given, list) else [given]
-        if not all(isinstance(value, str) and "\0" not in value for value in values):
-            raise self.error(key, f"`{key}` must be a string, or a list of strings")
-        return tuple(values)
 
-    def choice(self, key: str, choices: Sequence[str]) -> str:
-        """The first is the default."""
-        if (value := self.get(key, str, choices[0])) not in choices:
-            hint = did_you_mean(value, choices, f"it is one of {', '.join(choices)}")
-            raise self.error(key, f"`{key}` cannot be `{clip(value)}`", hint)
-        return value
+def listed(texts: Texts) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else texts
 
-    def count(self, key: str, default: int) -> int:
-        if (value := self.get(key, int, default)) < 1:
-            raise self.error(key, f"`{key}` must be 1 or more")
-        return value
 
-    def seconds(self, key: str, default: float) -> float:
-        value = self.data.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < 1e8:
-            raise self.error(key, f"`{key}` must be a number of seconds, above 0 and below 1e8")
-        return float(value)
+def _meta(type_: Any, name: str) -> Any:
+    return next((found for meta in get_args(type_)[1:] if (found := getattr(meta, name))), None)
 
 
 def read(file: str) -> Table:

@@ -2,7 +2,7 @@
 
 from hitherto import extras
 
-extras.require("pydantic-ai", "pydantic_ai")
+extras.require("pydantic-ai", "pydantic_ai", "lru")
 
 from hitherto.integrations.pydantic_ai.capability import HithertoCapability  # noqa: E402
 

@@ -63,6 +63,11 @@ class AgentCall:
             )
         return f"{answer}\n{note}" if isinstance(answer, str) else [answer, note]
 
+    def payloads(self, answer: Any) -> tuple[object, ...]:
+        if isinstance(answer, ToolReturn):
+            return answer.return_value, answer.content, answer.metadata
+        return (answer,)
+
     def store(self, answer: Any) -> tuple[str, str]:
         if type(answer) is str:
             return "text", answer

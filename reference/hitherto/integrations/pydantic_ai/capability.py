@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
+from lru import LRU
 from pydantic_ai import (
     CallDeferred,
     DeferredToolRequests,
@@ -32,7 +33,6 @@ from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import words
 from hitherto.integrations._agents.keeping import KEY, Keeper
-from hitherto.integrations._agents.recent import Recent
 from hitherto.integrations._agents.settling import Settler, key_of, names
 from hitherto.integrations.pydantic_ai import calls, messages
 from hitherto.integrations.pydantic_ai.calls import AgentCall
@@ -70,9 +70,9 @@ class HithertoCapability(AbstractCapability[Any]):
         self._keeper = Keeper.of(guards, lifeline, guarded, on_violation, reread)
         self._settler = None if engine is None else Settler(engine, [RunContext])
         self._parallel = names("parallel", parallel)
-        self._batches: Recent[object, CallBatch] = Recent(1024)
+        self._batches: LRU[object, CallBatch] = LRU(1024)
         self._running: dict[int, AgentCall] = {}
-        self._streams: Streams = Recent(1024)
+        self._streams: Streams = LRU(1024)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -219,7 +219,7 @@ class HithertoCapability(AbstractCapability[Any]):
             conversation, _ = messages.read(self._keeper, ctx.messages, place.index, ctx.run_id)
             batch = CallBatch(conversation, place.response)
             if len(place.response.calls) > 1:
-                self._batches.put(name, batch)
+                self._batches[name] = batch
         return batch.judge(slot, messages.call_of(call), place.made())
 
 

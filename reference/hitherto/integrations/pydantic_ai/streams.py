@@ -2,17 +2,18 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
+from lru import LRU
 from pydantic_ai import RunContext
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from hitherto.integrations._agents.recent import Recent
-
-Streams = Recent[str | None, ModelResponse]  # each run's latest with calls, by the run's id
+Streams: TypeAlias = (
+    "LRU[str | None, ModelResponse]"  # each run's latest with calls, by the run's id
+)
 
 
 class Tapped(WrapperModel):
@@ -40,4 +41,4 @@ class Tapped(WrapperModel):
                 yield stream
             finally:
                 if run_context is not None and (response := stream.get()).tool_calls:
-                    self._streams.put(run_context.run_id, response)
+                    self._streams[run_context.run_id] = response
