@@ -1,4 +1,8 @@
+import asyncio
+
 import pytest
+
+from hitherto import Engine
 
 
 @pytest.fixture(autouse=True)
@@ -8,3 +12,22 @@ def offline(monkeypatch):
         monkeypatch.setenv(f"{prefix}_TRACING_V2", "false")
     monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+
+
+@pytest.fixture
+def loop():
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        yield runner
+
+
+@pytest.fixture
+def open_engine():
+    engines = []
+
+    def open_(*tools, ledger=":memory:", **options):
+        engines.append(Engine(ledger, tools=tools, **{"backoff": 0, "timeout": 60, **options}))
+        return engines[-1]
+
+    yield open_
+    for engine in engines:
+        engine.close()

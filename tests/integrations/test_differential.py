@@ -23,7 +23,7 @@ from hitherto import Guards, HithertoError
 from hitherto.integrations.langchain import HithertoMiddleware
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from hitherto_checker import check
-from tests.integrations.agents.graphs import Script, Stack
+from tests.integrations.langchain.graphs import Script, Stack
 from tests.integrations.mcp.support import World, reads, text
 from tests.integrations.shop import TOOLS
 

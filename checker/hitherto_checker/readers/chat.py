@@ -234,7 +234,8 @@ class _Reader:
 
     def events(self, message: Any, line: int, number: int) -> list[Event]:
         self._line, self._number = line, number
-        self._trace.events = events = []
+        events: list[Event] = []
+        self._trace.events = events
         fields = _fields(message)
         if _is_item(fields):
             self._item(fields)

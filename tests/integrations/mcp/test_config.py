@@ -12,7 +12,7 @@ from mcp import types
 
 from hitherto import HithertoError
 from hitherto.integrations import mcp
-from hitherto.integrations.mcp import config, drafting, messages, templates
+from hitherto.integrations.mcp import config, messages, scaffold, templates
 from hitherto_checker import ledger_list
 from tests.integrations.mcp.support import BOOK, MAIL, OLD, PRICE, status
 from tests.support import ROOT
@@ -198,7 +198,7 @@ async def test_a_servers_odd_words_stay_text(world, write):
 
 @given(st.text())
 def test_any_text_is_quoted_rightly(word):
-    line = f"{drafting._key(word)} = {drafting._string(word)} {drafting._comment(word)}"
+    line = f"{scaffold._key(word)} = {scaffold._string(word)} {scaffold._comment(word)}"
     assert tomllib.loads(line) == {word: word}
 
 

@@ -6,8 +6,7 @@ import contextlib
 import pytest
 from mcp import Client
 
-from hitherto.integrations.mcp.links import Forgotten, Link, Lost, Unsent
-from hitherto.integrations.mcp.renewing import RenewingLink
+from hitherto.integrations.mcp.links import Link, Lost, RenewingLink, UnknownSession, Unsent
 from hitherto_checker import audit, ledger_list
 from tests.integrations.mcp.support import (
     BOOK,
@@ -118,8 +117,8 @@ async def renewing(revision="1"):
 async def test_only_a_request_that_was_turned_away_is_sent_again_and_only_once():
     async with renewing() as (link, old, new):
         slow, late = (asyncio.create_task(link.request(name, {})) for name in ("slow", "late"))
-        await old.answer("late", Forgotten("gone"))
-        await new.answer("late", Forgotten("gone again"))
+        await old.answer("late", UnknownSession("gone"))
+        await new.answer("late", UnknownSession("gone again"))
         with pytest.raises(Unsent, match="gone again"):
             await late
         await old.answer("slow", Lost("no reply"))
@@ -132,7 +131,7 @@ async def test_only_a_request_that_was_turned_away_is_sent_again_and_only_once()
 async def test_another_revision_ends_the_link():
     async with renewing(revision="2") as (link, old, new):
         call = asyncio.create_task(link.request("pay", {}))
-        await old.answer("pay", Forgotten("gone"))
+        await old.answer("pay", UnknownSession("gone"))
         with pytest.raises(Unsent, match="another revision"):
             await call
         assert (new.got, "another revision" in link.ended) == ([], True)
@@ -144,7 +143,7 @@ async def test_the_answer_to_an_old_sessions_question_does_not_reach_the_new_one
         call = asyncio.create_task(link.request("pay", {}))
         await until(lambda: old.got)
         old._receive({"id": 0, "method": "elicitation/create"})
-        await old.answer("pay", Forgotten("gone"))
+        await old.answer("pay", UnknownSession("gone"))
         await new.answer("pay", {"result": {}})
         await call
         new._receive({"id": 0, "method": "elicitation/create"})

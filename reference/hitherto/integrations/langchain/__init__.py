@@ -1,4 +1,9 @@
-"""Guards and transactions for LangChain's `create_agent` and LangGraph's `ToolNode`."""
+"""Guards and transactions for LangChain's `create_agent` and LangGraph's `ToolNode`.
+
+`middleware` takes each call through its turn, its verdict and its transaction. `state` keeps the
+monitors in the graph's state, with a cursor into its messages, which `messages` converts. `calls`
+gives a call its key, and `retries` finds that of an earlier attempt of the same step.
+"""
 
 from hitherto import extras
 

@@ -1,31 +1,93 @@
-"""Whether a call was already made, by an earlier attempt of the step around its graph."""
+"""Whether a call was already made, by an earlier attempt of the step around its graph.
+
+A retried step runs its inner graph afresh, so the same call comes with a new key. Calls that are
+alike (one step, place, tool and arguments) are therefore listed in the ledger, each with its run's
+position in its attempt and a digest of that run's inputs. A new call takes over an earlier one's
+key if both agree. If only one agrees, and the earlier call wrote, it is refused: nobody can tell.
+
+LangGraph numbers the graphs that a step runs, and goes on counting through the step's retries. No
+public field tells an inner graph of those retries. But each attempt has a scratchpad of its own,
+and the scratchpads of the inner graph's tasks refer to it. That is why its version is bounded.
+"""
 
 import dataclasses
 import functools
 import inspect
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.pregel import _retry
+from lru import LRU
 
 from hitherto.conversation.messages import Call
-from hitherto.integrations._agents.keeping import KEY
-from hitherto.integrations._agents.settling import Settler, key_of
-from hitherto.integrations.langchain import attempts
-from hitherto.integrations.langchain.attempts import Run
-from hitherto.integrations.langchain.places import Place
-from hitherto.settlement.embedding import (
-    IODriver,
-)
+from hitherto.integrations._agents.executor import CallExecutor, key_of
+from hitherto.integrations._agents.monitor_store import KEY
+from hitherto.integrations.langchain.calls import Place
+from hitherto.settlement.embedding import IODriver
 
+# Without this, all attempts would share one scratchpad, and so pass for one attempt.
+_RENEWS_SCRATCHPAD = hasattr(_retry, "_reset_interrupt_counter")
+# One table for all middleware, since a step may make new middleware for each agent that it runs.
+_steps: "LRU[object, dict[object, Attempt]]" = LRU(4096)
+_steps_lock = threading.Lock()
 _DEEPEST = 6
 _SCALARS = (str, int, float, bool, type(None))
 _NOT_GIVEN = ("__", "checkpoint_", "run_id", "langgraph_")  # these are the framework's own
-
 _log = logging.getLogger("hitherto")
 _lock = threading.Lock()
+
+
+class Attempt:
+    def __init__(self) -> None:
+        self.runs: set[int] = set()  # the numbers of those that were seen
+        self.begun: set[int] = set()  # those that were seen to start, and so were not resumed
+        self.notes: dict[Hashable, Any] = {}
+
+
+class Run(NamedTuple):
+    """One run of a graph inside another's step."""
+
+    step: tuple[object, ...]  # the same in all attempts, and in any process
+    number: int
+    attempt: Attempt
+    position: int | None  # among the attempt's runs, if that is certain
+
+
+def observe(config: RunnableConfig, *, begins: bool = False) -> Run | None:
+    """The run that this task belongs to, or None at the top."""
+    configurable = config.get("configurable", {})
+    graph = config.get("metadata", {}).get("langgraph_checkpoint_ns", "").rpartition("|")[0]
+    if not graph:
+        return None
+    task, _, last = graph.rpartition("|")
+    task, number = (task, int(last)) if task and last.isdecimal() else (graph, 0)
+    # A graph with a history of its own has no task's id in its name, so the checkpoints are needed.
+    around = {ns: id_ for ns, id_ in configurable.get("checkpoint_map", {}).items() if ns != graph}
+    step = str(configurable.get("thread_id")), task, around
+    if (marks := _marks(configurable.get("__pregel_scratchpad"))) is None:
+        return Run(step, number, Attempt(), None)
+    with _steps_lock:
+        attempts = _steps[marks[0]] = _steps.get(marks[0]) or {}
+        attempt = attempts.setdefault(marks[1], Attempt())
+        attempt.runs.add(number)
+        if begins:
+            attempt.begun.add(number)
+        first = min(attempt.runs)  # an unseen run just before it could belong to either attempt
+        sure = first == 0 or any(first - 1 in other.runs for other in attempts.values())
+    return Run(step, number, attempt, number - first if sure else None)
+
+
+def _marks(scratchpad: Any) -> tuple[object, object] | None:
+    """An object that the outer step's attempts share, and one that is this attempt's alone."""
+    try:
+        outer = inspect.getclosurevars(scratchpad.get_null_resume).nonlocals["parent_scratchpad"]
+        return (outer.subgraph_counter, outer.interrupt_counter) if _RENEWS_SCRATCHPAD else None
+    except (AttributeError, KeyError, TypeError):
+        return None
 
 
 class Identity(NamedTuple):
@@ -57,7 +119,7 @@ class _Alike:
 
 
 async def identify(
-    settler: Settler,
+    executor: CallExecutor,
     request: ToolCallRequest,
     place: Place,
     slot: int,
@@ -67,41 +129,41 @@ async def identify(
     """The call's own identity, or an earlier attempt's. None if it cannot be told which."""
     call = place.call
     own = Identity(place.key(slot, call), call.id)
-    run = attempts.observe(request.runtime.config)
-    if run is None or settler.only_reads(call.tool):
+    run = observe(request.runtime.config)
+    if run is None or executor.only_reads(call.tool):
         return own
     name = key_of("langchain retry", run.step, place.point(slot))
     given = key_of(_plain(_given(request, place, messages_key)))
     mine = _Record(own.key, *own, run.number, run.position, given)
-    identity, alike, mine = await settler.aside(
-        driver, functools.partial(_decide, settler, run, name, call, mine)
+    identity, alike, mine = await executor.aside(
+        driver, functools.partial(_decide, executor, run, name, call, mine)
     )
     if identity is not None and alike is not None:
         number = alike.count
-        while await settler.first(f"{name}-{number}", list(mine), driver) != list(mine):
+        while await executor.first(f"{name}-{number}", list(mine), driver) != list(mine):
             number += 1
         alike.count = number + 1
     return identity
 
 
 def _decide(
-    settler: Settler, run: Run, name: str, call: Call, mine: _Record
+    executor: CallExecutor, run: Run, name: str, call: Call, mine: _Record
 ) -> tuple[Identity | None, _Alike | None, _Record]:
     """Also the calls among which to record this one, unless it was decided before, and how."""
     own_key = mine.key
     with _lock:
-        if (alike := run.attempt.notes.get((settler.ledger, name))) is None:
-            alike = run.attempt.notes[settler.ledger, name] = _Alike(_records(settler, name))
+        if (alike := run.attempt.notes.get((executor.ledger, name))) is None:
+            alike = run.attempt.notes[executor.ledger, name] = _Alike(_records(executor, name))
         if own_key in alike.decided:
             if identity := alike.decided[own_key]:
                 alike.claim(identity.key)
             return identity, None, mine
-        earlier, sure = _match(settler, alike.unclaimed, run, mine)
+        earlier, sure = _match(executor, alike.unclaimed, run, mine)
         if earlier is not None:
             alike.claim(earlier.key)
             mine = mine._replace(key=earlier.key, id=earlier.id)
         identity = alike.decided[own_key] = Identity(mine.key, mine.id) if sure else None
-    if earlier is not None and settler.knows(earlier.key):
+    if earlier is not None and executor.knows(earlier.key):
         outcome = "it gets that call's answer" if sure else "it may be another call, and is refused"
         _log.warning(
             "call %r of `%s` is not made, since an earlier attempt of the step made call %r: %s",
@@ -110,15 +172,15 @@ def _decide(
     return identity, alike, mine
 
 
-def _records(settler: Settler, name: str) -> list[_Record]:
+def _records(executor: CallExecutor, name: str) -> list[_Record]:
     records: list[_Record] = []
-    while (stored := settler.peek(f"{name}-{len(records)}")) is not None:
+    while (stored := executor.peek(f"{name}-{len(records)}")) is not None:
         records.append(_Record(*stored))
     return records
 
 
 def _match(
-    settler: Settler, records: list[_Record], run: Run, mine: _Record
+    executor: CallExecutor, records: list[_Record], run: Run, mine: _Record
 ) -> tuple[_Record | None, bool]:
     """The earlier call that this one may repeat, and whether the answer is certain."""
     resumed = run.attempt.runs - run.attempt.begun  # a new call in one of those is a fork's
@@ -130,10 +192,10 @@ def _match(
         as_given = record.given == mine.given
         if in_place and as_given:
             # A new id for a call that is not known to write may well be a request for fresh news.
-            if record.id == mine.id or not settler.wrote_nothing(record.key):
+            if record.id == mine.id or not executor.wrote_nothing(record.key):
                 return record, True
         elif (in_place or as_given) and suspect is None:
-            wrote = settler.knows(record.key) and not settler.wrote_nothing(record.key)
+            wrote = executor.knows(record.key) and not executor.wrote_nothing(record.key)
             suspect = record if wrote else None
     return suspect, suspect is None
 

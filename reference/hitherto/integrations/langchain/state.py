@@ -1,4 +1,9 @@
-"""The monitors in a graph's state, and how far they have read its messages."""
+"""The monitors in a graph's state, and how far they have read its messages.
+
+Other nodes may trim, insert or edit messages, so the cursor is a message's id, and not only an
+index. If it cannot be found, or what was read has changed, the history is read again from its
+start. If some of that is gone, the run stops: a guard must never go by a part of the past.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, NotRequired
@@ -9,8 +14,8 @@ from langgraph.graph import MessagesState
 from hitherto.conversation import history
 from hitherto.conversation.messages import Response
 from hitherto.conversation.monitors import Conversation
-from hitherto.integrations._agents.keeping import KEY, Keeper, Kept, checksum
-from hitherto.integrations.langchain.messages import entries, is_summary, text_of
+from hitherto.integrations._agents.monitor_store import KEY, MonitorStore, StoredMonitors, checksum
+from hitherto.integrations.langchain.messages import converted, is_summary, text_of
 from hitherto_spec.errors import HithertoError
 
 _BEFORE_TRIMMING = "run the middleware's `before_agent` as a node before the one that trims"
@@ -26,7 +31,7 @@ class HithertoState(MessagesState):
     hitherto: NotRequired[Annotated[dict[str, Any], _latest]]
 
 
-class _Stored(Kept):
+class _Stored(StoredMonitors):
     place: int  # how many messages were before the first unread one
     next: str | None  # that message's id, if it was there. It is the speaker's
     after: list[str]  # or else it follows the last of these
@@ -49,38 +54,38 @@ def field(state: Any, name: str) -> Any:
     return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
 
 
-def read(keeper: Keeper, state: Any, messages: Sequence[Any], end: int) -> Reading:
+def read(store: MonitorStore, state: Any, messages: Sequence[Any], end: int) -> Reading:
     """Brings the state's monitors up to `messages[end]`."""
-    reading, own = _open(keeper, state, messages, end)
-    return advance(keeper, reading, messages, end, own=own)
+    reading, own = _open(store, state, messages, end)
+    return advance(store, reading, messages, end, own=own)
 
 
-def catch_up(keeper: Keeper, state: Any, messages: Sequence[Any]) -> Reading:
+def catch_up(store: MonitorStore, state: Any, messages: Sequence[Any]) -> Reading:
     """Reads all that is final. Other middleware may yet redact a new prompt."""
     end = _unanswered_from(messages)
-    reading, own = _open(keeper, state, messages, end)
+    reading, own = _open(store, state, messages, end)
     if reading.place < len(messages) and isinstance(messages[-1], HumanMessage):
         end -= 1
-    return advance(keeper, reading, messages, end, own=own)
+    return advance(store, reading, messages, end, own=own)
 
 
 def advance(
-    keeper: Keeper, reading: Reading, messages: Sequence[Any], end: int, *, own: bool
+    store: MonitorStore, reading: Reading, messages: Sequence[Any], end: int, *, own: bool
 ) -> Reading:
     """With `own`, the first unread message is the speaker's, whatever name it bears."""
-    unread = list(entries(messages[reading.place : end], keeper.policy))
+    unread = list(converted(messages[reading.place : end], store.policy))
     if own and unread and isinstance(unread[0], Response):
         unread[0] = unread[0]._replace(agent=None)
     conversation = reading.conversation.copy()
-    history.read(conversation, unread, keeper.policy.lifeline)
+    history.read(conversation, unread, store.policy.lifeline)
     return Reading(conversation, messages, end, reading.whole)
 
 
-def save(keeper: Keeper, reading: Reading, *, handed: bool = False) -> dict[str, Any]:
+def save(store: MonitorStore, reading: Reading, *, handed: bool = False) -> dict[str, Any]:
     conversation, messages, place, whole = reading
     following = _id(messages[place]) if place < len(messages) else None
     last = messages if handed else messages[max(place - 1, 0) : place]
-    return keeper.save(
+    return store.save(
         conversation,
         place=place,
         next=following,
@@ -104,7 +109,9 @@ def _unanswered_from(messages: Sequence[Any]) -> int:
     return len(messages)
 
 
-def _open(keeper: Keeper, state: Any, messages: Sequence[Any], end: int) -> tuple[Reading, bool]:
+def _open(
+    store: MonitorStore, state: Any, messages: Sequence[Any], end: int
+) -> tuple[Reading, bool]:
     """The state's monitors, and whether the first unread message is their speaker's."""
     stored = field(state, KEY)
     if stored is None:
@@ -113,18 +120,18 @@ def _open(keeper: Keeper, state: Any, messages: Sequence[Any], end: int) -> tupl
             hint="use HithertoState, or a subclass of it, as the graph's state",
         )
     if stored:
-        return _resume(keeper, keeper.open(stored, _Stored), messages, end)
+        return _resume(store, store.open(stored, _Stored), messages, end)
     whole = not any(map(is_summary, messages))
     why = "the history was summarised before it was read"
-    fresh = keeper.start_over(whole=whole, why=why, hint=_BEFORE_TRIMMING)
+    fresh = store.start_over(whole=whole, why=why, hint=_BEFORE_TRIMMING)
     return Reading(fresh, messages, 0, whole), False
 
 
 def _resume(
-    keeper: Keeper, stored: _Stored, messages: Sequence[Any], end: int
+    store: MonitorStore, stored: _Stored, messages: Sequence[Any], end: int
 ) -> tuple[Reading, bool]:
     start = _first_unread(stored, messages)
-    conversation = keeper.restore(stored)
+    conversation = store.restore(stored)
     whole = stored.whole and start is not None and start >= stored.place
     if start is None:
         why, hint = "messages were removed before they were read", _BEFORE_TRIMMING
@@ -138,7 +145,7 @@ def _resume(
         whole = whole and (not start or _id(messages[0]) == stored.first)
         return Reading(conversation, messages, start, whole), stored.next is not None
     whole = whole and (not stored.place or stored.first in map(_id, messages))
-    return Reading(keeper.start_over(whole=whole, why=why, hint=hint), messages, 0, whole), False
+    return Reading(store.start_over(whole=whole, why=why, hint=hint), messages, 0, whole), False
 
 
 def _first_unread(stored: _Stored, messages: Sequence[Any]) -> int | None:

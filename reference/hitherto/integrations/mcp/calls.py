@@ -1,68 +1,110 @@
-"""One session's tool calls: judged, grouped into transactions, and answered."""
+"""One session's tool calls: judged, grouped into transactions, and answered.
+
+A call's stamps are taken in, its arguments are checked, and the guards are asked last, since only a
+call that goes ahead may count. Then it is made in a transaction: its own if `ends = "call"`, or
+else the session's open one. That one stays after a failure, until the client aborts it, so that the
+rest of a failed plan cannot commit by itself.
+
+Calls begin in order of arrival, under `_turn`, and then overlap. A commit waits for them all.
+"""
 
 import asyncio
+import collections
 from typing import Any
 
-from hitherto.integrations.mcp import messages, results, telling
-from hitherto.integrations.mcp.batches import Batch
-from hitherto.integrations.mcp.effects import NotDone, ServerError, Ticket
-from hitherto.integrations.mcp.errands import Errand
+from hitherto.integrations.mcp import messages, results, status_messages
+from hitherto.integrations.mcp.config import TransactionConfig
+from hitherto.integrations.mcp.guards import Denied, Refusal, SessionGuard, ToolRequest, warn
 from hitherto.integrations.mcp.links import Link, Lost
 from hitherto.integrations.mcp.messages import Json, member
-from hitherto.integrations.mcp.observing import Asked, Observer, Refusal, warn
 from hitherto.integrations.mcp.proxy import Proxy
-from hitherto.integrations.mcp.unheard import Unheard
-from hitherto.integrations.mcp.watching import Denied
-from hitherto.settlement.embedding import (
-    EngineHandle,
+from hitherto.integrations.mcp.requests import PendingRequest
+from hitherto.integrations.mcp.transactions import (
+    NotDone,
+    ProxiedCall,
+    ProxyTransaction,
+    ServerError,
 )
+from hitherto.settlement.embedding import EngineHandle
 from hitherto.settlement.errors import Aborted, Declined, Misuse, Stuck
 from hitherto_spec.errors import GuardError
 from hitherto_spec.text import clip, did_you_mean
+
+_MOST_LOST_REPLIES = 1000
+
+
+class LostReplies:
+    """Calls that the client cancelled while they were committing, and so takes to have failed."""
+
+    def __init__(self, tx_config: TransactionConfig) -> None:
+        self._tx_config = tx_config
+        self._calls: collections.deque[tuple[ProxyTransaction, ProxiedCall]] = collections.deque(
+            maxlen=_MOST_LOST_REPLIES
+        )
+
+    def add(self, tx: ProxyTransaction, proxied: ProxiedCall) -> None:
+        if proxied.rule.kind != "read" or self._tx_config.committers:
+            self._calls.append((tx, proxied))
+
+    def earlier_outcome(self, request: ToolRequest) -> Json | None:
+        """What became of an earlier call that was the same, unless this one may go ahead.
+
+        That call is forgotten only when it has settled, so no number of retries repeats it.
+        """
+        for tx, proxied in list(self._calls):
+            if (proxied.rule.name, proxied.arguments) != (request.name, request.arguments):
+                continue
+            if tx.doomed or (not tx.under_way and tx.outcome() is None):
+                self._calls.remove((tx, proxied))
+            if not tx.doomed:
+                warn(f"refused `{request.name}`: it repeats the call of transaction {tx.epoch}")
+                return status_messages.repeated(tx, proxied, self._tx_config)
+        return None
 
 
 class Calls:
     def __init__(self, proxy: Proxy, name: str | None, *, forgotten: bool) -> None:
         """`forgotten` means that the client may be amid a transaction that the proxy has lost."""
-        self.parked: dict[str, Errand] = {}  # those that wait for the client's input
+        self.parked: dict[str, PendingRequest] = {}  # those that wait for the client's input
         self._proxy = proxy
-        self._grouping = proxy.config.grouping
-        self._observer = Observer(proxy.watches, name)
-        self._forgotten = forgotten and bool(self._grouping.abort)
+        self._tx_config = proxy.config.tx_config
+        self._guard = SessionGuard(proxy.runs, name)
+        self._forgotten = forgotten and bool(self._tx_config.abort)
         self._leaving = ""
         self._turn = asyncio.Lock()  # calls begin in the order of their arrival
-        self._flying: set[asyncio.Task[Any]] = set()
-        self._lone: set[Batch] = set()
-        self._batch: Batch | None = None  # it stays, if it fails, until the client aborts it
-        self._last: Batch | None = None
-        self._unheard = Unheard(self._grouping)
+        self._in_flight: set[asyncio.Task[Any]] = set()
+        self._single: set[ProxyTransaction] = set()
+        self._tx: ProxyTransaction | None = None  # if it fails, it stays until `abort`
+        self._last: ProxyTransaction | None = None
+        self._lost_replies = LostReplies(self._tx_config)
 
-    async def call(self, errand: Errand, link: Link) -> Json:
-        name, arguments = errand.params.get("name"), errand.params.get("arguments")
+    async def call(self, pending: PendingRequest, link: Link) -> Json:
+        name, arguments = pending.params.get("name"), pending.params.get("arguments")
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             why = "`name` must be a string, and `arguments` an object"
             return messages.failure(messages.INVALID_PARAMS, why)
-        asked = Asked(name, arguments or {}, errand, link)
+        request = ToolRequest(name, arguments or {}, pending, link)
         offered = self._proxy.config.offered
         try:
-            await self._hear(asked)
+            await self._receive_stamps(request)
             if name not in offered:
                 warn(f"refused `{clip(name)}`: it is not listed")
                 why = f"Unknown tool: {clip(name)}. {did_you_mean(name, offered)}"
                 return messages.failure(messages.INVALID_PARAMS, why.strip())
-            reply = await (self._in_batch if self._grouping.committers else self._alone)(asked)
-            asked.notes += self._observer.answer(asked, reply)
-            if asked.notes and self._batch is not None and name != self._grouping.abort:
-                reply = await self._fail(self._batch, asked, asked.notes.pop(0))
+            make = self._in_transaction if self._tx_config.committers else self._alone
+            reply = await make(request)
+            request.notes += self._guard.answer(request, reply)
+            if request.notes and self._tx is not None and name != self._tx_config.abort:
+                reply = await self._fail(self._tx, request, request.notes.pop(0))
         except Refusal as refusal:
             reply = self._refused(name, refusal)
-        notes = [f"Warning: {note}" for note in asked.notes]
-        return self._observer.stamped(results.extended(reply, *notes))
+        notes = [f"Warning: {note}" for note in request.notes]
+        return self._guard.stamped(results.extended(reply, *notes))
 
-    def rehear(self, name: str, meta: Json) -> Json | None:
+    def receive_later_stamps(self, name: str, meta: Json) -> Json | None:
         """Takes in the stamps of a call's later round. Gives the reply, if that is refused."""
         try:
-            self._observer.hear(meta)
+            self._guard.receive_stamps(meta)
         except Refusal as refusal:
             return self._refused(name, refusal)
         except Denied as denial:
@@ -73,191 +115,208 @@ class Calls:
         """The client has gone, or the server: nothing more begins, or commits."""
         self._leaving = self._leaving or why
         self._doom(why)
-        self._forsake()
+        self._abandon_parked()
 
     async def close(self) -> None:
-        if self._batch is not None:
-            await self._batch.end()
+        if self._tx is not None:
+            await self._tx.end()
 
     def _doom(self, why: str) -> None:
-        for batch in filter(None, (self._batch, *self._lone)):
-            batch.doom(why)
+        for tx in filter(None, (self._tx, *self._single)):
+            tx.doom(why)
 
-    def _forsake(self) -> None:
-        for errand in self.parked.values():
-            errand.forsake()
+    def _abandon_parked(self) -> None:
+        for pending in self.parked.values():
+            pending.abandon()
 
     def _refused(self, name: str, refusal: Refusal) -> Json:
         warn(f"refused `{clip(name)}`: {refusal}")
         return results.own(refusal.status, f"`{clip(name)}` was not called: {refusal}")
 
-    async def _hear(self, asked: Asked) -> None:
+    async def _receive_stamps(self, request: ToolRequest) -> None:
         try:
             try:
-                self._observer.hear(member(asked.errand.params, "_meta"))
+                self._guard.receive_stamps(member(request.pending.params, "_meta"))
             except Denied as denial:
                 self._doom(str(denial))
-                if self._batch is not None and self._batch.doomed:
-                    await self._batch.end()
+                if self._tx is not None and self._tx.doomed:
+                    await self._tx.end()
                 raise Refusal(str(denial), "denied") from None
         except Refusal as refusal:
-            if not asked.name or asked.name != self._grouping.abort:
+            if not request.name or request.name != self._tx_config.abort:
                 raise
             warn(str(refusal))
-            asked.notes.append(str(refusal))
+            request.notes.append(str(refusal))
 
-    async def _alone(self, asked: Asked) -> Json:
-        if news := self._unheard.news(asked):
-            return news
-        ticket = self._ticket(asked, alone=True)
-        batch = Batch(self._proxy.engine, self._proxy.effects, only=ticket)
-        self._lone.add(batch)
+    async def _alone(self, request: ToolRequest) -> Json:
+        if earlier := self._lost_replies.earlier_outcome(request):
+            return earlier
+        proxied = self._admit(request, alone=True)
+        tx = ProxyTransaction(self._proxy.engine, self._proxy.effects, only=proxied)
+        self._single.add(tx)
         try:
-            await batch.begin()
-            return await self._make(batch, asked, ticket, commit=True)
+            await tx.begin()
+            return await self._make(tx, request, proxied, commit=True)
         except Aborted as error:
-            return telling.failed(error, batch, self._grouping)
+            return status_messages.failed(error, tx, self._tx_config)
         finally:
-            self._lone.discard(batch)
+            self._single.discard(tx)
 
-    async def _in_batch(self, asked: Asked) -> Json:
-        grouping = self._grouping
-        if asked.name == grouping.abort:
-            self._forsake()  # before its turn, which a commit that waits for input may hold
+    async def _in_transaction(self, request: ToolRequest) -> Json:
+        tx_config = self._tx_config
+        if request.name == tx_config.abort:
+            self._abandon_parked()  # before its turn, which a commit that waits for input may hold
         async with self._turn:
-            commit = asked.name in grouping.committers
-            if asked.name == grouping.abort:
-                return await self._abort(asked)
+            commit = request.name in tx_config.committers
+            if request.name == tx_config.abort:
+                return await self._abort(request)
             if commit:
-                await self._outwait_calls()
-            if self._batch is not None and self._batch.doomed:
-                return await self._fail(self._batch, asked)
+                await self._wait_for_calls()
+            if self._tx is not None and self._tx.doomed:
+                return await self._fail(self._tx, request)
             if self._forgotten:
                 raise Refusal(
                     "the proxy has restarted, or this session has expired, so any transaction "
-                    f"that was open has aborted. Call `{grouping.abort}` to go on."
+                    f"that was open has aborted. Call `{tx_config.abort}` to go on."
                 )
-            if commit and grouping.ends == "explicit":
-                self._observer.admit(asked)
-                if self._batch is None:
-                    return telling.nothing_open(self._last, committing=True)
-                return await self._commit(self._batch, asked, None)
-            if news := self._unheard.news(asked):
-                return news
-            fresh = self._batch is None
-            ticket = self._ticket(asked, alone=commit and fresh)
-            if (batch := self._batch) is None:
-                batch = Batch(self._proxy.engine, self._proxy.effects)
-                await batch.begin()
-                self._batch = batch
+            if commit and tx_config.ends == "explicit":
+                self._guard.admit(request)
+                if self._tx is None:
+                    return status_messages.nothing_open(self._last, committing=True)
+                return await self._commit(self._tx, request, None)
+            if earlier := self._lost_replies.earlier_outcome(request):
+                return earlier
+            fresh = self._tx is None
+            proxied = self._admit(request, alone=commit and fresh)
+            if (tx := self._tx) is None:
+                tx = ProxyTransaction(self._proxy.engine, self._proxy.effects)
+                await tx.begin()
+                self._tx = tx
             if commit:
-                return await self._make(batch, asked, ticket, commit=True)
-            self._flying.add(asked.errand.task)
+                return await self._make(tx, request, proxied, commit=True)
+            self._in_flight.add(request.pending.task)
         try:
-            return await self._make(batch, asked, ticket, commit=False)
+            return await self._make(tx, request, proxied, commit=False)
         finally:
-            self._flying.discard(asked.errand.task)
+            self._in_flight.discard(request.pending.task)
 
-    async def _outwait_calls(self) -> None:
+    async def _wait_for_calls(self) -> None:
         if self.parked:
             raise Refusal("an earlier call is still waiting for input")
-        if self._flying:
-            await asyncio.wait(self._flying)
+        if self._in_flight:
+            await asyncio.wait(self._in_flight)
 
-    def _ticket(self, asked: Asked, *, alone: bool) -> Ticket:
+    def _admit(self, request: ToolRequest, *, alone: bool) -> ProxiedCall:
         """Raises Refusal. The guard is asked last, since only a call that goes ahead counts."""
-        proxy, rule = self._proxy, self._proxy.config.rules[asked.name]
-        if why := self._leaving or proxy.catalog.flaw(rule, asked.arguments):
+        proxy, rule = self._proxy, self._proxy.config.rules[request.name]
+        if why := self._leaving or proxy.catalog.argument_error(rule, request.arguments):
             raise Refusal(why)
-        touched = rule.scopes(asked.arguments)
+        touched = rule.scopes(request.arguments)
         if obstacle := EngineHandle.of(proxy.engine).blocker(touched, writes=rule.kind != "read"):
             raise Refusal(f"{obstacle} until a person settles it. Tell the user.")
-        if self._batch and not rule.queues and (write := self._batch.queued_over(touched)):
+        if self._tx and not rule.queues and (write := self._tx.queued_over(touched)):
             raise Refusal(f"it would miss `{write}`, which is queued until the commit.")
-        meta = self._observer.admit(asked)
-        responses = asked.errand.params.get("inputResponses")
-        hear = self._observer.overhear
-        return Ticket(rule, asked.arguments, asked.link, meta, asked.errand, hear, alone, responses)
+        meta = self._guard.admit(request)
+        responses = request.pending.params.get("inputResponses")
+        receive_stamps = self._guard.receive_server_stamps
+        return ProxiedCall(
+            rule,
+            request.arguments,
+            request.link,
+            meta,
+            request.pending,
+            receive_stamps,
+            alone,
+            responses,
+        )
 
-    async def _make(self, batch: Batch, asked: Asked, ticket: Ticket, *, commit: bool) -> Json:
+    async def _make(
+        self, tx: ProxyTransaction, request: ToolRequest, proxied: ProxiedCall, *, commit: bool
+    ) -> Json:
         failure: Exception | None = None
         try:
-            await batch.make(ticket)
+            await tx.make(proxied)
         except (NotDone, ServerError, Lost, TimeoutError, Aborted, Misuse, GuardError) as error:
             failure = error
         except BaseException:
-            if batch.doomed or batch in self._lone:
-                batch.doom(f"`{asked.name}` was cancelled")
-                await batch.end()
+            if tx.doomed or tx in self._single:
+                tx.doom(f"`{request.name}` was cancelled")
+                await tx.end()
             raise
-        if batch.doomed:
-            return await self._fail(batch, asked, failure=failure)
-        if ticket.rule.queues and failure is None:
+        if tx.doomed:
+            return await self._fail(tx, request, failure=failure)
+        if proxied.rule.queues and failure is None:
             if commit:
-                return await self._commit(batch, asked, ticket)
-            ticket.meta.pop("progressToken", None)  # it ends with this request
-            return telling.queued(asked.name, batch, self._grouping)
-        reply = ticket.reply or results.own("failed", _failed(asked, failure))
-        ticket.troubles += self._observer.answer(asked, reply)
-        if ticket.troubles:
-            return await self._fail(batch, asked, ticket.troubles.pop(0))
+                return await self._commit(tx, request, proxied)
+            proxied.meta.pop("progressToken", None)  # it ends with this request
+            return status_messages.queued(request.name, tx, self._tx_config)
+        reply = proxied.reply or results.own("failed", _failed(request, failure))
+        proxied.warnings += self._guard.answer(request, reply)
+        if proxied.warnings:
+            return await self._fail(tx, request, proxied.warnings.pop(0))
         if commit and results.succeeded(reply):
-            return await self._commit(batch, asked, ticket)
-        if batch in self._lone:
-            batch.doom(f"`{asked.name}` failed")
-            await batch.end()
+            return await self._commit(tx, request, proxied)
+        if tx in self._single:
+            tx.doom(f"`{request.name}` failed")
+            await tx.end()
         return reply
 
-    async def _commit(self, batch: Batch, asked: Asked, last: Ticket | None) -> Json:
+    async def _commit(
+        self, tx: ProxyTransaction, request: ToolRequest, last: ProxiedCall | None
+    ) -> Json:
         def cancelled() -> None:
             if last is not None:
-                self._unheard.add(batch, last)  # it may yet commit before the task hears of this
-                if batch.committed:
+                self._lost_replies.add(tx, last)  # it may yet commit before the task hears of this
+                if tx.committed:
                     last.withdraw()
 
-        asked.errand.on_cancel = cancelled
-        for ticket in batch.tickets:
-            ticket.errand = asked.errand  # the request that is open while they are made
+        request.pending.on_cancel = cancelled
+        for proxied in tx.proxied_calls:
+            proxied.pending = request.pending  # the request that is open while they are made
         try:
-            fate = await self._end(batch, asked)
+            outcome = await self._end(tx, request)
         finally:
-            if (batch.committed or batch.declined) and batch is self._batch:
-                self._batch, self._last = None, batch
-        if isinstance(fate, Declined):
-            return telling.declined(fate, batch, self._grouping)
-        if fate is not None:
-            return telling.failed(fate, batch, self._grouping, self._leaving)
-        return telling.committed(batch, last, self._grouping)
+            if (tx.committed or tx.declined) and tx is self._tx:
+                self._tx, self._last = None, tx
+        if isinstance(outcome, Declined):
+            return status_messages.declined(outcome, tx, self._tx_config)
+        if outcome is not None:
+            return status_messages.failed(outcome, tx, self._tx_config, self._leaving)
+        return status_messages.committed(tx, last, self._tx_config)
 
     async def _fail(
-        self, batch: Batch, asked: Asked, why: str = "", failure: Exception | None = None
+        self,
+        tx: ProxyTransaction,
+        request: ToolRequest,
+        why: str = "",
+        failure: Exception | None = None,
     ) -> Json:
-        batch.doom(why)
-        fate = await self._end(batch, asked)
-        assert fate is not None
-        reply = telling.failed(fate, batch, self._grouping, self._leaving)
-        if failure is None or (isinstance(failure, Aborted) and isinstance(fate, Aborted)):
+        tx.doom(why)
+        outcome = await self._end(tx, request)
+        assert outcome is not None
+        reply = status_messages.failed(outcome, tx, self._tx_config, self._leaving)
+        if failure is None or (isinstance(failure, Aborted) and isinstance(outcome, Aborted)):
             return reply  # the call failed only of the abort, which the reply tells of
-        return results.extended(reply, _failed(asked, failure))
+        return results.extended(reply, _failed(request, failure))
 
-    async def _abort(self, asked: Asked) -> Json:
-        self._observer.count(asked)
+    async def _abort(self, request: ToolRequest) -> Json:
+        self._guard.count(request)
         self._forgotten = False
-        if (batch := self._batch) is None:
-            return telling.nothing_open(self._last, committing=False)
-        batch.doom("the client aborted it")
-        self._batch, self._last = None, batch
-        fate = await self._end(batch, asked)
-        assert fate is not None
-        return telling.aborted(fate, batch)
+        if (tx := self._tx) is None:
+            return status_messages.nothing_open(self._last, committing=False)
+        tx.doom("the client aborted it")
+        self._tx, self._last = None, tx
+        outcome = await self._end(tx, request)
+        assert outcome is not None
+        return status_messages.aborted(outcome, tx)
 
-    async def _end(self, batch: Batch, asked: Asked) -> Aborted | Stuck | None:
-        fate = await batch.end()
-        for ticket in batch.tickets:
-            asked.notes += ticket.troubles
-            ticket.troubles.clear()
-        return fate
+    async def _end(self, tx: ProxyTransaction, request: ToolRequest) -> Aborted | Stuck | None:
+        outcome = await tx.end()
+        for proxied in tx.proxied_calls:
+            request.notes += proxied.warnings
+            proxied.warnings.clear()
+        return outcome
 
 
-def _failed(asked: Asked, failure: Exception | None) -> str:
-    return f"`{asked.name}` failed: {str(failure) or 'it timed out'}"
+def _failed(request: ToolRequest, failure: Exception | None) -> str:
+    return f"`{request.name}` failed: {str(failure) or 'it timed out'}"

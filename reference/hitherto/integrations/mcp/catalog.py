@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hitherto.integrations.mcp import templates
-from hitherto.integrations.mcp.config import Config
+from hitherto.integrations.mcp.config import Config, Helper, Rule
 from hitherto.integrations.mcp.messages import Json, folded, member
-from hitherto.integrations.mcp.rules import Helper, Rule
 from hitherto.integrations.mcp.tables import Table
 from hitherto.integrations.mcp.templates import Field
 from hitherto_spec.text import clip, did_you_mean
@@ -41,15 +40,15 @@ class Catalog:
 
     def listing(self, page: Json, first: bool) -> Json:
         """A page of the server's list, as the client gets it. Changed schemas are taken up."""
-        rules, grouping, shown = self._config.rules, self._config.grouping, []
+        rules, tx_config, shown = self._config.rules, self._config.tx_config, []
         for tool in tools_on(page):
             if (name := tool["name"]) in self._tools and tool != self._tools[name]:
                 self._tools[name] = tool
                 self._validators.pop(name, None)
             if name in rules:
                 shown.append(self._shown(rules[name]))
-        for name in grouping.added if first else ():
-            text = _ABORT if name == grouping.abort else _COMMIT
+        for name in tx_config.added if first else ():
+            text = _ABORT if name == tx_config.abort else _COMMIT
             schema = {"type": "object", "properties": {}}
             shown.append({"name": name, "description": text, "inputSchema": schema})
         return page | {"tools": shown}
@@ -57,7 +56,7 @@ class Catalog:
     def _shown(self, rule: Rule) -> Json:
         tool = {key: value for key, value in self._tools[rule.name].items() if key != "execution"}
         tool["inputSchema"] = self._asked_for(rule)
-        committers, remark = self._config.grouping.committers, ""
+        committers, remark = self._config.tx_config.committers, ""
         if rule.name in committers:
             remark = _COMMITS_FIRST if rule.queues else _COMMITS
         elif rule.queues and committers:
@@ -77,7 +76,7 @@ class Catalog:
             schema["required"] = [name for name in _required(schema) if name != key]
         return schema
 
-    def flaw(self, rule: Rule, arguments: Json) -> str | None:
+    def argument_error(self, rule: Rule, arguments: Json) -> str | None:
         """Why these arguments are refused. A server that coerced them would slip past the guard,
         and one that turned them down after the commit would leave the transaction stuck."""
         if rule.key_argument and folded(rule.key_argument) in map(folded, arguments):

@@ -125,8 +125,12 @@ def from_client(data: bytes) -> Json:
     if not isinstance(given, dict):
         raise Malformed("a message is one JSON object: batches are refused")
     request = given["id"] if is_id(given.get("id")) and "method" in given else None
-    if flaw := next(iter(flaws), None) or _flaw_in_values(given) or _flaw_in_envelope(given):
-        raise Malformed(flaw, request=request)
+    if (
+        argument_error := next(iter(flaws), None)
+        or _flaw_in_values(given)
+        or _flaw_in_envelope(given)
+    ):
+        raise Malformed(argument_error, request=request)
     keys = ("method", "params") if "method" in given else ("result", "error")
     return {key: given[key] for key in ("jsonrpc", "id", *keys) if given.get(key) is not None}
 

@@ -9,16 +9,13 @@ from typing import Any
 import msgspec
 
 from hitherto.guards.monitor import Recorder
-from hitherto.integrations.mcp.advice import doubts, late_declines
 from hitherto.integrations.mcp.catalog import Catalog
-from hitherto.integrations.mcp.config import Config, Guarding
-from hitherto.integrations.mcp.effects import Effects
+from hitherto.integrations.mcp.config import Config, GuardConfig, commit_warnings, guard_warnings
+from hitherto.integrations.mcp.guards import GuardedRuns
 from hitherto.integrations.mcp.links import log
+from hitherto.integrations.mcp.transactions import Effects
 from hitherto.integrations.mcp.upstream import Upstream
-from hitherto.integrations.mcp.watching import Watches
-from hitherto.settlement.embedding import (
-    Engine,
-)
+from hitherto.settlement.embedding import Engine
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Proxy:
     catalog: Catalog
     effects: Effects
     engine: Engine
-    watches: Watches | None
+    runs: GuardedRuns | None
 
 
 @contextlib.asynccontextmanager
@@ -42,26 +39,28 @@ async def opened(config: Config) -> AsyncIterator[Proxy]:
         with config.source.locating("server"):
             await upstream.start()
         catalog = Catalog(config, upstream.tools)
-        for doubt in late_declines(config):
-            log.warning("%s", doubt)
-        watches = None
-        if (guarding := config.guarding) is not None:
-            watches = Watches(guarding, config.guarded, stack.enter_context(_recording(guarding)))
-            for doubt in doubts(config, guarding):
-                log.warning("%s", doubt)
+        for warning in commit_warnings(config):
+            log.warning("%s", warning)
+        runs = None
+        if (guard_config := config.guard_config) is not None:
+            runs = GuardedRuns(
+                guard_config, config.guarded, stack.enter_context(_recording(guard_config))
+            )
+            for warning in guard_warnings(config, guard_config):
+                log.warning("%s", warning)
         effects = Effects(upstream, catalog, list(config.rules.values()))
         engine = await Engine.aopen(
-            config.ledger, tools=effects.tools.values(), timeout=config.grouping.timeout
+            config.ledger, tools=effects.tools.values(), timeout=config.tx_config.timeout
         )
         stack.push_async_callback(engine.aclose)
         if not upstream.sessionless:
             await upstream.rest()
-        yield Proxy(config, upstream, catalog, effects, engine, watches)
+        yield Proxy(config, upstream, catalog, effects, engine, runs)
     finally:
-        await to_the_end(stack.aclose())
+        await shielded(stack.aclose())
 
 
-async def to_the_end(work: Coroutine[Any, Any, object]) -> None:
+async def shielded(work: Coroutine[Any, Any, object]) -> None:
     """Holds a cancellation back until `work` is done."""
     task, cancellation = asyncio.create_task(work), None
     while not task.done():
@@ -75,8 +74,8 @@ async def to_the_end(work: Coroutine[Any, Any, object]) -> None:
 
 
 @contextlib.contextmanager
-def _recording(guarding: Guarding) -> Iterator[Recorder | None]:
-    if not guarding.record:
+def _recording(guard_config: GuardConfig) -> Iterator[Recorder | None]:
+    if not guard_config.record:
         yield None
         return
     encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -88,8 +87,8 @@ def _recording(guarding: Guarding) -> Iterator[Recorder | None]:
             log.warning("an event is missing from the record: %s", error)
 
     try:
-        stream = open(guarding.record, "ab", buffering=0)  # noqa: SIM115
+        stream = open(guard_config.record, "ab", buffering=0)  # noqa: SIM115
     except OSError as error:
-        raise guarding.source.error("record", f"cannot write there: {error.strerror}") from None
+        raise guard_config.source.error("record", f"cannot write there: {error.strerror}") from None
     with stream:
         yield record

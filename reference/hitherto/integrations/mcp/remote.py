@@ -15,7 +15,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.config import Server, is_loopback
-from hitherto.integrations.mcp.links import Forgotten, Link, Lost, Unsent, log
+from hitherto.integrations.mcp.links import Link, Lost, UnknownSession, Unsent, log
 from hitherto.integrations.mcp.messages import Json, Send, member
 
 # The transport hands each message over with the context of the request on whose stream it came.
@@ -110,7 +110,7 @@ class RemoteLink(Link):
         cause = getattr(item.metadata, "cause", None)
         if getattr(item.metadata, "error_type", None) is SessionNotFoundError:
             # Only a POST's own 404 has this type. Other open requests may have been processed.
-            self._settle(message["id"], Forgotten("the server has ended the session"))
+            self._settle(message["id"], UnknownSession("the server has ended the session"))
         elif isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and _is_post(cause):
             self._settle(message["id"], Unsent(f"cannot reach the server: {type(cause).__name__}"))
         elif cause is not None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.calls import Calls
-from hitherto.integrations.mcp.errands import Errand, Exchange
 from hitherto.integrations.mcp.links import Link, Lost, log, unattended
 from hitherto.integrations.mcp.messages import Json, Send, member
 from hitherto.integrations.mcp.proxy import Proxy
+from hitherto.integrations.mcp.requests import Exchange, PendingRequest
 from hitherto_spec.errors import HithertoError
 
 # After a disconnect, a call that ends within this time can be undone by its result.
@@ -72,8 +72,8 @@ class Session:
         elif request["method"] == messages.CALL and member(request, "params").get("requestState"):
             self._resume(exchange)
         else:
-            errand = Errand(exchange, self._calls.parked)
-            errand.task = self._start(self._run(errand))
+            pending = PendingRequest(exchange, self._calls.parked)
+            pending.task = self._start(self._run(pending))
         return exchange
 
     def close(self, why: str) -> asyncio.Task[None]:
@@ -140,9 +140,9 @@ class Session:
         if self._send is not None or self._proxy.upstream.sessionless:
             self._route(message).send(message)
 
-    async def _run(self, errand: Errand) -> None:
+    async def _run(self, pending: PendingRequest) -> None:
         try:
-            body = await self._answer(errand)
+            body = await self._answer(pending)
         except Lost as error:
             body = messages.failure(messages.CONNECTION_CLOSED, str(error))
         except Exception as error:
@@ -150,36 +150,36 @@ class Session:
             log.error("%s", error if known else "a request has failed", exc_info=not known)
             why = f"the proxy has failed, and the call may or may not happen: {error}"
             body = messages.failure(messages.INTERNAL_ERROR, why)
-        errand.exchange.end(body)
+        pending.exchange.end(body)
 
-    async def _answer(self, errand: Errand) -> Json:
-        request = errand.exchange.request
+    async def _answer(self, pending: PendingRequest) -> Json:
+        request = pending.exchange.request
         method = request["method"]
         if messages.is_sessionless(request) and not self._proxy.upstream.sessionless:
             return messages.failure(messages.METHOD_NOT_FOUND, "the server needs `initialize`")
         link = self._route(request)
         if method == messages.CALL:
-            return await self._calls.call(errand, link)
-        reply = await link.request(method, request.get("params"), errand.relay, request["id"])
+            return await self._calls.call(pending, link)
+        reply = await link.request(method, request.get("params"), pending.relay, request["id"])
         if "result" not in reply:
             return reply
         result = reply["result"]
         if method == messages.LIST:
-            result = self._proxy.catalog.listing(result, first=not errand.params.get("cursor"))
+            result = self._proxy.catalog.listing(result, first=not pending.params.get("cursor"))
         elif method in ("initialize", messages.DISCOVER):
             result["capabilities"] = messages.without_tasks(member(result, "capabilities"))
         return {"result": result}
 
     def _resume(self, exchange: Exchange) -> None:
         params = exchange.request["params"]
-        errand = self._calls.parked.get(str(params["requestState"]))
-        if errand is not None and _call_of(params) == _call_of(errand.params):
+        pending = self._calls.parked.get(str(params["requestState"]))
+        if pending is not None and _call_of(params) == _call_of(pending.params):
             meta = member(params, "_meta")
-            fresh = meta.get(messages.STAMP) != member(errand.params, "_meta").get(messages.STAMP)
-            if fresh and (refusal := self._calls.rehear(params["name"], meta)):
+            fresh = meta.get(messages.STAMP) != member(pending.params, "_meta").get(messages.STAMP)
+            if fresh and (refusal := self._calls.receive_later_stamps(params["name"], meta)):
                 exchange.end(refusal)
                 return
-            if errand.resume(exchange):
+            if pending.resume(exchange):
                 return
         why = "no such call is waiting for input; if one was, it has failed, and may be stuck"
         exchange.end(messages.failure(messages.INVALID_PARAMS, why))

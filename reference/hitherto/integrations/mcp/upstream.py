@@ -12,9 +12,8 @@ from hitherto.integrations.mcp import messages, results
 from hitherto.integrations.mcp.catalog import tools_on
 from hitherto.integrations.mcp.child import ChildLink
 from hitherto.integrations.mcp.config import Server
-from hitherto.integrations.mcp.links import Link, Lost, Unsent
+from hitherto.integrations.mcp.links import Link, Lost, RenewingLink, Unsent
 from hitherto.integrations.mcp.messages import Json, member
-from hitherto.integrations.mcp.renewing import RenewingLink
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
 

@@ -1,4 +1,4 @@
-"""A call of pydantic-ai's, as the settler sees it."""
+"""A call of pydantic-ai's, as the executor sees it."""
 
 import dataclasses
 import json
@@ -15,11 +15,9 @@ from pydantic_ai.messages import (
 )
 
 from hitherto.conversation.messages import Call
-from hitherto.integrations._agents.keeping import KEY, VERSION
+from hitherto.integrations._agents.monitor_store import KEY, VERSION
 from hitherto.integrations.pydantic_ai.messages import FROM_TOOL
-from hitherto.settlement.embedding import (
-    Queued,
-)
+from hitherto.settlement.embedding import Queued
 
 
 class AgentCall:

@@ -1,10 +1,17 @@
-"""The capability: a call is judged, and then is settled."""
+"""The capability: a call is judged, and then is settled.
+
+`wrap_model_request` reads the new messages, and puts the monitors on the response.
+`wrap_tool_execute` judges each call from those monitors, and gives it to the executor. The other
+hooks close the ways round that one: external tools, deferred calls, and the last response of
+`run_stream`, whose calls are made before it is in the run's messages.
+"""
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 from lru import LRU
 from pydantic_ai import (
@@ -23,29 +30,31 @@ from pydantic_ai.capabilities import (
     WrapToolExecuteHandler,
     WrapToolValidateHandler,
 )
-from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
-from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
 
 from hitherto.conversation.events import Denial
 from hitherto.conversation.history import CallBatch
 from hitherto.conversation.messages import Response
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
-from hitherto.integrations._agents import words
-from hitherto.integrations._agents.keeping import KEY, Keeper
-from hitherto.integrations._agents.settling import Settler, key_of, names
+from hitherto.integrations._agents import status_messages
+from hitherto.integrations._agents.executor import CallExecutor, key_of, names
+from hitherto.integrations._agents.monitor_store import KEY, MonitorStore
 from hitherto.integrations.pydantic_ai import calls, messages
 from hitherto.integrations.pydantic_ai.calls import AgentCall
-from hitherto.integrations.pydantic_ai.streams import Streams, Tapped
-from hitherto.settlement.embedding import (
-    Engine,
-)
+from hitherto.settlement.embedding import Engine
 
 _EXTERNAL = "external"
 _UNCOUNTED = Denial("It is not in a message of the model's, so the guards cannot count it.")
 _saving: ContextVar[Callable[[], dict[str, Any]]] = ContextVar("hitherto_saving")
 _streaming = ContextVar("hitherto_streaming", default=False)
 _log = logging.getLogger("hitherto")
+Streams: TypeAlias = (
+    "LRU[str | None, ModelResponse]"  # each run's latest with calls, by the run's id
+)
 
 
 class HithertoCapability(AbstractCapability[Any]):
@@ -67,8 +76,8 @@ class HithertoCapability(AbstractCapability[Any]):
     ) -> None:
         if guards is None and engine is None:
             raise TypeError("give `guards`, an `engine`, or both")
-        self._keeper = Keeper.of(guards, lifeline, guarded, on_violation, reread)
-        self._settler = None if engine is None else Settler(engine, [RunContext])
+        self._store = MonitorStore.of(guards, lifeline, guarded, on_violation, reread)
+        self._executor = None if engine is None else CallExecutor(engine, [RunContext])
         self._parallel = names("parallel", parallel)
         self._batches: LRU[object, CallBatch] = LRU(1024)
         self._running: dict[int, AgentCall] = {}
@@ -83,14 +92,14 @@ class HithertoCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        return Tapped(model, self._streams) if _streaming.get() else None
+        return _StreamRecorder(model, self._streams) if _streaming.get() else None
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         """A sequential tool waits for the message's earlier calls, and holds back later ones."""
-        if self._keeper is not None:
-            self._keeper.check_names(tool.name for tool in tool_defs)
+        if self._store is not None:
+            self._store.check_names(tool.name for tool in tool_defs)
             tool_defs = list(map(_through_hooks, tool_defs))
         return [
             tool if self._may_overlap(tool.name) else dataclasses.replace(tool, sequential=True)
@@ -105,11 +114,11 @@ class HithertoCapability(AbstractCapability[Any]):
         handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
-        if (keeper := self._keeper) is None:
+        if (store := self._store) is None:
             return await handler(request_context)
         sent = request_context.messages[-1:]
-        reading = messages.read(keeper, ctx.messages, len(ctx.messages), ctx.run_id)
-        token = _saving.set(lambda: messages.save(keeper, reading, sent, ctx.messages))
+        reading = messages.read(store, ctx.messages, len(ctx.messages), ctx.run_id)
+        token = _saving.set(lambda: messages.save(store, reading, sent, ctx.messages))
         try:
             response = await handler(request_context)
             messages.mark(response, _saving.get()())
@@ -123,7 +132,7 @@ class HithertoCapability(AbstractCapability[Any]):
         """`run_stream` records a last response that no hook has seen, so its request is marked."""
         _streaming.set(request_context.streaming)
         last = ctx.messages[-1] if request_context.streaming and ctx.messages else None
-        if self._keeper is not None and isinstance(last, ModelRequest):
+        if self._store is not None and isinstance(last, ModelRequest):
             messages.mark(last, _saving.get()())
         return request_context
 
@@ -142,7 +151,7 @@ class HithertoCapability(AbstractCapability[Any]):
         except Exception as error:
             leaves = isinstance(getattr(error, "deferral", error), CallDeferred)
             if leaves and (denial := self._judge(ctx, _Place(ctx, self._streams), call)):
-                raise ToolFailed(words.denied(denial.reason)) from None
+                raise ToolFailed(status_messages.denied(denial.reason)) from None
             raise
 
     async def handle_deferred_tool_calls(
@@ -152,7 +161,7 @@ class HithertoCapability(AbstractCapability[Any]):
         place, results = _Place(ctx, self._streams), DeferredToolResults()
         for call in requests.calls:
             if denial := self._judge(ctx, place, call):
-                results.calls[call.tool_call_id] = ToolFailed(words.denied(denial.reason))
+                results.calls[call.tool_call_id] = ToolFailed(status_messages.denied(denial.reason))
         return results if results.calls else None
 
     async def wrap_tool_execute(
@@ -166,27 +175,27 @@ class HithertoCapability(AbstractCapability[Any]):
     ) -> Any:
         place, made = _Place(ctx, self._streams), messages.call_of(call)
         slot, denial = place.slot(call), self._judge(ctx, place, call)
-        settler, key = self._settler, key_of("pydantic-ai", place.name, made, place.twins(slot))
+        executor, key = self._executor, key_of("pydantic-ai", place.name, made, place.twins(slot))
         if denial is not None and (
-            settler is None
-            or not await settler.aside(settler.looping(), lambda: settler.knows(key))
+            executor is None
+            or not await executor.aside(executor.loop_driver(), lambda: executor.knows(key))
         ):
-            return ToolDenied(words.denied(denial.reason))
+            return ToolDenied(status_messages.denied(denial.reason))
         if (tool_def.metadata or {}).get(KEY) == _EXTERNAL:
             if place.ends_stream:
                 _log.warning("`run_stream` has its output, and skips external `%s`", made.tool)
             raise CallDeferred
-        if settler is None:
+        if executor is None:
             answer = await handler(args)
         else:
             self._running[id(call)] = running = AgentCall(lambda: handler(dict(args)))
             try:
-                answer = await settler.settle(running, key, settler.looping())
+                answer = await executor.settle(running, key, executor.loop_driver())
             finally:
                 self._running.pop(id(call), None)
             if isinstance(answer, ToolFailed):
                 raise answer
-        if self._keeper is None or slot is None:
+        if self._store is None or slot is None:
             return answer
         answer = calls.unlike_a_user(answer)
         return answer if made == place.response.calls[slot] else calls.edited(answer, made)
@@ -206,17 +215,17 @@ class HithertoCapability(AbstractCapability[Any]):
         raise error
 
     def _may_overlap(self, tool: str) -> bool:
-        settler = self._settler
-        return tool in self._parallel or (settler is not None and settler.only_reads(tool))
+        executor = self._executor
+        return tool in self._parallel or (executor is not None and executor.only_reads(tool))
 
     def _judge(self, ctx: RunContext[Any], place: "_Place", call: ToolCallPart) -> Denial | None:
-        if self._keeper is None:
+        if self._store is None:
             return None
         if (slot := place.slot(call)) is None:
             return _UNCOUNTED
         name = ctx.run_id, place.name
         if (batch := self._batches.get(name)) is None:
-            conversation, _ = messages.read(self._keeper, ctx.messages, place.index, ctx.run_id)
+            conversation, _ = messages.read(self._store, ctx.messages, place.index, ctx.run_id)
             batch = CallBatch(conversation, place.response)
             if len(place.response.calls) > 1:
                 self._batches[name] = batch
@@ -269,3 +278,31 @@ class _Place:
     def twins(self, slot: int | None) -> int:
         made = self.response.calls
         return 0 if slot is None else made[:slot].count(made[slot])
+
+
+class _StreamRecorder(WrapperModel):
+    def __init__(self, wrapped: Model, streams: Streams) -> None:
+        super().__init__(wrapped)
+        self._streams = streams
+
+    async def __aenter__(self) -> Self:
+        return self  # to enter and leave the model with each request could close its client
+
+    async def __aexit__(self, *_: object) -> None:
+        return None
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncIterator[StreamedResponse]:
+        asked = messages, model_settings, model_request_parameters, run_context
+        async with self.wrapped.request_stream(*asked) as stream:
+            try:
+                yield stream
+            finally:
+                if run_context is not None and (response := stream.get()).tool_calls:
+                    self._streams[run_context.run_id] = response

@@ -1,4 +1,4 @@
-"""pydantic-ai's messages as a history's entries, and the monitors that each response carries."""
+"""pydantic-ai's messages as the conversation's, and the monitors that each response carries."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,12 +27,18 @@ from hitherto.conversation.messages import (
     parts_of,
 )
 from hitherto.conversation.monitors import Conversation
-from hitherto.integrations._agents.keeping import KEY, VERSION, Keeper, Kept, checksum
+from hitherto.integrations._agents.monitor_store import (
+    KEY,
+    VERSION,
+    MonitorStore,
+    StoredMonitors,
+    checksum,
+)
 
 FROM_TOOL = {KEY: {"version": VERSION, "from": "tool"}}
 
 
-class _Stored(Kept):
+class _Stored(StoredMonitors):
     """The monitors just before the response that carries them."""
 
     entries: int  # how many they have read
@@ -44,22 +50,24 @@ class Reading(NamedTuple):
     entries: int
 
 
-def read(keeper: Keeper, messages: Sequence[ModelMessage], end: int, run: str | None) -> Reading:
+def read(
+    store: MonitorStore, messages: Sequence[ModelMessage], end: int, run: str | None
+) -> Reading:
     """The monitors after `messages[:end]`, in the run whose id is `run`."""
-    start, (conversation, count) = _resume(keeper, messages, end, run)
-    unread = list(_entries(keeper, messages, start, end))
-    history.read(conversation, unread, keeper.policy.lifeline)
+    start, (conversation, count) = _resume(store, messages, end, run)
+    unread = list(_converted(store, messages, start, end))
+    history.read(conversation, unread, store.policy.lifeline)
     return Reading(conversation, count + len(unread))
 
 
 def save(
-    keeper: Keeper, reading: Reading, sent: Sequence[ModelMessage], now: Sequence[ModelMessage]
+    store: MonitorStore, reading: Reading, sent: Sequence[ModelMessage], now: Sequence[ModelMessage]
 ) -> dict[str, Any]:
     """`reading` ends with the request in `sent`, and `now` is the history as hooks have left it."""
     conversation, added = reading.conversation, _added_prompts(sent, now)
     if added:
-        history.read(conversation := conversation.copy(), added, keeper.policy.lifeline)
-    return keeper.save(conversation, entries=reading.entries + len(added), prompts=_checksum(now))
+        history.read(conversation := conversation.copy(), added, store.policy.lifeline)
+    return store.save(conversation, entries=reading.entries + len(added), prompts=_checksum(now))
 
 
 def mark(message: ModelMessage, saved: dict[str, Any]) -> None:
@@ -67,32 +75,32 @@ def mark(message: ModelMessage, saved: dict[str, Any]) -> None:
 
 
 def _resume(
-    keeper: Keeper, messages: Sequence[ModelMessage], end: int, run: str | None
+    store: MonitorStore, messages: Sequence[ModelMessage], end: int, run: str | None
 ) -> tuple[int, Reading]:
     """The latest monitors that can be used, and the place of their first unread message."""
     for place in reversed(range(min(end + 1, len(messages)))):
-        if (stored := _stored(keeper, messages, place)) is None:
+        if (stored := _stored(store, messages, place)) is None:
             continue
-        conversation = keeper.restore(stored)
+        conversation = store.restore(stored)
         intact = messages[place].run_id == run or stored.prompts == _checksum(messages[:place])
         if conversation is None or not intact:
-            whole = stored.entries == sum(1 for _ in _entries(keeper, messages, 0, place))
+            whole = stored.entries == sum(1 for _ in _converted(store, messages, 0, place))
             if conversation is None or whole:
                 why = "the guards have changed since messages were removed"
-                return 0, Reading(keeper.start_over(whole=whole, why=why), 0)
+                return 0, Reading(store.start_over(whole=whole, why=why), 0)
         return place, Reading(conversation, stored.entries)
-    return 0, Reading(keeper.start(), 0)
+    return 0, Reading(store.start(), 0)
 
 
-def _entries(
-    keeper: Keeper, messages: Sequence[ModelMessage], start: int, end: int
+def _converted(
+    store: MonitorStore, messages: Sequence[ModelMessage], start: int, end: int
 ) -> Iterator[Message]:
     for place, message in enumerate(messages[start:end], start):
         if isinstance(message, ModelResponse):
-            stored = _stored(keeper, messages, place)
+            stored = _stored(store, messages, place)
             yield response(message, None if stored is None else stored.speaker)
         else:
-            yield from _request_entries(message.parts)
+            yield from _from_request(message.parts)
 
 
 def _added_prompts(before: Sequence[ModelMessage], after: Sequence[ModelMessage]) -> list[Message]:
@@ -104,7 +112,7 @@ def _added_prompts(before: Sequence[ModelMessage], after: Sequence[ModelMessage]
             break
         for part in reversed(message.parts):
             if (stamp := getattr(part, "timestamp", None)) is not None and stamp in stamps:
-                return list(_request_entries(added[::-1]))
+                return list(_from_request(added[::-1]))
             added.append(part)
     return []
 
@@ -126,23 +134,23 @@ def call_of(part: ToolCallPart) -> Call:
     return Call(part.tool_call_id, part.tool_name, args)
 
 
-def _stored(keeper: Keeper, messages: Sequence[ModelMessage], place: int) -> _Stored | None:
+def _stored(store: MonitorStore, messages: Sequence[ModelMessage], place: int) -> _Stored | None:
     """A response's monitors. Those of a streamed one may be on its request."""
     if isinstance(messages[place], ModelResponse):
         asked = place and isinstance(messages[place - 1], ModelRequest)
         for carrier in (messages[place], messages[place - 1]) if asked else (messages[place],):
             if carrier.metadata and KEY in carrier.metadata:
-                return keeper.open(carrier.metadata[KEY], _Stored)
+                return store.open(carrier.metadata[KEY], _Stored)
     return None
 
 
 def _checksum(messages: Sequence[ModelMessage]) -> int:
     parts = [part for one in messages for part in one.parts if part.part_kind == "user-prompt"]
-    texts = (entry.text for entry in _request_entries(parts) if isinstance(entry, Prompt))
+    texts = (entry.text for entry in _from_request(parts) if isinstance(entry, Prompt))
     return checksum("\0".join(filter(None, texts)))
 
 
-def _request_entries(parts: Sequence[object]) -> Iterator[Message]:
+def _from_request(parts: Sequence[object]) -> Iterator[Message]:
     answered = False
     for part in parts:
         if isinstance(part, ToolReturnPart):

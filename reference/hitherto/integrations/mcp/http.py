@@ -1,29 +1,40 @@
-"""The streamable HTTP endpoint, for the revisions with sessions and the one without.
+"""The streamable HTTP front: replies as JSON or server-sent events, the endpoint, and its socket.
 
-The SDK's own hands requests to a server's typed handlers, and so could not pass all through.
+It serves the revisions with sessions and the one without. The SDK's own endpoint hands requests to
+a server's typed handlers, and so could not pass everything through.
 """
 
 import asyncio
 import collections
+import contextlib
 import hmac
 import secrets
+import socket
 import time
+from collections.abc import Callable, Iterator, Mapping
 
+import uvicorn
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from mcp.shared import inbound
+from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from hitherto.integrations.mcp import messages
-from hitherto.integrations.mcp.messages import Json, Malformed
-from hitherto.integrations.mcp.observing import warn
-from hitherto.integrations.mcp.proxy import Proxy
+from hitherto.integrations.mcp.config import Config, is_loopback
+from hitherto.integrations.mcp.guards import warn
+from hitherto.integrations.mcp.messages import Json, Malformed, member
+from hitherto.integrations.mcp.proxy import Proxy, shielded
 from hitherto.integrations.mcp.session import Session
-from hitherto.integrations.mcp.streams import Stream, json_response, refusal
+from hitherto_spec.errors import HithertoError
+from hitherto_spec.text import clip
 
+_PING_SECONDS = 15.0
+_PING: Json = {}
+# These mean 400 only for a malformed message, and the server has judged this one well formed.
+_GENERIC = (messages.PARSE_ERROR, messages.INVALID_REQUEST, messages.INVALID_PARAMS)
 PATH = "/mcp"
-
 _SESSION = "mcp-session-id"
 _NAME = "hitherto-session"
 _LONGEST_NAME = 200
@@ -31,6 +42,71 @@ _BACKLOG = 1000
 _NEEDS_SESSION = (
     "guards and transactions need a session: use `initialize`, or send a Hitherto-Session header"
 )
+_LOCAL = ("127.0.0.1", "localhost", "[::1]")
+_SWEEP_SECONDS = 1.0
+
+
+def json_response(message: Json, status: int, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(messages.encode(message), status, headers, "application/json")
+
+
+def refusal(status: int, why: str, request: object = None, code: int | None = None) -> Response:
+    body = messages.failure(code or messages.INVALID_REQUEST, why)
+    return json_response(messages.response(request, body), status)
+
+
+class Stream:
+    """An ASGI response. It ends with a reply, or with None."""
+
+    def __init__(self, *, sessionless: bool = False, eager: bool = False) -> None:
+        """An `eager` one begins at once. Others wait to see whether a reply is all there is."""
+        self.headers: dict[str, str] = {}
+        self.on_end: Callable[[], object] = lambda: None
+        self._sessionless = sessionless
+        self._queue: asyncio.Queue[Json | None] = asyncio.Queue()
+        if eager:
+            self.put(_PING)
+
+    def put(self, message: Json | None) -> None:
+        self._queue.put_nowait(message)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        watching = asyncio.create_task(self._run(receive))
+        try:
+            message = await self._next()
+            if message and "method" not in message:
+                response = json_response(message, self._status(message), self.headers)
+                await response(scope, receive, send)
+                return
+            given = {"content-type": "text/event-stream", "cache-control": "no-cache, no-transform"}
+            headers = [(k.encode(), v.encode()) for k, v in (given | self.headers).items()]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            while message is not None:
+                event = b"data: " + messages.encode(message) if message else b": ping"
+                body = event + b"\r\n\r\n"
+                await send({"type": "http.response.body", "body": body, "more_body": True})
+                message = None if message and "method" not in message else await self._next()
+            await send({"type": "http.response.body", "body": b""})
+        finally:
+            watching.cancel()
+            self.on_end()
+
+    async def _next(self) -> Json | None:
+        timer = asyncio.get_running_loop().call_later(_PING_SECONDS, self.put, _PING)
+        try:
+            return await self._queue.get()
+        finally:
+            timer.cancel()
+
+    async def _run(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self.put(None)
+
+    def _status(self, reply: Json) -> int:
+        code = member(reply, "error").get("code")
+        mapped = self._sessionless and isinstance(code, int) and code not in _GENERIC
+        return ERROR_CODE_HTTP_STATUS.get(code or 0, 200) if mapped else 200
 
 
 class _Client:
@@ -52,11 +128,11 @@ class _Client:
 class Endpoint:
     def __init__(self, proxy: Proxy, hosts: list[str], origins: list[str]) -> None:
         self._proxy = proxy
-        self._settings = proxy.config.listening
+        self._settings = proxy.config.listen_config
         self._security = TransportSecurityMiddleware(
             TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
         )
-        self._stateful = bool(proxy.watches or proxy.config.grouping.committers)
+        self._stateful = bool(proxy.runs or proxy.config.tx_config.committers)
         self._anyone = Session(proxy)
         self._clients: dict[tuple[str, str], _Client] = {}  # by the header that names each
         self._closing: set[asyncio.Task[None]] = set()
@@ -220,3 +296,66 @@ class Endpoint:
         stream = Stream(sessionless=True)
         stream.on_end = session.ask(message, stream.put).cancel
         return stream
+
+
+class _WebServer(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the application's
+
+
+def bind(listen: str | int, config: Config) -> socket.socket:
+    """Clients can connect at once, and are answered when the recovery is over."""
+    host, _, port = str(listen).rpartition(":")
+    host = host.removeprefix("[").removesuffix("]") or "127.0.0.1"
+    if not (port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+        message = f"cannot listen on `{clip(str(listen))}`"
+        raise HithertoError(message, hint="give PORT or HOST:PORT")
+    if not is_loopback(host) and config.listen_config.token is None:
+        message = f"to listen on `{clip(host)}`, beyond this machine, the proxy needs a token"
+        raise config.source.error("listen", message, 'add [listen], with `token_env = "NAME"`')
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        bound = socket.create_server((host, int(port)), family=family)
+    except (OSError, TypeError) as error:
+        raise HithertoError(f"cannot listen on `{clip(str(listen))}`: {error}") from None
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return bound
+
+
+async def serve_http(proxy: Proxy, bound: socket.socket, ready: Callable[[str], object]) -> None:
+    host, port = bound.getsockname()[:2]
+    host, settings = f"[{host}]" if ":" in host else host, proxy.config.listen_config
+    own = [*_LOCAL, host] if host not in ("0.0.0.0", "[::]") else [*_LOCAL]
+    names = [*own, *settings.hosts]
+    endpoint = Endpoint(
+        proxy,
+        hosts=[*names, *(f"{name}:*" for name in names)],
+        origins=[*(f"http://{name}:{port}" for name in own), *settings.origins],
+    )
+    server = _WebServer(
+        uvicorn.Config(
+            endpoint,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+    )
+    serving = asyncio.create_task(server.serve([bound]))
+
+    async def leave() -> None:
+        await endpoint.close()
+        server.should_exit = True
+        await serving
+
+    try:
+        ready(f"http://{host}:{port}{PATH}")
+        while not serving.done():
+            await asyncio.wait([serving], timeout=_SWEEP_SECONDS)
+            endpoint.expire()
+    finally:
+        await shielded(leave())

@@ -1,15 +1,26 @@
-"""One tool call as one transaction, at most once for its key."""
+"""One tool call as one transaction, at most once for its key.
+
+A key is a digest of where in a run the call stands, so it is an idempotency key. The call runs in a
+transaction under that key, whose stored result is the framework's answer. A replay finds the key
+used, and gives that answer again. A queued call's result comes only after the commit, so it is
+stored under a second key, KEY-result.
+
+Inside the application's own transaction a call is a savepoint, which cannot have a key. Those calls
+are noted in memory, for as long as that transaction lasts.
+"""
 
 import contextlib
 import hashlib
 import json
+import re
 import threading
-from collections.abc import Collection, Iterable
+import types
+import typing
+from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from hitherto.integrations._agents import words
-from hitherto.integrations._agents.injected import refuse_injected
+from hitherto.integrations._agents import status_messages
 from hitherto.settlement.embedding import (
     Block,
     BlockingDriver,
@@ -18,11 +29,12 @@ from hitherto.settlement.embedding import (
     IODriver,
     Queued,
     Result,
+    ToolDefinition,
     complete,
     unwrap,
     view_of,
 )
-from hitherto.settlement.errors import Aborted, LedgerError, Stuck
+from hitherto.settlement.errors import Aborted, LedgerError, Misuse, Stuck
 from hitherto_spec import limits
 
 # Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text].
@@ -69,12 +81,12 @@ class ToolCall(Protocol):
     def load(self, form: str, text: str) -> Any: ...
 
 
-class Settler:
+class CallExecutor:
     def __init__(self, engine: Engine, injected: Collection[type]) -> None:
         self._engine = EngineHandle.of(engine)
         refuse_injected(self._engine.tools.values(), injected)
         self.ledger = self._engine.ledger_id
-        self.looping, self.aside = self._engine.loop_driver, self._engine.aside
+        self.loop_driver, self.aside = self._engine.loop_driver, self._engine.aside
         self._lock = threading.Lock()
         # A savepoint cannot have a key, so the calls within a caller's transaction are noted here.
         self._noted: dict[Block, dict[str, tuple[Block, Any]]] = {}
@@ -115,27 +127,27 @@ class Settler:
                 return await self._within(outer, call, key, driver)
             return await self._alone(call, key, driver)
         except Stuck as stuck:
-            return call.from_text(words.stuck(stuck), failed=True)
+            return call.from_text(status_messages.stuck(stuck), failed=True)
 
     async def _alone(self, call: ToolCall, key: str, driver: IODriver) -> Any:
         body = _Body(call, alone=True)
         stored, error = await self._apart(body.arun if driver.loop else body.run, key, driver)
         if body.block is None or (error is None and not body.block.committed):
             if error is not None:
-                return body.excuse(error)
+                return body.answer_for(error)
             return await self.aside(driver, lambda: self._replay(call, key, stored))
         if isinstance(error, Aborted) and error.reason == "timed out" and body.is_bare():
             # It is the engine that gave up. The tool went on, and there was nothing to undo.
-            answer = unwrap(body.ending)
+            answer = unwrap(body.result)
             if not call.failed(answer):
                 await self._keep(key, _stored_form(call, answer, body.block), driver)
             return answer
         if error is not None:
-            return body.excuse(error)
+            return body.answer_for(error)
         if call.queued is None:
-            return body.ending[0]
+            return body.result[0]
         if not view_of(call.queued).returned:
-            return call.from_text(words.RESULT_LOST)
+            return call.from_text(status_messages.RESULT_LOST)
         answer = call.from_result(call.queued.result)
         await self._keep(f"{key}-result", _stored_form(call, answer, body.block), driver)
         return answer
@@ -155,10 +167,10 @@ class Settler:
         if isinstance(error, _Failed | Aborted):
             outer.check()  # the caller's whole transaction may be lost
         if error is not None:
-            return body.excuse(error)
+            return body.answer_for(error)
         assert body.block is not None
-        self._note(body.block, key, _stored_form(call, body.ending[0], body.block))
-        return body.ending[0]
+        self._note(body.block, key, _stored_form(call, body.result[0], body.block))
+        return body.result[0]
 
     async def _apart(self, function: Any, key: str, driver: IODriver) -> Result:
         """A transaction of its own, even for an agent that runs inside another agent's tool."""
@@ -197,7 +209,7 @@ class _Body:
     """The function that the engine runs, perhaps more than once."""
 
     block: Block | None = None
-    ending: Result = (None, None)
+    result: Result = (None, None)
 
     def __init__(self, call: ToolCall, *, alone: bool) -> None:
         self._call = call
@@ -206,9 +218,9 @@ class _Body:
     def run(self) -> Any:
         token = _calling.set(self._begin())
         try:
-            self.ending = self._call.run(), None
+            self.result = self._call.run(), None
         except Exception as error:
-            self.ending = None, error
+            self.result = None, error
         finally:
             _calling.reset(token)
         return self._end()
@@ -216,9 +228,9 @@ class _Body:
     async def arun(self) -> Any:
         token = _calling.set(self._begin())
         try:
-            self.ending = await self._call.arun(), None
+            self.result = await self._call.arun(), None
         except Exception as error:
-            self.ending = None, error
+            self.result = None, error
         finally:
             _calling.reset(token)
         return self._end()
@@ -226,14 +238,14 @@ class _Body:
     def is_bare(self) -> bool:
         """Whether the tool made no call through the engine, and set no gate."""
         assert self.block is not None
-        cut_off = isinstance(self.ending[1], Aborted)
+        cut_off = isinstance(self.result[1], Aborted)
         return not (self.block.calls() or self.block.has_gates or cut_off)
 
-    def excuse(self, error: BaseException) -> Any:
+    def answer_for(self, error: BaseException) -> Any:
         if isinstance(error, _Failed):
-            return self.ending[0]
+            return self.result[0]
         if isinstance(error, Aborted):
-            return self._call.from_text(words.aborted(error), failed=True)
+            return self._call.from_text(status_messages.aborted(error), failed=True)
         raise error
 
     def _begin(self) -> Block | None:
@@ -241,12 +253,12 @@ class _Body:
         return self.block if self._alone else None
 
     def _end(self) -> Any:
-        call, block, answer = self._call, self.block, unwrap(self.ending)
+        call, block, answer = self._call, self.block, unwrap(self.result)
         assert block is not None
         if call.failed(answer):
             raise _Failed
         if not self._alone:
-            self.ending = _with_prospects(call, answer, block), None
+            self.result = _with_caveats(call, answer, block), None
             return None
         return _stored_form(call, answer, block) if call.queued is None else _QUEUED
 
@@ -257,16 +269,16 @@ def _callers_block() -> Block | None:
     return None if block == _calling.get() else block
 
 
-def _with_prospects(call: ToolCall, answer: Any, block: Block) -> Any:
+def _with_caveats(call: ToolCall, answer: Any, block: Block) -> Any:
     """Nothing in a savepoint is final, and the model must know."""
     standing = [made for made in block.calls() if made.state in ("queued", "done")]
     queued = [made.tool for made in standing if made.state == "queued"]
     if call.queued is not None:
-        answer = call.from_text(words.queued(queued))
+        answer = call.from_text(status_messages.queued(queued))
     elif queued:
-        answer = call.with_note(answer, words.queued(queued))
+        answer = call.with_note(answer, status_messages.queued(queued))
     if any(made.kind == "reversible" for made in standing):
-        answer = call.with_note(answer, words.PROVISIONAL)
+        answer = call.with_note(answer, status_messages.PROVISIONAL)
     return answer
 
 
@@ -287,4 +299,37 @@ def _load(call: ToolCall, stored: Any) -> Any:
     if stored[0] != _VERSION:
         message = f"a call's stored result has format version {stored[0]}"
         raise LedgerError(f"{message}, and this release reads {_VERSION}", hint="upgrade hitherto")
-    return call.from_text(words.RESULT_LOST) if stored == _LOST else call.load(*stored[2:])
+    return (
+        call.from_text(status_messages.RESULT_LOST) if stored == _LOST else call.load(*stored[2:])
+    )
+
+
+def refuse_injected(tools: Iterable[ToolDefinition], injected: Collection[type]) -> None:
+    """Such a tool would fail at its first call, since a write's arguments are stored."""
+    for tool in tools:
+        for name in tool.signature.parameters if tool.contract.kind != "read" else ():
+            if name not in tool.preset and (found := _taken(tool, name, injected)):
+                raise Misuse(
+                    f"`{tool.name}` writes, so its arguments are stored, and `{name}` is a "
+                    f"{found}, which cannot be",
+                    hint=f"give the agent a plain function that takes `{name}`, and that calls "
+                    f"`{tool.name}` with only the values that it needs",
+                )
+
+
+def _taken(tool: ToolDefinition, name: str, injected: Collection[type]) -> str | None:
+    try:
+        classes = list(_classes(tool.annotation(name)))
+        return next((kind.__name__ for kind in injected if kind in classes), None)
+    except Exception:  # such as a name that is imported only for the type checker
+        spelt = re.findall(r"\w+", str(tool.signature.parameters[name].annotation))
+        return next((kind.__name__ for kind in injected if kind.__name__ in spelt), None)
+
+
+def _classes(annotation: Any) -> Iterator[type]:
+    origin = typing.get_origin(annotation)
+    if origin in (typing.Annotated, typing.Union, types.UnionType):
+        for member in typing.get_args(annotation):
+            yield from _classes(member)
+    else:
+        yield from getattr(origin or annotation, "__mro__", ())

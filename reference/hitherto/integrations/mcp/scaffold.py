@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hitherto.integrations.mcp import config
 from hitherto.integrations.mcp.catalog import needs_a_task
 from hitherto.integrations.mcp.messages import Json, member
-from hitherto.integrations.mcp.proxy import to_the_end
+from hitherto.integrations.mcp.proxy import shielded
 from hitherto.integrations.mcp.upstream import Upstream
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, printable
@@ -48,7 +48,7 @@ async def draft(server: str | Sequence[str], *, headers: Mapping[str, str] | Non
     try:
         await upstream.start()
     finally:
-        await to_the_end(upstream.close())
+        await shielded(upstream.close())
     if not upstream.tools:
         raise HithertoError("the server has no tools")
     lines += [line for tool in upstream.tools.values() for line in _entry(tool)]

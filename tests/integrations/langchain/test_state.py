@@ -15,10 +15,10 @@ from langgraph.types import Command
 from hitherto import Guards, StampError
 from hitherto.conversation.messages import DENIED
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
-from tests.integrations.agents.graphs import THREAD, Script, Stack, call
-from tests.integrations.agents.world import CONSENT, ONE_CHARGE, Shop
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call
+from tests.integrations.world import CONSENT, ONE_CHARGE, Shop
 
-STORED = json.loads((Path(__file__).parent / "stored_v1.json").read_text())
+STORED = json.loads((Path(__file__).parents[1] / "stored_v1.json").read_text())
 NO_BOOKING_AFTER = Guards.parse(
     'invariant i at Assistant: event == "book" -> not once event == "charge"'
 )

@@ -1,4 +1,8 @@
-"""A conversation's monitors as the data that a framework stores, and back."""
+"""A conversation's monitors as the data that a framework stores, and back.
+
+The monitors sum up the messages that they have read, so those may be trimmed. They are bound to a
+digest of the guards. If that changes, the history is read again, which needs all of it.
+"""
 
 import logging
 import zlib
@@ -23,7 +27,7 @@ _log = logging.getLogger("hitherto")
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
-class Kept(msgspec.Struct):
+class StoredMonitors(msgspec.Struct):
     """A stored format. Each framework adds the fields that say how far the history was read."""
 
     version: int
@@ -32,10 +36,10 @@ class Kept(msgspec.Struct):
     monitors: dict[str, str]
 
 
-K = TypeVar("K", bound=Kept)
+K = TypeVar("K", bound=StoredMonitors)
 
 
-class Keeper:
+class MonitorStore:
     def __init__(self, policy: Policy, on_violation: Handler | None, reread: bool) -> None:
         self.policy = policy
         self._on_violation = on_violation
@@ -53,7 +57,7 @@ class Keeper:
         guarded: Mapping[str, str] | None,
         on_violation: Handler | None,
         reread: bool,
-    ) -> "Keeper | None":
+    ) -> "MonitorStore | None":
         if guards is not None:
             return cls(Policy.checked(guards, lifeline, guarded), on_violation, reread)
         if lifeline is not None or guarded or on_violation or reread:
@@ -78,14 +82,14 @@ class Keeper:
         except msgspec.ValidationError as error:
             raise StampError(f"the monitors stored under `{KEY}` are damaged: {error}") from None
 
-    def restore(self, kept: Kept) -> Conversation | None:
+    def restore(self, stored: StoredMonitors) -> Conversation | None:
         """None if the guards have changed."""
-        if kept.guards != self._digest:
+        if stored.guards != self._digest:
             return None
-        if parsed := self._parsed.get((kept.speaker, *kept.monitors.values())):
+        if parsed := self._parsed.get((stored.speaker, *stored.monitors.values())):
             return parsed.copy()
         conversation = self.start()
-        conversation.restore(kept.speaker, kept.monitors)
+        conversation.restore(stored.speaker, stored.monitors)
         return conversation
 
     def start(self) -> Conversation:

@@ -1,4 +1,4 @@
-"""The one client that is on the proxy's standard streams.
+"""`hitherto mcp CONFIG` as one call, and the one client that is on the proxy's standard streams.
 
 Threads do the reading and writing, since asyncio's pipes take neither files nor consoles. The SDK's
 transport waits for a line in a way that cannot be cancelled, which would hold up a signal.
@@ -12,13 +12,41 @@ import threading
 from collections.abc import Callable, Iterator
 
 from hitherto.integrations.mcp import messages
+from hitherto.integrations.mcp.config import load
+from hitherto.integrations.mcp.guards import warn
 from hitherto.integrations.mcp.messages import Json, Malformed
-from hitherto.integrations.mcp.observing import warn
-from hitherto.integrations.mcp.proxy import Proxy, to_the_end
+from hitherto.integrations.mcp.proxy import Proxy, opened, shielded
 from hitherto.integrations.mcp.session import Session
+from hitherto.settlement.errors import Stuck
 from hitherto_spec.errors import HithertoError
 
 _FLUSH_SECONDS = 2.0
+
+
+async def serve(
+    config: str | os.PathLike[str],
+    *,
+    listen: str | int | None = None,
+    ready: Callable[[str], object] | None = None,
+) -> list[Stuck]:
+    """Run the proxy that the file `config` describes, after recovering its ledger.
+
+    With `listen`, which is PORT or HOST:PORT, it serves HTTP until it is cancelled, and `ready` is
+    given its address. Otherwise it serves this process's standard streams until the input ends,
+    and returns what is then stuck. Either way, it settles its transactions before it leaves.
+    """
+    loaded = load(config)
+    with contextlib.ExitStack() as stack:
+        if listen is not None:
+            from hitherto.integrations.mcp import http  # the SDK is slow to import
+
+            bound = stack.enter_context(http.bind(listen, loaded))
+        async with opened(loaded) as proxy:
+            if listen is None:
+                await serve_streams(proxy)
+            else:
+                await http.serve_http(proxy, bound, ready or (lambda _: None))
+            return proxy.engine.stuck()
 
 
 async def serve_streams(proxy: Proxy) -> None:
@@ -81,7 +109,7 @@ async def serve_streams(proxy: Proxy) -> None:
         if why := await ended:
             raise HithertoError(why)
     finally:
-        await to_the_end(leave())
+        await shielded(leave())
 
 
 def _lines() -> Iterator[bytes | None]:

@@ -34,13 +34,13 @@ from pydantic_ai.toolsets import ExternalToolset
 
 from hitherto import Aborted, GuardError, Guards, HithertoError, StampError, irreversible, reads
 from hitherto.conversation.messages import DENIED
-from hitherto.integrations._agents.words import PROVISIONAL
+from hitherto.integrations._agents.status_messages import PROVISIONAL
 from hitherto.integrations.pydantic_ai import HithertoCapability
-from tests.integrations.agents import transcripts
-from tests.integrations.agents.graphs import call
-from tests.integrations.agents.world import CONSENT, ONE_CHARGE, Shop
+from tests.integrations import transcripts
+from tests.integrations.langchain.graphs import call
+from tests.integrations.world import CONSENT, ONE_CHARGE, Shop
 
-STORED = json.loads((Path(__file__).parent / "stored_v1.json").read_text())
+STORED = json.loads((Path(__file__).parents[1] / "stored_v1.json").read_text())
 
 
 class Desk:

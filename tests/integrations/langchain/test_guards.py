@@ -18,11 +18,11 @@ from langgraph.types import Command
 
 from hitherto import GuardError, Guards, HithertoError
 from hitherto.conversation.messages import DENIED
-from hitherto.integrations._agents.words import OUT_OF_TURN
+from hitherto.integrations._agents.status_messages import OUT_OF_TURN
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
-from tests.integrations.agents import transcripts
-from tests.integrations.agents.graphs import THREAD, Script, Stack, call, tool_node
-from tests.integrations.agents.world import CONSENT, ONE_CHARGE, Shop
+from tests.integrations import transcripts
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call, tool_node
+from tests.integrations.world import CONSENT, ONE_CHARGE, Shop
 
 SMALL = Guards.parse('invariant small at Assistant: event == "charge" -> args.amount <= 10')
 

@@ -14,13 +14,13 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
 from hitherto import Aborted, HithertoError, Transaction, irreversible, reads
-from hitherto.integrations._agents.words import OUT_OF_TURN, PROVISIONAL, RESULT_LOST
+from hitherto.integrations._agents.status_messages import OUT_OF_TURN, PROVISIONAL, RESULT_LOST
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
 from hitherto.integrations.langchain.calls import NodeCall
 from hitherto_spec import limits
-from tests.integrations.agents import mortal
-from tests.integrations.agents.graphs import THREAD, Script, Stack, call, tool_node
-from tests.integrations.agents.world import CONSENT, Shop
+from tests.integrations.langchain import mortal
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call, tool_node
+from tests.integrations.world import CONSENT, Shop
 from tests.support import ROOT
 
 
@@ -326,7 +326,7 @@ def test_a_killed_process_repeats_nothing(tmp_path, kind, moment, told):
     command = [
         sys.executable,
         "-m",
-        "tests.integrations.agents.mortal",
+        "tests.integrations.langchain.mortal",
         str(tmp_path),
         kind,
         moment,

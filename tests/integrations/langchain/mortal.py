@@ -12,8 +12,8 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from hitherto import Engine, irreversible
 from hitherto.integrations.langchain import HithertoMiddleware
-from tests.integrations.agents.graphs import THREAD, Script, Stack, call
-from tests.integrations.agents.world import ONE_CHARGE
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call
+from tests.integrations.world import ONE_CHARGE
 
 
 def live(folder, kind, dies_when):

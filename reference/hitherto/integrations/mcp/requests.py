@@ -1,8 +1,8 @@
 """The work that a client's request starts, and the way back to the client.
 
 A server without sessions asks for input by ending the request, and the client then makes it again
-with the answers. The proxy keeps one errand through all of those rounds, so that they are one call
-to the guards and to the engine, and the arguments cannot change on the way.
+with the answers. The proxy keeps one PendingRequest through all of those rounds, so that they are
+one call to the guards and to the engine, and the arguments cannot change on the way.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ class Exchange:
 
     request: Json
     send: Callable[[Json | None], None]
-    errand: "Errand | None" = None
+    pending: "PendingRequest | None" = None
     over: bool = False
 
     def end(self, body: Json | None) -> None:
@@ -34,20 +34,20 @@ class Exchange:
     def cancel(self) -> None:
         if not self.over:
             self.end(None)
-            if self.errand is not None:
-                self.errand.on_cancel()
-                self.errand.task.cancel()
+            if self.pending is not None:
+                self.pending.on_cancel()
+                self.pending.task.cancel()
 
 
-class Errand:
+class PendingRequest:
     task: asyncio.Task[None]
 
-    def __init__(self, exchange: Exchange, parked: dict[str, "Errand"]) -> None:
+    def __init__(self, exchange: Exchange, parked: dict[str, "PendingRequest"]) -> None:
         self.exchange = exchange
         self.on_cancel: Callable[[], object] = lambda: None
         self._parked = parked
         self._input: asyncio.Future[None] | None = None
-        exchange.errand = self
+        exchange.pending = self
 
     @property
     def params(self) -> Json:
@@ -73,10 +73,10 @@ class Errand:
     def resume(self, exchange: Exchange) -> bool:
         if self._input is None or self._input.done():
             return False
-        self.exchange, exchange.errand = exchange, self
+        self.exchange, exchange.pending = exchange, self
         self._input.set_result(None)
         return True
 
-    def forsake(self) -> None:
+    def abandon(self) -> None:
         if self._input is not None and not self._input.done():
             self._input.set_exception(Lost("the server asked for input, which never came"))

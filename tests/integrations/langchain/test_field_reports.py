@@ -17,8 +17,8 @@ from langgraph.types import Command, interrupt
 
 from hitherto import Aborted, Guards, buffered, irreversible, reads, reversible
 from hitherto.integrations.langchain import HithertoMiddleware
-from tests.integrations.agents.graphs import THREAD, Script, Stack, call, tool_node
-from tests.integrations.agents.world import Shop
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call, tool_node
+from tests.integrations.world import Shop
 
 LONG = 60
 

@@ -1,4 +1,9 @@
-"""Letting the calls of one message through in its order, though a framework starts them at once."""
+"""Letting the calls of one message through in its order, though a framework starts them at once.
+
+Each run of a message has a queue, with a stage for each call. A call waits until all that must
+precede it are answered. One that has not even come is waited for only so long, since other
+middleware may hold it for ever. One lock covers all queues, and is never held while waiting.
+"""
 
 import enum
 import threading
@@ -22,7 +27,7 @@ class Stage(enum.Enum):
     FAILED = enum.auto()
 
 
-class Line(Generic[T]):
+class CallQueue(Generic[T]):
     """One run of a message's calls. `shared` is whatever they have in common."""
 
     def __init__(self, stages: list[Stage], parallel: Sequence[bool], shared: T) -> None:
@@ -42,39 +47,39 @@ class Line(Generic[T]):
         return next((slot for slot in slots if self.stages[slot] in unused), None)
 
 
-class Turns(Generic[T]):
+class Sequencer(Generic[T]):
     """`patience` is how many seconds a call waits for an earlier one that has not even come."""
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._lock = threading.Lock()
-        self._lines: dict[Hashable, Line[T]] = {}
+        self._queues: dict[Hashable, CallQueue[T]] = {}
 
     def join(
-        self, name: Hashable, slots: Sequence[int], fresh: Line[T] | None
-    ) -> tuple[Line[T], int] | None:
+        self, name: Hashable, slots: Sequence[int], fresh: CallQueue[T] | None
+    ) -> tuple[CallQueue[T], int] | None:
         """Takes one of `slots`, of which there are several only for calls that are just alike.
 
         None means that a `fresh` line is needed. To make one reads the history and the ledger.
         """
         with self._lock:
-            line = self._lines.get(name)
-            if line is None or self._is_over(line, slots):
-                line = fresh
-            if line is None:
+            queue = self._queues.get(name)
+            if queue is None or self._is_over(queue, slots):
+                queue = fresh
+            if queue is None:
                 return None
-            self._keep(name, line)
-            free = line.free(slots)
+            self._keep(name, queue)
+            free = queue.free(slots)
             slot = slots[0] if free is None else free
-            line.stages[slot] = Stage.PRESENT
-            return line, slot
+            queue.stages[slot] = Stage.PRESENT
+            return queue, slot
 
-    async def wait(self, line: Line[T], slot: int, driver: IODriver) -> Stage:
+    async def wait(self, queue: CallQueue[T], slot: int, driver: IODriver) -> Stage:
         """ANSWERED when all that must precede this call has been, or else what became of that."""
         limit = time.monotonic() + self._patience
         while True:
             with self._lock:
-                ahead = line.ahead_of(slot)
+                ahead = queue.ahead_of(slot)
                 left = limit - time.monotonic()
                 if Stage.PAUSED in ahead:
                     return Stage.PAUSED
@@ -87,27 +92,27 @@ class Turns(Generic[T]):
                 elif left <= 0:
                     return Stage.FAILED
                 notify, sleep = driver.waiter()
-                line.waiters.append(notify)
+                queue.waiters.append(notify)
             await sleep(left)
 
-    def leave(self, name: Hashable, line: Line[T], slot: int, stage: Stage) -> None:
+    def leave(self, name: Hashable, queue: CallQueue[T], slot: int, stage: Stage) -> None:
         with self._lock:
-            line.stages[slot], line.moved = stage, time.monotonic()
-            while line.waiters:
-                line.waiters.pop()()
-            done = Stage.AWAITED not in line.stages and Stage.PRESENT not in line.stages
-            if done and self._lines.get(name) is line:
-                del self._lines[name]
+            queue.stages[slot], queue.moved = stage, time.monotonic()
+            while queue.waiters:
+                queue.waiters.pop()()
+            done = Stage.AWAITED not in queue.stages and Stage.PRESENT not in queue.stages
+            if done and self._queues.get(name) is queue:
+                del self._queues[name]
 
-    def _is_over(self, line: Line[T], slots: Sequence[int]) -> bool:
+    def _is_over(self, queue: CallQueue[T], slots: Sequence[int]) -> bool:
         """Whether a call that comes now belongs to a later run of the message."""
-        if Stage.PRESENT in line.stages:
+        if Stage.PRESENT in queue.stages:
             return False
-        stale = Stage.PAUSED in line.stages and time.monotonic() > line.moved + self._patience
-        return stale or line.free(slots) is None
+        stale = Stage.PAUSED in queue.stages and time.monotonic() > queue.moved + self._patience
+        return stale or queue.free(slots) is None
 
-    def _keep(self, name: Hashable, line: Line[T]) -> None:
-        if name not in self._lines and len(self._lines) >= _MOST_IDLE:
-            idle = (key for key, old in self._lines.items() if Stage.PRESENT not in old.stages)
-            self._lines.pop(next(idle, None), None)
-        self._lines[name] = line
+    def _keep(self, name: Hashable, queue: CallQueue[T]) -> None:
+        if name not in self._queues and len(self._queues) >= _MOST_IDLE:
+            idle = (key for key, old in self._queues.items() if Stage.PRESENT not in old.stages)
+            self._queues.pop(next(idle, None), None)
+        self._queues[name] = queue

@@ -8,9 +8,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from hitherto import irreversible
-from hitherto.integrations._agents.words import MAYBE_REPEATED
-from hitherto.integrations.langchain import HithertoMiddleware, attempts
-from tests.integrations.agents.graphs import RETRY, THREAD, Script, Stack, call
+from hitherto.integrations._agents.status_messages import MAYBE_REPEATED
+from hitherto.integrations.langchain import HithertoMiddleware, retries
+from tests.integrations.langchain.graphs import RETRY, THREAD, Script, Stack, call
 
 GO = {"messages": ["Pay the credit."]}
 
@@ -148,7 +148,7 @@ def test_an_unknown_position_is_neither_paid_again_nor_answered(bank):
 
 
 def test_where_attempts_cannot_be_told_apart_no_answer_is_handed_over(bank, monkeypatch):
-    monkeypatch.setattr(attempts, "_RENEWS_SCRATCHPAD", False)
+    monkeypatch.setattr(retries, "_RENEWS_SCRATCHPAD", False)
 
     async def step(invoke, _):
         await bank.serve(invoke, "ann")
