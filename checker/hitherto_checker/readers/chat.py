@@ -31,6 +31,17 @@ _REPLIES = ("output", "choices", "response")  # where a log keeps what came afte
 _COMPOUNDS = ("tool_calls", "tool_call_id", "function_call", "tool_use_id", "call_id")
 _RESPELT = {key.replace("_", ""): key for key in _COMPOUNDS}
 _BODY_KEYS = {"content", "tool_calls", "function_call", "refusal"}
+_USUAL_KEYS = {
+    *_BODY_KEYS,
+    *_COMPOUNDS,
+    "role",
+    "type",
+    "id",
+    "name",
+    "function",
+    "arguments",
+    "text",
+}
 _SILENT_ROLES = ("system", "developer")
 _STYLES = "OpenAI's messages and Responses items, and Anthropic's messages, are read"
 
@@ -168,8 +179,11 @@ def _type(fields: dict[str, Any]) -> str:
 
 def _fields(value: Any) -> dict[str, Any]:
     """An object's members, under keys in lower case, with `toolCalls` as `tool_calls`."""
-    members = value.items() if isinstance(value, dict) else ()
-    return {_RESPELT.get(key.lower(), key.lower()): item for key, item in members}
+    if not isinstance(value, dict):
+        return {}
+    if _USUAL_KEYS.issuperset(value):  # nearly always, and then nothing need be copied
+        return value
+    return {_RESPELT.get(key.lower(), key.lower()): item for key, item in value.items()}
 
 
 class _Trace(EventMapper[str]):

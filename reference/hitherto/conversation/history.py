@@ -6,9 +6,7 @@ and all up to the next, rewrites it as what happened, and gives that to the conv
 """
 
 import threading
-from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
-from typing import cast
 
 from hitherto.conversation.events import Denial
 from hitherto.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
@@ -28,33 +26,33 @@ def read(conversation: Conversation, messages: Sequence[Message], reader: str) -
 
 def _as_it_ran(exchange: Sequence[Message], listener: str | None) -> Iterator[Message]:
     """The user speaks to `listener`. An answer to no call of this exchange is left out."""
-    answers: defaultdict[str | None, deque[int]] = defaultdict(deque)
-    for place, message in enumerate(exchange):
-        if isinstance(message, Answer):
-            answers[message.id].append(place)
-    kept: set[int | None] = set()
-    for place, message in enumerate(exchange):
+    unanswered: dict[str | None, int] = {}
+    for message in exchange:
         if isinstance(message, Prompt):
             yield Prompt(message.text, listener)
         elif isinstance(message, Response):
-            places = [answers[c.id].popleft() if answers[c.id] else None for c in message.calls]
-            own = [None if n is None else cast("Answer", exchange[n]) for n in places]
-            kept = {n for n, one in zip(places, own, strict=True) if one and not one.withheld}
-            yield _made(message, own)
-        elif place in kept:
+            yield (made := _made(message, exchange))
+            for call in made.calls:
+                unanswered[call.id] = unanswered.get(call.id, 0) + 1
+        elif not message.withheld and unanswered.get(message.id):
+            unanswered[message.id] -= 1
             yield message
 
 
-def _made(response: Response, answers: Sequence[Answer | None]) -> Response:
-    """Given each call's answer. A call that may not have run counts only if the guards allow it."""
+def _made(response: Response, exchange: Sequence[Message]) -> Response:
+    """As its answers show it. A call that may not have run counts only if the guards allow it."""
+    answers: dict[str | None, list[Answer]] = {}  # the first of each id is the last in its list
+    for message in reversed(exchange):
+        if isinstance(message, Answer):
+            answers.setdefault(message.id, []).append(message)
     parts: list[str | Call] = []
     unconfirmed: set[int] = set()
-    following, place = iter(answers), 0
+    place = 0
     for part in response.parts:
         if isinstance(part, str):
             parts.append(part)
             continue
-        answer = next(following)
+        answer = answers[part.id].pop() if answers.get(part.id) else None
         if answer is not None and answer.withheld:
             continue
         if answer is None or answer.failed or _says_denied(answer.result):

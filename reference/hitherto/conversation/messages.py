@@ -1,8 +1,7 @@
 """A conversation's messages, with no framework or provider in them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias, cast
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from hitherto_spec import exact_json
 
@@ -53,7 +52,7 @@ Message: TypeAlias = Prompt | Response | Answer
 class CallBlock(NamedTuple):
     """A place in a response's content, for a call that is also listed beside the content."""
 
-    id: object
+    id: str
 
 
 def parts_of(
@@ -65,26 +64,19 @@ def parts_of(
     block is, and those that have no block come last.
     """
     parts: list[str | Call] = []
-    for is_text, group in groupby(_placed(content, listed), key=lambda part: isinstance(part, str)):
-        if not is_text:
-            parts += group
-        elif text := "\n".join(cast("Iterator[str]", group)):
-            parts.append(text)
-    return parts
-
-
-def _placed(
-    content: Iterable[str | Call | CallBlock], listed: Sequence[Call]
-) -> Iterator[str | Call]:
-    done = 0
+    placed = 0  # how many of `listed`
     for part in content:
-        if not isinstance(part, CallBlock):
-            yield part
-            continue
-        end = next((n + 1 for n in range(done, len(listed)) if listed[n].id == part.id), done)
-        yield from listed[done:end]
-        done = end
-    yield from listed[done:]
+        if isinstance(part, CallBlock):
+            ids = [call.id for call in listed[placed:]]
+            end = placed + ids.index(part.id) + 1 if part.id in ids else placed
+            parts += listed[placed:end]
+            placed = end
+        elif isinstance(part, str) and parts and isinstance(parts[-1], str):
+            parts[-1] += f"\n{part}"
+        else:
+            parts.append(part)
+    parts += listed[placed:]
+    return [part for part in parts if part] if "" in parts else parts
 
 
 def parse_arguments(text: str) -> Any:

@@ -6,6 +6,7 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 """
 
 import logging
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from hitherto_spec.values import copy_value
 # A conversation's monitors are kept, saved and copied together, so none can restart apart from the
 # others. Unless their stamps leave it, they need no identity of their own. Saved states hold this.
 _SHARED_IDENTITY = "chat"
+_known = operator.attrgetter("_known")
 _log = logging.getLogger("hitherto")
 
 
@@ -135,6 +137,7 @@ class Conversation(EventMapper[Stamp]):
         super().__init__(policy.lifeline, policy.tool_lifeline, parses_results=parses)
         self.run = run
         self._policy = policy
+        self._digest = policy.compiled.plan.digest
         self._identity = identity
         self._on_violation: Handler | None = on_violation or _warn
         self._record = record
@@ -171,8 +174,8 @@ class Conversation(EventMapper[Stamp]):
 
     def stamp(self, lifeline: str) -> Stamp:
         """That of the lifeline's latest event."""
-        state, digest = self._state(lifeline), self._policy.compiled.plan.digest
-        return Stamp(self.run, lifeline, state[COUNT], digest, state[KNOWN])
+        state = self._state(lifeline)
+        return Stamp(self.run, lifeline, state[COUNT], self._digest, state[KNOWN])
 
     def hand_to(self, agent: str) -> None:
         """Makes `agent` the speaker. It receives all that the last one knows."""
@@ -196,8 +199,7 @@ class Conversation(EventMapper[Stamp]):
         received: Stamp | None = None,
     ) -> Stamp:
         stamps = () if received is None else (received,)
-        self._keep(lifeline, self._step(lifeline, label, values, stamps), values, stamps)
-        return self.stamp(lifeline)
+        return self._keep(lifeline, self._step(lifeline, label, values, stamps), values, stamps)
 
     def _receive(self, lifeline: str, received: Stamp) -> None:
         self._keep(lifeline, self._step(lifeline, "", None, (received,)), None, (received,))
@@ -211,8 +213,7 @@ class Conversation(EventMapper[Stamp]):
             return Denial(error.message)
         if not happened and (denial := self._judge(tool, state)):
             return denial
-        self._keep(self.speaker, state, values, ())
-        return self.stamp(self.speaker)
+        return self._keep(self.speaker, state, values, ())
 
     def _judge(self, tool: str, state: State) -> Denial | None:
         policy, caller = self._policy, self.speaker
@@ -233,21 +234,25 @@ class Conversation(EventMapper[Stamp]):
     ) -> State:
         # The step takes the variables that the guards read or declare, and ignores the others.
         step = self._policy.compiled.program(lifeline).step
-        return step(self._state(lifeline), values, label, [one._known for one in stamps])
+        state = self._states.get(lifeline) or self._state(lifeline)
+        return step(state, values, label, tuple(map(_known, stamps)))
 
     def _keep(
         self, lifeline: str, state: State, values: dict[str, Any] | None, stamps: Sequence[Stamp]
-    ) -> None:
+    ) -> Stamp:
         self._states[lifeline] = state
         self._saved.pop(lifeline, None)
         if self._record is not None:
             self._record(self._trace_line(lifeline, state, values or {}, stamps))
-        if state[SOUND] or self._on_violation is None:
-            return
+        if not state[SOUND] and self._on_violation is not None:
+            self._report(lifeline, state, self._on_violation)
+        return Stamp(self.run, lifeline, state[COUNT], self._digest, state[KNOWN])
+
+    def _report(self, lifeline: str, state: State, on_violation: Handler) -> None:
         for name, slot in self._policy.compiled.program(lifeline).invariants.items():
             if not state[TRUTHS][slot]:
                 reason, index = self._explain(lifeline, state, name), state[COUNT]
-                self._on_violation(
+                on_violation(
                     Violation(reason, name=name, run=self.run, lifeline=lifeline, index=index)
                 )
 

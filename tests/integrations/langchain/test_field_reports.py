@@ -239,7 +239,7 @@ def test_a_send_that_lands_and_times_out_is_not_sent_again(stack, side, can_look
         assert model.told[0].startswith("This call was carried out")
     elif side.ours:
         assert "may or may not have happened" in model.told[0]
-        assert "stuck transaction" in model.told[1]
+        assert "transaction 1 is stuck, and holds `mail`" in model.told[1]
         side.engine.resolve(side.engine.stuck()[0].epoch, "done")
         assert len(sent) == 1
 

@@ -88,7 +88,7 @@ async def test_by_default_each_call_is_a_transaction(world):
             refused = await client.call_tool(tool, arguments)
             assert (refused.is_error, status(refused)) == (True, None)
         await client.call_tool("mail", {"to": "ann"})
-    assert world["call"] == ["mail", "book", "mail", "book", "mail"]
+    assert world["call"] == ["mail", "book", *["mail"] * 3, "book", "mail"]  # three tries of one
     assert (world["mailed"], world["unbooked"]) == (["ann", "ann"], [])
     assert len({line["meta"]["hitherto/key"] for line in world.lines("call")}) == 5
     assert ledger_list(world.ledger).unsettled == 0

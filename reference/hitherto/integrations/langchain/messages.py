@@ -50,8 +50,9 @@ def response(message: BaseMessage, agent: str | None) -> Response:
     if isinstance(message, AIMessage):
         calls = [Call(call["id"], call["name"], call["args"]) for call in message.tool_calls]
         calls += [Call(c["id"], c["name"] or "", c["args"]) for c in message.invalid_tool_calls]
-    content = [message.content] if isinstance(message.content, str) else message.content
-    return Response(parts_of(map(_part, content), calls), agent)
+    content = message.content
+    parts = [content] if isinstance(content, str) else map(_part, content)
+    return Response(parts_of(parts, calls), agent)
 
 
 def _part(block: Any) -> str | CallBlock:
