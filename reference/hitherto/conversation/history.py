@@ -70,8 +70,8 @@ def _says_denied(result: object) -> bool:
 class CallBatch:
     """Judges the calls of one response as events in its order, whichever is asked about first.
 
-    A framework starts them at once, on threads, so this has a lock. It works on quiet copies: the
-    events count only when the history is next read.
+    A framework starts them at once, on threads, so this has a lock. It works on quiet copies of
+    the conversation, which must not change meanwhile. The events count when the history is read.
     """
 
     def __init__(self, conversation: Conversation, response: Response) -> None:
@@ -82,7 +82,7 @@ class CallBatch:
                 self._texts[-1].append(part)
             else:
                 self._texts.append([])
-        self._before = [conversation.copy(quiet=True)]  # before each call, and its texts
+        self._before = [conversation]  # before each call, and its texts
         self._lock = threading.Lock()
 
     def judge(self, slot: int, call: Call, made: Collection[int] = ()) -> Denial | None:
