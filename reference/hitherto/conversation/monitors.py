@@ -160,11 +160,10 @@ class Conversation(EventMapper[Stamp]):
 
     def copy(self, *, quiet: bool = False) -> "Conversation":
         """As `save` and `restore` would give. A `quiet` one reports and records nothing."""
-        twin = object.__new__(Conversation)  # several are made for each call, so this is kept lean
-        twin.__dict__ = self.__dict__.copy()
-        twin._states, twin._saved, twin._open = self._states.copy(), self._saved.copy(), {}
-        if quiet:
-            twin._on_violation = twin._record = None
+        twin = Conversation(self._policy, run=self.run, identity=self._identity)
+        twin.speaker, twin._states, twin._saved = self.speaker, {**self._states}, {**self._saved}
+        twin._on_violation = None if quiet else self._on_violation
+        twin._record = None if quiet else self._record
         return twin
 
     def stamp(self, lifeline: str) -> Stamp:

@@ -65,8 +65,9 @@ class MonitorStore:
         return None
 
     def save(self, conversation: Conversation, **cursor: object) -> dict[str, Any]:
+        """The conversation is kept for `restore`, so it must get no more events."""
         monitors, speaker = conversation.save(), conversation.speaker
-        self._parsed[speaker, *monitors.values()] = conversation.copy()
+        self._parsed[speaker, *monitors.values()] = conversation
         head = {"version": VERSION, "guards": self._digest, "speaker": speaker}
         return {**head, "monitors": monitors, **cursor}
 
@@ -83,11 +84,11 @@ class MonitorStore:
             raise StampError(f"the monitors stored under `{KEY}` are damaged: {error}") from None
 
     def restore(self, stored: StoredMonitors) -> Conversation | None:
-        """None if the guards have changed."""
+        """None if the guards have changed. It may be shared, so give events only to a copy."""
         if stored.guards != self._digest:
             return None
         if parsed := self._parsed.get((stored.speaker, *stored.monitors.values())):
-            return parsed.copy()
+            return parsed
         conversation = self.start()
         conversation.restore(stored.speaker, stored.monitors)
         return conversation

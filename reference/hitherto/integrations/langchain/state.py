@@ -42,7 +42,7 @@ class _Stored(StoredMonitors):
 
 
 class Reading(NamedTuple):
-    """The monitors after `messages[:place]`."""
+    """The monitors after `messages[:place]`. `advance` makes a new one, and changes none."""
 
     conversation: Conversation
     messages: Sequence[Any]

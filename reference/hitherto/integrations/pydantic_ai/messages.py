@@ -56,7 +56,7 @@ def read(
     """The monitors after `messages[:end]`, in the run whose id is `run`."""
     start, (conversation, count) = _resume(store, messages, end, run)
     unread = list(_converted(store, messages, start, end))
-    history.read(conversation, unread, store.policy.lifeline)
+    history.read(conversation := conversation.copy(), unread, store.policy.lifeline)
     return Reading(conversation, count + len(unread))
 
 
