@@ -12,7 +12,7 @@ from mcp import types
 
 from hitherto import HithertoError
 from hitherto.integrations import mcp
-from hitherto.integrations.mcp import config, drafting, messages, templates
+from hitherto.integrations.mcp import config, messages, scaffold, templates
 from hitherto_checker import ledger_list
 from tests.integrations.mcp.support import BOOK, MAIL, OLD, PRICE, status
 from tests.support import ROOT
@@ -55,6 +55,16 @@ END = '}" } }\n'
         (END, END + "not_done = [-32603]", "9:1", "also the code of a lost reply"),
         (END, END + 'idempotent = "no"', "9:1", "true or false"),
         (END, END + "tries = 0", "9:1", "1 or more"),
+        (END, END + "tries = true", "9:1", "a whole number"),
+        (END, END + 'key_argument = ""', "9:1", "not empty"),
+        (END, END + 'guard = "a\\u0000"', "9:1", "no NUL"),
+        (END, END + "not_done = [1.5]", "9:1", "a list of regexes"),
+        (END, END + "lookup = 7", "9:1", "must be a table"),
+        (END, END + "lookup = {}", "9:1", 'add `tool = "NAME"`'),
+        (END, END + 'lookup = { tool = "a", undone = true }', "9:24", "unknown key `undone`"),
+        (END, END + "[transaction]\nends = 1", "10:1", "one of call, tool, explicit"),
+        (END, END + "[listen]\nhosts = [1]", "10:1", "a list of strings"),
+        (END, END + "[listen]\nidle = true", "10:1", "a number of seconds"),
         (END, END + 'guard = "g"', "9:1", "there is no guard file"),
         (END, END + 'guard = "mayy"\n[guards]\nfile = "g.cpl"', "9:1", "did you mean `may`?"),
         (END, END + '[guards]\nfile = "none.cpl"', "10:1", "none.cpl"),
@@ -188,7 +198,7 @@ async def test_a_servers_odd_words_stay_text(world, write):
 
 @given(st.text())
 def test_any_text_is_quoted_rightly(word):
-    line = f"{drafting._key(word)} = {drafting._string(word)} {drafting._comment(word)}"
+    line = f"{scaffold._key(word)} = {scaffold._string(word)} {scaffold._comment(word)}"
     assert tomllib.loads(line) == {word: word}
 
 

@@ -1,4 +1,4 @@
-"""A call of pydantic-ai's, as the settler sees it."""
+"""A call of pydantic-ai's, as the executor sees it."""
 
 import dataclasses
 import json
@@ -14,12 +14,10 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from hitherto.integrations._agents.history import Request
-from hitherto.integrations._agents.keeping import KEY, VERSION
+from hitherto.conversation.messages import Call
+from hitherto.integrations._agents.monitor_store import KEY, VERSION
 from hitherto.integrations.pydantic_ai.messages import FROM_TOOL
-from hitherto.settlement.embedding import (
-    Queued,
-)
+from hitherto.settlement.embedding import Queued
 
 
 class AgentCall:
@@ -63,6 +61,11 @@ class AgentCall:
             )
         return f"{answer}\n{note}" if isinstance(answer, str) else [answer, note]
 
+    def payloads(self, answer: Any) -> tuple[object, ...]:
+        if isinstance(answer, ToolReturn):
+            return answer.return_value, answer.content, answer.metadata
+        return (answer,)
+
     def store(self, answer: Any) -> tuple[str, str]:
         if type(answer) is str:
             return "text", answer
@@ -99,7 +102,7 @@ def unlike_a_user(answer: Any) -> Any:
     return dataclasses.replace(answer, content=marked)
 
 
-def edited(answer: Any, call: Request) -> Any:
+def edited(answer: Any, call: Call) -> Any:
     """The history still shows the call that the model asked for, so its answer says what ran."""
     if isinstance(answer, ToolDenied):
         return answer
