@@ -17,8 +17,8 @@ from hitherto.holes import (
     pure,
     try_agent,
 )
-from hitherto.workflows import shapes
-from hitherto.workflows.inference import Inference
+from hitherto.values import shapes
+from hitherto.workflows.language.inference import Inference
 from tests.holes.shop import Shop
 
 

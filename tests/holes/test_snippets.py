@@ -8,7 +8,7 @@ import pydantic_monty
 import pytest
 
 from hitherto.holes import HoleError, check
-from hitherto.holes.checking import library
+from hitherto.holes.checker import library
 from tests.conformance.rules import rules
 from tests.holes import programs, suite
 from tests.support import ROOT

@@ -1,20 +1,11 @@
 """Checking and copying the values that an event sets."""
 
-import dataclasses
-import datetime
-import enum
 import functools
-import pathlib
-import uuid
 from collections.abc import Mapping
-from decimal import Decimal
-from typing import Any
 
-import msgspec
-
-from hitherto.guards.dumps import Spelt, Unordered, marked_dump
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source
+from hitherto.values.encoding import as_seen
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue, GuardError
 from hitherto_spec.guards import declarations, syntax
@@ -33,44 +24,6 @@ _PLAIN = {
 _USUAL_TYPES = {"boolean": "bool", "number": "number"}
 
 
-def json_form(value: Any) -> object:
-    """One step from a Python object towards the JSON value that it stands for."""
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, str):
-        return value.number if type(value) is Spelt else str.__str__(value)
-    for base in (int, float, Decimal):
-        if isinstance(value, base):
-            return base(value)
-    if type(value) is Unordered:
-        return sorted((values.copy_value(item, json_form) for item in value), key=_place_in_a_set)
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    if hasattr(type(value), "model_dump"):
-        return marked_dump(value)
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, uuid.UUID | pathlib.PurePath):
-        return str(value)
-    raise BadValue(
-        f"a {type(value).__name__} is not a JSON value",
-        hint="give None, a bool, a number, a string, or a list, dict or dataclass of these",
-    )
-
-
-def _place_in_a_set(item: Any) -> tuple[str, Any]:
-    kind = values.kind(item)
-    if kind == "number":
-        return kind, values.exact(item)
-    return kind, item if kind == "string" else values.spell(item)
-
-
 def admit(
     declared: Mapping[str, Type],
     fields: Mapping[str, list[tuple[str, list[str]]]],
@@ -78,7 +31,7 @@ def admit(
     given: object,
 ) -> Value:
     try:
-        value = values.copy_value(given, json_form)
+        value = as_seen(given)
     except BadValue as error:
         raise GuardError(f"cannot set `{name}`: {error.message}", hint=error.hint) from None
     try:

@@ -16,7 +16,7 @@ from hitherto_spec.text import did_you_mean
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from hitherto.holes.starting import Request
+    from hitherto.holes.attempts import Request
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class _Typed(Generic[T]):
             hint = did_you_mean(name, Options.__optional_keys__)
             raise HithertoError(f"a hole takes no `{name}`", hint=hint)
         require("holes", "mypy", "pydantic", "pydantic_monty")
-        from hitherto.holes.starting import Request
+        from hitherto.holes.attempts import Request
 
         return Request(self._result, text, is_code, **options)
 

@@ -4,16 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Self, TypeVar
+from typing import Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 from hitherto.settlement.embedding import (
     Tool,
 )
+from hitherto.values.shapes import Shape
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import did_you_mean
-
-if TYPE_CHECKING:
-    from hitherto.holes.describing.shapes import Shape
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Sequence
 
 from hitherto.holes.chat import Message
-from hitherto.holes.checking import library, source
-from hitherto.holes.describing import stubs
-from hitherto.holes.describing.scope import Scope
+from hitherto.holes.checker import library, source
 from hitherto.holes.outcomes import Attempt, Halt
+from hitherto.holes.scopes import stubs
+from hitherto.holes.scopes.scope import Scope
 from hitherto_spec.text import clip
 
 _RULES = f"""\

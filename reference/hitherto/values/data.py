@@ -1,4 +1,8 @@
-"""Arguments, results and before-images as JSON, taken so that later changes cannot reach them."""
+"""Arguments, results and before-images as JSON, taken so that later changes cannot reach them.
+
+Plain JSON is copied. Anything else is written without its class, to be made again by its
+annotation. `freeze` makes it again at once, so what would not come back equal is never stored.
+"""
 
 import dataclasses
 import enum
@@ -13,9 +17,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hitherto.guards.admission import json_form
+from hitherto.values import annotations, forms
+from hitherto.values.encoding import fields_of as fields_of
+from hitherto.values.encoding import is_url, written_form
 from hitherto_spec import limits
-from hitherto_spec.errors import BadValue
+from hitherto_spec.errors import BadValue, HithertoError
 
 _INTEGER_BITS = 3000
 _SEQUENCES = (list, tuple, set, frozenset, deque)
@@ -66,9 +72,14 @@ def freeze(value: object, annotation: Callable[[], Any]) -> Frozen:
 
 
 def thaw(frozen: Frozen, annotation: Callable[[], Any]) -> Any:
-    if frozen.typed:
-        return msgspec.json.decode(json.dumps(frozen.data), type=annotation(), dec_hook=_rich)
-    return _Copier((list,)).copy(frozen.data) if type(frozen.data) in (list, dict) else frozen.data
+    data = frozen.data
+    if not frozen.typed:
+        return _Copier((list,)).copy(data) if type(data) in (list, dict) else data
+    wanted = annotation()
+    try:
+        return msgspec.json.decode(json.dumps(data), type=wanted, dec_hook=_rich)
+    except TypeError:  # of the annotation: msgspec reads no union such as `Approve | Reject`
+        return _by_shape(wanted, data)
 
 
 def as_json(value: object) -> str:
@@ -85,22 +96,6 @@ def as_json(value: object) -> str:
 def refuse_oversized(value: object) -> None:
     """Before it is written out: a value that repeats its parts can be far larger as text."""
     _room_after(value, limits.STORED_CHARACTERS, 0)
-
-
-def fields_of(value: Any) -> dict[str, Any] | None:
-    """Those of a dataclass, a pydantic model, or the like."""
-    kind = type(value)
-    if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
-    elif hasattr(kind, "model_dump") and hasattr(kind, "model_fields"):
-        return dict(value.__dict__) | (value.model_extra or {})
-    elif isinstance(value, msgspec.Struct):
-        names = list(value.__struct_fields__)
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [field.name for field in kind.__attrs_attrs__]
-    else:
-        return None
-    return {name: getattr(value, name, None) for name in names}
 
 
 def within(values: Iterable[Any]) -> Iterator[Any]:
@@ -157,18 +152,45 @@ def _too_deep() -> BadValue:
 
 
 def _one_step(value: object) -> object:
-    if isinstance(value, Decimal):
-        raise BadValue("a Decimal is not a JSON value", hint="give it as a string")
-    return json_form(value)
+    # A number in JSON text would come back as a float, without its last digits.
+    return str(value) if isinstance(value, Decimal) else written_form(value)
+
+
+def _by_shape(annotation: Any, data: Any) -> Any:
+    """As an answer is read. It fails as msgspec would."""
+    recorded: list[list[str]] = []
+
+    def unwrapped(part: Any) -> Any:
+        if type(part) is not dict:
+            return list(map(unwrapped, part)) if type(part) is list else part
+        if part.keys() != {"fields", "set"}:
+            return {key: unwrapped(item) for key, item in part.items()}
+        recorded.extend(part["set"])
+        return part["fields"]
+
+    try:
+        value = forms.from_json(annotations.shape_of(annotation), unwrapped(data), "it")
+    except HithertoError as error:
+        raise msgspec.ValidationError(error.message) from None
+    return _with_fields_set(value, recorded)
+
+
+def _fields_set(value: object) -> list[list[str]]:
+    """Which fields were set is no part of equality, and `exclude_unset` depends on it."""
+    return [sorted(model.model_fields_set) for model in _models(value)]
+
+
+def _with_fields_set(value: Any, recorded: list[list[str]]) -> Any:
+    for model, given in zip(_models(value), recorded, strict=True):
+        model.model_fields_set.intersection_update(given)
+    return value
 
 
 def _plain(value: Any) -> object:
-    if isinstance(value, pathlib.PurePath):
-        return str(value)
+    if isinstance(value, pathlib.PurePath | deque) or is_url(type(value)):
+        return written_form(value)
     if hasattr(type(value), "model_dump"):
-        # Which fields were set is no part of equality, and `exclude_unset` depends on it.
-        given = [sorted(model.model_fields_set) for model in _models(value)]
-        return {"fields": value.model_dump(mode="json", by_alias=True), "set": given}
+        return {"fields": value.model_dump(mode="json", by_alias=True), "set": _fields_set(value)}
     raise TypeError
 
 
@@ -180,7 +202,7 @@ def _models(value: Any) -> Iterator[Any]:
         parts = (part for _, part in sorted(value, key=lambda field: field[0]))
     elif dataclasses.is_dataclass(value):
         parts = (getattr(value, field.name) for field in dataclasses.fields(value))
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, dict | list | tuple | deque):
         parts = value.values() if isinstance(value, dict) else value
     for part in parts:
         yield from _models(part)
@@ -188,13 +210,10 @@ def _models(value: Any) -> Iterator[Any]:
 
 def _rich(kind: Any, data: Any) -> object:
     if hasattr(kind, "model_validate_json"):
-        value = kind.model_validate_json(json.dumps(data["fields"]))
-        for model, given in zip(_models(value), data["set"], strict=True):
-            model.model_fields_set.intersection_update(given)
-        return value
+        return _with_fields_set(kind.model_validate_json(json.dumps(data["fields"])), data["set"])
     if isinstance(kind, type) and issubclass(kind, pathlib.PurePath) and isinstance(data, str):
         return kind(data)
-    raise TypeError
+    return _by_shape(kind, data)
 
 
 class _Copier:

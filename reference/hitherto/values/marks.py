@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from hitherto.values import data
+from hitherto.values.encoding import fields_of
 from hitherto_spec.errors import BadValue
 
 _SALT = os.urandom(8).hex()  # one for the process, so that each value is stretched once
@@ -70,6 +71,6 @@ def _stretched(digest: bytes, salt: str) -> str:
 def _plain(value: Any) -> object:
     if isinstance(value, numbers.Number | pathlib.PurePath | str):
         return str(value)
-    if (fields := data.fields_of(value)) is None:
+    if (fields := fields_of(value)) is None:
         raise TypeError
     return fields

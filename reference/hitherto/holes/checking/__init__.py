@@ -1,1 +1,0 @@
-"""What is decided about code before it runs."""

@@ -1,1 +1,0 @@
-"""Running checked code in the sandbox, and answering what it asks of the host."""
