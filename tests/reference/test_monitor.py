@@ -145,7 +145,7 @@ cyclic.append(cyclic)
         ("", {"x": float("nan")}, "NaN and infinity"),
         ("", {"x": [Decimal("sNaN")]}, "NaN and infinity"),
         ("", {"x": 10**1000}, "1,000 digits"),
-        ("", {"x": {1, 2}}, "a set is not a JSON value"),
+        ("", {"x": 1j}, "a complex is not a JSON value"),
         ("", {"x": {1: 2}}, "key that is not a string"),
         ("", {"x": cyclic}, "contains itself"),
     ],

@@ -11,6 +11,7 @@ from hitherto.guards.stamps import message_id
 from hitherto.settlement.embedding import (
     refuse_inside_tool,
 )
+from hitherto.values.annotations import shape_of
 from hitherto.workflows import forms, shapes
 from hitherto.workflows.errors import WorkflowError
 from hitherto_spec import exact_json
@@ -92,5 +93,5 @@ class ask(Generic[T]):
             raise WorkflowError("`ask` works only in a workflow's action")
         if not (wanted := get_args(getattr(self, "__orig_class__", None))):
             raise WorkflowError("a question needs a type", hint="write `await ask[bool](question)`")
-        answer: T = current.answer(self._text, shapes.shape_of(wanted[0]))
+        answer: T = current.answer(self._text, shape_of(wanted[0]))
         return answer

@@ -26,7 +26,7 @@ def test_a_key_runs_once_and_gives_json_both_times(world, engine, result, form):
     assert len(world.log) == 2
 
 
-@pytest.mark.parametrize("result", [object(), {1}, float("nan"), b"x", 10**5000], ids=type)
+@pytest.mark.parametrize("result", [object(), {1j}, float("nan"), 10**5000], ids=type)
 def test_a_result_that_is_not_json_commits_nothing_and_leaves_the_key_free(world, engine, result):
     with pytest.raises(HithertoError, match="result of a keyed run"):
         engine.run(lambda: (world.send("ann"), result)[1], key="k")
