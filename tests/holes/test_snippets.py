@@ -7,8 +7,7 @@ import re
 import pydantic_monty
 import pytest
 
-from hitherto.holes import HoleError, check
-from hitherto.holes.checker import library
+from hitherto.holes import HoleError, check, library
 from tests.conformance.rules import rules
 from tests.holes import programs, suite
 from tests.support import ROOT

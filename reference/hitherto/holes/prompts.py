@@ -4,8 +4,9 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from hitherto.holes import library
 from hitherto.holes.chat import Message
-from hitherto.holes.checker import library, source
+from hitherto.holes.checker import source
 from hitherto.holes.outcomes import Attempt, Halt
 from hitherto.holes.scopes import stubs
 from hitherto.holes.scopes.scope import Scope

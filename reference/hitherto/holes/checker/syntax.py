@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from hitherto.holes.checker import library
+from hitherto.holes import library
 from hitherto.holes.checker.source import fault
 from hitherto.holes.outcomes import Diagnostic
 

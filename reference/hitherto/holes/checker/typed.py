@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from re import _parser
 
-from hitherto.holes.checker import library, syntax
+from hitherto.holes import library
+from hitherto.holes.checker import syntax
 from hitherto.holes.checker.facts import SCOPE, Facts, Type
 from hitherto.holes.checker.host_calls import tests_a_class
 from hitherto.holes.checker.source import fault

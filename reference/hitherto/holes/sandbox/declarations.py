@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic
 
-from hitherto.holes.checker import library
+from hitherto.holes import library
 from hitherto.holes.marks import Capability
 from hitherto.holes.outcomes import HoleError
 from hitherto.holes.sandbox.wire import CLASSIFIED, OPAQUE, Wire

@@ -17,8 +17,8 @@ from typing import Any
 
 import pydantic_monty as monty
 
+from hitherto.holes import library
 from hitherto.holes.budget import Meter
-from hitherto.holes.checker import library
 from hitherto.holes.helpers import watching
 from hitherto.holes.sandbox.translation import SUMS_PLAINLY
 from hitherto.holes.scopes.types import DEEPEST

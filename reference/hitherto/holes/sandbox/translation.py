@@ -4,7 +4,8 @@ import ast
 import sys
 from typing import Any
 
-from hitherto.holes.checker import library, source
+from hitherto.holes import library
+from hitherto.holes.checker import source
 from hitherto.holes.checker.check import Checked
 from hitherto.holes.checker.facts import SCOPE
 from hitherto.holes.checker.host_calls import tests_a_class
