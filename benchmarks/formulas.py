@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from hitherto import Guards
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem, Question, World
 from hitherto_checker.solver.unrolling import Unrolling
-from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec import parse_formula
 
 NAMED = "ABC"

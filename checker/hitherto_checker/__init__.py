@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from hitherto_checker.auditing.audit import audit
 from hitherto_checker.auditing.report import Audit
-from hitherto_checker.checking.check import check
+from hitherto_checker.check_traces import check
 from hitherto_checker.checking.report import Citation, Finding, Report, Verdicts
-from hitherto_checker.conformance.conforming import Conformance, conform
-from hitherto_checker.conformance.crosschecking import Crosscheck, crosscheck
-from hitherto_checker.conformance.serving import serve
+from hitherto_checker.conformance.differential import Crosscheck, crosscheck
+from hitherto_checker.conformance.runner import Conformance, conform
+from hitherto_checker.conformance.server import serve
 from hitherto_checker.conformance.suites import cases
 from hitherto_checker.ledger.commands import (
     ledger_backup,
@@ -24,7 +24,7 @@ from hitherto_checker.solver.comparison import compare
 from hitherto_checker.solver.linting import lint
 from hitherto_checker.solver.satisfiability import sat, valid
 from hitherto_checker.workflows.answers import answer, questions
-from hitherto_checker.workflows.projecting import project
+from hitherto_checker.workflows.projection import project
 from hitherto_checker.workflows.verifying import Verification, verify
 from hitherto_proofs.proving import Proofs, prove
 from hitherto_spec.errors import TraceError

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from hitherto_checker.conformance import answers
 from hitherto_checker.conformance.features import chosen
-from hitherto_checker.conformance.generating.dice import Dice
-from hitherto_checker.conformance.generating.guards import Vocabulary
-from hitherto_checker.conformance.generating.schedules import Walk
+from hitherto_checker.conformance.generators.guards import Vocabulary
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.generators.schedules import Walk
 from hitherto_spec.errors import HithertoError
 
 __all__ = ["formulas", "runs", "schedules"]
@@ -41,20 +41,22 @@ def schedules(*, max_commands: int = 40) -> st.SearchStrategy[list[dict[str, Any
     return _listed(lambda rng: map(answers.plain, Walk(rng).commands()), max_commands)
 
 
-def _drawn(make: Callable[[Dice], _T]) -> st.SearchStrategy[_T]:
+def _drawn(make: Callable[[RandomSource], _T]) -> st.SearchStrategy[_T]:
     @st.composite
     def drawn(draw: st.DrawFn) -> _T:
-        return make(Dice(lambda bound: draw(st.integers(0, bound - 1))))
+        return make(RandomSource(lambda bound: draw(st.integers(0, bound - 1))))
 
     return drawn()
 
 
-def _listed(start: Callable[[Dice], Iterator[_T]], most: int) -> st.SearchStrategy[list[_T]]:
+def _listed(
+    start: Callable[[RandomSource], Iterator[_T]], most: int
+) -> st.SearchStrategy[list[_T]]:
     """Each item is a draw of its own, with the choice to go on, so shrinking can cut it out."""
 
     @st.composite
     def listed(draw: st.DrawFn) -> list[_T]:
-        rng = Dice(lambda bound: draw(st.integers(0, bound - 1)))
+        rng = RandomSource(lambda bound: draw(st.integers(0, bound - 1)))
         source = start(rng)
         more = _drawn(lambda _: [next(source)] if rng.below(most) else [])
         items = draw(_drawn(lambda _: [next(source)]))

@@ -45,9 +45,9 @@ def run_proofs(
     progress: Progress,
 ) -> Proofs:
     # Z3 and CrossHair are slow to load, and every command loads this module.
-    from hitherto_proofs.compiled import checking as compiled
+    from hitherto_proofs.compiled import proof as compiled
     from hitherto_proofs.contracts import checking as contracts
-    from hitherto_proofs.invariants import checking as invariants
+    from hitherto_proofs.invariants import proof as invariants
 
     own = guards if guards is None or isinstance(guards, Guards) else Guards.load(guards)
     if not (lean or smt or symbolic or own is not None):

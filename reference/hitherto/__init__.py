@@ -15,9 +15,9 @@ from hitherto.settlement.runtime.context import Queued
 from hitherto.settlement.runtime.definitions import Call
 from hitherto.settlement.runtime.tools import buffered, irreversible, reads, reversible
 from hitherto.settlement.runtime.transactions import Transaction
-from hitherto.workflows.asking import ask
 from hitherto.workflows.errors import RunFailed, WorkflowError
-from hitherto.workflows.lifelines import Lifeline
+from hitherto.workflows.language.lifelines import Lifeline
+from hitherto.workflows.questions import ask
 from hitherto.workflows.workflow import Workflow, workflow
 from hitherto_spec.errors import GuardError, HithertoError
 

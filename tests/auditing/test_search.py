@@ -11,7 +11,7 @@ from hitherto_checker import audit
 from hitherto_checker.auditing import histories, polygraph, refutation, search
 from hitherto_checker.auditing.dependencies import INITIAL, Footprint
 from hitherto_checker.auditing.polygraph import Polygraph
-from hitherto_checker.solver.z3_process import Stopped
+from hitherto_checker.smt.z3_process import Stopped
 from tests.auditing.oracles import (
     assert_proves,
     assert_serial,

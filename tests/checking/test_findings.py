@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from hitherto import Guards
 from hitherto_checker import TraceError, check
-from hitherto_checker.checking import history
+from hitherto_checker.checking import explanation
 from hitherto_checker.checking.evaluation import causal_order, evaluate
 from hitherto_checker.checking.trace import NONE, Trace
 from hitherto_checker.readers.inputs import Options, read_inputs
@@ -90,13 +90,13 @@ def test_what_arguments_cite_is_what_the_oracle_finds(formula, lines, data):
     for name, events in read_inputs([lines], Options(), {}, print):
         trace.add(name, events, lambda *_: None)
     trace.close()
-    past = history.History(evaluate(compiled, trace, causal_order(trace), lambda *_: None))
+    past = explanation.History(evaluate(compiled, trace, causal_order(trace), lambda *_: None))
     run = moments(lines)
     oracle = Oracle(run, GuardFile())
     holding, seen = oracle.where(formula), compiled.plan.sticky[-1]
     (body,) = compiled.plan.parts[seen].operands
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(history, "_MILESTONE", 2)  # so that short runs use remembered answers
+        patch.setattr(explanation, "_MILESTONE", 2)  # so that short runs use remembered answers
         for e in data.draw(st.permutations(range(len(run)))):
             for lifeline in NAMED:
                 latest = oracle.latest(lifeline, e)

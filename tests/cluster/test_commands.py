@@ -17,7 +17,7 @@ from hitherto import Declined, Engine, HithertoError, LedgerError, Stuck, extras
 from hitherto.settlement.ledgers import addresses
 from hitherto_checker import audit, ledger_list, ledger_resolve, questions
 from hitherto_checker.ledger.commands import ledger_move
-from hitherto_checker.workflows.loading import load
+from hitherto_checker.workflows.loader import load
 from tests import servers
 from tests.cluster.conftest import deafen, password_of, save, sql
 from tests.cluster.test_sharing import stick

@@ -9,8 +9,8 @@ from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres import snapshots
 from hitherto.settlement.postgres.replica import JOBS, REJECTED, Replica
 from hitherto.settlement.scheduler import state
-from hitherto_checker.conformance.generating.dice import Dice
-from hitherto_checker.conformance.generating.schedules import Walk
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.generators.schedules import Walk
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement.oracle import Machine
 
@@ -20,7 +20,7 @@ class Log:
 
     def __init__(self, seed):
         self.random = Random(seed)
-        self.walk, self.oracle = Walk(Dice(self.random.randrange)), Machine()
+        self.walk, self.oracle = Walk(RandomSource(self.random.randrange)), Machine()
         self.replica, self.copy = Replica(), Replica()
         self.members, self.joined = [1, 2, 3], 3
         self.marker, self.bound_at = 0, {}  # the position from which the tables have each key

@@ -5,7 +5,7 @@ from hitherto import HithertoError
 from hitherto_checker import crosscheck, strategies
 from hitherto_checker.conformance import features, questions
 from hitherto_checker.conformance.builtin import REFERENCE, SPEC
-from hitherto_checker.conformance.generating.mixture import generate
+from hitherto_checker.conformance.generators.mixture import generate
 
 EXTRAS = ["joins", "values", "structures", "text", "arithmetic", "regex"]
 

@@ -16,8 +16,8 @@ from hitherto_checker import cases, crosscheck
 from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import SPEC, Builtin
 from hitherto_checker.conformance.features import FEATURES
-from hitherto_checker.conformance.generating.mixture import generate
-from hitherto_checker.conformance.serving import serve
+from hitherto_checker.conformance.generators.mixture import generate
+from hitherto_checker.conformance.server import serve
 from hitherto_checker.conformance.suites import BUILT_IN
 from hitherto_spec import limits, values
 from hitherto_spec.guards import syntax

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, PlainSerializer, RootModel
 
 from hitherto import GuardError, Guards
 from hitherto.values import data
-from hitherto.workflows.packing import as_value
+from hitherto.values.encoding import as_value
 
 AMOUNT = Decimal("5000.50")
 Money = Annotated[Decimal, PlainSerializer(lambda amount: f"${amount:,.2f}")]

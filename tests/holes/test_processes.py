@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from hitherto.holes import Budget, check, evaluate, pure
-from hitherto.holes.checking import library, syntax, typed
-from hitherto.holes.helpers import typist, watching
+from hitherto.holes import Budget, check, evaluate, library, pure
+from hitherto.holes.checker import syntax, typed
+from hitherto.holes.helpers import mypy_client, watchdog
 from tests.holes.shop import failure
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -96,7 +96,7 @@ def test_pythons_warnings_about_the_code_are_not_the_hosts():
 def test_a_worker_that_dies_fails_one_attempt(shop):
     @pure
     def crash() -> None:
-        (watch,) = watching._watcher.watches
+        (watch,) = watchdog._watcher.watches
         os.kill(watch.pid, signal.SIGKILL)
 
     assert shop.fill("book(1)\ncrash()\nreturn 1", "return book(2)", more={"crash": crash}) == 2
@@ -105,9 +105,9 @@ def test_a_worker_that_dies_fails_one_attempt(shop):
 
 def test_a_check_that_takes_too_long_is_refused_and_the_checker_replaced(monkeypatch):
     assert check[int]("return 1")
-    os.kill(typist.typist._process.pid, signal.SIGSTOP)
+    os.kill(mypy_client.mypy_client._process.pid, signal.SIGSTOP)
     with monkeypatch.context() as patch:
-        patch.setattr(typist, "LONGEST_CHECK", 0.2)
+        patch.setattr(mypy_client, "LONGEST_CHECK", 0.2)
         assert "too intricate" in str(check[int]("return 1").diagnostics[0])
     assert check[int]("return 1")
 
@@ -117,7 +117,7 @@ def test_the_fallback_agrees_with_the_warm_check():
         "def f(n: int) -> str: ...",
         "from _scope import *\ndef g() -> int:\n  return f('')",
     )
-    warm = typist.typist.check(stubs, code, lambda: None)
+    warm = mypy_client.mypy_client.check(stubs, code, lambda: None)
     script = (
         "import json, sys; from hitherto.holes.helpers.mypy_server import cold; "
         "print(json.dumps(cold(*sys.argv[1:])))"

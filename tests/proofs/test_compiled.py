@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hitherto import Guards
 from hitherto.guards import compiled, compiler, plan, source, state
 from hitherto.guards.errors import StampError
-from hitherto_proofs.compiled import checking, obligations
+from hitherto_proofs.compiled import obligations, proof
 from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_proofs.proving import prove
 from hitherto_spec import values
@@ -50,7 +50,7 @@ def rewrite(monkeypatch, pattern, replacement):
 
 
 def test_the_samples_are_proved():
-    assert [claim.status for claim in checking.claims_on_samples(quietly)] == ["proved"] * 7
+    assert [claim.status for claim in proof.claims_on_samples(quietly)] == ["proved"] * 7
 
 
 def test_the_samples_have_every_operator():

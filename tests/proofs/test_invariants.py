@@ -11,9 +11,9 @@ from typing import NamedTuple
 import pytest
 import z3
 
-from hitherto_checker.conformance.generating.dice import Dice
-from hitherto_checker.conformance.generating.schedules import Walk
-from hitherto_proofs.invariants import checking, runs
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.generators.schedules import Walk
+from hitherto_proofs.invariants import proof, runs
 from hitherto_proofs.invariants import vocabulary as v
 from hitherto_proofs.invariants.properties import LEMMAS, SAFETY, WITNESSES
 from hitherto_proofs.invariants.transitions import TRANSITIONS
@@ -31,7 +31,7 @@ def quietly(*_):
 
 @pytest.fixture(scope="module")
 def claims():
-    return {claim.name: claim for claim in checking.claims(quietly)}
+    return {claim.name: claim for claim in proof.claims(quietly)}
 
 
 def test_every_claim_is_proved_and_says_that_it_is_of_the_model(claims):
@@ -46,29 +46,29 @@ def test_every_rule_is_needed_and_every_property_can_break():
 
 @pytest.mark.parametrize("rule", [Rule.STALE_ON_ABORT, Rule.LATE_AFTER_READS, Rule.KEY_WAITS])
 def test_the_proof_fails_without_a_rule(monkeypatch, rule):
-    monkeypatch.setattr(checking, "in_force", lambda: in_force(rule))
-    found = checking.safety(quietly)
+    monkeypatch.setattr(proof, "in_force", lambda: in_force(rule))
+    found = proof.safety(quietly)
     assert {claim.status for claim in found} == {"failed"}
     assert "does not follow after `" in found[0].detail
 
 
 def test_the_proof_fails_on_what_is_false_at_first():
-    assert list(checking.gaps({"wrong": v.begun(v.T)}, [], quietly)) == [
+    assert list(proof.gaps({"wrong": v.begun(v.T)}, [], quietly)) == [
         ("failed", "wrong does not follow in the first state")
     ]
 
 
 def test_no_answer_is_unknown(monkeypatch):
-    monkeypatch.setattr(checking, "EFFORT", 1)
+    monkeypatch.setattr(proof, "EFFORT", 1)
     monkeypatch.setattr(runs, "EFFORT", 1)
-    assert {claim.status for claim in checking.safety(quietly)} == {"unknown"}
-    assert {claim.status for claim in checking.reachability(runs.Runs(TRANSITIONS))} == {"unknown"}
+    assert {claim.status for claim in proof.safety(quietly)} == {"unknown"}
+    assert {claim.status for claim in proof.reachability(runs.Runs(TRANSITIONS))} == {"unknown"}
 
 
 def test_a_model_that_never_commits_fails():
     never = dataclasses.replace(STEPS["decide"], requires=[z3.BoolVal(False)])
     search = runs.Runs(list((STEPS | {"decide": never}).values()))
-    proved = {claim.name for claim in checking.reachability(search) if claim.status != "failed"}
+    proved = {claim.name for claim in proof.reachability(search) if claim.status != "failed"}
     assert proved == {"can_abort", "can_undo_after_a_crash"}
 
 
@@ -299,7 +299,7 @@ class Follower:
 
 
 def followed(seed, machine=Machine):
-    follower, walk = Follower(machine()), Walk(Dice(random.Random(seed).randrange))
+    follower, walk = Follower(machine()), Walk(RandomSource(random.Random(seed).randrange))
     for _ in range(60):
         follower.follow(walk.command(follower.oracle))
     return follower.model

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hitherto import Guards
 from hitherto_checker import TraceError, check
-from tests.checker.test_chat import BLOCKS, CHAT, ITEMS
+from tests.readers.test_chat import BLOCKS, CHAT, ITEMS
 from tests.readers.test_jsonl import CLEAN, LINES
 from tests.readers.test_shiviz import LOG
 from tests.strategies import mangled

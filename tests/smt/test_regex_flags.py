@@ -11,7 +11,7 @@ import pytest
 from hitherto import Guards
 from hitherto_checker import sat
 from hitherto_checker.smt import regexes
-from hitherto_checker.solver.z3_process import Z3
+from hitherto_checker.smt.z3_process import Z3
 from tests.solver.test_soundness import members
 
 COUNT = int(os.environ.get("HITHERTO_EXAMPLES", "200"))

@@ -102,7 +102,7 @@ def test_an_interrupt_stops_it(write):
     script = f"""
 import signal, sys
 from hitherto_checker.cli import main
-from hitherto_checker.solver.z3_process import Z3
+from hitherto_checker.smt.z3_process import Z3
 signal.signal(signal.SIGINT, signal.default_int_handler)
 check = Z3.check
 Z3.check = lambda *a, **k: print("solving", flush=True) or check(*a, **k)

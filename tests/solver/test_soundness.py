@@ -14,11 +14,11 @@ from benchmarks import formulas
 from hitherto_checker import sat
 from hitherto_checker.smt import horn, regexes, smtlib
 from hitherto_checker.smt.symbolic import Encoder
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver import proof
 from hitherto_checker.solver.problem import Problem, Question, World
 from hitherto_checker.solver.proof import Abstraction, _Step, monotonicity
 from hitherto_checker.solver.unrolling import Unrolling
-from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec import parse_formula, parse_guards, verdicts
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle

@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 
 from hitherto_checker import cases
 from hitherto_checker.conformance import features
-from hitherto_checker.conformance.generating.mixture import generate
+from hitherto_checker.conformance.generators.mixture import generate
 from hitherto_checker.conformance.questions import nodes
 from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_spec import values

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 
 from hitherto.settlement.ledgers import file
 from hitherto_checker.auditing.histories import audit_history
+from hitherto_checker.auditing.history_format import Line, read_history
 from hitherto_checker.auditing.ledger_rows import is_database
 from hitherto_checker.auditing.ledgers import audit_ledger
 from hitherto_checker.auditing.report import Audit
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers.history import Line, read_history
+from hitherto_checker.ledger.opening import is_address
 from hitherto_checker.readers.inputs import Input
-from hitherto_checker.readers.ledger_file import is_address
 from hitherto_checker.readers.source import Source, open_source
 from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_spec.errors import TraceError

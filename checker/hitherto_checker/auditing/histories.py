@@ -17,13 +17,13 @@ from hitherto_checker.auditing.dependencies import (
     restricted,
     writers_by_key,
 )
+from hitherto_checker.auditing.history_format import History, Operation, Transaction
 from hitherto_checker.auditing.refutation import Argument, CaseSplit, HasSerialOrder, refutation
 from hitherto_checker.auditing.report import Anomaly, Audit, Kind, Proof, Step, proved
 from hitherto_checker.auditing.search import Refuted, Search
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers.history import History, Operation, Transaction
 from hitherto_checker.smt.deadlines import deadline_after
-from hitherto_checker.solver.z3_process import Stopped
+from hitherto_checker.smt.z3_process import Stopped
 from hitherto_spec.text import clip, printable
 from hitherto_spec.values import spell
 

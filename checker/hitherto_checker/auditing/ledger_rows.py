@@ -17,7 +17,7 @@ import msgspec
 
 from hitherto.settlement.ledgers import file
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers.ledger_file import (
+from hitherto_checker.ledger.opening import (
     Count,
     Database,
     open_ledger,

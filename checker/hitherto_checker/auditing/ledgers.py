@@ -16,7 +16,7 @@ from hitherto_checker.auditing.ledger_rows import Call, Scope, read_ledger
 from hitherto_checker.auditing.precedence import Precedence
 from hitherto_checker.auditing.report import Anomaly, Audit, Kind, Proof, Step, proved
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers.ledger_file import shown
+from hitherto_checker.ledger.opening import shown
 from hitherto_spec.text import clip, counted, printable
 from hitherto_spec.values import spell
 

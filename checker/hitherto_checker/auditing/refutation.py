@@ -16,7 +16,7 @@ from hitherto_checker.auditing.dependencies import (
     writers_by_key,
 )
 from hitherto_checker.auditing.polygraph import Edge, Poll
-from hitherto_checker.solver.z3_process import Stopped
+from hitherto_checker.smt.z3_process import Stopped
 
 _Known: TypeAlias = dict[Edge, Why]  # in the order in which it became known
 _Paths: TypeAlias = dict[Edge, tuple[int, ...]]

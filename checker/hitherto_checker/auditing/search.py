@@ -16,7 +16,7 @@ from hitherto_checker.auditing.dependencies import Footprints, independent_group
 from hitherto_checker.auditing.polygraph import Choice, Edge, Poll, Polygraph, Span, prune
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import milliseconds_until
-from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
+from hitherto_checker.smt.z3_process import Z3, Refused, Stopped
 
 _MOST_PARTS = 256  # into which a refuted set is cut, to find what it can do without
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from hitherto.guards.admission import json_form
+from hitherto.values.encoding import json_form
 from hitherto_checker.chart import limits
 from hitherto_checker.readers.source import Located
 from hitherto_spec.errors import BadValue

@@ -15,8 +15,8 @@ from hitherto.guards.plan import Plan
 from hitherto_checker.chart import limits
 from hitherto_checker.chart.annotations import Annotations, value_text
 from hitherto_checker.checking.evaluation import Evaluation
+from hitherto_checker.checking.explanation import TraceExplainer
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.history import TraceExplainer
 from hitherto_checker.checking.trace import NONE, Progress, senders_of
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_formula, show_term

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import merge
 
-from hitherto.guards.admission import json_form
+from hitherto.values.encoding import json_form
 from hitherto_checker.checking.evaluation import Evaluation
-from hitherto_checker.checking.history import TraceExplainer
+from hitherto_checker.checking.explanation import TraceExplainer
 from hitherto_checker.checking.report import Finding, Lazy, Verdicts
 from hitherto_checker.readers.source import Warn
 from hitherto_spec.errors import BadValue

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from hitherto.guards.admission import json_form
 from hitherto.guards.plan import Plan
+from hitherto.values.encoding import json_form
 from hitherto_checker.checking.vocabulary import Vocabulary, Words
 from hitherto_checker.readers.source import Located
 from hitherto_spec.errors import BadValue, GuardError, TraceError

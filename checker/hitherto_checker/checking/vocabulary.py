@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias, assert_never
 
-from hitherto.guards.admission import json_form
 from hitherto.guards.plan import Plan
+from hitherto.values.encoding import json_form
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
 from hitherto_spec.values import KINDS, copy_value, kind, prefixes

@@ -11,7 +11,7 @@ import typer
 
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled
-from hitherto_checker.checking.check import run_check
+from hitherto_checker.check_traces import run_check
 from hitherto_checker.checking.report import Finding, Report
 from hitherto_checker.cli import terminal
 from hitherto_checker.readers.inputs import FORMATS, Options

@@ -11,9 +11,8 @@ import typer
 
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.cli import terminal
-from hitherto_checker.conformance import junit, serving, suites
-from hitherto_checker.conformance.conforming import Conformance, Outcome, run_suites
-from hitherto_checker.conformance.crosschecking import (
+from hitherto_checker.conformance import junit, server, suites
+from hitherto_checker.conformance.differential import (
     DEFAULT_CASES,
     SAVED_MARK,
     Crosscheck,
@@ -22,6 +21,7 @@ from hitherto_checker.conformance.crosschecking import (
 )
 from hitherto_checker.conformance.implementations import DEFAULT_TIMEOUT
 from hitherto_checker.conformance.registry import NAMES
+from hitherto_checker.conformance.runner import Conformance, Outcome, run_suites
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
 
@@ -139,7 +139,7 @@ def serve(
 ) -> None:
     """Speak the conformance protocol on standard input and output."""
     with terminal.reporting_errors(), terminal.tidy_on_signals(), terminal.writing_results():
-        serving.serve(name)
+        server.serve(name)
 
 
 @contextlib.contextmanager

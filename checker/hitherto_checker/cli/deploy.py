@@ -13,13 +13,13 @@ from typing import Annotated, Any
 import typer
 
 from hitherto.settlement.runtime.tools import definitions
-from hitherto.workflows.definition import Definition
+from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.runtime.storage import first_writer
 from hitherto_checker.cli import run, terminal
-from hitherto_checker.readers.ledger_file import shown
+from hitherto_checker.ledger.opening import shown
 from hitherto_checker.servers import clusters
 from hitherto_checker.solver.answers import refuse_overwriting
-from hitherto_checker.workflows.loading import files_of, load
+from hitherto_checker.workflows.loader import files_of, load
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import printable
 

@@ -13,7 +13,7 @@ import typer
 from hitherto import holes
 from hitherto_checker.cli import terminal
 from hitherto_checker.readers.source import open_source
-from hitherto_checker.workflows import loading
+from hitherto_checker.workflows import loader
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, did_you_mean, printable
 
@@ -71,7 +71,7 @@ def _load(target: str) -> tuple[Any, dict[str, Any]]:
     file, name = target, "scope"
     if not os.path.exists(target) and ":" in target and target.rpartition(":")[2].isidentifier():
         file, _, name = target.rpartition(":")
-    names = vars(loading._module(file))
+    names = vars(loader._module(file))
     if not isinstance(names.get(name), collections.abc.Mapping):
         dicts = [key for key, value in names.items() if isinstance(value, dict) and key[0] != "_"]
         hint = did_you_mean(name, dicts, 'define one, as in `scope = {"orders": orders}`')

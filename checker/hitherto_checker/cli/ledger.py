@@ -15,8 +15,8 @@ from hitherto_checker.ledger.commands import (
     ledger_show,
     move,
 )
+from hitherto_checker.ledger.opening import shown
 from hitherto_checker.ledger.records import Answer, Listing, RecordedTransaction
-from hitherto_checker.readers.ledger_file import shown
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
 

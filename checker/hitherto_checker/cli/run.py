@@ -17,19 +17,20 @@ from typing import Annotated, Any
 import typer
 
 from hitherto import Guards, RunFailed, Violation, Workflow, WorkflowError
-from hitherto.workflows import forms, shapes
-from hitherto.workflows.asking import Question
-from hitherto.workflows.definition import Definition
-from hitherto.workflows.packing import Packed, as_value
+from hitherto.values import forms, shapes
+from hitherto.values.encoding import as_value
+from hitherto.values.packing import Packed
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Line
+from hitherto.workflows.questions import Question
 from hitherto.workflows.runtime.settings import Observer
-from hitherto.workflows.stepper import Line
 from hitherto.workflows.workflow import run as run_workflow
 from hitherto_checker.chart import page
 from hitherto_checker.cli import terminal
-from hitherto_checker.readers.ledger_file import shown
+from hitherto_checker.ledger.opening import shown
 from hitherto_checker.solver.answers import refuse_overwriting
 from hitherto_checker.workflows import answers
-from hitherto_checker.workflows.loading import files_of, load
+from hitherto_checker.workflows.loader import files_of, load
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip, did_you_mean, in_ascii, printable
 from hitherto_spec.values import spell

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import typer
 
 from hitherto import Guards
-from hitherto.workflows.definition import Definition
-from hitherto_checker.checking.check import check
+from hitherto.workflows.language.definition import Definition
+from hitherto_checker.check_traces import check
 from hitherto_checker.cli import solve, terminal
 from hitherto_checker.cli.run import Json, Target
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, refuse_overwriting
-from hitherto_checker.workflows import projecting, verifying
-from hitherto_checker.workflows.loading import files_of, load
+from hitherto_checker.workflows import projection, verifying
+from hitherto_checker.workflows.loader import files_of, load
 from hitherto_checker.workflows.verifying import Verification
 from hitherto_spec.text import clip, printable
 from hitherto_spec.values import spell
@@ -83,7 +83,7 @@ def project(target: Target, as_json: Json = False) -> None:
     """Print each lifeline's program."""
     with terminal.reporting_errors():
         with contextlib.redirect_stdout(sys.stderr):
-            programs = projecting.project(target)
+            programs = projection.project(target)
         with terminal.writing_results():
             if as_json:
                 print(terminal.json_text({"lifelines": programs}))

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from hitherto_checker.conformance.conforming import Conformance
-from hitherto_checker.conformance.crosschecking import Crosscheck
+from hitherto_checker.conformance.differential import Crosscheck
+from hitherto_checker.conformance.runner import Conformance
 from hitherto_spec.text import printable
 
 _TAGS = {"wrong": "failure", "errored": "error", "skipped": "skipped"}

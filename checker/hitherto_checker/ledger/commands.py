@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from hitherto.settlement.ledgers import addresses, backups, file
 from hitherto_checker.checking.trace import Progress
+from hitherto_checker.ledger.opening import no_file, open_file, open_ledger
 from hitherto_checker.ledger.records import (
     AS_STORED,
     Answer,
@@ -19,7 +20,6 @@ from hitherto_checker.ledger.records import (
     flag,
     subject,
 )
-from hitherto_checker.readers.ledger_file import no_file, open_file, open_ledger
 from hitherto_spec.errors import HithertoError
 
 _LARGEST = (1 << 63) - 1  # of SQLite's integers

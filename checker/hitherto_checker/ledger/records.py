@@ -12,7 +12,7 @@ from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.rows import CallRow, Database, Tables, TransactionRow, call_key
 from hitherto.settlement.scheduler.state import Saved, SavedCall, restored
-from hitherto_checker.readers.ledger_file import pruned_count
+from hitherto_checker.ledger.opening import pruned_count
 from hitherto_spec.settlement import messages as m
 
 Answer: TypeAlias = Literal["done", "not done", "undone", "not undone", "retry", "abandon"]

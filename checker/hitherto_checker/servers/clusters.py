@@ -19,7 +19,7 @@ from urllib.parse import quote, urlsplit
 from hitherto import Workflow, extras, processes
 from hitherto_checker.servers.postgres import PostgresServer
 from hitherto_checker.servers.temporal import TemporalServer, plain_environment
-from hitherto_checker.workflows.loading import load
+from hitherto_checker.workflows.loader import load
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from hitherto_checker.solver.z3_process import Z3
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_spec.errors import HithertoError
 
 _LONGEST_CHECK = 10**6  # seconds, to fit in Z3's 32-bit milliseconds

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from hitherto_checker.smt import smtlib
-from hitherto_checker.solver.z3_process import Z3, Outcome, Refused
+from hitherto_checker.smt.z3_process import Z3, Outcome, Refused
 
 Predicates: TypeAlias = Mapping[str, Sequence[str]]  # each with the sorts of its arguments
 

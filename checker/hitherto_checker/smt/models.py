@@ -15,9 +15,9 @@ from itertools import chain, count, islice, permutations, product
 from typing import NamedTuple
 
 from hitherto_checker.smt import regexes, smtlib
+from hitherto_checker.smt.replies import parse
 from hitherto_checker.smt.symbolic import KINDS, Domain, Membership, Signature, Symbol, Test
-from hitherto_checker.solver.smt import parse
-from hitherto_checker.solver.z3_process import Z3
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_spec import limits, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.values import UNDEFINED, MaybeValue, Value

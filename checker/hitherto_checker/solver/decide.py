@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import stop_all, z3_until
 from hitherto_checker.smt.models import Refine
+from hitherto_checker.smt.z3_process import Outcome, Refused, Stopped
 from hitherto_checker.solver.problem import Problem, Question
 from hitherto_checker.solver.proof import prove_impossible
 from hitherto_checker.solver.search import Search
 from hitherto_checker.solver.witness import Lines
-from hitherto_checker.solver.z3_process import Outcome, Refused, Stopped
 from hitherto_spec.errors import GuardError
 
 _HEAD_START = 2  # most formulas have a witness this short, and then no proof is begun

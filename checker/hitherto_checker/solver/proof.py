@@ -16,8 +16,8 @@ from hitherto_checker.smt.horn import Clause, Predicates
 from hitherto_checker.smt.recurrences import evaluate
 from hitherto_checker.smt.smtlib import FALSE, TRUE, either, every, implies, negate, same
 from hitherto_checker.smt.symbolic import Encoder, Symbol, is_nonlinear, local, subterms, undefined
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 

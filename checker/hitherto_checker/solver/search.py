@@ -11,11 +11,11 @@ from itertools import count
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.models import Concrete, Refine, Refinement
 from hitherto_checker.smt.smtlib import either, every, negate
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver import witness
 from hitherto_checker.solver.problem import Problem
 from hitherto_checker.solver.unrolling import Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
-from hitherto_checker.solver.z3_process import Z3
 from hitherto_spec.errors import GuardError
 
 _EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second

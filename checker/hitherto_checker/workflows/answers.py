@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from hitherto.settlement.ledgers.questions import Questions
 from hitherto.settlement.ledgers.rows import QuestionRow, Tables
 from hitherto.settlement.postgres import questions as shared
-from hitherto.workflows import forms, shapes
-from hitherto.workflows.packing import as_value
+from hitherto.values import forms, shapes
+from hitherto.values.encoding import as_value
 from hitherto.workflows.runtime import storage
-from hitherto_checker.readers.ledger_file import open_ledger, shown
+from hitherto_checker.ledger.opening import open_ledger, shown
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip

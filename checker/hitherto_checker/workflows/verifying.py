@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hitherto import WorkflowError
-from hitherto.workflows.definition import Definition
+from hitherto.workflows.language.definition import Definition
 from hitherto_checker.chart import page
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.solver import answers
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Path
-from hitherto_checker.workflows import news
-from hitherto_checker.workflows.loading import Target, files_of, load
-from hitherto_checker.workflows.verifier.cells import Endless
-from hitherto_checker.workflows.verifier.deciding import Status, decide
-from hitherto_checker.workflows.verifier.legs import Goal, Way
+from hitherto_checker.workflows import information_flow
+from hitherto_checker.workflows.loader import Target, files_of, load
+from hitherto_checker.workflows.verifier.blocks import Goal, Way
+from hitherto_checker.workflows.verifier.decide import Status, decide
 from hitherto_checker.workflows.verifier.model import Model
+from hitherto_checker.workflows.verifier.value_classes import RecursiveValue
 from hitherto_spec.guards import syntax
 from hitherto_spec.text import clip, counted
 from hitherto_spec.workflows import tree
@@ -72,7 +72,7 @@ def run_verify(definition: Definition, timeout: float, progress: Progress) -> Ve
         raise WorkflowError(message, hint=hint, **program.place._asdict())
     try:
         model = Model(definition)
-    except Endless:
+    except RecursiveValue:
         unknown = [Answer(name=name, result="unknown", message=_ENDLESS) for name in invariants]
         unsettled = _branches(program, tests, {goal: Status() for goal in goals})
         return Verification(results=unknown, branches=list(unsettled))
@@ -127,7 +127,7 @@ def _doubt(model: Model, status: Status) -> str:
 def _branches(
     program: tree.Program, tests: list[If | While], statuses: dict[Goal, Status]
 ) -> Iterator[Branch]:
-    heard = news.sources(program.body)
+    heard = information_flow.sources(program.body)
     for statement in tests:
         test = statement.test
         outcomes = {taken: statuses[Way(statement, taken)].outcome for taken in (True, False)}

@@ -13,11 +13,11 @@ from typing import Any
 from hitherto.conversation.events import Denial, EventMapper
 from hitherto.guards import wire
 from hitherto.guards.errors import StampError, Violation
+from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler, Recorder
 from hitherto.guards.stamps import Stamp, message_id
 from hitherto.guards.state import COUNT, KNOWN, LABEL, SOUND, TRUTHS, VARIABLES, State
-from hitherto.guards.why import PresentArguer
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
@@ -266,7 +266,7 @@ class Conversation(EventMapper[Stamp]):
         return {key: value for key, value in line.items() if value}
 
     def _explain(self, lifeline: str, state: State, name: str) -> str:
-        return PresentArguer(self._policy.compiled, lifeline, state).argue(name, None)
+        return MonitorExplainer(self._policy.compiled, lifeline, state).explanation_of(name, None)
 
 
 def _warn(violation: Violation) -> None:

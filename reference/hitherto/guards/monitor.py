@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeAlias
 
 from hitherto.guards import lineage, wire
-from hitherto.guards.admission import as_dict, json_form
+from hitherto.guards.admission import as_dict
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import STAMP
 from hitherto.guards.errors import StampError, Violation
+from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.stamps import Stamp, message_id
 from hitherto.guards.state import (
     COUNT,
@@ -23,7 +24,7 @@ from hitherto.guards.state import (
     State,
     with_identity,
 )
-from hitherto.guards.why import PresentArguer
+from hitherto.values.encoding import json_form
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.declarations import undeclared
 from hitherto_spec.values import copy_value
@@ -138,7 +139,7 @@ class Monitor:
     def why(self, name: str) -> str:
         """The reason for `holds(name)`, from what this lifeline knows."""
         self.holds(name)
-        return self._argue(name, self._state)
+        return self._explain(name, self._state)
 
     @property
     def stamp(self) -> Stamp:
@@ -195,8 +196,8 @@ class Monitor:
     def _stamp(self, state: State) -> Stamp:
         return Stamp(self._run, self._lifeline, state[COUNT], self._digest, state[KNOWN])
 
-    def _argue(self, name: str, state: State) -> str:
-        return PresentArguer(self._compiled, self._lifeline, state).argue(name, None)
+    def _explain(self, name: str, state: State) -> str:
+        return MonitorExplainer(self._compiled, self._lifeline, state).explanation_of(name, None)
 
     def _no_answer(self, name: str) -> GuardError:
         if name not in self._verdicts:
@@ -243,7 +244,7 @@ class Monitor:
         for name, slot in self._compiled.program(self._lifeline).invariants.items():
             if not state[TRUTHS][slot]:
                 violation = Violation(
-                    self._argue(name, state),
+                    self._explain(name, state),
                     name=name,
                     run=self._run,
                     lifeline=self._lifeline,

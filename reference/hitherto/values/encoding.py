@@ -17,7 +17,7 @@ from typing import Any
 
 import msgspec
 
-from hitherto.guards.dumps import Spelt, Unordered, marked_dump
+from hitherto.values.dumps import Spelt, Unordered, marked_dump
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.values import Value

@@ -15,15 +15,15 @@ from hitherto.settlement.embedding import (
     definitions,
     seconds,
 )
-from hitherto.workflows.definition import Defined, Definition
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.fitting import check_fit
-from hitherto.workflows.lifelines import Lifeline
-from hitherto.workflows.packing import Packed
-from hitherto.workflows.reading import Reader
+from hitherto.workflows.language.definition import Defined, Definition
+from hitherto.workflows.language.guard_checks import check_fit
+from hitherto.workflows.language.lifelines import Lifeline
+from hitherto.workflows.language.parser import Reader
+from hitherto.workflows.language.source import Source
 from hitherto.workflows.runtime import local
 from hitherto.workflows.runtime.settings import Settings
-from hitherto.workflows.source import Source
 
 if TYPE_CHECKING:
     from temporalio.client import Client

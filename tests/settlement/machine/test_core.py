@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from hitherto.settlement.scheduler import state
 from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto_checker.conformance.generating.dice import Dice
-from hitherto_checker.conformance.generating.schedules import SCOPES, Walk
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.generators.schedules import SCOPES, Walk
 from hitherto_spec.settlement import messages as m
 from tests.settlement.machine.graph import never_bound
 from tests.settlement.machine.twin import Twin
@@ -53,7 +53,7 @@ def forgetful_core(monkeypatch):
 class CoreAndOracle(RuleBasedStateMachine):
     @initialize(seed=st.integers(0, 2**32))
     def start(self, seed):
-        self.twin, self.walk = Twin(SCOPES), Walk(Dice(Random(seed).randrange))
+        self.twin, self.walk = Twin(SCOPES), Walk(RandomSource(Random(seed).randrange))
 
     @rule(steps=st.integers(1, 12))
     def go_deeper(self, steps):
@@ -83,7 +83,7 @@ def test_long_walks_agree(monkeypatch):
     for seed in range(settings().max_examples):
         # Forgetting would hide a fault in how the core treats the reliances that it could forget.
         monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
-        twin, walk = Twin(SCOPES), Walk(Dice(Random(seed).randrange))
+        twin, walk = Twin(SCOPES), Walk(RandomSource(Random(seed).randrange))
         for step in range(150):
             seen.update(map(type, twin.step(walk.command(twin.oracle))))
             if step % 40 == 0:

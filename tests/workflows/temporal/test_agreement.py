@@ -10,9 +10,9 @@ from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import Ledger, Post, Role, Saved, Tuning
 from hitherto_spec.workflows.tree import Act
 from tests.workflows.generating import generate
+from tests.workflows.language.test_agreement import COUNT, World, expected
 from tests.workflows.sources import by_lifeline
 from tests.workflows.temporal.hosting import in_time, legs, remote, serving
-from tests.workflows.test_agreement import COUNT, World, expected
 
 
 def simulate(definition, seed, seen):

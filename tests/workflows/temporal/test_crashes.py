@@ -17,7 +17,7 @@ from hitherto_checker import audit
 from hitherto_checker.servers.clusters import WorkerProcess
 from hitherto_checker.servers.postgres import PostgresServer
 from hitherto_checker.servers.temporal import TemporalServer
-from hitherto_checker.workflows.loading import load
+from hitherto_checker.workflows.loader import load
 from tests.servers import new_ledger
 from tests.support import REVIEW
 from tests.workflows.sources import by_lifeline

@@ -5,7 +5,7 @@ if their monitors' records are in the same order.
 """
 
 from hitherto.guards.state import COUNT, KNOWN, TRUTHS, VARIABLES
-from hitherto.workflows.packing import as_value
+from hitherto.values.encoding import as_value
 from hitherto_spec.workflows.tree import Act, If, Send, While
 from tests.workflows.generating import RESULTS
 

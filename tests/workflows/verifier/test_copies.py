@@ -18,8 +18,8 @@ import pytest
 
 from hitherto import RunFailed, WorkflowError
 from hitherto_checker import verify
-from hitherto_checker.workflows.verifier.cells import Endless
 from hitherto_checker.workflows.verifier.model import Model
+from hitherto_checker.workflows.verifier.value_classes import RecursiveValue
 from hitherto_spec import verdicts
 from hitherto_spec.values import spell
 from tests.workflows import values
@@ -213,7 +213,7 @@ def try_seed(seed):
 def is_endless(flow):
     try:
         Model(flow._definition)
-    except Endless:
+    except RecursiveValue:
         return True
     return False
 

@@ -13,13 +13,20 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from hitherto.guards.plan import Plan
-from hitherto.workflows import models, shapes
-from hitherto.workflows.definition import Definition
-from hitherto.workflows.inference import Inference, fields_named, is_all, present, source_of
-from hitherto.workflows.packing import Codec, as_seen
-from hitherto.workflows.shapes import ANYTHING, FLOAT, Instance, Only, Record, Row, Scalar, Shape
-from hitherto_checker.workflows.verifier.cells import ValueClass, ValueClasses, exactly
+from hitherto.values import models, shapes
+from hitherto.values.encoding import as_seen
+from hitherto.values.packing import Codec
+from hitherto.values.shapes import ANYTHING, FLOAT, Instance, Only, Record, Row, Scalar, Shape
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.inference import (
+    Inference,
+    fields_named,
+    is_all,
+    present,
+    source_of,
+)
 from hitherto_checker.workflows.verifier.symbols import declared_shapes
+from hitherto_checker.workflows.verifier.value_classes import ValueClass, ValueClasses, exactly
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
 from hitherto_spec.values import FLOAT_BOUND, Value
@@ -347,7 +354,7 @@ def _compares_as_json(options: list[Shape], operator: type) -> bool:
 
 
 class Model:
-    """Making one may raise Endless."""
+    """Making one may raise RecursiveValue."""
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition

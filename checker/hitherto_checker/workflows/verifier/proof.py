@@ -10,9 +10,9 @@ from typing import TypeAlias
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.horn import Clause, needs_no_invariant, solve
 from hitherto_checker.smt.smtlib import Circuit, is_constant
-from hitherto_checker.solver.z3_process import Z3, Outcome
+from hitherto_checker.smt.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
-from hitherto_checker.workflows.verifier.legs import Goal, Head, LoopFreeBlock, continuations
+from hitherto_checker.workflows.verifier.blocks import Goal, Head, LoopFreeBlock, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Symbols
 

@@ -12,16 +12,16 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from hitherto.workflows import shapes
-from hitherto.workflows.packing import as_seen
-from hitherto.workflows.shapes import Instance, Only, Record, Scalar, Shape
+from hitherto.values import shapes
+from hitherto.values.encoding import as_seen
+from hitherto.values.shapes import Instance, Only, Record, Scalar, Shape
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.models import Concrete, Refinement
 from hitherto_checker.smt.smtlib import Circuit
 from hitherto_checker.smt.symbolic import KINDS
-from hitherto_checker.solver.z3_process import Z3, Outcome
+from hitherto_checker.smt.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
-from hitherto_checker.workflows.verifier.legs import Exit, Goal, LoopFreeBlock, continuations
+from hitherto_checker.workflows.verifier.blocks import Exit, Goal, LoopFreeBlock, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, declared_shapes
 from hitherto_spec import values

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from hitherto.workflows import models, shapes
-from hitherto.workflows.shapes import ANYTHING, Items, Only, Record, Row, Scalar, Shape
+from hitherto.values import models, shapes
+from hitherto.values.shapes import ANYTHING, Items, Only, Record, Row, Scalar, Shape
 from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.replies import constant, parse
 from hitherto_checker.smt.smtlib import Circuit, same_in_sort
 from hitherto_checker.smt.symbolic import KINDS, Domain, Encoder, Symbol, undefined
-from hitherto_checker.solver.smt import constant, parse
-from hitherto_checker.workflows.verifier.cells import ValueClass, ValueClasses, spelt_out
+from hitherto_checker.workflows.verifier.value_classes import ValueClass, ValueClasses, spelt_out
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hitherto.holes.checker import host_calls, source, syntax, typed
 from hitherto.holes.checker.facts import SCOPE, Facts
 from hitherto.holes.checker.host_calls import HostCalls
-from hitherto.holes.helpers.typist import GaveUp, typist
+from hitherto.holes.helpers.mypy_client import GaveUp, mypy_client
 from hitherto.holes.outcomes import Diagnostic, Halt
 from hitherto.holes.scopes import stubs
 from hitherto.holes.scopes.scope import Scope
@@ -57,7 +57,9 @@ def _check(code: str, scope: Scope, may_nest: bool, tick: Callable[[], object]) 
     function = rewritten.statement
     assert isinstance(function, ast.FunctionDef)
     # mypy obeys a line that begins with `# mypy:`, even in a string.
-    reply = typist.check(stubs.for_checker(scope), text.replace("\n# mypy:", "\n# MYPY:"), tick)
+    reply = mypy_client.check(
+        stubs.for_checker(scope), text.replace("\n# mypy:", "\n# MYPY:"), tick
+    )
     facts = Facts(reply["facts"], function, scope)
     last = source.place_of(body[-1]) or (None, None)
     errors = []

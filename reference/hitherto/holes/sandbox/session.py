@@ -19,7 +19,7 @@ import pydantic_monty as monty
 
 from hitherto.holes import library
 from hitherto.holes.budget import Meter
-from hitherto.holes.helpers import watching
+from hitherto.holes.helpers import watchdog
 from hitherto.holes.sandbox.translation import SUMS_PLAINLY
 from hitherto.holes.scopes.types import DEEPEST
 from hitherto_spec.errors import HithertoError
@@ -80,7 +80,7 @@ def is_out_of_memory(error: monty.MontyError) -> bool:
 
 
 def _pool() -> monty.Monty:
-    watching.claim()
+    watchdog.claim()
     with _lock:
         if not _pools:
             try:
@@ -88,7 +88,7 @@ def _pool() -> monty.Monty:
                 _pools.append(pool.__enter__())
             except (OSError, RuntimeError, monty.MontyError) as error:
                 raise HithertoError(f"cannot start the sandbox: {error}") from None
-            watching.at_exit(lambda: _pools.pop().__exit__(None, None, None))
+            watchdog.at_exit(lambda: _pools.pop().__exit__(None, None, None))
         return _pools[0]
 
 
@@ -109,7 +109,7 @@ def _prelude(with_library: bool) -> str:
 class Sandbox:
     """Nothing is mounted, and no request of the operating system is ever answered."""
 
-    watch: watching.Watch
+    watch: watchdog.Watch
 
     def __init__(
         self, session: monty.MontySession, meter: Meter, check: Callable[[], object]
@@ -161,5 +161,5 @@ def sandbox(meter: Meter, memory: int, check: Callable[[], object]) -> Iterator[
             raise HithertoError(f"cannot start a worker for the sandbox: {error}") from None
         assert session.worker_pid is not None
         box = Sandbox(session, meter, check)
-        box.watch = stack.enter_context(watching.watching(session.worker_pid, box.tick))
+        box.watch = stack.enter_context(watchdog.watching(session.worker_pid, box.tick))
         yield box

@@ -66,7 +66,7 @@ class _TracedMonitor(Monitor):
         try:
             span = self._tracer.start_span(title, attributes=attributes)
             if self._reasons and span.is_recording():
-                span.set_attribute("hitherto.reason", self._argue(name, state))
+                span.set_attribute("hitherto.reason", self._explain(name, state))
             if title == "hitherto.violation":
                 span.set_status(trace.StatusCode.ERROR, f"{name} is false")
             span.end()

@@ -17,10 +17,10 @@ from hitherto.settlement.embedding import (
 )
 from hitherto.values import shapes
 from hitherto.values.packing import Codec
-from hitherto.workflows.asking import ask
 from hitherto.workflows.language import sets
 from hitherto.workflows.language.lifelines import Lifeline
 from hitherto.workflows.language.source import UNKNOWN, Source
+from hitherto.workflows.questions import ask
 from hitherto_spec.errors import BadValue
 from hitherto_spec.workflows.tree import Expression
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hitherto.guards.errors import Violation
+from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.stamps import message_id
 from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, Known, State
-from hitherto.guards.why import PresentArguer
 from hitherto.values import shapes
 from hitherto.values.encoding import as_seen
 from hitherto.values.packing import Packed
@@ -223,7 +223,9 @@ class Stepper:
             return
         assert self.definition.guards is not None
         name = next(n for n, slot in self._program.invariants.items() if not state[TRUTHS][slot])
-        reason = PresentArguer(self.definition.guards, self.lifeline, state).argue(name, None)
+        reason = MonitorExplainer(self.definition.guards, self.lifeline, state).explanation_of(
+            name, None
+        )
         raise Violation(reason, name=name, run=self.run, lifeline=self.lifeline, index=state[COUNT])
 
 

@@ -24,14 +24,15 @@ from hitherto.settlement.embedding import (
     QuestionRow,
     unwrap,
 )
-from hitherto.workflows import forms
-from hitherto.workflows.asking import AttemptQuestions, Question, Unanswered, current_questions
+from hitherto.values import forms
+from hitherto.values.encoding import as_value
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.packing import Packed, as_value
+from hitherto.workflows.language.stepper import Stepper
+from hitherto.workflows.questions import AttemptQuestions, Question, Unanswered, current_questions
 from hitherto.workflows.runtime import storage
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.threads import in_thread
-from hitherto.workflows.stepper import Stepper
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip, printable

@@ -13,14 +13,14 @@ from hitherto.settlement.embedding import (
     EngineHandle,
     definitions,
 )
-from hitherto.workflows.definition import Definition
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.packing import Packed
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Message, Stepper
 from hitherto.workflows.runtime import storage
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.storage import engine_for, first_writer, is_durable
-from hitherto.workflows.stepper import Message, Stepper
 from hitherto_spec.text import clip
 from hitherto_spec.workflows.tree import Act
 

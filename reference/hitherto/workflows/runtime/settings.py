@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hitherto.settlement.embedding import (
     Engine,
 )
-from hitherto.workflows.asking import Question
+from hitherto.workflows.questions import Question
 from hitherto_spec.workflows.tree import Act
 
 if TYPE_CHECKING:

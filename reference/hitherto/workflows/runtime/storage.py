@@ -25,10 +25,10 @@ from hitherto.settlement.embedding import (
 )
 from hitherto.settlement.errors import Misuse
 from hitherto.values import marks
-from hitherto.workflows.definition import Definition
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
-from hitherto.workflows.packing import Packed
-from hitherto.workflows.rereading import MARK
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.fingerprint import MARK
 
 VERSION = 1
 _WITH_DEFAULTS = 2  # the version of a header that has their marks

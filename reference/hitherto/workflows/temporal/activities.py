@@ -19,15 +19,15 @@ from hitherto.settlement.embedding import (
     LoopDriver,
 )
 from hitherto.settlement.errors import Aborted, LeaseLost, Stuck
-from hitherto.workflows import forms
-from hitherto.workflows.asking import Question
-from hitherto.workflows.definition import Definition
+from hitherto.values import forms
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import RunFailed, WorkflowError
-from hitherto.workflows.packing import Packed
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Stepper
+from hitherto.workflows.questions import Question
 from hitherto.workflows.runtime import storage
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Observer, Settings
-from hitherto.workflows.stepper import Stepper
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.records import Asked, Job, Join, Joined, Ledger, Piece, Reply
 from hitherto_spec.errors import BadValue, HithertoError

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from hitherto.workflows.definition import Definition
-from hitherto.workflows.instructions import Fork
-from hitherto.workflows.stepper import Message, Stepper
+from hitherto.workflows.language.definition import Definition, Fork
+from hitherto.workflows.language.stepper import Message, Stepper
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.records import Channel, Letter, Post, Role, Saved
 from hitherto_spec.workflows.projection import Decide, Tell

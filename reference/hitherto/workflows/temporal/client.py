@@ -22,11 +22,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from hitherto.workflows import forms
-from hitherto.workflows.asking import Question
-from hitherto.workflows.definition import Definition
+from hitherto.values import forms
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import RunFailed, WorkflowError, refusal
-from hitherto.workflows.packing import Packed
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.questions import Question
 from hitherto.workflows.runtime import storage
 from hitherto.workflows.runtime.settings import Observer, Settings
 from hitherto.workflows.temporal import connection, records

@@ -16,10 +16,10 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed, WorkflowError
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Line, Message, Stepper
 from hitherto.workflows.runtime.settings import Settings
-from hitherto.workflows.stepper import Line, Message, Stepper
 from hitherto.workflows.temporal import connection, records
 from hitherto.workflows.temporal.records import Ending, Job, Leg, Post, Reply
 from hitherto_spec.workflows.tree import Act

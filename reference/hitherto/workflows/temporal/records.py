@@ -19,10 +19,10 @@ from temporalio.common import RawValue
 from hitherto.guards import wire
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import KNOWN, Known
-from hitherto.workflows.definition import Definition
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import RunFailed, RunViolated
-from hitherto.workflows.packing import Packed
-from hitherto.workflows.stepper import Message, Stepper
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Message, Stepper
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip
 

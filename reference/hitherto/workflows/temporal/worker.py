@@ -14,8 +14,8 @@ from temporalio.client import Client
 from hitherto.settlement.embedding import (
     EngineHandle,
 )
-from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import WorkflowError
+from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.storage import engine_for, is_durable
 from hitherto.workflows.temporal import connection, records

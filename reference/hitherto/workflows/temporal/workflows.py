@@ -28,9 +28,9 @@ from temporalio.exceptions import (
 )
 
 from hitherto.guards.errors import StampError
-from hitherto.workflows.definition import Definition
 from hitherto.workflows.errors import RunFailed
-from hitherto.workflows.stepper import Need
+from hitherto.workflows.language.definition import Definition
+from hitherto.workflows.language.stepper import Need
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import (

@@ -8,8 +8,8 @@ from typing import Literal
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import milliseconds_until, z3_until
 from hitherto_checker.smt.models import Refine
-from hitherto_checker.solver.z3_process import Z3, Refused, Stopped
-from hitherto_checker.workflows.verifier.legs import Goal, continuations
+from hitherto_checker.smt.z3_process import Z3, Refused, Stopped
+from hitherto_checker.workflows.verifier.blocks import Goal, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.proof import Horn
 from hitherto_checker.workflows.verifier.search import Unrolling, Witness, witness

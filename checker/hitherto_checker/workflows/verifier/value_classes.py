@@ -9,9 +9,9 @@ import functools
 from collections.abc import Iterator
 from typing import assert_never
 
-from hitherto.workflows import models, shapes
-from hitherto.workflows.packing import as_seen
-from hitherto.workflows.shapes import Only, Record, Scalar, Shape
+from hitherto.values import models, shapes
+from hitherto.values.encoding import as_seen
+from hitherto.values.shapes import Only, Record, Scalar, Shape
 from hitherto_checker.smt.symbolic import Domain, describe, local
 from hitherto_spec import limits
 from hitherto_spec.guards import syntax
@@ -19,7 +19,7 @@ from hitherto_spec.guards.syntax import Local, Type
 from hitherto_spec.values import Value, kind
 
 
-class Endless(Exception):
+class RecursiveValue(Exception):
     """Some value is copied to, or compared with, one of its own fields."""
 
 
@@ -136,7 +136,7 @@ def spelt_out(option: Shape) -> Shape:
 
 def _within(value_class: ValueClass, depth: int) -> Iterator[ValueClass]:
     if depth > limits.NESTING:
-        raise Endless
+        raise RecursiveValue
     yield value_class
     for field in value_class.fields.values():
         yield from _within(field, depth + 1)

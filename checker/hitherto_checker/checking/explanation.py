@@ -8,8 +8,8 @@ from array import array
 from collections.abc import Callable, Hashable
 from typing import Any, assert_never
 
-from hitherto.guards.admission import json_form
-from hitherto.guards.why import Explainer, Grounds, show_value
+from hitherto.guards.explanation import Explainer, Grounds, show_value
+from hitherto.values.encoding import json_form
 from hitherto_checker.checking.evaluation import Evaluation
 from hitherto_checker.checking.report import Citation
 from hitherto_checker.checking.trace import NONE, senders_of
@@ -114,7 +114,7 @@ class TraceExplainer(Explainer[int]):
     def explain(self, name: str, event: int) -> tuple[str, tuple[Citation, ...]]:
         trace = self._trace
         self._cited, self._file = {}, trace.file(event)
-        reason = self.argue(name, event)
+        reason = self.explanation_of(name, event)
         return reason, tuple(
             Citation(
                 lifeline=trace.lanes[e].lifeline,

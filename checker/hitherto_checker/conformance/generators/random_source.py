@@ -12,7 +12,7 @@ T = TypeVar("T")
 _GRAIN = 250
 
 
-class Dice:
+class RandomSource:
     def __init__(self, below: Callable[[int], int]) -> None:
         self.below = below
 

@@ -1,6 +1,6 @@
 """Guard text: most of it right, in all its spellings, and some of it slightly wrong."""
 
-from hitherto_checker.conformance.generating.dice import Dice
+from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS, Arithmetic, Compare
 
 _NAMES = ["x", "y", "p", "x.a", "_1", "Yes", "x.on", "`a b`", "`not`.y", "é"]
@@ -19,7 +19,7 @@ _GAPS = [" "] * 12 + ["", "\n", "\t", " # note\n", "\r\n"]
 
 
 class Writer:
-    def __init__(self, rng: Dice, features: frozenset[str]) -> None:
+    def __init__(self, rng: RandomSource, features: frozenset[str]) -> None:
         self.rng = rng
         self.regex = "regex" in features
         self.names = _NAMES

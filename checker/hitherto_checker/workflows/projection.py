@@ -1,6 +1,6 @@
 """`project`."""
 
-from hitherto_checker.workflows.loading import Target, load
+from hitherto_checker.workflows.loader import Target, load
 from hitherto_spec.workflows.printer import show_program
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeAlias, get_args
 
-from hitherto_checker.conformance.generating.dice import Dice
+from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement.oracle import Machine
 from hitherto_spec.settlement.state import Transaction
@@ -21,7 +21,7 @@ _HABITS = ("crash", "speculate", "rollback", "giveup", "fail", "abort", "stray")
 class Walk:
     """Each walk has its own habits: an even mix would abort almost everything early."""
 
-    def __init__(self, rng: Dice) -> None:
+    def __init__(self, rng: RandomSource) -> None:
         self.rng = rng
         self.scopes = rng.picks(SCOPES, rng.between(2, 6))
         self.kinds: list[m.Kind] = rng.picks(get_args(m.Kind), 5)

@@ -4,10 +4,10 @@ import itertools
 import random
 
 from hitherto_checker.conformance import answers
-from hitherto_checker.conformance.generating.dice import Dice
-from hitherto_checker.conformance.generating.guards import Vocabulary
-from hitherto_checker.conformance.generating.schedules import Walk
-from hitherto_checker.conformance.generating.texts import Writer
+from hitherto_checker.conformance.generators.guards import Vocabulary
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.generators.schedules import Walk
+from hitherto_checker.conformance.generators.texts import Writer
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
@@ -22,7 +22,7 @@ def generate(seed: int, number: int, features: frozenset[str]) -> Message:
             "no question can be put to both, so nothing would be checked",
             hint="they must share `core`, `local`, `syntax`, `declarations` or `settlement`",
         )
-    rng = Dice(random.Random(f"{seed}/{number}").randrange)
+    rng = RandomSource(random.Random(f"{seed}/{number}").randrange)
     match rng.weighted(kinds):
         case "settlement":
             commands = itertools.islice(Walk(rng).commands(), rng.between(10, 60))

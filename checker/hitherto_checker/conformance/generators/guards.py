@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
-from hitherto_checker.conformance.generating.dice import Dice
+from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS, Arithmetic, Memory
 
@@ -42,7 +42,7 @@ class Target:
     In a random formula a fault must be both reached and not masked, which is rare.
     """
 
-    def __init__(self, rng: Dice, features: frozenset[str]) -> None:
+    def __init__(self, rng: RandomSource, features: frozenset[str]) -> None:
         self.rng = rng
         self.has = features.__contains__
 
@@ -137,7 +137,7 @@ class _Labels(Target):
         return {"event": self.rng.pick("ab")} if self.rng.chance(0.5) else {}
 
 
-def choose_target(rng: Dice, features: frozenset[str]) -> Target | None:
+def choose_target(rng: RandomSource, features: frozenset[str]) -> Target | None:
     has = features.__contains__
     options: list[tuple[type[Target] | None, float]] = [
         (None, 14),
@@ -175,7 +175,9 @@ _ARITHMETIC = [word for word, one in OPERATORS.items() if one.node is Arithmetic
 class Vocabulary:
     """Each instance has habits of its own: an even mix would test everything a little."""
 
-    def __init__(self, rng: Dice, features: frozenset[str], *, shared: bool = False) -> None:
+    def __init__(
+        self, rng: RandomSource, features: frozenset[str], *, shared: bool = False
+    ) -> None:
         """With `shared`, it uses what any other instance does, for formulas and runs made apart."""
         self.rng = rng
         self.target = None if shared else choose_target(rng, features)

@@ -11,8 +11,8 @@ from hitherto.guards.stamps import message_id
 from hitherto.settlement.embedding import (
     refuse_inside_tool,
 )
+from hitherto.values import forms, shapes
 from hitherto.values.annotations import shape_of
-from hitherto.workflows import forms, shapes
 from hitherto.workflows.errors import WorkflowError
 from hitherto_spec import exact_json
 

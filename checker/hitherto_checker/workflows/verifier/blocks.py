@@ -10,8 +10,8 @@ from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from hitherto_checker.smt import smtlib
+from hitherto_checker.smt.replies import constant, parse
 from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
-from hitherto_checker.solver.smt import constant, parse
 from hitherto_checker.workflows.verifier.model import Model, Term
 from hitherto_checker.workflows.verifier.monitors import Event, State, merged
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of

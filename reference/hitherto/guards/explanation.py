@@ -56,7 +56,7 @@ class Explainer(ABC, Generic[Point]):
     def earlier(self, formula: syntax.Temporal, part: int, at: Point) -> Grounds[Point]:
         """The grounds for `part`, whose `formula` looks into the past."""
 
-    def argue(self, name: str, at: Point) -> str:
+    def explanation_of(self, name: str, at: Point) -> str:
         root = self.plan.names[name]
         lines = [f"{name} is {spell(self.truth(root, at))} at {self.cite(at)}, because:"]
         pending, told = [(root, at, 1)], set()
@@ -127,7 +127,7 @@ class Explainer(ABC, Generic[Point]):
         assert_never(formula)
 
 
-class PresentArguer(Explainer[None]):
+class MonitorExplainer(Explainer[None]):
     def __init__(self, compiled: Compiled, lifeline: str, state: State) -> None:
         super().__init__(compiled.plan)
         self._lifeline = lifeline

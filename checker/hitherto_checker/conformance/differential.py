@@ -14,7 +14,7 @@ from typing import Any
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.conformance import answers, display, features, questions, shrinker, suites
 from hitherto_checker.conformance.builtin import defined_answer
-from hitherto_checker.conformance.generating.mixture import generate
+from hitherto_checker.conformance.generators.mixture import generate
 from hitherto_checker.conformance.implementations import (
     DEFAULT_TIMEOUT,
     Implementation,

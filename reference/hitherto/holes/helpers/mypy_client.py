@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hitherto import processes
-from hitherto.holes.checking import library
-from hitherto.holes.helpers import watching
+from hitherto.holes import library
+from hitherto.holes.helpers import watchdog
 from hitherto_spec.errors import HithertoError
 
 LONGEST_CHECK = 30.0  # seconds
@@ -24,7 +24,7 @@ class GaveUp(Exception):
     """mypy took too long over some code, or died of it."""
 
 
-class Typist:
+class MypyClient:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: processes.Child | None = None
@@ -32,7 +32,7 @@ class Typist:
 
     def check(self, stubs: str, code: str, tick: Callable[[], object]) -> dict[str, Any]:
         """What `mypy_server` replies. `tick` raises if the caller can wait no longer."""
-        watching.claim()
+        watchdog.claim()
         while not self._lock.acquire(timeout=0.1):
             tick()
         try:
@@ -77,7 +77,7 @@ class Typist:
                 raise GaveUp
 
         try:
-            with watching.watching(process.pid, tick):
+            with watchdog.watching(process.pid, tick):
                 process.stdin.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
                 process.stdin.flush()
                 reply: dict[str, Any] = json.loads(process.stdout.readline())
@@ -89,5 +89,5 @@ class Typist:
         return reply
 
 
-typist = Typist()
-watching.at_exit(typist.close)
+mypy_client = MypyClient()
+watchdog.at_exit(mypy_client.close)

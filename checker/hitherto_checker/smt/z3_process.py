@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from hitherto import processes
-from hitherto_checker.solver import smt
+from hitherto_checker.smt import replies
 from hitherto_spec.errors import HithertoError
 
 Outcome = Literal["sat", "unsat", "unknown"]
@@ -103,8 +103,8 @@ class Z3:
 
     def values(self, terms: Iterable[str]) -> dict[str, bool | Fraction | None]:
         wanted = list(dict.fromkeys(terms))
-        (pairs,) = smt.parse(self.send(f"(get-value ({' '.join(wanted)}))"))
-        return {term: smt.constant(pair[1]) for term, pair in zip(wanted, pairs, strict=True)}
+        (pairs,) = replies.parse(self.send(f"(get-value ({' '.join(wanted)}))"))
+        return {term: replies.constant(pair[1]) for term, pair in zip(wanted, pairs, strict=True)}
 
     def _started(self) -> processes.Child:
         with self._lock:
