@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from random import Random
 
 from benchmarks.measure import Result
-from tests.settlement.machine.configurations import LARGE, MIXED
-from tests.settlement.machine.sampling import sample
-from tests.settlement.machine.search import explore
+from tests.settlement.scheduler.configurations import LARGE, MIXED
+from tests.settlement.scheduler.sampling import sample
+from tests.settlement.scheduler.search import explore
 
 RUNS = 3000
 

@@ -5,7 +5,7 @@ import pytest
 from hitherto_checker import cases, conform, crosscheck
 from hitherto_checker.conformance.builtin import SPEC, Builtin
 from hitherto_checker.conformance.suites import BUILT_IN
-from tests.settlement.machine.mutants import MUTANTS
+from tests.settlement.scheduler.mutants import MUTANTS
 
 SETTLEMENT = cases(*sorted(BUILT_IN.glob("settlement-*.json")))
 

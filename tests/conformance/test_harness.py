@@ -15,7 +15,7 @@ from hitherto_checker import cases, conform, crosscheck
 from hitherto_checker.conformance import process
 from hitherto_checker.conformance.builtin import SPEC
 from hitherto_checker.conformance.suites import Case
-from tests.settlement.engine.world import eventually
+from tests.settlement.world import eventually
 
 LINE = [{"lifeline": "A"}]
 

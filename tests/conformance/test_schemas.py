@@ -22,7 +22,7 @@ from hitherto_checker.conformance.suites import BUILT_IN
 from hitherto_spec import limits, values
 from hitherto_spec.guards import syntax
 from hitherto_spec.settlement import messages as m
-from tests.settlement.machine.mutants import NeverLate
+from tests.settlement.scheduler.mutants import NeverLate
 from tests.support import ROOT
 
 SCHEMAS = {

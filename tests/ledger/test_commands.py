@@ -26,8 +26,8 @@ from hitherto import (
 )
 from hitherto.settlement.ledgers import file
 from hitherto_checker import audit, ledger_list, ledger_resolve, ledger_show
-from tests.settlement.engine.test_ledger import STORED
-from tests.settlement.engine.world import eventually
+from tests.settlement.ledgers.test_ledger import STORED
+from tests.settlement.world import eventually
 
 LEDGER = "shop.db"
 COMMANDS = [["list", LEDGER], ["show", LEDGER, 1], ["resolve", LEDGER, 1, "--retry"]]

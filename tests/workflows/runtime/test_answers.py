@@ -22,7 +22,7 @@ from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.workflows.runtime import actions
 from hitherto_checker import answer, ledger_list, questions
 from tests import servers
-from tests.cluster.conftest import ask as with_the_ledger
+from tests.settlement.postgres.conftest import ask as with_the_ledger
 from tests.workflows.sources import flow_of
 
 PATIENCE = 120  # seconds; only a deadlock takes them
