@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo cluster test lint bench pins
+.PHONY: demo cluster quick test lint bench pins
 
 demo: .venv/installed
 	$(BIN)/hitherto check examples/code_review/review.cpl examples/code_review/failure_seen.jsonl
@@ -13,6 +13,9 @@ demo: .venv/installed
 
 cluster: .venv/installed-cluster
 	$(BIN)/hitherto cluster examples/code_review/review.py --input task="fix the parser"
+
+quick: .venv/installed-dev
+	$(BIN)/python -m pytest --quick --numprocesses 2 --dist worksteal
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal

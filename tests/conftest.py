@@ -9,18 +9,21 @@ from typer.testing import CliRunner
 
 from hitherto_checker.cli import app
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=int(os.environ.get("HITHERTO_EXAMPLES", "200")),
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
-
 # A shell ignores Ctrl-C in a background job, and the children that tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(trylast=True)  # once `--quick` has chosen the number of examples
+def pytest_configure():
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=int(os.environ.get("HITHERTO_EXAMPLES", "200")),
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -28,6 +28,7 @@ NESTINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", NESTINGS)
 def test_nesting(shape):
     text = NESTINGS[shape](200)
@@ -44,6 +45,7 @@ def test_nesting(shape):
             Guards.parse(NESTINGS[shape](depth))
 
 
+@pytest.mark.slow
 def test_a_flat_conjunction_of_5000_terms():
     text = " and ".join(f"v{n} == {n}" for n in range(5000))
     trace = [

@@ -91,6 +91,7 @@ def cited(evidence):
     return tuple((one["transaction"], one["call"]) for one in evidence)
 
 
+@pytest.mark.slow
 def test_agreement_with_a_comparison_of_every_pair(ledger):
     met = Counter()
     for seed in range(600):

@@ -87,11 +87,13 @@ def test_with_order_a_cycle_search_agrees_with_all_serial_orders():
     assert min(outcomes["holds"], outcomes["cycle"]) > 150
 
 
+@pytest.mark.slow
 def test_without_order_the_search_agrees_with_all_serial_orders():
     outcomes = Counter(judged(wild(random.Random(seed), False)) for seed in range(6000))
     assert min(outcomes[one] for one in ("holds", "cycle", "no-serial-order")) > 30
 
 
+@pytest.mark.slow
 def test_choices_that_only_z3_settles():
     outcomes = Counter(judged(knotty(random.Random(seed))) for seed in range(60))
     assert min(outcomes["holds"], outcomes["cases"]) >= 5

@@ -93,6 +93,7 @@ def test_a_user_s_text_stays_text(cli, write):
     assert violation["lifeline"] == violation["evidence"][0]["values"]["x"] == nasty
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_changes_nothing(write):
     trace = write("t", [{"lifeline": "A"}] * 20_000)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -23,6 +23,7 @@ def test_the_suites_find_it_wrong(faulty):
     assert conform(faulty, SETTLEMENT).wrong > 0
 
 
+@pytest.mark.slow
 def test_a_crosscheck_finds_it_wrong(faulty):
     result = crosscheck("spec", faulty, features=["settlement"])
     assert (result.disagreed, result.errored) == (1, 0)

@@ -51,6 +51,7 @@ MODEST = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plain", [PlainMonitor, PlainParser])
 def test_the_plain_ones_are_right(plain):
     result = conform(plain.reply, ALL)

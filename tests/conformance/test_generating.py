@@ -36,6 +36,7 @@ def test_answers_are_varied(feature):
     assert 45 < sum(mixed) < 255
 
 
+@pytest.mark.slow
 def test_the_specification_and_the_reference_agree():
     result = crosscheck("spec", "reference", cases=600, seed=1)
     assert (result.agreed, result.features) == (600, sorted(features.FEATURES))
@@ -56,6 +57,7 @@ def test_strategies_keep_to_their_features(formula, trace):
     assert features.needed({"op": "verdicts", "formula": formula, "trace": trace}) == {"local"}
 
 
+@pytest.mark.slow
 def test_strategies_shrink():
     assert len(find(strategies.runs(["core"]), lambda run: "recv" in run[-1])) == 2
     assert len(find(strategies.schedules(), lambda commands: commands[-1]["op"] == "report")) <= 4

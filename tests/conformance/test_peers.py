@@ -29,6 +29,7 @@ def on_one_lifeline(*updates):
     return [{"lifeline": "A", "set": update} for update in updates]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("peer", "features", "cases"),
     [

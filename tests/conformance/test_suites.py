@@ -24,6 +24,7 @@ GOOD = {
 SERVED = [sys.executable, "-m", "hitherto_checker", "serve", "reference"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "implementation", ["spec", "reference", SERVED], ids=["spec", "reference", "served"]
 )

@@ -28,6 +28,7 @@ def flattened(data):
     return [*rest[0], *rest[1:]] if head in ("and", "or") and rest[0][0] == head else [head, *rest]
 
 
+@pytest.mark.slow
 def test_known_verdicts(corpus):
     cases = list(map(json.loads, (corpus / "cases" / "verdicts.jsonl").read_text().splitlines()))
     assert len(cases) == 200
@@ -97,6 +98,7 @@ def test_verdicts_do_not_depend_on_the_interleaving(formula, trace, data):
     assert checker_verdicts(text, [trace[n] for n in order]) == [expected[n] for n in order]
 
 
+@pytest.mark.slow
 def test_every_shortcut_in_the_generated_code_gives_the_rule_s_answer():
     literals = [*SCALARS, [], [1], [True], ["a"], ["a", 1]]
     atoms = [f"x {op} y" for op in COMPARISONS]

@@ -143,6 +143,7 @@ def test_two_restores_of_a_save_with_a_bare_origin_are_told_apart():
         committer.receive(other.send())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_both_sides_of_an_os_fork_are_new_incarnations():
     script = f"""

@@ -121,6 +121,7 @@ agent[int]("a", atempts=2)  # type: ignore[call-arg]
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_the_result_as_its_type(tmp_path):
     (tmp_path / "application.py").write_text(APPLICATION)
     # The packages that only the implementation needs would take most of the time.
@@ -133,6 +134,7 @@ def test_a_type_checker_sees_the_result_as_its_type(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_one_line():
     code = (
         "import sys; sys.modules['pydantic_monty'] = None; from hitherto.holes import evaluate; "

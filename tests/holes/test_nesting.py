@@ -66,6 +66,7 @@ def test_a_caught_failure_leaves_only_the_parents_effects(shop):
     assert ["ZeroDivisionError" in body for body in shop.sent] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [32, 64])
 def test_deep_nesting_works_and_is_rolled_back_whole(shop, depth):
     options = {"more": {"path": [0] * 100}, "budget": Budget(depth=depth, code_seconds=500)}
@@ -85,6 +86,7 @@ def test_runaway_nesting_stops_and_cannot_be_caught(shop):
     assert shop.fill("return 1") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "inner"),
     [

@@ -45,6 +45,7 @@ def test_the_check_and_the_sandbox_each_keep_the_code_in(code, tmp_path, monkeyp
     assert (OUTSIDE in str(error), path.read_text()) == (False, OUTSIDE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "limit"),
     [
@@ -112,6 +113,7 @@ def test_a_check_that_takes_too_long_is_refused_and_the_checker_replaced(monkeyp
     assert check[int]("return 1")
 
 
+@pytest.mark.slow
 def test_the_fallback_agrees_with_the_warm_check():
     stubs, code = (
         "def f(n: int) -> str: ...",
@@ -161,6 +163,7 @@ def eventually(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("killed", [False, True])
 def test_no_helper_outlives_its_owner(killed):

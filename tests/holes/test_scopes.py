@@ -361,6 +361,7 @@ PROBES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", PROBES.values(), ids=PROBES)
 def test_nothing_that_can_be_seen_depends_on_a_secret(code):
     def seen(value):
@@ -405,6 +406,7 @@ def test_a_write_cannot_take_a_secret():
         check[None]("pass", scope={"send": send})
 
 
+@pytest.mark.slow
 def test_a_constraint_works_before_pydantic_has_loaded_its_fields():
     code = "from pydantic import PositiveInt\nfrom hitherto.holes import evaluate\n"
     code += "print(evaluate[PositiveInt]('return 1'))"

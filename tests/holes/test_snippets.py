@@ -17,11 +17,13 @@ SCOPE = CASES[0].scope
 MANUAL = (ROOT / "docs" / "holes.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.kind}-{case.name}")
 def test_case(case):
     assert suite.judge(case) == (case.kind, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", suite.KINDS)
 def test_cases_that_were_written_from_the_manual_alone(kind):
     cases = [one for one in suite.load(ROOT / "tests" / "holes" / "blind.toml") if one.kind == kind]

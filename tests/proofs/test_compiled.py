@@ -75,6 +75,7 @@ def test_generated_guards_are_proved(file):
     assert unproved(show_guards(file)) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -98,6 +99,7 @@ def test_guards_at_the_limits_are_proved(text):
     assert unproved(text) == {}
 
 
+@pytest.mark.slow
 def test_hundreds_of_guards_are_proved():
     guard = 'guard g{0} at L{1}: @L{2}(x > {0} since y.a == "s{0}") or seen @L{1}.z + {0} <= w\n'
     assert unproved("".join(guard.format(n, n % 2, (n + 1) % 2) for n in range(200))) == {}
@@ -142,6 +144,7 @@ WRONG_CODE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", WRONG_CODE)
 def test_wrong_code_fails(monkeypatch, fault):
     pattern, replacement, claim = WRONG_CODE[fault]
@@ -219,6 +222,7 @@ WRONG_PARTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", WRONG_PARTS)
 def test_a_wrong_plan_or_helper_fails(monkeypatch, fault):
     owner, name, wrong, claim = WRONG_PARTS[fault]
@@ -226,6 +230,7 @@ def test_a_wrong_plan_or_helper_fails(monkeypatch, fault):
     assert fails_on_a_sample(claim)
 
 
+@pytest.mark.slow
 def test_a_wrong_compiler_fails_the_whole_proof(monkeypatch):
     rewrite(monkeypatch, *WRONG_CODE["sticky bit not merged"][:2])
     proofs = prove(smt=True)

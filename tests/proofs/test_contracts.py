@@ -68,6 +68,7 @@ def assert_failed(names, done):
         assert "it raises" not in claims[name]["detail"]  # a wrong answer, and no mere crash
 
 
+@pytest.mark.slow
 def test_every_contract_holds():
     steps = []
     claims = checking.claims(lambda _, done, total: steps.append((done, total)))
@@ -79,6 +80,7 @@ def test_every_contract_holds():
     assert steps == [(number + 1, len(claims)) for number in range(len(claims))]
 
 
+@pytest.mark.slow
 def test_a_fault_in_each_target_fails_the_command(tmp_path):
     program = "from hitherto_checker.cli import main; main()"
     done = run_with_faults(tmp_path, ROUNDS[0], "-c", program, "prove", "--symbolic", "--json")
@@ -86,6 +88,7 @@ def test_a_fault_in_each_target_fails_the_command(tmp_path):
     assert done.returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", ROUNDS[1:], ids=lambda names: names[0])
 def test_each_other_fault_fails_its_contract(tmp_path, names):
     assert_failed(names, run_with_faults(tmp_path, names, "-c", CHECK_SOME, *names))

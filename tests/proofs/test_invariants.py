@@ -34,6 +34,7 @@ def claims():
     return {claim.name: claim for claim in proof.claims(quietly)}
 
 
+@pytest.mark.slow
 def test_every_claim_is_proved_and_says_that_it_is_of_the_model(claims):
     assert {claim.status for claim in claims.values()} == {"proved"}
     assert all("model of settlement" in claim.statement for claim in claims.values())
@@ -44,6 +45,7 @@ def test_every_rule_is_needed_and_every_property_can_break():
     assert all(one.needs for one in SAFETY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [Rule.STALE_ON_ABORT, Rule.LATE_AFTER_READS, Rule.KEY_WAITS])
 def test_the_proof_fails_without_a_rule(monkeypatch, rule):
     monkeypatch.setattr(proof, "in_force", lambda: in_force(rule))
@@ -72,6 +74,7 @@ def test_a_model_that_never_commits_fails():
     assert proved == {"can_abort", "can_undo_after_a_crash"}
 
 
+@pytest.mark.slow
 def test_the_search_finds_no_violation_with_every_rule():
     search = runs.Runs(TRANSITIONS)
     assert search.find(z3.Or(*[~one.formula for one in SAFETY]))[0] == "failed"
@@ -305,6 +308,7 @@ def followed(seed, machine=Machine):
     return follower.model
 
 
+@pytest.mark.slow
 def test_the_oracles_runs_are_runs_of_the_model():
     taken = Counter()
     for seed in range(400):

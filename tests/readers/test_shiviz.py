@@ -102,6 +102,7 @@ def test_a_run_written_as_clocks_keeps_its_verdicts(tmp_path_factory, formula, t
     assert checker_verdicts(show_formula(formula), log) == verdicts(formula, trace)
 
 
+@pytest.mark.slow
 def test_public_logs_give_the_verdicts_that_their_clocks_imply(corpus):
     """`@B.clock` must be the very text of the clock of B's event number clock[B]."""
     folder = corpus / "data" / "shiviz"

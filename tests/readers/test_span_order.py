@@ -152,6 +152,7 @@ def test_only_parents_and_links_carry_news():
                 ), seed
 
 
+@pytest.mark.slow
 def test_a_deep_trace_and_a_wide_one():
     size = 3000
     deep = [S(n, "AB"[n % 2], n, 3 * size - n, n - 1) for n in range(1, size + 1)]

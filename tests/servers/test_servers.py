@@ -9,6 +9,8 @@ from hitherto import HithertoError
 from hitherto_checker.servers import base
 from hitherto_checker.servers.postgres import PostgresServer
 
+pytestmark = pytest.mark.server
+
 
 def test_it_keeps_its_data_through_a_crash_wants_its_password_and_leaves_nothing():
     with PostgresServer() as server:

@@ -7,7 +7,7 @@ from tests import servers
 from tests.settlement.world import World
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture(params=["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.server)])
 def open_engine(request, tmp_path):
     """Opens engines on each kind of ledger. Each must end with nothing but the stuck unsettled."""
     engines, numbers = [], itertools.count()

@@ -22,6 +22,7 @@ def answer_to(formula, declared="", at=None):
     return answer
 
 
+@pytest.mark.slow
 def test_the_corpus(corpus):
     cases = list(known_answers(corpus))
     assert len(cases) == 27 + 54
@@ -99,6 +100,7 @@ def test_satisfiable(formula, declared):
     assert answer_to(formula, declared).result == "sat"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", ["3 * x == 1", r'x matches r"(a)\1" and not x matches "aa"'])
 def test_what_cannot_be_decided_is_unknown(formula):
     (answer,) = sat(formula=formula, timeout=1)
@@ -114,6 +116,7 @@ def counter(bits):
     return f"historically ({' and '.join(rules)})"
 
 
+@pytest.mark.slow
 def test_one_lifeline_is_decided_however_long_the_witness():
     full = " and ".join(f"b{n}" for n in range(6))
     assert len(answer_to(f"{counter(6)} and {full}").witness) == 64
@@ -160,6 +163,7 @@ def test_at_picks_the_guards_that_are_asked_there():
         sat(guards, at="C")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", NESTINGS)
 def test_the_deepest_guards(shape):
     (answer,) = sat(Guards.parse(NESTINGS[shape](200)), timeout=AMPLE)

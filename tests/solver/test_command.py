@@ -15,6 +15,7 @@ from tests.support import REVIEW
 ENDLESS = "var x: int var y: int var z: int guard g: x*x*x + y*y*y + z*z*z == 114"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "results"),
     [

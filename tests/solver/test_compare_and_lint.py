@@ -11,6 +11,7 @@ def compared(old, new):
     return compare(Guards.parse(old), Guards.parse(new), timeout=AMPLE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "result", "at_witnesses"),
     [
@@ -64,6 +65,7 @@ def test_added_removed_and_demoted_guards():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -106,6 +108,7 @@ def test_lint(text, expected):
             assert verdicts(f"g and not @{words}(true)", finding.witness, parse_guards(text))[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     sorted(p for p in ROOT.glob("examples/*/*.cpl") if p.name != "new.cpl"),

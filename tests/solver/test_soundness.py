@@ -142,6 +142,7 @@ def test_rising_and_falling_parts_do_so(formula, trace):
             assert wrong_way not in [(truths[before], truths[now]) for before, now in steps]
 
 
+@pytest.mark.slow
 def test_generated_formulas():
     chosen = formulas.selection(60, seed=2)
     answers = {formula: sat(formula=formula, timeout=300)[0] for formula in chosen}

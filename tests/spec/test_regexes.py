@@ -147,6 +147,7 @@ def places(matches):
     return [match.regs for match in matches]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_generated_patterns_match_as_they_do_in_re(seed):
     answered = refused = 0

@@ -185,6 +185,7 @@ def test_the_exit_status_of_verify(cli, write, guards, test, status):
     assert cli("verify", write("f.py", text), "--timeout", "600").exit_code == status
 
 
+@pytest.mark.slow
 def test_an_interrupt_aborts_and_says_where(write):
     text = f"""import asyncio
 from hitherto import reversible

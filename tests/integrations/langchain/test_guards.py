@@ -39,6 +39,7 @@ def test_the_model_is_told_why_a_call_was_denied(stack):
     assert (shop.log, model.told[1]) == (["charge 5"], "charged 5")
 
 
+@pytest.mark.slow
 def test_check_makes_the_same_decisions_on_the_transcript(stack, tmp_path):
     counts = []
     for seed in range(4):

@@ -318,6 +318,7 @@ def test_a_call_that_was_made_is_not_denied_in_a_replay(stack, shop, ours):
     assert (shop.log, model.told) == (["charge 5"], ["charged 5"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "moment", "told"),
     [("agent", "answered", "charged 5"), ("node async", "released", "waits for a person")],

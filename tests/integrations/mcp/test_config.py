@@ -85,6 +85,7 @@ def test_a_bad_file_gets_a_located_error(cli, write, monkeypatch, old, new, plac
     assert said in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tools", "line", "said"),
     [
@@ -222,6 +223,7 @@ def test_the_protocols_constants_are_the_librarys():
     assert messages.HANDSHAKE_REVISION in types.version.HANDSHAKE_PROTOCOL_VERSIONS
 
 
+@pytest.mark.slow
 def test_the_example():
     script = ROOT / "examples" / "mcp" / "agent.py"
     shown = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)

@@ -59,6 +59,7 @@ async def kill_in_mid_commit(world, obstacle):
         await until(lambda: not any(map(is_running, children)) if children else world["cancelled"])
 
 
+@pytest.mark.slow
 async def test_a_kill_in_mid_commit_repeats_nothing_and_asks_a_person(world):
     world.configure(EXPLICIT + BOOK + MAIL, command=HOTEL)
     await kill_in_mid_commit(world, "hold-mail")
@@ -72,6 +73,7 @@ async def test_a_kill_in_mid_commit_repeats_nothing_and_asks_a_person(world):
     assert audit(world.ledger).result == "holds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("promise", "obstacle", "recovery"),
     [
@@ -90,6 +92,7 @@ async def test_a_kill_in_mid_commit_is_finished_once(world, promise, obstacle, r
     assert (world["mailed"], world["unbooked"]) == (GUESTS, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rooms", [["12"], ["12", "taken"]])
 async def test_a_kill_before_the_commit_is_undone(world, rooms):
     world.configure(EXPLICIT + BOOK + MAIL)
@@ -104,6 +107,7 @@ async def test_a_kill_before_the_commit_is_undone(world, rooms):
     assert (ledger_list(world.ledger).aborted, audit(world.ledger).result) == (1, "holds")
 
 
+@pytest.mark.slow
 async def test_a_signal_lets_a_commit_finish(world):
     world.configure(EXPLICIT + MAIL)
     with world.process() as proxy:
@@ -119,6 +123,7 @@ async def test_a_signal_lets_a_commit_finish(world):
     assert world["mailed"] == GUESTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "code"), [("kill", -9), ("terminate", 143), ("close", 0)])
 async def test_no_child_outlives_the_proxy(world, ending, code):
     world.configure(reads("do"), command=OLD)
@@ -130,6 +135,7 @@ async def test_no_child_outlives_the_proxy(world, ending, code):
         await until(lambda: not any(map(is_running, world["started"])))
 
 
+@pytest.mark.slow
 async def test_a_server_that_dies_in_a_call_is_not_sent_it_again(world):
     world.configure('[tools.do]\nclass = "irreversible"\nscopes = ["/"]', command=OLD)
     with world.process() as proxy:

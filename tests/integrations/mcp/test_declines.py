@@ -78,6 +78,7 @@ async def test_a_retried_commit_hears_of_the_decline(world):
     assert "committed" not in text(again)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ends", [EXPLICIT, BY_MAIL], ids=["explicit", "tool"])
 @pytest.mark.parametrize("before", [{}, {"price": "12", "book": "taken"}], ids=["alone", "beside"])
 async def test_an_only_write_that_is_declined_is_just_an_error(world, ends, before):

@@ -28,6 +28,7 @@ def approval(source=APPROVED, key=KEY, run="trip", room="12"):
     return guards.encode(guards.monitor("Manager", run=run).send({"room": room}), key=key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "stamp"),
     [

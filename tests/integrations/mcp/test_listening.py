@@ -95,6 +95,7 @@ async def test_a_header_names_a_session_where_the_revision_has_none(world):
         assert status(await client.call_tool("mail", {"to": "ann"})) == "queued"
 
 
+@pytest.mark.slow
 async def test_sessions_are_limited_and_an_idle_one_is_aborted(world, http):
     world.configure(BOOK + EXPLICIT + "[listen]\nsessions = 1")
     async with world.listening() as url, Client(url):

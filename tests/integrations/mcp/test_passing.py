@@ -47,6 +47,7 @@ ANSWERS = {
 }
 
 
+@pytest.mark.slow
 @ROUTES
 @pytest.mark.parametrize("mode", MODES)
 async def test_everything_else_passes_through(world, front, command, mode):
@@ -116,6 +117,7 @@ async def test_clients_that_share_a_link_get_only_their_own_progress(world):
     assert heard == {"12": ["12", "12"], "14": ["14", "14"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("front", ["stdio", "http"])  # without a session, and with one
 async def test_a_queued_call_asks_its_questions_at_the_commit(world, front):
     world.configure(EXPLICIT + '[tools.register]\nclass = "irreversible"\nscopes = ["/"]')

@@ -26,6 +26,7 @@ from tests.integrations.mcp.support import (
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_a_proxy_on_standard_streams_goes_on_with_the_clients_handshake(world):
     with contextlib.ExitStack() as stack:
         with hotel() as world.url:
@@ -47,6 +48,7 @@ async def test_a_proxy_on_standard_streams_goes_on_with_the_clients_handshake(wo
     assert world["initialize"][-1]["clientInfo"]["name"] == "wire"
 
 
+@pytest.mark.slow
 async def test_open_transactions_and_parallel_calls_go_on(world):
     async with contextlib.AsyncExitStack() as stack:
         with hotel() as world.url:

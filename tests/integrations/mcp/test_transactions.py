@@ -33,6 +33,7 @@ voids = true
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("front", "command", "mode"),
     [
@@ -125,6 +126,7 @@ async def test_buffered_calls_go_first_and_an_undo_can_use_an_image(world):
     assert world["sign"] == ["full", "closed", "full"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("front", ["stdio", "http"])
 async def test_a_client_that_leaves_aborts(world, front):
     world.configure(EXPLICIT + BOOK + MAIL)
@@ -180,6 +182,7 @@ async def test_a_commit_waits_for_a_call_in_flight(world):
     assert world["mailed"] == ["ann"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [{}, {"to": 7}, {"to": "ann", "To": "eve"}, {"to": "ann", "key": "mine"}]
 )
@@ -230,6 +233,7 @@ async def test_an_error_is_not_passed_on_if_a_look_up_finds_the_call_done(world)
     assert (world["call"], world["mailed"]) == (["mail", "was_mailed"], ["ann"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("tool", "arguments", "stuck"),
@@ -250,6 +254,7 @@ async def test_cancellation_reaches_the_server(world, mode, tool, arguments, stu
         )
 
 
+@pytest.mark.slow
 async def test_cancellation_crosses_standard_streams(world):
     world.configure(PRICE, command=HOTEL)
     async with world.client("stdio") as client:
@@ -271,6 +276,7 @@ async def test_a_cancelled_booking_is_undone_if_its_undo_voids(world):
         assert status(await client.call_tool("book", {"room": "12"})) == "committed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("promise", [IDEMPOTENT, LOOKED_UP], ids=["idempotent", "looked up"])
 async def test_a_send_that_times_out_at_the_client_is_not_blindly_sent_again(world, promise):
     world.configure(MAIL + promise)

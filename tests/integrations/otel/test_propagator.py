@@ -61,6 +61,7 @@ def verdict(received):
     return monitor.decide("may")
 
 
+@pytest.mark.slow
 def test_over_http_a_guard_sees_a_third_process_that_spoke_only_to_the_first(tmp_path):
     command = [sys.executable, "-W", "error", ROOT / "examples" / "opentelemetry" / "services.py"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=tmp_path)

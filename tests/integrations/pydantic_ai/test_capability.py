@@ -130,6 +130,7 @@ def as_transcript(history):
                 yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": text}
 
 
+@pytest.mark.slow
 def test_check_makes_the_same_decisions_on_the_transcript(loop, tmp_path):
     counts = []
     for seed in range(100, 108):

@@ -374,6 +374,7 @@ def test_a_hard_link_to_the_ledger_is_not_opened(tmp_path, root, files):
             engine.run(lambda: files.read("l"))
 
 
+@pytest.mark.server
 def test_a_shared_ledger_serves_only_reads(files):
     ledger = servers.new_ledger()
     with pytest.raises(HithertoError, match="shared ledger"):

@@ -37,6 +37,7 @@ def finish(folder, name, *, decided):
     return set(earlier), set(log.notes("stuck")[len(earlier) :])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_kill_at_each_step_and_another_at_each_step_of_its_recovery(lives, name):
     _, steps = lives.live(None, name)

@@ -25,6 +25,8 @@ from tests.settlement.postgres.test_sharing import stick
 from tests.settlement.world import Background, eventually
 from tests.support import ROOT
 
+pytestmark = pytest.mark.server
+
 REFUND = ROOT / "examples" / "approval" / "refund.py"
 
 

@@ -7,6 +7,8 @@ from hitherto_checker import ledger_resolve, ledger_show
 from hitherto_checker.ledger.records import Records
 from tests.settlement.postgres.test_sharing import stick
 
+pytestmark = pytest.mark.server
+
 
 @pytest.mark.parametrize("leaves", [False, True])
 def test_an_answer_that_is_overtaken_is_refused(world, join, url, monkeypatch, leaves):

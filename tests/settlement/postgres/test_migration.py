@@ -19,6 +19,8 @@ from tests import servers
 from tests.settlement.postgres.conftest import save, sql
 from tests.settlement.world import Background, eventually
 
+pytestmark = pytest.mark.server
+
 HERE = Path(__file__).parent
 TABLES = ("hitherto_version", "ledger", "log", "members", "transactions", "run_keys", "resolutions")
 _numbers = itertools.count(1)

@@ -10,6 +10,8 @@ from hitherto.settlement.runtime import tools
 from hitherto.settlement.runtime.context import notify
 from tests.settlement.world import Background, eventually
 
+pytestmark = pytest.mark.server
+
 
 class WatchedLock:
     def __init__(self, lock):

@@ -16,6 +16,8 @@ from tests.settlement.postgres.conftest import ask, deafen, save, sql
 from tests.settlement.runtime.test_ordering import bank, reason_of, transfers
 from tests.settlement.world import Actor, Background, eventually, waiting
 
+pytestmark = pytest.mark.server
+
 
 def test_epochs_and_claims_are_shared(world, join):
     one, two = join(), join()

@@ -14,6 +14,8 @@ from hitherto.settlement.runtime import completion
 from hitherto_checker import ledger_list
 from tests.settlement.world import Background, eventually, until
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture
 def server(monkeypatch):

@@ -16,6 +16,8 @@ from hitherto_checker.servers.postgres import PostgresServer
 from tests.settlement.postgres.conftest import deafen, die, end_lease, evict, save, sql
 from tests.settlement.world import Actor, Background, World, eventually, waiting
 
+pytestmark = pytest.mark.server
+
 
 def settled(url):
     eventually(lambda: not ledger_list(url).unsettled)

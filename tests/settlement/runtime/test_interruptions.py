@@ -51,6 +51,7 @@ def by_abort(engine, work):
 
 
 # An interruption of a frame that has only just been made is reported as if it had never run.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("way", [by_run, by_block, by_abort])

@@ -188,6 +188,7 @@ def transfers(count):
     return planned, final
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eager", [False, True])
 def test_16_threads_of_conflicting_transfers_all_land(open_engine, eager):
     (accounts, get, put), (planned, final) = bank(False, eager), transfers(320)
@@ -203,6 +204,7 @@ def test_16_threads_of_conflicting_transfers_all_land(open_engine, eager):
     check_ledger(engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eager", [False, True])
 def test_1000_tasks_of_conflicting_transfers_all_land(open_engine, eager):
     (accounts, get, put), (planned, final) = bank(True, eager), transfers(1000)

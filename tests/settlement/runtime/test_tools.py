@@ -173,6 +173,7 @@ def test_an_argument_that_cannot_be_stored_is_refused_at_the_call(world, engine,
     assert world.log == [("send", "ann")]
 
 
+@pytest.mark.slow
 def test_types_are_kept_for_type_checkers(tmp_path):
     (tmp_path / "use.py").write_text(
         """

@@ -96,6 +96,7 @@ def answers(machine, commands):
     return [machine.step(command) for command in commands]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", mutants.MUTANTS, ids=lambda kind: kind.__name__)
 def test_the_search_catches(kind):
     name, broken = CAUGHT[kind.__name__]

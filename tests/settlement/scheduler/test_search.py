@@ -93,6 +93,7 @@ def witnessed():
     return set().union(*(explored(name).witnessed for name in SMALL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_no_state_breaks_a_property(name):
     assert explored(name).states == STATES[name]

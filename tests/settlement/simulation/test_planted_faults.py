@@ -192,6 +192,7 @@ def first_seed_to_break(rule):
     return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "plant"), FAULTS.values(), ids=FAULTS)
 def test_the_judge_catches(rule, plant, monkeypatch):
     plant(monkeypatch)

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.settlement.simulation.judge import clean_history, trial
 from tests.settlement.simulation.witnesses import EXPECTED, witnessed
 
@@ -15,6 +17,7 @@ def test_no_seed_breaks_a_rule_and_every_fault_and_outcome_occurs():
     assert seen == EXPECTED
 
 
+@pytest.mark.server
 def test_no_seed_breaks_a_rule_on_postgresql():
     histories = (clean_history(seed, shared=True) for seed in range(SHARED_SEEDS))
     seen = {fact for history in histories for fact in witnessed(history)}

@@ -30,7 +30,7 @@ ONE = "with A:\n    n = await ask[int]('First?')\n    return n"
 TWO = "with A:\n    m = await ask[int]('First?')\n    n = await ask[int]('Second?')\n    return n"
 
 
-@pytest.fixture(params=["file", "postgres"])
+@pytest.fixture(params=["file", pytest.param("postgres", marks=pytest.mark.server)])
 def ledger(request, tmp_path):
     return str(tmp_path / "runs.db") if request.param == "file" else servers.new_ledger()
 

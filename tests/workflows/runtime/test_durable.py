@@ -51,6 +51,7 @@ def finish(flow, *arguments, **options):
     return asyncio.run(asyncio.wait_for(running, PATIENCE))
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_step(tmp_path, monkeypatch):
     whole = []
     assert finish(victim.shop, 2, record=whole.append) == 300

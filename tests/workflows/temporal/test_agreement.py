@@ -4,6 +4,8 @@ import asyncio
 import random
 from collections import Counter
 
+import pytest
+
 from hitherto import RunFailed, Violation
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.channels import Channels
@@ -13,6 +15,8 @@ from tests.workflows.generating import generate
 from tests.workflows.language.test_agreement import COUNT, World, expected
 from tests.workflows.sources import by_lifeline
 from tests.workflows.temporal.hosting import in_time, legs, remote, serving
+
+pytestmark = pytest.mark.server
 
 
 def simulate(definition, seed, seen):

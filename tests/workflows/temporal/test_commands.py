@@ -22,6 +22,8 @@ from tests.support import REVIEW, ROOT
 from tests.test_processes import eventually, has_ended
 from tests.workflows.temporal.hosting import PATIENCE, server
 
+pytestmark = pytest.mark.server
+
 REFUND = ROOT / "examples" / "approval" / "refund.py"
 SECRET = "s3cret-of-the-test"
 

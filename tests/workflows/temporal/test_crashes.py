@@ -23,6 +23,8 @@ from tests.support import REVIEW
 from tests.workflows.sources import by_lifeline
 from tests.workflows.temporal.hosting import client, in_time, remote, server, until
 
+pytestmark = pytest.mark.server
+
 VICTIM = str(Path(__file__).with_name("victim.py"))
 
 

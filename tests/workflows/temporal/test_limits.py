@@ -10,6 +10,8 @@ from hitherto.workflows.temporal import records
 from tests.workflows.sources import by_lifeline, flow_of
 from tests.workflows.temporal.hosting import activities, in_time, legs, remote, serving, until
 
+pytestmark = pytest.mark.server
+
 
 async def quotes(length: int) -> str:
     return '"' * (length // 2)  # JSON doubles these, and doubles them again in a save

@@ -46,6 +46,8 @@ from tests.workflows.temporal.hosting import (
     until,
 )
 
+pytestmark = pytest.mark.server
+
 
 class Office:
     """Tools that log what they do, and an action that waits with its transaction open."""

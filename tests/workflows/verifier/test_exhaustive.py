@@ -51,6 +51,7 @@ def test_verify_equals_an_exhaustive_search(part):
     assert seen["skipped"] < COUNT / PARTS / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_relayed_news_keeps_its_order(seed):
     """Generated workflows are too short for old news to overtake new by way of several relays."""
