@@ -37,15 +37,12 @@ def marked(page):
     """With the markers that its commands call for."""
     text = page.read_text("utf-8")
     needs = {"lean": "(prove|conform.* lean)", "server": "cluster", "slow": "(conform|prove|mcp)"}
-    found = [
-        name for name, start in needs.items() if re.search(rf"^\$ hitherto {start}", text, re.M)
-    ]
-    return pytest.param(page, marks=[getattr(pytest.mark, name) for name in found])
+    found = [name for name in needs if re.search(rf"^\$ hitherto {needs[name]}", text, re.M)]
+    marks = [getattr(pytest.mark, name) for name in found]
+    return pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)))
 
 
-@pytest.fixture(
-    params=[marked(page) for page in sorted(PAGES)], ids=lambda page: str(page.relative_to(ROOT))
-)
+@pytest.fixture(params=[marked(page) for page in sorted(PAGES)])
 def page(request, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path if request.param.name in WRITE_FILES else ROOT)
     return request.param

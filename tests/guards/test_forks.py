@@ -1,4 +1,4 @@
-"""A fork's news is heard or refused, and an honest history is never refused (M9 to M11)."""
+"""A fork's news is heard or refused, and an honest history passes (M9 to M11)."""
 
 import json
 import random
@@ -95,19 +95,49 @@ def test_fresh_news_of_a_fork_is_refused_after_any_number_of_restores(who):
     assert_refused_in_either_order(main.stamp, fork.send(FAILED))
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_old_news_of_a_fork_is_refused_after_any_number_of_restores(together):
+    saved = after(monitor("Tests"), 1, PASSED).save()
+    failed = GUARDS.restore(saved).send(FAILED)
+    passed = after(GUARDS.restore(saved), 20, PASSED, restoring=True).stamp
+    committer = monitor("Committer")
+    committer.receive([] if together else passed)
+    before = committer.save()
+    with pytest.raises(StampError, match="restores behind"):
+        committer.receive([relayed(passed), failed] if together else failed)
+    assert committer.save() == before
+
+
+def test_a_long_queue_of_messages_is_received_at_once():
+    tests, stamps, committer = monitor("Tests"), [], monitor("Committer")
+    for _ in range(20):
+        stamps.append((tests := GUARDS.restore(tests.save())).send(PASSED))
+    committer.receive(stamps)
+    assert committer.holds("g")
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_one_history_is_never_refused_whatever_the_clock_and_the_order(clock, seed):
+def test_one_history_is_refused_only_out_of_reach_whatever_the_clock_and_the_order(clock, seed):
     rng, tests, stamps = random.Random(seed), monitor("Tests"), []
+    incarnation, incarnations = 0, {0: 0}  # by event number
     for _ in range(60):
         clock.step = rng.randint(-(10**9), 10**9)
-        for _ in range(rng.randrange(3)):
+        for _ in range(restores := rng.randrange(3)):
             tests = GUARDS.restore(tests.save())
+        incarnation += restores > 0
         stamps.append((tests.send(values := rng.choice([PASSED, FAILED])), values is PASSED))
+        incarnations[tests.stamp.index] = incarnation
         tests.receive(relayed(rng.choice(stamps)[0]))
     committer, latest = monitor("Committer"), (0, False)
     for stamp, passed in rng.choices(stamps, k=100):
         committer = GUARDS.restore(committer.save())
-        committer.receive(rng.choice([stamp, relayed(stamp)]))
+        behind = incarnations[latest[0]] - incarnations[stamp.index]
+        if incarnations[stamp.index] and behind >= INCARNATIONS:
+            with pytest.raises(StampError, match="restores behind"):
+                committer.receive(stamp)
+            committer.receive(relayed(stamp))
+        else:
+            committer.receive(rng.choice([stamp, relayed(stamp)]))
         latest = max(latest, (stamp.index, passed))
         assert committer.holds("g") == latest[1]
 

@@ -6,7 +6,6 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 """
 
 import logging
-import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,18 +15,16 @@ from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler, Recorder
-from hitherto.guards.stamps import Stamp, message_id
-from hitherto.guards.state import COUNT, KNOWN, LABEL, SOUND, TRUTHS, VARIABLES, State
+from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
+from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, State
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
-from hitherto_spec.values import copy_value
 
 # A conversation's monitors are kept, saved and copied together, so none can restart apart from the
 # others. Unless their stamps leave it, they need no identity of their own. Saved states hold this.
 _SHARED_IDENTITY = "chat"
-_known = operator.attrgetter("_known")
 _log = logging.getLogger("hitherto")
 
 
@@ -229,7 +226,9 @@ class Conversation(EventMapper[Stamp]):
         # The step takes the variables that the guards read or declare, and ignores the others.
         step = self._policy.compiled.program(lifeline).step
         state = self._states.get(lifeline) or self._state(lifeline)
-        return step(state, values, label, tuple(map(_known, stamps)))
+        plan = self._policy.compiled.plan
+        incoming = checked_in_turn(plan, state[KNOWN], stamps) if stamps else ()
+        return step(state, values, label, incoming)
 
     def _keep(
         self, lifeline: str, state: State, values: dict[str, Any] | None, stamps: Sequence[Stamp]
@@ -237,7 +236,8 @@ class Conversation(EventMapper[Stamp]):
         self._states[lifeline] = state
         self._saved.pop(lifeline, None)
         if self._record is not None:
-            self._record(self._trace_line(lifeline, state, values or {}, stamps))
+            plan = self._policy.compiled.plan
+            self._record(trace_line(plan, self.run, lifeline, state, values or (), stamps))
         if not state[SOUND] and self._on_violation is not None:
             self._report(lifeline, state, self._on_violation)
         return Stamp(self.run, lifeline, state[COUNT], self._digest, state[KNOWN])
@@ -249,21 +249,6 @@ class Conversation(EventMapper[Stamp]):
                 on_violation(
                     Violation(reason, name=name, run=self.run, lifeline=lifeline, index=index)
                 )
-
-    def _trace_line(
-        self, lifeline: str, state: State, values: dict[str, Any], stamps: Sequence[Stamp]
-    ) -> dict[str, Any]:
-        slots = self._policy.compiled.plan.variables
-        received = [message_id(one.lifeline, one.index) for one in stamps if one.index]
-        line = {
-            "run": self.run,
-            "lifeline": lifeline,
-            "event": state[LABEL],
-            "recv": received[0] if len(received) == 1 else received,
-            "set": {n: copy_value(state[VARIABLES][slots[n]]) for n in values if n in slots},
-            "send": message_id(lifeline, state[COUNT]),  # any event's stamp may go out
-        }
-        return {key: value for key, value in line.items() if value}
 
     def _explain(self, lifeline: str, state: State, name: str) -> str:
         return MonitorExplainer(self._policy.compiled, lifeline, state).explanation_of(name, None)

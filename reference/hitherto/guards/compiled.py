@@ -25,6 +25,7 @@ class Compiled:
                 file=file,
             )
         self.declared = frozenset(source.variables)
+        self.slots = {name: layout.slot for name, layout in self.plan.watched.items()}
         self._blank = state.blank_knowledge(self.plan)
         self._programs: dict[str | None, Program] = {}
 

@@ -57,6 +57,14 @@ def are_forked(number: int, identity: str, other_number: int, other: str) -> boo
     return False
 
 
+def is_out_of_reach(number: int, identity: str, later: str) -> bool:
+    """Whether the identity of a later event is too short to say if this one is in its history.
+
+    An event with no date is in every later one's, since no copy of its monitor existed yet.
+    """
+    return "." in identity and number < int(_parts(later)[2].partition(":")[0])
+
+
 def _parts(identity: str) -> tuple[str, int, str]:
     if "." not in identity:
         return identity, 0, _ORIGINAL

@@ -4,7 +4,7 @@ import inspect
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn, TypeAlias
 
 from hitherto.guards import lineage, wire
@@ -13,13 +13,11 @@ from hitherto.guards.compiled import Compiled
 from hitherto.guards.envelope import STAMP
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
-from hitherto.guards.stamps import Stamp, message_id
+from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
 from hitherto.guards.state import (
     COUNT,
     KNOWN,
-    LABEL,
     TRUTHS,
-    VARIABLES,
     Known,
     State,
     with_identity,
@@ -27,7 +25,6 @@ from hitherto.guards.state import (
 from hitherto.values.encoding import json_form
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.declarations import undeclared
-from hitherto_spec.values import copy_value
 
 Values: TypeAlias = Mapping[str, object] | None
 Recorder: TypeAlias = Callable[[dict[str, Any]], object]
@@ -63,9 +60,10 @@ class Monitor:
         "_on_violation",
         "_record",
         "_run",
-        "_sole",
+        "_slots",
         "_state",
         "_step",
+        "_uncopied",
         "_verdicts",
     )
 
@@ -85,6 +83,7 @@ class Monitor:
         self._compiled = compiled
         self._digest = compiled.plan.digest
         self._declared = compiled.declared
+        self._slots = compiled.slots
         self._step = program.step
         self._verdicts = program.verdicts
         self._run = run
@@ -96,7 +95,7 @@ class Monitor:
         self._incarnation = ""  # the first has no name
         self._era = _era
         # The era, while no copy of this monitor can exist. Until then its events need no dates.
-        self._sole: object = _era
+        self._uncopied: object = _era
 
     def __repr__(self) -> str:
         return f"<Monitor of {self._lifeline!r} at #{self._state[COUNT]} in run {self._run!r}>"
@@ -118,10 +117,13 @@ class Monitor:
     ) -> None:
         """An event that receives one message, or several at once."""
         if type(stamp) is Stamp and stamp.run == self._run and stamp._digest == self._digest:
-            self._advance(values, event, (stamp._known,), stamp)
-        else:
-            stamps = self._accepted(stamp)
-            self._advance(values, event, [one._known for one in stamps], stamps)
+            slot = self._slots.get(stamp.lifeline)
+            # A record with no date always passes `check_sender`.
+            if slot is None or "." not in stamp._known[slot][1]:
+                self._advance(values, event, (stamp._known,), stamp)
+                return
+        stamps = self._accepted(stamp)
+        self._advance(values, event, self._checked(stamps), stamps)
 
     def decide(self, name: str) -> bool:
         """A new event, at which the guard `name` is asked."""
@@ -149,7 +151,7 @@ class Monitor:
     def save(self) -> str:
         """The whole state as ASCII text, for `Guards.restore`."""
         with self._lock:
-            state, self._sole = self._state, None
+            state, self._uncopied = self._state, None
         return wire.save(self._compiled.plan, self._stamp(state), state)
 
     def _advance(self, values: Any, label: str, incoming: Iterable[Known], cause: _Cause) -> State:
@@ -167,7 +169,7 @@ class Monitor:
         state = None
         self._lock.acquire()
         try:
-            if self._sole is _era:
+            if self._uncopied is _era:
                 self._state = state = step(self._state, values, label, incoming)
             else:
                 self._state = state = self._dated(step(self._state, values, label, incoming))
@@ -180,7 +182,7 @@ class Monitor:
         return state
 
     def _reincarnate(self) -> None:
-        self._incarnation, self._era, self._sole = lineage.new_name(), _era, None
+        self._incarnation, self._era, self._uncopied = lineage.new_name(), _era, None
 
     def _dated(self, state: State) -> State:
         """The state after an event, marked so that no copy's event can pass for it (M9)."""
@@ -222,20 +224,14 @@ class Monitor:
                 raise StampError(f"the stamp is from run `{stamp.run}`, not from `{self._run}`")
         return stamps
 
+    def _checked(self, stamps: list[Stamp]) -> Iterator[Known]:
+        """A generator, so that the state is read during the step, under the lock."""
+        yield from checked_in_turn(self._compiled.plan, self._state[KNOWN], stamps)
+
     def _trace_line(self, state: State, values: Values, cause: _Cause) -> dict[str, Any]:
         stamps = [cause] if isinstance(cause, Stamp) else cause if isinstance(cause, list) else []
-        slots = self._compiled.plan.variables
-        received = [message_id(one.lifeline, one.index) for one in stamps if one.index]
-        line: dict[str, Any] = {
-            "run": self._run,
-            "lifeline": self._lifeline,
-            "event": state[LABEL],
-            "recv": received[0] if len(received) == 1 else received,
-            "set": {n: copy_value(state[VARIABLES][slots[n]]) for n in values or () if n in slots},
-            # Any event may turn out to be a send, through `stamp`.
-            "send": message_id(self._lifeline, state[COUNT]),
-        }
-        line = {key: value for key, value in line.items() if value}
+        plan = self._compiled.plan
+        line = trace_line(plan, self._run, self._lifeline, state, values or (), stamps)
         if isinstance(cause, str):
             line |= {"decide": cause, "result": state[TRUTHS][self._verdicts[cause]]}
         return line

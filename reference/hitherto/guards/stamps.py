@@ -1,8 +1,13 @@
-"""What a message carries."""
+"""What a message carries, and how a trace names it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
-from hitherto.guards.state import Known
+from hitherto.guards.plan import Plan
+from hitherto.guards.state import COUNT, LABEL, VARIABLES, Known, State, check_sender
+from hitherto_spec.values import copy_value
 
 
 class Stamp(msgspec.Struct, frozen=True, gc=False):
@@ -23,3 +28,38 @@ class Stamp(msgspec.Struct, frozen=True, gc=False):
 
 def message_id(lifeline: str, index: int) -> str:
     return f"{lifeline}#{index}"
+
+
+def checked_in_turn(plan: Plan, known: Known, stamps: Iterable[Stamp]) -> Iterator[Known]:
+    """What the stamps know, for a step from `known`, which cannot tell who sent each."""
+    latest = {name: known[layout.slot] for name, layout in plan.watched.items()}
+    for stamp in stamps:
+        yield stamp._known  # first, since the step's own refusals say more
+        for name, layout in plan.watched.items():
+            offered = stamp._known[layout.slot]
+            if offered[0] > latest[name][0]:
+                latest[name] = offered
+            elif name == stamp.lifeline:
+                check_sender(latest[name], offered, name)
+
+
+def trace_line(
+    plan: Plan,
+    run: str,
+    lifeline: str,
+    state: State,
+    names: Iterable[str],
+    stamps: Iterable[Stamp],
+) -> dict[str, Any]:
+    """Of the event that set `names`, received `stamps`, and led to `state`."""
+    slots = plan.variables
+    received = [message_id(one.lifeline, one.index) for one in stamps if one.index]
+    line = {
+        "run": run,
+        "lifeline": lifeline,
+        "event": state[LABEL],
+        "recv": received[0] if len(received) == 1 else received,
+        "set": {n: copy_value(state[VARIABLES][slots[n]]) for n in names if n in slots},
+        "send": message_id(lifeline, state[COUNT]),  # any event's stamp may go out
+    }
+    return {key: value for key, value in line.items() if value}

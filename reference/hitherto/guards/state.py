@@ -6,7 +6,7 @@ A step returns a new state or raises, so a refused event leaves nothing behind.
 from typing import Any, Final, TypeAlias
 
 from hitherto.guards.errors import StampError
-from hitherto.guards.lineage import are_forked, are_strangers
+from hitherto.guards.lineage import INCARNATIONS, are_forked, are_strangers, is_out_of_reach
 from hitherto.guards.plan import Plan, RecordLayout
 from hitherto_spec.values import UNDEFINED, MaybeValue, equal
 
@@ -63,6 +63,16 @@ def check_own(held: Record, offered: Record, lifeline: str) -> None:
             hint=_RESUME,
         )
     _check_history(held, offered, lifeline)
+
+
+def check_sender(held: Record, offered: Record, lifeline: str) -> None:
+    """A message's record of its own sender is news, so it is never dropped on a guess (M11)."""
+    if offered[0] < held[0] and is_out_of_reach(offered[0], offered[1], held[1]):
+        raise StampError(
+            f"the stamp of {lifeline} #{offered[0]} is {INCARNATIONS} or more restores behind the "
+            f"{lifeline} #{held[0]} already known: either it is that late, or {lifeline} {_FORKED}",
+            hint=f"deliver a lifeline's messages in order, and once; {_RESUME}",
+        )
 
 
 def _alike(one: MaybeValue, other: MaybeValue) -> bool:
