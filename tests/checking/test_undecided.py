@@ -147,3 +147,29 @@ def test_typos(pair):
 )
 def test_other_names(pair):
     assert not is_typo(*pair.split("/"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "values", "result"),
+    [
+        ("not (5 in b)", [{"b": ["5"]}], "undecided"),
+        ("5 not in b", [{"b": ["5", None]}], "undecided"),
+        ("not (id in b)", [{"id": "5", "b": [5]}], "undecided"),
+        ("not (id in @A.b.c)", [{"b": {"c": [5]}}, {"id": "5"}], "undecided"),
+        ("not (id in b)", [{"id": 5, "b": "5"}], "undecided"),
+        ("not (id + 1 in b)", [{"id": 4, "b": ["5"]}], "undecided"),
+        ("not (event in b)", [{"b": [5]}], "undecided"),
+        ("not (5 in b)", [{"b": []}], "holds"),
+        ("not (5 in b)", [{"b": ["5"]}, {"b": ["5", 6]}], "holds"),
+        ("not (5 in b or '5' in b)", [{"b": ["6"]}], "holds"),
+        ("not (id in b)", [{"id": "5", "b": [5]}, {"id": 6}], "holds"),
+        ("not (id in b)", [{"id": "5", "b": [5]}, {"b": []}], "holds"),
+        ("not (id in b)", [{"id": "5", "b": "67"}], "holds"),
+        ("not (id in b)", [{"id": None, "b": [5]}], "holds"),
+    ],
+)
+def test_a_membership_test_must_meet_its_kind_of_member(formula, values, result):
+    trace = [{"lifeline": "A", "set": one} for one in values]
+    report = check(Guards.parse(f"invariant i: {formula}"), trace)
+    assert report.result == result
+    assert any("its members are of kind" in one for one in report.warnings) == (result != "holds")

@@ -34,6 +34,7 @@ class Comparison(NamedTuple):
     variable: Name
     wanted: frozenset[str] | Name
     is_equality: bool = False
+    of_members: bool = False  # it is the variable's members that should have them
 
 
 Mention: TypeAlias = Name | Comparison
@@ -161,6 +162,10 @@ def _comparisons(atom: syntax.Formula, scope: Scope) -> Iterator[Comparison]:
         if isinstance(right, syntax.Literal):
             members = right.value if isinstance(right.value, list) else [right.value]
             yield from expect(left, *map(kind, members), is_equality=True)
+        elif container := _variable(right, scope):
+            wanted = _variable(left, scope) or frozenset([_kind_of(left)]) - {"null"}
+            if wanted:
+                yield Comparison(container, wanted, not isinstance(wanted, Name), of_members=True)
     elif (one := _variable(left, scope)) and (other := _variable(right, scope)):
         yield Comparison(one, other)
     else:
@@ -193,6 +198,7 @@ class Words:
     variables: set[str] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)  # the paths found in place of an awaited one
     kinds: dict[str, set[str]] = field(default_factory=dict)  # by path, while it is awaited
+    members: dict[str, set[str]] = field(default_factory=dict)  # likewise, what `in` could find
 
 
 class Vocabulary:
@@ -203,8 +209,11 @@ class Vocabulary:
         # By path, what is still hoped of it: to have a value, and one of the right kind.
         self._awaited: dict[str, list[Name | Comparison]] = {}
         self._tools: tuple[str, ...] = ()
+        self._searched: set[str] = set()  # the paths on the right of an `in`
         for mention in mentions(plan):
             if isinstance(mention, Comparison):
+                if mention.of_members:
+                    self._searched.add(mention.variable.text)
                 for side in mention[:2]:
                     if isinstance(side, Name):
                         self._awaited.setdefault(side.text, []).append(mention)
@@ -231,6 +240,13 @@ class Vocabulary:
         scope = self.within(variable.scope)
         return {one for words in scope for one in words.kinds.get(variable.text, ())}
 
+    def found(self, comparison: Comparison) -> set[str]:
+        """The kinds that its variable has had, or else the variable's members."""
+        if not comparison.of_members:
+            return self.kinds(comparison.variable)
+        _, path, scope = comparison.variable
+        return {one for words in self.within(scope) for one in words.members.get(path, ())}
+
     def wanted(self, comparison: Comparison) -> set[str]:
         wanted = comparison.wanted
         return self.kinds(wanted) - {"null"} if isinstance(wanted, Name) else set(wanted)
@@ -239,7 +255,7 @@ class Vocabulary:
         """Whether a variable has had a value, or a comparison one of its kind."""
         if isinstance(mention, Name):
             return bool(self.kinds(mention))
-        return not self.kinds(mention.variable).isdisjoint(self.wanted(mention))
+        return not self.found(mention).isdisjoint(self.wanted(mention))
 
     def keep(self, words: Words, values: dict[str, Any], event: int) -> dict[str, Any]:
         """Note what an event sets, and return the part that the guards need."""
@@ -267,8 +283,13 @@ class Vocabulary:
                 words.fields.update([reached], [f"{reached}.{k}" for k in islice(value, room)])
                 return
             reached, value = f"{reached}.{key}", value[key]
-        found, kinds = kind(_plain(value)), words.kinds.setdefault(path, set())
-        if found not in kinds:
+        found, kinds = kind(value := _plain(value)), words.kinds.setdefault(path, set())
+        is_news = found not in kinds
+        if path in self._searched:
+            members, known = _kinds_within(value), words.members.setdefault(path, set())
+            is_news |= not members <= known
+            known |= members
+        if is_news:
             kinds.add(found)
             self._awaited[path] = [one for one in self._awaited[path] if not self.is_met(one)]
             if not self._awaited[path]:
@@ -280,6 +301,13 @@ class Vocabulary:
                 self._through[variable].pop(path, None)
                 if not self._through[variable]:
                     del self._through[variable]
+
+
+def _kinds_within(value: Any) -> set[str]:
+    """Those that `in` can find in it. An empty list might be a list of any."""
+    if type(value) is list:
+        return {kind(_plain(member)) for member in value} or set(KINDS.values())
+    return {"string"} if type(value) is str else set()
 
 
 def _plain(value: Any) -> Any:

@@ -39,10 +39,12 @@ class Mismatches:
             "tool": actions,
             "variable": plan.variables,
         }
-        self._tested: dict[str, set[str]] = {}  # the kinds that each path is compared with
+        # The kinds that each path is compared with, and those that its members are.
+        self._tested: dict[tuple[str, bool], set[str]] = {}
         for one in self._mentions:
             if isinstance(one, Comparison) and not isinstance(one.wanted, Name):
-                self._tested.setdefault(one.variable.text, set()).update(one.wanted)
+                tested = one.variable.text, one.of_members
+                self._tested.setdefault(tested, set()).update(one.wanted)
 
     def reasons(self) -> list[str]:
         """Why a check that finds no violation is undecided. Each is also a warning."""
@@ -140,9 +142,9 @@ class Mismatches:
     def _mismatch(self, comparison: Comparison) -> str:
         """Null stands for no value, as an unset variable does, so it is of no wrong kind."""
         vocabulary, path = self._vocabulary, comparison.variable.text
-        met, wanted = vocabulary.kinds(comparison.variable), vocabulary.wanted(comparison)
+        met, wanted = vocabulary.found(comparison), vocabulary.wanted(comparison)
         # `x == true or x == "yes"` is written for both kinds, and so is `var x: 1 | "one"`.
-        allowed = self._tested[path] if comparison.is_equality else wanted
+        allowed = self._tested[path, comparison.of_members] if comparison.is_equality else wanted
         declared = self._plan.source.variables.get(path)
         is_choice = declared is not None and declared.name == "choice"
         if met <= {"null"} or not wanted or met & allowed or is_choice:
@@ -151,6 +153,8 @@ class Mismatches:
         if isinstance(comparison.wanted, Name):
             other = f"`{clip(comparison.wanted.text)}`, {other}"
         kinds = " or ".join(sorted(met))
+        if comparison.of_members:
+            return f"`{clip(path)}` is searched for {other}, but its members are of kind {kinds}"
         return f"`{clip(path)}` is compared with {other}, but its values are of kind {kinds}"
 
 
