@@ -26,7 +26,7 @@ def mark(value: object, salt: str = _SALT) -> str:
     """All that has no plain form, such as a client, has the same one."""
     try:
         data.refuse_oversized(value)
-        text = ascii(msgspec.to_builtins(value, order="deterministic", enc_hook=_plain))
+        text = _spelling(value)
     except (BadValue, TypeError, ValueError, RecursionError):
         return ""
     return _stretched(hashlib.sha256(text.encode()).digest(), salt)
@@ -68,9 +68,21 @@ def _stretched(digest: bytes, salt: str) -> str:
     return f"{salt}:{hashlib.pbkdf2_hmac('sha256', digest, salt.encode(), _ROUNDS, 8).hex()}"
 
 
-def _plain(value: Any) -> object:
+def _spelling(value: object) -> str:
+    return ascii(msgspec.to_builtins(_ordered(value), order="deterministic", enc_hook=_plain))
+
+
+def _ordered(value: Any) -> object:
+    """With sets as sorted lists. Their items may have no order of their own, as sets have not."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(_ordered, value), key=_spelling)
+    if isinstance(value, list | tuple):
+        return [_ordered(item) for item in value]
+    fields = value if isinstance(value, dict) else fields_of(value)
+    return value if fields is None else {key: _ordered(item) for key, item in fields.items()}
+
+
+def _plain(value: object) -> str:
     if isinstance(value, numbers.Number | pathlib.PurePath | str):
         return str(value)
-    if (fields := fields_of(value)) is None:
-        raise TypeError
-    return fields
+    raise TypeError

@@ -9,6 +9,7 @@ import base64
 import dataclasses
 import datetime
 import enum
+import json
 import pathlib
 import uuid
 import zoneinfo
@@ -135,6 +136,27 @@ class Codec:
             pass
         raise BadValue(f"a stored {packed['class']} does not fit that class as it is now")
 
+    def canonical(self, packed: Packed) -> str:
+        """Text that is equal for equal values, in any process. Raises BadValue as `unpack` does."""
+        return json.dumps(self._canonical(packed), sort_keys=True, default=str)
+
+    def _canonical(self, packed: Packed) -> Packed:
+        if type(packed) is list:
+            return [self._canonical(item) for item in packed]
+        if type(packed) is not dict:
+            return packed
+        if "class" in packed and "json" in packed:
+            # A model writes a set in its process's order, and as a list. So every list is sorted,
+            # and what guards see of the value keeps the order of those that are no set.
+            seen = as_seen(self.unpack(packed))
+            return packed | {"json": _with_sorted_lists(packed["json"]), "seen": seen}
+        return {
+            tag: {key: self._canonical(item) for key, item in part.items()}
+            if tag in ("dict", "fields")
+            else self._canonical(part)
+            for tag, part in packed.items()
+        }
+
     def _unpack_standard(self, packed: dict[str, Any]) -> Any:
         match packed:
             case {"set": items} | {"frozenset": items}:
@@ -144,3 +166,11 @@ class Codec:
             case {"bytes": text} | {"bytearray": text}:
                 return (bytes if "bytes" in packed else bytearray)(base64.b64decode(text))
         return datetime.timedelta(*packed["timedelta"])
+
+
+def _with_sorted_lists(plain: Any) -> Any:
+    if type(plain) is list:
+        return sorted(map(_with_sorted_lists, plain), key=ascii)
+    if type(plain) is dict:
+        return {key: _with_sorted_lists(plain[key]) for key in sorted(plain)}
+    return plain

@@ -29,6 +29,7 @@ from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.fingerprint import MARK
+from hitherto_spec.errors import BadValue
 
 VERSION = 1
 _WITH_DEFAULTS = 2  # the version of a header that has their marks
@@ -66,7 +67,7 @@ async def begin(
     kept: dict[str, Packed] = dict(stored["arguments"])
     for name, mark in stored.get("defaults", {}).items() if problem is None else ():
         kept[name] = (definition.packed_defaults if arguments is None else arguments).get(name)
-        if not marks.matches(mark, kept[name]):
+        if not marks.matches(mark, definition.codec.canonical(kept[name])):
             hint = f"give the value that was its default then, or {_NEW_ID}"
             problem = f"was begun with another `{name}`", hint
     if problem is not None:
@@ -79,18 +80,22 @@ async def begin(
 def _without_defaults(whole: dict[str, Any], definition: Definition) -> dict[str, Any]:
     """A default may be a credential, so a ledger has only its mark."""
     given, defaults = whole["arguments"], definition.packed_defaults
-    left = [name for name in defaults if _spelt(given[name]) == _spelt(defaults[name])]
+    canonical = definition.codec.canonical
+    left = [name for name in defaults if canonical(given[name]) == canonical(defaults[name])]
     if not left:
         return whole
     return whole | {
         "version": _WITH_DEFAULTS,
         "arguments": {name: value for name, value in given.items() if name not in left},
-        "defaults": {name: marks.mark(given[name]) for name in left},
+        "defaults": {name: marks.mark(canonical(given[name])) for name in left},
     }
 
 
-def _spelt(value: Packed) -> str:
-    return json.dumps(value, sort_keys=True)
+def _is_same(definition: Definition, stored: Packed, given: Packed) -> bool:
+    try:
+        return definition.codec.canonical(stored) == definition.codec.canonical(given)
+    except BadValue:  # its class does not take what was stored
+        return False
 
 
 def mismatch(
@@ -111,7 +116,7 @@ def mismatch(
         mend = f"finish it with the old workflow and guards, or {_NEW_ID}"
         return f"was begun before `{stored['workflow']}` or its guards were changed", mend
     for name, value in stored["arguments"].items():
-        if arguments is not None and _spelt(value) != _spelt(arguments[name]):
+        if arguments is not None and not _is_same(definition, value, arguments[name]):
             return f"was begun with another `{name}`", f"give the same arguments, or {_NEW_ID}"
     return None
 
