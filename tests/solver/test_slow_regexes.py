@@ -1,5 +1,7 @@
 """A regex that is refused for taking too long leaves a question unknown, and says so."""
 
+import re
+
 import pytest
 
 from hitherto import Guards
@@ -71,3 +73,43 @@ def test_a_refusal_on_a_workflows_witness(refusing):
 def test_lint_does_without_a_sample_that_another_guard_cannot_search():
     guards = Guards.parse(f'guard a: x == "{HOSTILE}" guard b: x matches r"{SLOW}"')
     assert {answer.result for answer in lint(guards, timeout=AMPLE)} <= {"unknown"}
+
+
+FLOW = """
+from hitherto import Guards, Lifeline, workflow
+
+A = Lifeline("A")
+
+def get() -> str: ...
+
+@workflow(start=A, guards=Guards.parse('invariant i: not x matches "^ab$"'))
+async def flow() -> None:
+    with A:
+        x = get()
+"""
+
+
+@pytest.mark.parametrize(
+    "command", [["sat", "g.cpl"], ["valid", "g.cpl"], ["verify", "flow.py"]], ids=lambda c: c[0]
+)
+def test_a_refusal_at_any_search_is_reported(command, cli, write, monkeypatch):
+    write("g.cpl", 'guard g: x matches "^ab$" <-> y')
+    write("flow.py", FLOW)
+    search, left = Regex.search, 0
+
+    def refuse(self, text):
+        nonlocal left
+        if text and (left := left - 1) < 0:
+            raise self._refusal(text, "it is refused")
+        return search(self, text)
+
+    monkeypatch.setattr(Regex, "search", refuse)
+    for allowed in range(30):
+        left = allowed
+        result = cli(*command, "--html", "page.html", "--timeout", AMPLE)
+        if left >= 0:
+            break
+        assert CAUSE in result.stdout + result.stderr
+        assert re.match(r"\w: (unknown|sat|invalid|violated)\. ", result.stdout)
+    assert allowed > 0
+    assert left >= 0

@@ -16,6 +16,7 @@ from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, refuse_overwriting
 from hitherto_checker.workflows import projection, verifying
 from hitherto_checker.workflows.loader import files_of, load
 from hitherto_checker.workflows.verifying import Verification
+from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, printable
 from hitherto_spec.values import spell
 
@@ -67,8 +68,11 @@ def _text(definition: Definition, found: Verification) -> Iterator[str]:
         if listed:
             yield f"  The {'last ' * (len(actions) > len(listed))}actions' results:"
             yield from (f"    {printable(line)}" for line in listed)
-        violations = check(Guards(definition.guards), answer.witness).violations
-        reason = next(one.reason for one in violations if one.name == answer.name)
+        try:
+            violations = check(Guards(definition.guards), answer.witness).violations
+            reason = next(one.reason for one in violations if one.name == answer.name)
+        except HithertoError as error:  # a regex may run out of time. The verdict stands
+            reason = f"There is no explanation: {printable(error.message)}"
         yield textwrap.indent(reason, "  ") + "\n"
     for branch in found.branches:
         title = "dead branch" if branch.result == "dead" else "note"
