@@ -38,6 +38,7 @@ def marked(page):
     text = page.read_text("utf-8")
     needs = {"lean": "(prove|conform.* lean)", "server": "cluster", "slow": "(conform|prove|mcp)"}
     found = [name for name in needs if re.search(rf"^\$ hitherto {needs[name]}", text, re.M)]
+    found += ["server"] * ("PostgresServer" in text)
     marks = [getattr(pytest.mark, name) for name in found]
     return pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)))
 

@@ -146,7 +146,7 @@ class Log:
 
 def test_replicas_agree_with_the_oracle_and_with_their_snapshots(monkeypatch):
     seen = set()
-    for seed in range(settings().max_examples):
+    for seed in range(max(settings().max_examples, 80)):  # fewer would not reach every case
         monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
         log = Log(seed)
         for _ in range(120):

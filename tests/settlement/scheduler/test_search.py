@@ -99,11 +99,13 @@ def test_no_state_breaks_a_property(name):
     assert explored(name).states == STATES[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROPERTIES)
 def test_each_property_has_occasion_to_fail(name):
     assert set(WITNESSES[name]) - witnessed() == set()
 
 
+@pytest.mark.slow
 def test_every_transition_of_the_lifecycle_is_taken():
     assert set(TRANSITIONS) - witnessed() == set()
 

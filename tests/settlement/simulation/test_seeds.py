@@ -12,6 +12,7 @@ from tests.settlement.simulation.witnesses import EXPECTED, witnessed
 SEEDS, SHARED_SEEDS = 800, 60
 
 
+@pytest.mark.slow
 def test_no_seed_breaks_a_rule_and_every_fault_and_outcome_occurs():
     seen = {fact for seed in range(SEEDS) for fact in witnessed(clean_history(seed))}
     assert seen == EXPECTED
@@ -28,14 +29,18 @@ def test_no_seed_breaks_a_rule_on_postgresql():
     }
 
 
-def digests():
-    histories = [trial(seed)[0] for seed in range(30)]
-    histories += [trial(seed, shared=True)[0] for seed in range(30, 40)]
+def test_a_few_more_seeds_break_no_rule():
+    assert all(clean_history(seed) for seed in range(SEEDS, SEEDS + 40))
+
+
+def digests(shared):
+    histories = [trial(seed, shared=shared)[0] for seed in (range(30, 40) if shared else range(30))]
     return [hashlib.sha256(repr(history).encode()).hexdigest() for history in histories]
 
 
-def test_a_seed_replays_identically_in_another_process():
-    code = f"from {__name__} import digests; print(*digests())"
+@pytest.mark.parametrize("shared", [False, pytest.param(True, marks=pytest.mark.server)])
+def test_a_seed_replays_identically_in_another_process(shared):
+    code = f"from {__name__} import digests; print(*digests({shared}))"
     replayed = subprocess.run(
         [sys.executable, "-c", code],
         cwd=Path(__file__).parents[3],
@@ -44,6 +49,6 @@ def test_a_seed_replays_identically_in_another_process():
         text=True,
         check=True,
     )
-    here = digests()
+    here = digests(shared)
     assert replayed.stdout.split() == here
     assert len(set(here)) == len(here)
