@@ -1,1 +1,12 @@
-"""Machine-checked claims about Hitherto: by Lean, by Z3 and by CrossHair."""
+"""Machine-checked claims about Hitherto: by Lean, by Z3 and by CrossHair.
+
+`proving` runs each method and gathers its `claims`. A claim is proved, checked to a bound, failed
+or unknown, and names its evidence.
+
+- `lean` builds and audits the Lean project: theorems about models of the algorithms.
+- `invariants` has Z3 show that settlement's invariants are inductive.
+- `compiled` is translation validation: Z3 compares a generated step with the guards' meaning.
+- `contracts` executes the product's own Python symbolically, with CrossHair.
+
+`programs` fetches and caches large tools, such as Lean. The runtime never imports this package.
+"""

@@ -10,9 +10,8 @@ import pytest
 import hitherto
 import hitherto_spec
 from hitherto_proofs.contracts import checking
-from hitherto_proofs.contracts.catalogue import CONTRACTS
-from hitherto_proofs.contracts.contract import Contract, require
-from hitherto_proofs.contracts.search import Search, judge
+from hitherto_proofs.contracts.checking import CONTRACTS
+from hitherto_proofs.contracts.contract import Contract, Search, judge, require
 from tests.proofs.contract_faults import GROUPS
 
 PROVED = {

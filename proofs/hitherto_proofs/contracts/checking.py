@@ -1,4 +1,4 @@
-"""Searching the contracts in a child process, and judging what it finds."""
+"""Every contract by name, and searching them in a child process."""
 
 import contextlib
 import json
@@ -8,9 +8,17 @@ from collections.abc import Generator, Sequence
 
 from hitherto import processes
 from hitherto_proofs.claims import Claim, Progress
-from hitherto_proofs.contracts.catalogue import CONTRACTS
-from hitherto_proofs.contracts.search import Search, judge
+from hitherto_proofs.contracts import guards, settlement
+from hitherto_proofs.contracts.contract import Contract, Search, judge
 from hitherto_spec.text import clip
+
+CONTRACTS = {
+    item.name: item
+    for module in (guards, settlement)
+    for item in vars(module).values()
+    if isinstance(item, Contract)
+}
+
 
 PATHS = 2_000  # for each contract, and several times what the largest needs
 _LONGEST_WAIT = 3600.0  # for code that loops for ever on one path

@@ -1,10 +1,16 @@
-"""A contract: a function that draws its inputs, calls the product, and says what must be so."""
+"""A contract: a function that draws its inputs, calls the product, and says what must be so.
+
+A `Search` is what exploring its paths found, and `judge` gives the claim that this supports.
+"""
 
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
+
+from hitherto_proofs.claims import Claim, Status
+from hitherto_spec.text import counted
 
 T = TypeVar("T")
 Drawn: TypeAlias = bool | int | str
@@ -105,3 +111,44 @@ def contract(
     statement: str, *, cases: tuple[str, ...], bound: str | None, given: str = ""
 ) -> Callable[[Check], Contract]:
     return lambda check: Contract(check.__name__, statement, check, cases, bound, given)
+
+
+@dataclass
+class Search:
+    paths: int = 0
+    confirmed: bool = False  # no path is left, and none was cut short or approximated
+    counterexample: list[Drawn] | None = None
+    examples: dict[str, list[Drawn]] = field(default_factory=dict)  # one for each case reached
+    assumptions: list[str] = field(default_factory=list)
+    trouble: str = ""  # why the search itself broke off
+
+
+def judge(contract: Contract, search: Search) -> Claim:
+    return Claim(contract.name, contract.statement, "CrossHair", *_verdict(contract, search))
+
+
+def _verdict(contract: Contract, search: Search) -> tuple[Status, str]:
+    # CrossHair only models Python, so each example is run again without it.
+    reached = set()
+    suspects = [] if search.counterexample is None else [search.counterexample]
+    for drawn in [*suspects, *search.examples.values()]:
+        replay = Replay(drawn)
+        try:
+            reached.add(contract.check(replay))
+        except Diverged:
+            return "unknown", "a replay took another path than CrossHair did"
+        except Exception as error:
+            complaint = str(error) if isinstance(error, Broken) else f"it raises {error!r}"
+            return "failed", f"{complaint}\nreplayed with {', '.join(replay.shown)}"
+    paths = counted(search.paths, "path")
+    if suspects:
+        return "unknown", "CrossHair's counterexample passes when it is replayed"
+    if not search.confirmed:
+        return "unknown", search.trouble or f"{paths} confirmed, but those are not all"
+    if missing := [case for case in contract.cases if case not in reached]:
+        return "unknown", f"no input reaches these cases: {', '.join(missing)}"
+    limits = [f"bound: {contract.bound}"] if contract.bound else []
+    limits += [f"assumed: {assumption}" for assumption in search.assumptions]
+    given = [f"given: {contract.given}"] if contract.given else []
+    evidence = f"all {paths} confirmed; an example replayed of each: {', '.join(contract.cases)}"
+    return "checked to a bound" if limits else "proved", "\n".join([*limits, *given, evidence])

@@ -24,9 +24,8 @@ from crosshair.options import DEFAULT_OPTIONS
 from crosshair.statespace import RootNode, StateSpace, VerificationStatus, context_statespace
 from crosshair.tracers import COMPOSITE_TRACER, NoTracing
 
-from hitherto_proofs.contracts.catalogue import CONTRACTS
-from hitherto_proofs.contracts.contract import Contract, Inputs, T
-from hitherto_proofs.contracts.search import Search
+from hitherto_proofs.contracts.checking import CONTRACTS
+from hitherto_proofs.contracts.contract import Contract, Inputs, Search, T
 
 _CPU_SECONDS = 120.0  # only a backstop: the budget is a count of paths
 _untraced: Callable[[], contextlib.AbstractContextManager[object]] = NoTracing
