@@ -1,6 +1,6 @@
-"""Searches of the settlement oracle that are too large for the tests, with the core beside it.
+"""Searches of the settlement oracle that are too large for the tests, with the scheduler beside it.
 
-A counterexample, or a step at which the core differs, ends the run and is printed.
+A counterexample, or a step at which the scheduler differs, ends the run and is printed.
 """
 
 import time
@@ -18,7 +18,7 @@ RUNS = 3000
 def results() -> Iterator[Result]:
     for name, configuration in LARGE.items():
         start = time.process_time()
-        states = explore(configuration, with_core=True).states
+        states = explore(configuration, with_scheduler=True).states
         detail = f"{states:,} states, no counterexample"
         yield Result(f"seconds to search: {name}", time.process_time() - start, detail)
     start = time.process_time()

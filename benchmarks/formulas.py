@@ -11,12 +11,15 @@ from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem, Question, World
 from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_spec import parse_formula
+from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS
 
 NAMED = "ABC"
 LIFELINES = "ABCD"  # D is unnamed
 SHORT = 4
-SHAPES = ["and"] * 3 + ["or", "->", "<->", "since"] + ["not"] * 3 + ["prev"] * 2
-SHAPES += ["once", "historically", "seen"] + ["@"] * 3
+# How often each is drawn. Any other connective of the syntax joins them, with a weight of 1.
+_WEIGHTS = {"and": 3, "or": 1, "implies": 1, "iff": 1, "since": 1, "not": 3, "prev": 2}
+_WEIGHTS |= {word: 1 for word in CONNECTIVES if word not in _WEIGHTS} | {"at": 3}
+SHAPES = [OPERATORS[word] for word, weight in _WEIGHTS.items() for _ in range(weight)]
 
 
 def atom(rng: random.Random) -> str:
@@ -36,11 +39,12 @@ def atom(rng: random.Random) -> str:
 def formula(rng: random.Random, depth: int) -> str:
     if not depth:
         return atom(rng)
-    shape = rng.choice(SHAPES)
+    operator = rng.choice(SHAPES)
+    shape = operator.spellings[0]
     deep = formula(rng, depth - 1)
     if shape == "@":
         return f"@{rng.choice(NAMED)}({deep})"
-    if shape in ("not", "prev", "once", "historically", "seen"):
+    if operator.arity == 1:
         return f"{shape} ({deep})"
     other = formula(rng, max(rng.randrange(depth), rng.randrange(depth)))
     return f" {shape} ".join(f"({side})" for side in rng.sample([deep, other], 2))

@@ -58,9 +58,9 @@ async def measure(hosted: Workflow[..., Any], rounds: int) -> list[Result]:
     legs = [leg async for leg in client.list_workflows(f"WorkflowType = '{records.LIFELINE}'")]
     longest = max(leg.history_length for leg in legs)
     largest = max(leg.raw_info.history_size_bytes for leg in legs) / 2**20
-    name, pace = f"{rounds:,}-round loop on Temporal", f"{1000 * seconds / rounds:.0f} ms a round"
+    name, rate = f"{rounds:,}-round loop on Temporal", f"{1000 * seconds / rounds:.0f} ms a round"
     return [
-        Result(f"{name}: minutes", seconds / 60, f"{pace}; {events.total():,} events followed"),
+        Result(f"{name}: minutes", seconds / 60, f"{rate}; {events.total():,} events followed"),
         Result(f"{name}: longest history", longest, f"of {len(legs)}", at_most=MOST_EVENTS),
         Result(f"{name}: largest history, MB", largest, "", at_most=MOST_MEGABYTES),
     ]

@@ -9,7 +9,7 @@ COMPILER = "hitherto/guards/compiler.py"
 ORACLE = "hitherto_spec/settlement/state.py"
 TABLE = "hitherto_spec/settlement/lifecycle.py"
 INDEX = "hitherto/settlement/scheduler/state.py"
-CHORES = "hitherto/settlement/scheduler/scheduler.py"
+SCHEDULER = "hitherto/settlement/scheduler/scheduler.py"
 
 COMPARING = {
     "scalars_compare_by_kind": (VALUES, 'bool: "boolean"', 'bool: "number"'),
@@ -80,17 +80,17 @@ PHASES = {
 }
 JOBS = {
     "no_blind_repeat": (
-        CHORES,
+        SCHEDULER,
         "if not call.idempotent:",
         "if call.lookup and not call.idempotent:",
     ),
     "releasing_follows_its_table": (
-        CHORES,
+        SCHEDULER,
         "spent = entry.failures >= call.tries",
         "spent = entry.failures > call.tries",
     ),
-    "undoing_follows_its_table": (CHORES, ' and entry.state == "started"', ""),
-    "setbacks_count_by_the_rules": (CHORES, "entry.doubt |= ", "entry.doubt = "),
-    "retries_end": (CHORES, "not releasing or not entry.call.idempotent", "not releasing"),
+    "undoing_follows_its_table": (SCHEDULER, ' and entry.state == "started"', ""),
+    "setbacks_count_by_the_rules": (SCHEDULER, "entry.doubt |= ", "entry.doubt = "),
+    "retries_end": (SCHEDULER, "not releasing or not entry.call.idempotent", "not releasing"),
 }
 GROUPS = [COMPARING, MERGING, SCOPES, PHASES, JOBS]

@@ -132,7 +132,7 @@ Kind: TypeAlias = Literal["violation", "blocked", "witness", "allowed", "uncheck
 
 LISTED: tuple[Kind, ...] = ("violation", "blocked", "witness")
 
-_MOST_ARGUED_AT_A_WITNESS = 4
+_MOST_EXPLAINED_AT_A_WITNESS = 4
 
 
 class Mark(NamedTuple):
@@ -146,28 +146,30 @@ Marks: TypeAlias = dict[int, list[Mark]]  # by event
 
 
 def marks_of(evaluation: Evaluation, findings: Findings, progress: Progress) -> Marks:
-    arguer = TraceExplainer(evaluation)
+    explainer = TraceExplainer(evaluation)
     marks: Marks = {}
-    argued = 0
-    for count, (event, mark) in enumerate(_unargued(evaluation, findings), 1):
+    explained = 0
+    for count, (event, mark) in enumerate(_unexplained(evaluation, findings), 1):
         limits.refuse_over(limits.MARKS, count, "violations and decisions")
-        if mark.kind in LISTED and argued < limits.REASONS:
-            mark = mark._replace(reason=arguer.explain(mark.name, event)[0])
-            argued += 1
-            progress("explaining", argued, None)
+        if mark.kind in LISTED and explained < limits.REASONS:
+            mark = mark._replace(reason=explainer.explain(mark.name, event)[0])
+            explained += 1
+            progress("explaining", explained, None)
         marks.setdefault(event, []).append(mark)
     return marks
 
 
 def add_witness(marks: Marks, evaluation: Evaluation, event: int) -> None:
-    here, arguer = marks.setdefault(event, []), TraceExplainer(evaluation)
-    argued = {mark.name for mark in here if mark.reason}
-    names = (name for name in evaluation.verdicts(event) if name not in argued)
-    reasons = [arguer.explain(name, event)[0] for name in islice(names, _MOST_ARGUED_AT_A_WITNESS)]
+    here, explainer = marks.setdefault(event, []), TraceExplainer(evaluation)
+    explained = {mark.name for mark in here if mark.reason}
+    names = (name for name in evaluation.verdicts(event) if name not in explained)
+    reasons = [
+        explainer.explain(name, event)[0] for name in islice(names, _MOST_EXPLAINED_AT_A_WITNESS)
+    ]
     here.append(Mark("witness", "", reason="\n".join(reasons)))
 
 
-def _unargued(evaluation: Evaluation, findings: Findings) -> Iterator[tuple[int, Mark]]:
+def _unexplained(evaluation: Evaluation, findings: Findings) -> Iterator[tuple[int, Mark]]:
     """Violations come first, so that they are the last to go without a reason."""
     for event, name, _, recorded in findings.bare_violations():
         yield event, Mark("violation", name, recorded)

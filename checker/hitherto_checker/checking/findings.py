@@ -24,7 +24,7 @@ class Findings:
     def __init__(self, evaluation: Evaluation, warn: Warn) -> None:
         self._evaluation = evaluation
         self._trace = evaluation.trace
-        self._arguer = TraceExplainer(evaluation)
+        self._explainer = TraceExplainer(evaluation)
         self._names = list(evaluation.compiled.plan.asked)
         self._places = {name: place for place, name in enumerate(self._names)}
         self._decided, blocked, wrong = array("Q"), array("Q"), array("Q")
@@ -56,7 +56,7 @@ class Findings:
 
     def differing(self, sequential: Evaluation) -> Sequence[Finding]:
         """The decisions that `sequential` answers otherwise, each with its reason for that."""
-        arguer = TraceExplainer(sequential)
+        explainer = TraceExplainer(sequential)
 
         def differs(key: int) -> bool:
             event, name, _, _ = self._parts(key)
@@ -64,7 +64,7 @@ class Findings:
 
         def finding(key: int) -> Finding:
             event, name, _, _ = self._parts(key)
-            reason, evidence = arguer.explain(name, event)
+            reason, evidence = explainer.explain(name, event)
             return replace(
                 self._finding(key), reason=f"read as one log, {reason}", evidence=evidence
             )
@@ -111,7 +111,7 @@ class Findings:
         trace = self._trace
         value = self._evaluation.truth(self._evaluation.compiled.plan.names[name], event)
         plain = value and recorded is not False
-        reason, evidence = ("", ()) if plain else self._arguer.explain(name, event)
+        reason, evidence = ("", ()) if plain else self._explainer.explain(name, event)
         return Finding(
             name=name,
             kind="decision" if decision else "invariant",

@@ -90,7 +90,7 @@ def key_of(ledger_id: str, epoch: int, call: CallRow) -> str:
 
 
 def halted_call(row: TransactionRow) -> CallRow | None:
-    """The core is asked, so that this is the very call to which it will apply an answer."""
+    """The scheduler is asked, so that this is the very call to which it will apply an answer."""
     calls = [SavedCall(m.Call(row.epoch, c.kind, c.scopes), c.state, False) for c in row.calls]
     saved = Saved(row.epoch, row.phase, row.committed, row.reason, row.key, calls)
     entry = restored(saved).next_to_complete()

@@ -144,8 +144,8 @@ def _reply(key: str, value: Any) -> list[Any] | None:
     if key not in _REPLIES:
         return None
     if key == "choices":  # of several, nobody can tell which was taken
-        sole = value[0] if isinstance(value, list) and len(value) == 1 else None
-        return _reply("output", _fields(sole).get("message"))
+        only = value[0] if isinstance(value, list) and len(value) == 1 else None
+        return _reply("output", _fields(only).get("message"))
     if "role" in fields or _is_item(fields):
         return [value]
     if inner := [name for name in ("output", "choices") if fields.get(name)]:

@@ -12,9 +12,8 @@ from hitherto_spec.settlement import effects
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement import state as oracle
 from hitherto_spec.settlement.messages import Scope
-from hitherto_spec.settlement.state import Entry, Transaction
 
-# Overlap, as the oracle, the core and the core's indexes compute it, against S4; and S31.
+# Overlap, as the oracle, the scheduler and the scheduler's indexes compute it, against S4; and S31.
 
 # An index hashes its scopes, and CrossHair can do that only by trying each one.
 _HELD: tuple[Scope, ...] = ((), ("a",), ("a", "b"), ("a", "c"))
@@ -34,7 +33,7 @@ def _scope(inputs: Inputs, name: str, deepest: int, last: tuple[int, ...] = (1,)
 
 
 @contract(
-    "The oracle's `overlap` and the core's `overlaps` hold exactly when one scope is a prefix of "
+    "The oracle's `overlap` and the scheduler's `overlaps` hold exactly when one scope is a prefix of "
     "the other, by whole segments (S4).",
     cases=("overlapping", "apart"),
     bound="up to 3 segments of any one code point, or any two in the last segment",
@@ -43,13 +42,13 @@ def overlap_is_by_prefix(inputs: Inputs) -> str:
     one, other = _scope(inputs, "one", 3, (1, 2)), _scope(inputs, "other", 3, (1, 2))
     expected = _overlap(one, other)
     require(oracle.overlap(one, other) == expected, "the oracle is wrong")
-    require(overlaps(one, (other,)) == expected, "the core is wrong")
+    require(overlaps(one, (other,)) == expected, "the scheduler is wrong")
     return "overlapping" if expected else "apart"
 
 
 @contract(
     "A claim conflicts with others exactly when it overlaps one and either is a write, and the "
-    "core's `overlaps` looks at all of their scopes (S4).",
+    "scheduler's `overlaps` looks at all of their scopes (S4).",
     cases=("conflict", "shared reading", "apart"),
     bound="one claim against up to 2, each on everything or on a segment of any one code point",
 )
@@ -60,7 +59,9 @@ def conflict_needs_a_write(inputs: Inputs) -> str:
     expected = any(one.write | claim.write for claim in met)
     require(oracle.conflict([one], others) == expected, "the oracle is wrong")
     require(oracle.conflict(others, [one]) == expected, "the oracle is wrong the other way round")
-    require(overlaps(one.scope, tuple(c.scope for c in others)) == bool(met), "the core is wrong")
+    require(
+        overlaps(one.scope, tuple(c.scope for c in others)) == bool(met), "the scheduler is wrong"
+    )
     return "conflict" if expected else "shared reading" if met else "apart"
 
 
@@ -156,7 +157,7 @@ _ONWARD = {
 def _move(inputs: Inputs) -> tuple[m.Phase, str, m.Phase | None]:
     """Any phase, any event, and where that leads, if anywhere."""
     phase, event = inputs.choice("phase", get_args(m.Phase)), inputs.any_text("event")
-    tx = Transaction(*[UNREAD] * len(Transaction.__dataclass_fields__))
+    tx = oracle.Transaction(*[UNREAD] * len(oracle.Transaction.__dataclass_fields__))
     tx.phase = phase
     require(tx.undecided == (phase in _UNDECIDED), "`undecided` is wrong")
     try:
@@ -212,9 +213,9 @@ def a_stuck_commit_aborts_only_if_declined(inputs: Inputs) -> str:
     kinds: tuple[m.Kind, ...] = ("buffered", "irreversible") if committed else ("reversible",)
     states: tuple[m.State, ...] = ("started",) if committed else ("started", "done", "undoing")
     call = m.Call(1, inputs.choice("kind", kinds), *[UNREAD] * 6)
-    entry = Entry(1, call, inputs.choice("state", states), doubt=inputs.flag("doubt"))
+    entry = oracle.Entry(1, call, inputs.choice("state", states), doubt=inputs.flag("doubt"))
     entry.looked_up, entry.failures = inputs.flag("looked_up"), inputs.integer("failures", 0)
-    tx = Transaction(1, "stuck", committed=committed, calls=[entry])
+    tx = oracle.Transaction(1, "stuck", committed=committed, calls=[entry])
     answer, doubt = inputs.choice("answer", get_args(m.Resolution)), entry.doubt
     effects.resolve(tx, answer, effects.Output())
     if committed and answer == "abandon" and not doubt:
@@ -226,7 +227,7 @@ def a_stuck_commit_aborts_only_if_declined(inputs: Inputs) -> str:
     return tx.phase
 
 
-# The core's choice of a call's next job, against S18, S19 and S21, for any number of tries.
+# The scheduler's choice of a call's next job, against S18, S19 and S21, for any number of tries.
 
 _SETBACKS: tuple[m.Outcome, ...] = ("not done", "unknown", "not tried")
 _SOUND = "a queued call has had no job yet, and a done call is in no doubt"
@@ -259,7 +260,7 @@ def _entry(inputs: Inputs, releasing: bool) -> Entry:
 
 
 def _suffer(inputs: Inputs, entry: Entry, job: JobKind, releasing: bool) -> m.Outcome:
-    """The core issues `job`, and it is reported as anything but done."""
+    """The scheduler issues `job`, and it is reported as anything but done."""
     outcome = inputs.choice("outcome", _SETBACKS)
     Scheduler(UNREAD, UNREAD)._issue(Txn(1), entry, job)
     scheduler.note_failed_attempt(entry, job, outcome, releasing)

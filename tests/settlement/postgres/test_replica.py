@@ -31,7 +31,7 @@ class Log:
         self.step_core, self.replica.scheduler.step = self.replica.scheduler.step, self.step
 
     def step(self, command):
-        """The core is given nothing but commands, and answers as the oracle does."""
+        """The scheduler is given nothing but commands, and answers as the oracle does."""
         actions = self.step_core(command)
         assert actions == self.oracle.step(command)
         if self.on_behalf:

@@ -11,11 +11,11 @@ from tests.settlement.scheduler.world import PROBES, require
 class Graph:
     """`kind` is the oracle, or a subclass that keeps no state of its own.
 
-    With `with_core`, each state also has the core that first reached it, and takes each of its
+    With `with_scheduler`, each state also has the scheduler that first reached it, and takes each of its
     steps on a copy of that.
     """
 
-    def __init__(self, kind, note, with_core):
+    def __init__(self, kind, note, with_scheduler):
         class Traced(Transaction):
             def move(self, event):
                 note((self.phase, event))
@@ -24,7 +24,7 @@ class Graph:
         self.kind, self.traced = kind, Traced
         self.states = [frozen(kind())]
         self.numbers = {self.states[0]: 0}
-        self.cores = [pickle.dumps(Scheduler(was_bound=never_bound))] if with_core else None
+        self.cores = [pickle.dumps(Scheduler(was_bound=never_bound))] if with_scheduler else None
         self.steps = {}
 
     def step(self, state, command):
@@ -39,7 +39,7 @@ class Graph:
         if self.cores:
             core = pickle.loads(self.cores[state])
             fault = disagreement(machine, actions, core, command, PROBES)
-            require(fault is None, "the core agrees", fault)
+            require(fault is None, "the scheduler agrees", fault)
         after = frozen(machine)
         number = self.numbers.setdefault(after, len(self.states))
         if number == len(self.states):

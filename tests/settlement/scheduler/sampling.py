@@ -11,7 +11,7 @@ from tests.settlement.scheduler.world import PROBES, Violation
 
 
 def sample(configuration, random, note):
-    """One run of the oracle and the core together, until nothing can move.
+    """One run of the oracle and the scheduler together, until nothing can move.
 
     Some runs get no crash and no abort, since either would rescue a run from a deadlock.
     """

@@ -32,9 +32,9 @@ class Counterexample(AssertionError):
         super().__init__("\n  ".join([str(violation), *lines]))
 
 
-def explore(configuration, kind=Machine, with_core=False):
+def explore(configuration, kind=Machine, with_scheduler=False):
     """Raises a `Counterexample` if there is one: a shortest in moves, unless it is a livelock."""
-    return Search(configuration, kind, with_core).run()
+    return Search(configuration, kind, with_scheduler).run()
 
 
 def successor(move, step, note):
@@ -52,11 +52,11 @@ def successor(move, step, note):
 
 
 class Search:
-    def __init__(self, configuration, kind, with_core):
+    def __init__(self, configuration, kind, with_scheduler):
         self.configuration = configuration
         self.witnessed = set()
         self.note = self.witnessed.add
-        self.graph = Graph(kind, self.note, with_core)
+        self.graph = Graph(kind, self.note, with_scheduler)
         self.states = [(0, configuration.start())]
         self.numbers = {self.states[0]: 0}
         self.origins = [None]  # for each state, the state and move that first reached it

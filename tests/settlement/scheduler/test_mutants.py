@@ -112,8 +112,8 @@ def test_every_property_can_fail():
 
 
 def test_the_search_sees_when_core_and_oracle_differ():
-    found = counterexample("one cell", mutants.NeverLate, with_core=True)
-    assert found.broken == "the core agrees"
+    found = counterexample("one cell", mutants.NeverLate, with_scheduler=True)
+    assert found.broken == "the scheduler agrees"
 
 
 def test_a_counterexample_prints_a_shortest_run():

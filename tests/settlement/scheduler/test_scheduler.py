@@ -1,4 +1,4 @@
-"""The core gives the oracle's actions, in the oracle's order, and the oracle's frontiers."""
+"""The scheduler gives the oracle's actions, in the oracle's order, and the oracle's frontiers."""
 
 import pickle
 from random import Random
@@ -46,7 +46,7 @@ without = st.one_of(
 
 @pytest.fixture(autouse=True)
 def forgetful_core(monkeypatch):
-    """The core forgets reliances as soon as its own rule allows, instead of after a thousand."""
+    """The scheduler forgets reliances as soon as its own rule allows, instead of after a thousand."""
     monkeypatch.setattr(state, "_SPARE_MARKS", 0)
 
 
@@ -81,7 +81,7 @@ TestCoreAndOracle.settings = settings(stateful_step_count=12)
 def test_long_walks_agree(monkeypatch):
     seen = set()
     for seed in range(settings().max_examples):
-        # Forgetting would hide a fault in how the core treats the reliances that it could forget.
+        # Forgetting would hide a fault in how the scheduler treats the reliances that it could forget.
         monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
         twin, walk = Twin(SCOPES), Walk(RandomSource(Random(seed).randrange))
         for step in range(150):

@@ -1,4 +1,4 @@
-"""Every state of each small configuration keeps every property, and the core agrees at each."""
+"""Every state of each small configuration keeps every property, and the scheduler agrees at each."""
 
 from functools import cache
 from random import Random
@@ -86,7 +86,7 @@ WITNESSES = {
 
 @cache
 def explored(name):
-    return explore(SMALL[name], with_core=True)
+    return explore(SMALL[name], with_scheduler=True)
 
 
 def witnessed():

@@ -1,16 +1,18 @@
-"""The oracle and the core, stepped together."""
+"""The oracle and the scheduler, stepped together."""
 
 from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_spec.settlement.oracle import Machine
 
 
 def disagreement(oracle, expected, core, command, scopes):
-    """Steps the core as the oracle was just stepped. Says how the two differ, if they do."""
+    """Steps the scheduler as the oracle was just stepped. Says how the two differ, if they do."""
     if (actual := core.step(command)) != expected:
-        return f"the oracle answers {expected}, and the core {actual}"
+        return f"the oracle answers {expected}, and the scheduler {actual}"
     for scope in scopes:
         if (wanted := oracle.frontier(scope)) != (found := core.frontier(scope)):
-            return f"the frontier of {scope} is {wanted} in the oracle, and {found} in the core"
+            return (
+                f"the frontier of {scope} is {wanted} in the oracle, and {found} in the scheduler"
+            )
     return None
 
 

@@ -74,7 +74,7 @@ class Simulation:
         self._finished = False
 
     async def main(self):
-        keeper = asyncio.create_task(self._keep_open())
+        reopening = asyncio.create_task(self._keep_open())
         person = asyncio.create_task(self.person.serve())
         await asyncio.gather(*map(self._visit, self.jobs))
         await asyncio.sleep(PATIENT)
@@ -86,7 +86,7 @@ class Simulation:
         await self._visit(_LAST_LOOK)
         self._finished = True
         self.process.doomed.set()
-        await keeper
+        await reopening
         person.cancel()
         await asyncio.sleep(PATIENT)
 

@@ -39,8 +39,8 @@ class _SameId:
         first = self._callees[min(self._callees)][0]
         if self.caller is None:
             return first
-        sole = len(self.spans) == 2 and child.process.clock != self.caller.process.clock
-        return first if sole else self.caller
+        is_only_child = len(self.spans) == 2 and child.process.clock != self.caller.process.clock
+        return first if is_only_child else self.caller
 
 
 class SpanTree:
