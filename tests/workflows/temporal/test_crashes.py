@@ -82,6 +82,11 @@ async def test_the_review_is_the_same_though_every_worker_and_server_is_killed(
         await crash("Security", "Committer")
         await until(lambda: any("decide" in line for line in there))
         await crash("Tests", "Author")
+        while not run.done():  # one that was still starting has found no server, and has exited
+            for worker in workers.values():
+                if not worker.is_running:
+                    worker.start()
+            await asyncio.wait([run], timeout=0.2)
         assert await run == outcome == "merged c736a88"
         assert audit(ledger).result == "holds"
     assert chart(there) == chart(here)
