@@ -37,6 +37,7 @@ from hitherto_spec.settlement import messages as m
 R = TypeVar("R")
 
 _SHORTEST_LEASE, _LONGEST_LEASE = 0.1, 86_400
+_PLAIN = m.Begin()
 _FAREWELL = 10.0  # seconds for a server to take note that an engine has closed
 
 
@@ -395,6 +396,8 @@ def _ledger(name: str, keep: int | None) -> LocalLedger:
 
 
 def _begin(reads: Scopes, writes: Scopes, key: str | None, wait: bool) -> m.Begin:
+    if key is None and reads == () and writes == () and not wait:
+        return _PLAIN
     if key is not None and not (isinstance(key, str) and 0 < len(key) <= limits.KEY_CHARACTERS):
         raise Misuse(f"a key is a string of 1 to {limits.KEY_CHARACTERS:,} characters")
     read = () if reads == () else scopes.parse_all(reads)

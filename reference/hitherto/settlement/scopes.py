@@ -318,7 +318,7 @@ class Template:
 
     def __call__(self, args: Mapping[str, Any]) -> tuple[Scope, ...]:
         try:
-            scope = tuple([fill(args) for fill in self._fillers])
+            scope = tuple([f if isinstance(f, str) else f(args) for f in self._fillers])
         except Several as error:
             many = next(f[0] for f in self._fields if is_several(_value(f, args)))
             raise Misuse(error.message, hint=self._function_for(many)) from None
@@ -430,10 +430,9 @@ def _value(field: _Field, args: Mapping[str, Any]) -> Any:
     return _FORMATTER.get_field(field[0], (), args)[0]
 
 
-def _filler(pieces: list[_Piece]) -> Callable[[Mapping[str, Any]], str]:
+def _filler(pieces: list[_Piece]) -> str | Callable[[Mapping[str, Any]], str]:
     if not (fields := _fields(pieces)):
-        text = "".join(map(str, pieces))
-        return lambda args: text
+        return "".join(map(str, pieces))
     if pieces == [(name := _parameter(fields[0]), "", None)]:
         return lambda args: segment(args[name])
     return lambda args: _fill(pieces, args)

@@ -67,7 +67,8 @@ async def drive(
             with manager.lock:
                 if ctx.end or (enough is not None and ctx.applied == ctx.sent and enough()):
                     return
-                manager.check(ctx)
+                if manager.failure or ctx.lost:
+                    manager.check(ctx)
                 job, undecided, seen = ctx.take_job(), ctx.undecided, ctx.jobs_given
             if job is not None:
                 await _perform(manager, ctx, job, driver)
@@ -98,13 +99,13 @@ def _leave(manager: TransactionManager, ctx: TransactionContext) -> None:
     news = None
     with manager.lock:
         ctx.count_workers(-1)
-        if ctx.needs_telling:
+        if ctx.tx.phase != "committed" and ctx.needs_telling:
             ctx.set_told(True)
             if type(ctx.end) is m.Stick or ctx.orphaned:
                 news = abort_reasons.verdict(manager.ledger, ctx, None)
         if ctx.orphaned:
             manager.ensure_worker(ctx)
-    if isinstance(news, HithertoError):
+    if news is not None and isinstance(news, HithertoError):
         warn_of(news)
 
 

@@ -118,7 +118,8 @@ class CallContext:
             self.reply, self.failed_attempts = action.reply, 0
         else:
             self.job = action  # type: ignore[assignment]
-        notify(self.waiters)
+        if self.waiters:
+            notify(self.waiters)
 
     def start_job(self) -> None:
         self.job, self.unreported = None, True
@@ -277,7 +278,7 @@ class TransactionContext:
     lost: HithertoError | None = None  # why it is no longer this process's to settle
 
     def __init__(
-        self, timeout: float, loop: asyncio.AbstractEventLoop | None, *, traced: bool = False
+        self, timeout: float, loop: asyncio.AbstractEventLoop | None, traced: bool = False
     ) -> None:
         self.stem = os.urandom(16).hex()
         self.loop = loop
@@ -339,7 +340,7 @@ class TransactionContext:
 
     def add_call(self, call: CallContext, entry: Entry) -> None:
         self.calls.append(call)
-        call.enter(len(self.calls), entry)
+        call.number, call.entry = len(self.calls), entry
 
     def note_refusal(self, call: CallContext) -> None:
         """A retry declares its scopes too."""
@@ -409,7 +410,7 @@ class TransactionContext:
     def record(self, record: m.Record) -> None:
         self.phase = record.phase
         for number, state in record.calls:
-            self.calls[number - 1].record(state)
+            self.calls[number - 1].state = state
 
     def take_row(self, numbers: Iterable[int]) -> TransactionRow:
         """With these calls. A key's result and an answer go into one row only."""

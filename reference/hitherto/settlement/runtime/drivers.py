@@ -43,6 +43,9 @@ ctrl_c_count = 0  # with those whose handler raised nothing, as that of `asyncio
 _latest: BaseException | None = None  # that a handler has raised
 _raised = 0  # by handlers, since the latest transaction began
 _users = 0
+_handlers: tuple[object, ...] = ()  # of those signals, when the relays were made
+_relays: "dict[int, _Relay]" = {}
+_main_thread = threading.main_thread().ident
 
 
 class _Place(enum.Enum):
@@ -127,39 +130,57 @@ def _raise_in_loop() -> None:
 
 def shield() -> bool:
     """Puts the relays in place. If it says that it has, call `unshield` once."""
-    global _users, _raised
-    if threading.get_ident() != threading.main_thread().ident:
+    global _users, _raised, _handlers, _relays
+    if threading.get_ident() != _main_thread:
         return False
     _raised = 0
-    for number in _SIGNALS:
-        if callable(handler := _signal.getsignal(number)) and type(handler) is not _Relay:
-            try:
-                _signal.signal(number, _Relay(handler))
-            except ValueError:  # an embedded interpreter, which gets no signals
-                return False
+    # This runs for each transaction, and handlers seldom change, so their relays are kept.
+    if (handlers := tuple(map(_signal.getsignal, _SIGNALS))) != _handlers:
+        wanted = zip(_SIGNALS, handlers, strict=True)
+        relays = {n: h if type(h) is _Relay else _Relay(h) for n, h in wanted if callable(h)}
+        _handlers, _relays = handlers, relays
+    try:
+        for number, relay in _relays.items():
+            _signal.signal(number, relay)
+    except ValueError:  # an embedded interpreter, which gets no signals
+        return False
     _users += 1
     return True
 
 
 def unshield() -> None:
-    global _users
+    global _users, _handlers, _relays
     _users -= 1
-    if not _users and threading.get_ident() == threading.main_thread().ident:
-        for number in _SIGNALS:
-            if type(relay := _signal.getsignal(number)) is _Relay:
-                _signal.signal(number, _successor(relay.handler))
+    if not _users and threading.get_ident() == _main_thread:
+        for number, relay in _relays.items():
+            if _signal.getsignal(number) is relay:
+                handler = relay.handler
+                if type(handler) is functools.partial:  # which may hold on to a task's result
+                    handler, _handlers = _successor(handler), ()
+                _signal.signal(number, handler)
+        if not _handlers:
+            _relays = {}
 
 
-def _successor(handler: object) -> object:
+def _note_main_thread() -> None:
+    global _main_thread
+    _main_thread = threading.get_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_main_thread)
+
+
+def _successor(handler: "functools.partial[Any]") -> Any:
     """`asyncio.run` takes its handler away at its end only if it finds it, and not a relay."""
-    main = handler.keywords.get("main_task") if type(handler) is functools.partial else None
+    main = handler.keywords.get("main_task")
     return signal.default_int_handler if isinstance(main, asyncio.Task) and main.done() else handler
 
 
 def take_interrupt() -> BaseException | None:
     """The pending interruption, if it is this thread's."""
     global pending_interrupt
-    if pending_interrupt is None or threading.get_ident() != threading.main_thread().ident:
+    if pending_interrupt is None or threading.get_ident() != _main_thread:
         return None
     error, pending_interrupt = pending_interrupt, None
     return error

@@ -277,11 +277,12 @@ class TransactionManager(ABC):
             raise Misuse("the engine is closed")
         if self.failure is not None:
             self.check()
-        contexts = []
-        for _ in range(command.branches if type(command) is m.Speculate else 1):
-            contexts.append(ctx := TransactionContext(timeout, loop, traced=bool(self.outbox)))
-            if loop is not None:
-                ctx.set_timer(self.expire_later)
+        contexts = [TransactionContext(timeout, loop, self.outbox is not None)]
+        if type(command) is m.Speculate:
+            more = range(1, command.branches)
+            contexts += (TransactionContext(timeout, loop, self.outbox is not None) for _ in more)
+        for ctx in contexts if loop is not None else ():
+            ctx.set_timer(self.expire_later)
         return contexts
 
     def _enrol(self, contexts: list[TransactionContext], key: str | None) -> None:
@@ -294,6 +295,8 @@ class TransactionManager(ABC):
 
     def _deliver(self, ctx: TransactionContext, action: Any) -> None:
         kind = type(action)
+        if kind is m.Open and not ctx.waiters:
+            return
         if kind is m.Answer or (kind is m.Run and ctx.calls[action.number - 1].reply is None):
             call = ctx.calls[action.number - 1]  # whose caller makes its first runs
             if call.withdrawn and kind is m.Run:

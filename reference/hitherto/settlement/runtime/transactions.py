@@ -241,8 +241,7 @@ class Transaction:
         flow = self._close(BlockingDriver(), error)
         if kind is GeneratorExit and self._manager.lock.locked():
             # The garbage collector closes generators anywhere, so this thread may hold the lock.
-            self._step_out()
-            self._entered().close()
+            self._step_out().close()
             threading.Thread(target=complete, args=[flow], daemon=True).start()
         else:
             complete(flow)
@@ -324,8 +323,7 @@ class Transaction:
         return BlockContext(self._manager, parent.ctx, parent, self._timeout)
 
     async def _exit(self, driver: IODriver, error: Raised) -> Raised:
-        block = self._entered()
-        self._step_out()
+        block = self._step_out()
         if drivers.pending_interrupt is not None:
             error = drivers.take_interrupt() or error
         if isinstance(error, KeyboardInterrupt):
@@ -335,13 +333,14 @@ class Transaction:
         seal(block, error)
         return await settle(block, driver, error)
 
-    def _step_out(self) -> None:
+    def _step_out(self) -> BlockContext:
         """A generator may be closed in the midst of some other block, which must go on."""
         block, innermost = self._entered(), current.get()
         if block.generator is not None:
             block.follow(None)
         if innermost is block or (innermost is not None and block in innermost.lineage()):
             current.set(self._outer)
+        return block
 
 
 async def _await_opening(block: BlockContext, driver: IODriver) -> Raised:
@@ -384,7 +383,7 @@ def _seal(block: BlockContext, error: Raised) -> None:
         pass
     elif error is not None:
         manager.step(m.Fail(ctx.epoch, "raised"))
-    elif problem := block.loose_end():
+    elif (block.unawaited or block.holder) and (problem := block.loose_end()):
         block.refuse(problem)
     else:
         if not ctx.gated:
@@ -658,6 +657,7 @@ async def _earlier_result(
 
 _GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _AFTER_YIELD = 1  # in the low bits of RESUME's argument; `yield from` has 2, and `await` 3
+_CONTEXTLIB = vars(contextlib)
 _ENTERING = ("__enter__", "__aenter__")
 
 
@@ -667,7 +667,7 @@ def _generator_of(frame: FrameType | None) -> FrameType | None:
     One under `contextlib.contextmanager` yields to the block, so its user's frame counts instead.
     """
     while frame is not None:
-        if frame.f_globals is not vars(contextlib) and frame.f_code.co_name not in _ENTERING:
+        if frame.f_globals is not _CONTEXTLIB and frame.f_code.co_name not in _ENTERING:
             if not frame.f_code.co_flags & _GENERATORS:
                 return None
             if frame.f_back is None or frame.f_back.f_code.co_name not in _ENTERING:

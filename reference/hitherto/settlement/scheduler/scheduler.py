@@ -70,8 +70,11 @@ class Scheduler:
                 self._advance(tx)
         actions, self._actions = self._actions, []
         if dirty := self._dirty:
-            actions[:0] = [dirty[epoch].record() for epoch in sorted(dirty)]
-            dirty.clear()
+            if len(dirty) == 1:  # as in nearly every step
+                actions.insert(0, dirty.popitem()[1].record())
+            else:
+                actions[:0] = [dirty[epoch].record() for epoch in sorted(dirty)]
+                dirty.clear()
         return actions
 
     def frontier(self, scope: m.Scope) -> int:

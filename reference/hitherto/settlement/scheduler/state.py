@@ -230,7 +230,8 @@ class Claims:
     def free(self, tx: Txn, claims: set[Claim]) -> None:
         for scope, write in claims:
             self._held[write].remove(scope, tx.epoch)
-        self.wake_watchers(tx)
+        if tx.watchers:
+            self.wake_watchers(tx)
 
     def wake_watchers(self, tx: Txn) -> None:
         for epoch in tx.watchers:
@@ -242,6 +243,8 @@ class Claims:
 
         Watching the latest makes a queue on one scope a chain, in which each wakes only the next.
         """
+        if len(self.unsettled) == 1:
+            return True
         for claim in claims:
             if latest := self._latest_before(claim, before):
                 _watch(tx, self.unsettled[latest])
@@ -308,6 +311,8 @@ class Claims:
 
     def late(self, tx: Txn, scopes: tuple[m.Scope, ...], write: bool) -> bool:
         reads, writes = self._relied
+        if writes.highest <= tx.epoch >= reads.highest:
+            return False
         for scope in scopes:
             if writes.exceed(scope, tx.epoch) or (write and reads.exceed(scope, tx.epoch)):
                 return True
