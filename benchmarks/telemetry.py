@@ -93,10 +93,10 @@ def spans(provider: TracerProvider, counter: Counter) -> Iterator[Result]:
         monitor.receive(guards.monitor("Tests").send(PASSED), {"candidate": "c1"})
         jobs.append(repeated(lambda monitor=monitor: monitor.decide("may_merge")))
     counter.ended = 0
-    empty, plain, traced, argued = race(bare, *jobs, rounds=ROUNDS)
+    empty, plain, traced, explained = race(bare, *jobs, rounds=ROUNDS)
     assert counter.ended == 3 * CALLS * ROUNDS
     yield added("a decision's span", traced, plain, empty, "an empty span")
-    yield added("a decision's span, with its reason", argued, plain, empty, "an empty span")
+    yield added("a decision's span, with its reason", explained, plain, empty, "an empty span")
 
     with Engine(":memory:", tools=[mail]) as engine:
         settle = repeated(lambda: engine.run(lambda: mail("ann")))

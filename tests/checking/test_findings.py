@@ -26,7 +26,7 @@ TRACE = [
 
 
 def decision(formula):
-    """The decision, recorded wrongly so that it is argued whichever way it goes."""
+    """The decision, recorded wrongly so that it is explained whichever way it goes."""
     result = not verdicts(formula, TRACE)[-1]
     guards = Guards.parse(f"guard g at A: {formula}")
     (finding,) = check(guards, [*TRACE[:-1], TRACE[-1] | {"result": result}]).violations

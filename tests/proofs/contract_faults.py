@@ -49,7 +49,7 @@ MERGING = {
 SCOPES = {
     "holders_finds_the_overlapping": (INDEX, "if depth < 0:", "if depth <= 0:"),
     "overlap_is_by_prefix": (
-        "hitherto/settlement/core/state.py",
+        INDEX,
         "scope[: len(other)] == other[: len(scope)]",
         "scope[: len(other)] == other",
     ),

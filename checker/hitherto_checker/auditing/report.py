@@ -73,13 +73,13 @@ class Audit:
 
 
 def proved(kind: Kind, transactions: Sequence[str], proof: Proof, opening: str = "") -> Anomaly:
-    lines = [opening] * bool(opening) + _argued(proof)
+    lines = [opening] * bool(opening) + _proof_lines(proof)
     return Anomaly(
         kind=kind, transactions=transactions, reason="\n".join(map(printable, lines)), proof=proof
     )
 
 
-def _argued(proof: Proof) -> list[str]:
+def _proof_lines(proof: Proof) -> list[str]:
     lines = [
         f"{step.before} before {step.after}, because {step.because}"
         for step in proof.steps
@@ -90,5 +90,5 @@ def _argued(proof: Proof) -> list[str]:
     lines.append(f"There are two cases, because {proof.cases[0].steps[0].because}.")
     for case in proof.cases:
         lines.append(f"If {case.steps[0].before} before {case.steps[0].after}:")
-        lines += [f"  {line}" for line in _argued(case)]
+        lines += [f"  {line}" for line in _proof_lines(case)]
     return lines

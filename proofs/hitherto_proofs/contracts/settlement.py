@@ -33,8 +33,8 @@ def _scope(inputs: Inputs, name: str, deepest: int, last: tuple[int, ...] = (1,)
 
 
 @contract(
-    "The oracle's `overlap` and the scheduler's `overlaps` hold exactly when one scope is a prefix of "
-    "the other, by whole segments (S4).",
+    "The oracle's `overlap` and the scheduler's `overlaps` hold exactly when one scope is a "
+    "prefix of the other, by whole segments (S4).",
     cases=("overlapping", "apart"),
     bound="up to 3 segments of any one code point, or any two in the last segment",
 )

@@ -11,8 +11,8 @@ from tests.settlement.scheduler.world import PROBES, require
 class Graph:
     """`kind` is the oracle, or a subclass that keeps no state of its own.
 
-    With `with_scheduler`, each state also has the scheduler that first reached it, and takes each of its
-    steps on a copy of that.
+    With `with_scheduler`, each state also has the scheduler that first reached it, and takes each
+    of its steps on a copy of that.
     """
 
     def __init__(self, kind, note, with_scheduler):
@@ -37,15 +37,15 @@ class Graph:
         machine = self.thawed(self.states[state])
         actions = machine.step(command)
         if self.cores:
-            core = pickle.loads(self.cores[state])
-            fault = disagreement(machine, actions, core, command, PROBES)
+            scheduler = pickle.loads(self.cores[state])
+            fault = disagreement(machine, actions, scheduler, command, PROBES)
             require(fault is None, "the scheduler agrees", fault)
         after = frozen(machine)
         number = self.numbers.setdefault(after, len(self.states))
         if number == len(self.states):
             self.states.append(after)
             if self.cores:
-                self.cores.append(pickle.dumps(core))
+                self.cores.append(pickle.dumps(scheduler))
         return number, actions
 
     def thawed(self, state):

@@ -46,7 +46,7 @@ without = st.one_of(
 
 @pytest.fixture(autouse=True)
 def forgetful_core(monkeypatch):
-    """The scheduler forgets reliances as soon as its own rule allows, instead of after a thousand."""
+    """The scheduler forgets reliances as soon as its own rule allows, not after a thousand."""
     monkeypatch.setattr(state, "_SPARE_MARKS", 0)
 
 
@@ -81,7 +81,7 @@ TestCoreAndOracle.settings = settings(stateful_step_count=12)
 def test_long_walks_agree(monkeypatch):
     seen = set()
     for seed in range(settings().max_examples):
-        # Forgetting would hide a fault in how the scheduler treats the reliances that it could forget.
+        # Forgetting would hide a fault in how the scheduler treats reliances that it could forget.
         monkeypatch.setattr(state, "_SPARE_MARKS", 1024 if seed % 2 else 0)
         twin, walk = Twin(SCOPES), Walk(RandomSource(Random(seed).randrange))
         for step in range(150):
@@ -98,9 +98,9 @@ def test_a_decline_frees_a_key_that_the_ledger_still_holds():
     twin.hand_over_keys()
     twin.step(m.Begin(key="k"))
     assert m.Open(2) in twin.step(m.Report(1, 1, "not done"))
-    assert (twin.core.bound, twin.core.unbound) == (set(), {"k"})
+    assert (twin.scheduler.bound, twin.scheduler.unbound) == (set(), {"k"})
     twin.step(m.Seal(2))
-    assert (twin.core.bound, twin.core.unbound) == ({"k"}, set())
+    assert (twin.scheduler.bound, twin.scheduler.unbound) == ({"k"}, set())
     twin.hand_over_keys()
     assert m.Settle(3, "duplicate") in twin.step(m.Begin(key="k"))
 
@@ -110,7 +110,7 @@ def test_a_gated_transaction_knows_whom_it_waits_for():
     twin.step(m.Begin(writes=(("a",),)))
     for command in (m.Begin(), m.Call(2, "buffered", (("a",),)), m.Seal(2, gated=True)):
         twin.step(command)
-    assert [blocker.epoch for blocker in twin.core.unsettled[2].blockers] == [1]
+    assert [blocker.epoch for blocker in twin.scheduler.unsettled[2].blockers] == [1]
 
 
 @pytest.mark.parametrize(("outcome", "doubt"), [("unknown", True), ("not done", False)])
@@ -120,7 +120,7 @@ def test_an_abandoned_call_keeps_its_doubt_for_the_driver(outcome, doubt):
         twin.step(command)
     for command in (m.Resolve(1, "abandon"), m.Crash(), m.Recover()):
         twin.step(command)
-        for machine in (twin.core, twin.oracle):
+        for machine in (twin.scheduler, twin.oracle):
             entry = machine.unsettled[1].calls[0]
             assert (entry.state, entry.doubt) == ("abandoned", doubt)
 
@@ -151,8 +151,8 @@ def test_a_reliance_is_kept_while_an_earlier_transaction_can_call():
 
 
 def test_the_core_does_not_grow_with_settled_transactions():
-    core, sizes = Scheduler(was_bound=never_bound), []
+    scheduler, sizes = Scheduler(was_bound=never_bound), []
     for epoch in range(1, 1001):
-        read_and_write(core.step, epoch, ("a", str(epoch)))
-        sizes.append(len(pickle.dumps(core)))
+        read_and_write(scheduler.step, epoch, ("a", str(epoch)))
+        sizes.append(len(pickle.dumps(scheduler)))
     assert max(sizes[-50:]) < 1.2 * max(sizes[:50])

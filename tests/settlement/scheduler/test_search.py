@@ -1,4 +1,4 @@
-"""Every state of each small configuration keeps every property, and the scheduler agrees at each."""
+"""Every state of each small configuration keeps every property, and the scheduler agrees."""
 
 from functools import cache
 from random import Random
