@@ -61,8 +61,8 @@ SCOPES = {
     ),
     "an_argument_is_one_segment": (
         "hitherto/settlement/scopes.py",
-        "tuple([fill(args) for fill in self._fillers])",
-        'tuple("/".join([fill(args) for fill in self._fillers]).split("/"))',
+        "tuple([f if isinstance(f, str) else f(args) for f in self._fillers])",
+        'tuple("/".join([f if isinstance(f, str) else f(args) for f in self._fillers]).split("/"))',
     ),
 }
 PHASES = {
@@ -89,7 +89,11 @@ JOBS = {
         "spent = entry.failures >= call.tries",
         "spent = entry.failures > call.tries",
     ),
-    "undoing_follows_its_table": (SCHEDULER, ' and entry.state == "started"', ""),
+    "undoing_follows_its_table": (
+        SCHEDULER,
+        'call.lookup and entry.state == "started"',
+        "call.lookup",
+    ),
     "setbacks_count_by_the_rules": (SCHEDULER, "entry.doubt |= ", "entry.doubt = "),
     "retries_end": (SCHEDULER, "not releasing or not entry.call.idempotent", "not releasing"),
 }

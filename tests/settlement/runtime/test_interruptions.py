@@ -16,6 +16,13 @@ from hitherto.settlement.runtime import drivers
 from tests.settlement.world import World, eventually, until
 
 
+@pytest.fixture(autouse=True)
+def _no_relay(monkeypatch):
+    """A test that feigns a crash never leaves its transaction, whose relay then stays in place."""
+    monkeypatch.setattr(drivers, "_users", 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @contextlib.contextmanager
 def signal_at(instant, number=signal.SIGINT):
     """Calls the handler as Python would, at one of the places where Python looks for signals."""

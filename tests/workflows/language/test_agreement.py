@@ -14,7 +14,7 @@ from hitherto_spec.workflows.oracle import Run
 from tests.workflows.generating import RESULTS, generate
 from tests.workflows.sources import by_lifeline
 
-COUNT = max(int(os.environ.get("HITHERTO_EXAMPLES", "200")), 120)  # fewer are too alike
+COUNT = max(int(os.environ.get("HITHERTO_EXAMPLES", "200")), 200)  # fewer miss its quotas
 MOST_EVENTS = 90  # the oracle is slow, and a generated loop may never end
 PATIENCE = 120  # seconds; only a deadlock takes them
 
