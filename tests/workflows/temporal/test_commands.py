@@ -22,8 +22,6 @@ from tests.support import REVIEW, ROOT
 from tests.test_processes import eventually, has_ended
 from tests.workflows.temporal.hosting import PATIENCE, server
 
-pytestmark = pytest.mark.server
-
 REFUND = ROOT / "examples" / "approval" / "refund.py"
 SECRET = "s3cret-of-the-test"
 
@@ -60,6 +58,7 @@ def suggested_answer(child):
     return shlex.split(read_until(child, "waiting for bool").partition(": hitherto ")[2])[:-1]
 
 
+@pytest.mark.server
 def test_a_run_outlives_its_terminal_and_its_worker_and_a_person_answers(spawn, cli):
     on = [REFUND, "--temporal", server().address]
     name = uuid.uuid4().hex
@@ -106,6 +105,7 @@ def descendants(pid):
     return children + [one for child in children for one in descendants(child)]
 
 
+@pytest.mark.server
 def test_the_cluster_runs_the_review(spawn, monkeypatch):
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "of-another-server")
     child = spawn("cluster", REVIEW.with_suffix(".py"), "--input", "task=fix", "--json")
@@ -114,6 +114,7 @@ def test_the_cluster_runs_the_review(spawn, monkeypatch):
     assert "notice: c736a88 is on main" in progress
 
 
+@pytest.mark.server
 def test_the_cluster_can_be_answered_and_leaves_nothing_after_ctrl_c(spawn, cli):
     child = spawn("cluster", REFUND, "--input", "customer=ann")
     answering = suggested_answer(child)
@@ -130,6 +131,7 @@ def test_the_cluster_can_be_answered_and_leaves_nothing_after_ctrl_c(spawn, cli)
             os.kill(pid, 0)
 
 
+@pytest.mark.server
 def test_kill_9_of_the_cluster_leaves_no_process(spawn, monkeypatch):
     # Its data stays behind. PostgreSQL may run as `nobody`, who cannot reach `tmp_path`.
     with tempfile.TemporaryDirectory() as folder:
@@ -143,6 +145,7 @@ def test_kill_9_of_the_cluster_leaves_no_process(spawn, monkeypatch):
         eventually(lambda: all(map(has_ended, started)))
 
 
+@pytest.mark.server
 def test_a_worker_that_cannot_start_says_why(tmp_path):
     said = []
     worker = WorkerProcess(
@@ -155,6 +158,7 @@ def test_a_worker_that_cannot_start_says_why(tmp_path):
     assert "no lifeline `Cashir`" in said[0]
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -173,6 +177,7 @@ def test_misuse(arguments, message, cli, write):
     assert not os.listdir()
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     "command", [["worker", "--ledger", "w.db"], ["run", "--input", "customer=ann"]]
 )
@@ -208,6 +213,7 @@ def test_bad_settings_say_why_and_show_no_secret(
     assert SECRET not in result.output
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("command", ["worker", "run", "cluster"])
 def test_a_missing_extra_is_one_line(command):
     hide = f"import sys; sys.modules['temporalio'] = None; {COMMAND[-1]}"

@@ -25,8 +25,6 @@ from hitherto.workflows.temporal.worker import WORKFLOWS, DefinitionInterceptor
 from tests.workflows.sources import flow_of
 from tests.workflows.temporal.hosting import activities, client, legs, remote, serving
 
-pytestmark = pytest.mark.server
-
 STORED = Path(__file__).with_name("stored_v1.json.gz")
 BODY = """
     with A:
