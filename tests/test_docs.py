@@ -22,6 +22,7 @@ PAGES = [
     *(p for d in ("docs", "spec", "examples") for p in (ROOT / d).glob("*.md")),
 ]
 UNRUN = ("text", "sh")  # grammars and synopses; `make` commands, which .ci/run runs
+PAGES.append(ROOT / "CHANGELOG.md")
 WRITE_FILES = ("files.md", "ledger.md", "workflows.md")  # these run in a scratch folder
 
 
@@ -99,3 +100,8 @@ def test_rules_are_numbered_without_gaps_or_repeats():
     for letter in {letter for letter, _ in rules}:
         numbers = [int(number) for other, number in rules if other == letter]
         assert sorted(numbers) == list(range(1, len(numbers) + 1))
+
+
+def test_the_readmes_first_guard_is_the_one_that_its_first_command_runs():
+    first = next(text for language, text in blocks(ROOT / "README.md") if language == "cpl")
+    assert first == (ROOT / "examples/code_review/review.cpl").read_text("utf-8")
