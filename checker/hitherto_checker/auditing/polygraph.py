@@ -1,8 +1,8 @@
 """The orders that a history demands, and the choices that it leaves open.
 
-A write, the updates that follow it, and the reads of their values make a *span*, in which no other
-write of the key can fall. So a serial order is a topological order in which each key's spans are
-disjoint. Joining updates into one span follows Cobra (Tan et al., OSDI 2020).
+A write, the updates that follow it, and the reads of their values make a *chain*, in which no other
+write of the key can fall. So a serial order is a topological order in which each key's chains are
+disjoint. Joining updates into one chain follows Cobra (Tan et al., OSDI 2020).
 """
 
 from collections import deque
@@ -19,7 +19,7 @@ from hitherto_checker.auditing.dependencies import (
 )
 
 
-class Span(NamedTuple):
+class Chain(NamedTuple):
     key: str
     first: int  # the node that writes without having read the key
     last: int  # a node that is after all the rest: `first` itself, if nothing reads the write
@@ -35,7 +35,7 @@ class Cause(NamedTuple):
 
 
 Edge: TypeAlias = tuple[int, int]
-Choice: TypeAlias = tuple[Span, Span]  # two spans of one key, either of which may be the earlier
+Choice: TypeAlias = tuple[Chain, Chain]  # two chains of one key, either of which may be the earlier
 Poll: TypeAlias = Callable[[], None]  # raises when time is up
 
 _GIVEN = Cause()
@@ -47,7 +47,7 @@ class Polygraph:
     def __init__(self, footprints: Footprints) -> None:
         self.transactions = list(footprints)
         self.after: list[dict[int, Cause]] = [{} for _ in footprints]
-        self.spans: list[list[Span]] = []  # of each key that has a choice
+        self.chains: list[list[Chain]] = []  # of each key that has a choice
         self._footprints = footprints
         self._node = {number: node for node, number in enumerate(footprints)}
         self._readers = readers_by_version(footprints)
@@ -66,15 +66,15 @@ class Polygraph:
                 self.after[self._node[number]][later] = _GIVEN
 
     def _add_key(self, key: str, blind_writers: list[int]) -> None:
-        spans = [self._span(key, writer) for writer in blind_writers]
+        chains = [self._chain(key, writer) for writer in blind_writers]
         if (key, INITIAL) in self._readers:
-            initial = self._span(key, INITIAL)
-            for span in spans:
-                self.after[initial.last].setdefault(span.first, Cause(initial.writers))
-        if len(spans) > 1 and any(span.first != span.last for span in spans):
-            self.spans.append(spans)
+            initial = self._chain(key, INITIAL)
+            for chain in chains:
+                self.after[initial.last].setdefault(chain.first, Cause(initial.writers))
+        if len(chains) > 1 and any(chain.first != chain.last for chain in chains):
+            self.chains.append(chains)
 
-    def _span(self, key: str, start: int) -> Span:
+    def _chain(self, key: str, start: int) -> Chain:
         writers = [start]
         while True:
             readers = self._readers.get((key, writers[-1]), [])
@@ -91,7 +91,7 @@ class Polygraph:
         else:
             last = self._node[(readers or writers)[-1]]
         nodes = tuple(self._node[writer] for writer in writers if writer != INITIAL)
-        return Span(key, self._node.get(start, INITIAL), last, nodes)
+        return Chain(key, self._node.get(start, INITIAL), last, nodes)
 
     def topological_order(self) -> list[int]:
         """It lacks the nodes that are on a cycle or after one."""
@@ -142,15 +142,15 @@ class Polygraph:
 
 # Pruning, or settling the choices that reachability decides, before any search
 #
-# The idea is from Cobra and PolySI (Huang et al., VLDB 2023). Here sets of spans are bits of an
+# The idea is from Cobra and PolySI (Huang et al., VLDB 2023). Here sets of chains are bits of an
 # integer, so that the pairs of a hot key's writes are never listed.
 
-_MOST_BITS = 1 << 31  # in each of the two tables of reachable spans
+_MOST_BITS = 1 << 31  # in each of the two tables of reachable chains
 
 
 def prune(graph: Polygraph, poll: Poll) -> list[Edge]:
     """Adds forced edges to `graph` until there are no more. Returns a cycle, if they make one."""
-    affordable = len(graph.after) * sum(map(len, graph.spans)) <= _MOST_BITS
+    affordable = len(graph.after) * sum(map(len, graph.chains)) <= _MOST_BITS
     generations = count(1)
     while len(order := graph.topological_order()) == len(graph.after):
         if not affordable or not _add_forced(graph, order, next(generations), poll):
@@ -159,28 +159,28 @@ def prune(graph: Polygraph, poll: Poll) -> list[Edge]:
 
 
 def _add_forced(graph: Polygraph, order: list[int], generation: int, poll: Poll) -> bool:
-    """A span that starts before another ends must end before that one starts."""
+    """A chain that starts before another ends must end before that one starts."""
     place = {node: place for place, node in enumerate(order)}
-    by_key = [sorted(spans, key=lambda span: place[span.first]) for spans in graph.spans]
-    spans = [span for of_key in by_key for span in of_key]
-    starts = _reachable(graph, order, [span.first for span in spans], poll)
-    ends = _reachable(graph, order, [span.last for span in spans], poll)
+    by_key = [sorted(chains, key=lambda chain: place[chain.first]) for chains in graph.chains]
+    chains = [chain for of_key in by_key for chain in of_key]
+    starts = _reachable(graph, order, [chain.first for chain in chains], poll)
+    ends = _reachable(graph, order, [chain.last for chain in chains], poll)
     offset, grew = 0, False
     for of_key in by_key:
-        same_key = (1 << len(of_key)) - 1 << offset
-        for bit, span in enumerate(of_key, offset):
+        same_key = ((1 << len(of_key)) - 1) << offset
+        for bit, chain in enumerate(of_key, offset):
             poll()
-            unordered = ends[span.first] & same_key & ~starts[span.last] & ~(1 << bit)
+            unordered = ends[chain.first] & same_key & ~starts[chain.last] & ~(1 << bit)
             while unordered:
-                later = spans[(unordered & -unordered).bit_length() - 1]
-                _order(graph, span, later, generation)
+                later = chains[(unordered & -unordered).bit_length() - 1]
+                _order(graph, chain, later, generation)
                 unordered &= ~ends[later.first]  # these will follow `later`, and need no edge
                 grew = True
         offset += len(of_key)
     return grew
 
 
-def _order(graph: Polygraph, earlier: Span, later: Span, generation: int) -> None:
+def _order(graph: Polygraph, earlier: Chain, later: Chain, generation: int) -> None:
     cause = Cause(earlier.writers + later.writers, (earlier.first, later.last), generation)
     graph.after[earlier.last].setdefault(later.first, cause)
 

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from hitherto_checker.auditing.dependencies import Footprints, independent_groups, restricted
-from hitherto_checker.auditing.polygraph import Choice, Edge, Poll, Polygraph, Span, prune
+from hitherto_checker.auditing.polygraph import Chain, Choice, Edge, Poll, Polygraph, prune
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import milliseconds_until
 from hitherto_checker.smt.z3_process import Z3, Refused, Stopped
@@ -79,10 +79,10 @@ class Search:
         return [graph.transactions[node] for node in schedule.order if node < count]
 
     def _refuted_by(self, graph: Polygraph, choices: list[Choice]) -> Refuted:
-        spans = {span for choice in choices for span in choice}
-        lasts = {span.last for span in spans}
-        edges = [edge for span in spans for edge in graph.paths(span.first, lasts)]
-        nodes = [node for span in spans for node in (*span.writers, span.last)]
+        chains = {chain for choice in choices for chain in choice}
+        lasts = {chain.last for chain in chains}
+        edges = [edge for chain in chains for edge in graph.paths(chain.first, lasts)]
+        nodes = [node for chain in chains for node in (*chain.writers, chain.last)]
         return Refuted(sorted(graph.grounds(edges, nodes, self.poll)))
 
     def _shrunk(self, footprints: Footprints, suspects: list[int]) -> Refuted:
@@ -117,7 +117,7 @@ def _by_depth(graph: Polygraph) -> list[int]:
     return sorted(order, key=lambda n: (behind[n] + 0.5) / (behind[n] + ahead[n] + 1))
 
 
-# A greedy schedule, in which each span locks its key from its first node to its last
+# A greedy schedule, in which each chain locks its key from its first node to its last
 
 
 class Schedule:
@@ -140,19 +140,19 @@ class Schedule:
         for node in nodes:
             for later in self._after[node]:
                 self._before[later].append(node)
-        self._opens: list[list[Span]] = [[] for _ in nodes]
-        self._closes: list[list[Span]] = [[] for _ in nodes]
-        for spans in graph.spans:
-            for span in spans:
-                self._opens[span.first].append(span)
-                self._closes[span.last].append(span)
-        locks = [any(span.last != node for span in self._opens[node]) for node in nodes]
+        self._opens: list[list[Chain]] = [[] for _ in nodes]
+        self._closes: list[list[Chain]] = [[] for _ in nodes]
+        for chains in graph.chains:
+            for chain in chains:
+                self._opens[chain.first].append(chain)
+                self._closes[chain.last].append(chain)
+        locks = [any(chain.last != node for chain in self._opens[node]) for node in nodes]
         self._entry = {node: (locks[node], rank, node) for rank, node in enumerate(preferred)}
         self._missing = [len(earlier) for earlier in self._before]
         self._may_run = [not takes_lock for takes_lock in locks]
         self._wanted = [False for _ in nodes]
         self._done = [False for _ in nodes]
-        self._holder: dict[str, Span] = {}
+        self._holder: dict[str, Chain] = {}
         self._ready: list[tuple[bool, int, int]] = []
         self._queues: dict[str, list[tuple[bool, int, int]]] = defaultdict(list)
         self._run_all(preferred, poll)
@@ -186,16 +186,16 @@ class Schedule:
                     self._may_run[node] = True
                     self._offer(node)
 
-    def _blocked(self, node: int) -> Span | None:
-        return next((span for span in self._opens[node] if span.key in self._holder), None)
+    def _blocked(self, node: int) -> Chain | None:
+        return next((chain for chain in self._opens[node] if chain.key in self._holder), None)
 
     def _try(self, node: int) -> None:
         if blocked := self._blocked(node):
             heapq.heappush(self._queues[blocked.key], self._entry[node])
         else:
             self._run(node)
-        for span in self._opens[node]:
-            self._wake(span.key)
+        for chain in self._opens[node]:
+            self._wake(chain.key)
 
     def _run(self, node: int) -> None:
         self.order.append(node)
@@ -203,12 +203,12 @@ class Schedule:
         for later in self._after[node]:
             self._missing[later] -= 1
             self._offer(later)
-        for span in self._opens[node]:
-            self._holder[span.key] = span
-            self._want(span.last)
-        for span in self._closes[node]:
-            if self._holder.get(span.key) is span:
-                self._release(span.key)
+        for chain in self._opens[node]:
+            self._holder[chain.key] = chain
+            self._want(chain.last)
+        for chain in self._closes[node]:
+            if self._holder.get(chain.key) is chain:
+                self._release(chain.key)
 
     def _release(self, key: str) -> None:
         del self._holder[key]

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 Scope: TypeAlias = tuple[str, ...]
 Kind: TypeAlias = Literal["read", "reversible", "buffered", "irreversible"]
+QUEUED: tuple[Kind, ...] = ("buffered", "irreversible")  # until the commit; in release order
 Phase: TypeAlias = Literal[
     "starting",
     "open",

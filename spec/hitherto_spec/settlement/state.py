@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from hitherto_spec.settlement import lifecycle
-from hitherto_spec.settlement.messages import RUN_KEYS, Call, Phase, Scope, State
+from hitherto_spec.settlement.messages import QUEUED, RUN_KEYS, Call, Phase, Scope, State
 
 
 class Claim(NamedTuple):
@@ -116,8 +116,7 @@ class Transaction:
         ]
 
     def in_release_order(self) -> list[Entry]:
-        kinds = ("buffered", "irreversible")
-        return [entry for kind in kinds for entry in self.calls if entry.call.kind == kind]
+        return [entry for kind in QUEUED for entry in self.calls if entry.call.kind == kind]
 
     def queued_before(self, later: Entry) -> list[Entry]:
         """The queued writes that `later` overlaps."""

@@ -20,6 +20,7 @@ from hitherto.settlement.embedding import (
 from hitherto.values import annotations
 from hitherto.values import shapes as s
 from hitherto.values.annotations import Unsupported
+from hitherto_spec.settlement.messages import QUEUED
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Function:
 
     @property
     def queued(self) -> bool:
-        return self.tool is not None and definition_of(self.tool).contract.kind in _QUEUED
+        return self.tool is not None and definition_of(self.tool).contract.kind in QUEUED
 
     @property
     def errors(self) -> tuple[type[BaseException], ...]:
@@ -42,9 +43,6 @@ class Function:
 
     def shapes(self) -> list[s.Shape]:
         return [*(p.annotation for p in self.signature.parameters.values()), self.result]
-
-
-_QUEUED = ("buffered", "irreversible")
 
 
 def describe(name: str, call: Callable[..., Any], reader: types.HoleReader) -> Function:
@@ -72,7 +70,7 @@ def describe(name: str, call: Callable[..., Any], reader: types.HoleReader) -> F
         kind = max(parameter.kind, Parameter.KEYWORD_ONLY) if by_keyword else parameter.kind
         if kind is not Parameter.VAR_KEYWORD or not (preset or by_keyword):
             parameters.append(parameter.replace(annotation=shape, kind=kind))
-    queued = tool is not None and definition_of(tool).contract.kind in _QUEUED
+    queued = tool is not None and definition_of(tool).contract.kind in QUEUED
     result = s.NONE if queued else _result(name, signature, owner, reader)
     effect = _effect(call)
     described = Function(

@@ -60,7 +60,7 @@ class Sequencer(Generic[T]):
     ) -> tuple[CallQueue[T], int] | None:
         """Takes one of `slots`, of which there are several only for calls that are just alike.
 
-        None means that a `fresh` line is needed. To make one reads the history and the ledger.
+        None asks for a `fresh` queue, which is not made unasked as that reads the ledger.
         """
         with self._lock:
             queue = self._queues.get(name)
@@ -75,7 +75,10 @@ class Sequencer(Generic[T]):
             return queue, slot
 
     async def wait(self, queue: CallQueue[T], slot: int, driver: IODriver) -> Stage:
-        """ANSWERED when all that must precede this call has been, or else what became of that."""
+        """Waits for the calls ahead of this one.
+
+        Gives ANSWERED once they all are, or else the stage of one that holds this call up.
+        """
         limit = time.monotonic() + self._patience
         while True:
             with self._lock:

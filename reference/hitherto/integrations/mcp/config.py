@@ -48,7 +48,7 @@ from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.regexes.matching import Regex
-from hitherto_spec.settlement.messages import Scope
+from hitherto_spec.settlement.messages import QUEUED, Scope
 from hitherto_spec.text import clip, did_you_mean
 
 _PROMISES = ("not_done", "idempotent", "lookup", "voids", "tries", "key_argument")
@@ -157,7 +157,7 @@ class Rule:
 
     @property
     def queues(self) -> bool:
-        return self.kind in ("buffered", "irreversible")
+        return self.kind in QUEUED
 
     @property
     def helpers(self) -> list[Helper]:

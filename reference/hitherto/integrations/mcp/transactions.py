@@ -10,7 +10,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, assert_never
 
 from hitherto.integrations.mcp import messages, results, templates
 from hitherto.integrations.mcp.catalog import Catalog
@@ -121,7 +121,11 @@ class Effects:
         if rule.kind == "reversible":
             before = take_image if rule.before else None
             return reversible(scopes, undo=undo, before=before, **promises)(run)
-        return (buffered if rule.kind == "buffered" else irreversible)(scopes, **promises)(run)
+        if rule.kind == "buffered":
+            return buffered(scopes, **promises)(run)
+        if rule.kind == "irreversible":
+            return irreversible(scopes, **promises)(run)
+        assert_never(rule.kind)
 
     async def _run(self, rule: Rule, arguments: Json, proxied: ProxiedCall | None) -> Any:
         if rule.key_argument:

@@ -15,6 +15,7 @@ from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file, sqlite
 from hitherto.settlement.ledgers.rows import TICKS_PER_OPENING, CallRow, Tables, TransactionRow
 from hitherto.settlement.ledgers.sqlite import Descriptor
+from hitherto_spec.settlement.messages import QUEUED
 
 _SIDE_FILES = ("-wal", "-shm", "-journal", "-lock")
 _WHY = "this ledger comes from a backup, and the transaction may have settled after that was made"
@@ -68,7 +69,7 @@ def _copy(source: sqlite3.Connection, path: str, draft: str) -> None:
 
 def _held(row: TransactionRow, tick: int) -> TransactionRow:
     if row.committed:
-        due = [c for c in row.calls if c.kind in ("buffered", "irreversible")]
+        due = [c for c in row.calls if c.kind in QUEUED]
         calls = [_in_doubt(c, tick) for c in due if c.state in ("queued", "started")]
     else:
         due = [c for c in row.calls if c.kind == "reversible"]

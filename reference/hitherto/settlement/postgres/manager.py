@@ -141,7 +141,7 @@ class ReplicatedManager(TransactionManager):
                 f"the ledger's unsettled transactions would hold over {most:,} characters",
                 hint="keep large values elsewhere, and pass their names",
             )
-        queued = request.kind in ("buffered", "irreversible") and size < _LARGEST_HELD
+        queued = request.kind in m.QUEUED and size < _LARGEST_HELD
         claims = self.scheduler.claims
         if queued and self._may_hold(ctx) and not claims.late(ctx.tx, request.scopes, True):
             # If it is refused after all, its transaction aborts, and takes no later call either.

@@ -37,7 +37,7 @@ class Version1(Scheduler):
 
     def _open(self, tx: Txn) -> None:
         """`wait` also waits for stuck transactions."""
-        if not tx.wait or self.claims.clear(tx, tx.footprint | tx.declared, tx.epoch):
+        if not tx.wait or self.claims.is_clear(tx, tx.footprint | tx.declared, tx.epoch):
             super()._open(tx)
 
     def _proceed(self, tx: Txn) -> None:

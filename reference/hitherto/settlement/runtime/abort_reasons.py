@@ -60,7 +60,7 @@ def _named(ctx: TransactionContext) -> str:
 
 
 def _declined(ctx: TransactionContext) -> Declined:
-    queued = (e for e in ctx.calls if e.request.kind in ("buffered", "irreversible"))
+    queued = (e for e in ctx.calls if e.request.kind in m.QUEUED)
     call = next(call for call in queued if call.state == "failed")
     message = f"transaction {ctx.epoch} aborted (declined): `{call.name}` did not happen"
     message += f": {call.error_text}" if call.error_text else ""

@@ -280,7 +280,7 @@ class TransactionContext:
     def __init__(
         self, timeout: float, loop: asyncio.AbstractEventLoop | None, traced: bool = False
     ) -> None:
-        self.stem = os.urandom(16).hex()
+        self.stem = os.urandom(16).hex()  # the prefix of its calls' idempotency keys
         self.loop = loop
         self.clock = time.monotonic if loop is None else loop.time
         self.timeout = timeout

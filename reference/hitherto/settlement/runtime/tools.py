@@ -349,7 +349,7 @@ async def _make(
         ctx.explain(f"{_named(call)} may or may not have happened", result[1])
     if call.reply == "refused":
         with manager.lock:
-            return None, block.refuse(f"{_named(call)} would wait for a rival branch")
+            return None, block.refuse(f"{_named(call)} would wait for another plan")
     if call.reply == "dropped":
         return None, _cut_off(block, call)
     return _overlaid(block, tool, bound, shows, result) if shows else result
@@ -411,7 +411,7 @@ def _refuse(block: BlockContext, call: CallContext, refusal: m.Refusal) -> None:
     if refusal == "own write":
         call.refuse(block.refuse(f"{_named(call)} would miss a write that is queued", _OWN_WRITE))
     elif refusal == "sibling":
-        call.refuse(block.refuse(f"{_named(call)} would see a rival branch's write"))
+        call.refuse(block.refuse(f"{_named(call)} would see another plan's write"))
     elif refusal == "late":
         ctx.explain(f"{_named(call)} came after a later transaction had acted there")
         call.refuse(abort_reasons.aborted(ctx))

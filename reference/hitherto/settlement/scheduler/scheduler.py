@@ -132,7 +132,7 @@ class Scheduler:
     def _call(self, tx: Txn, call: m.Call) -> bool:
         if tx.phase == "starting" or call.tries < 1:
             return False
-        queued = call.kind in ("buffered", "irreversible")
+        queued = call.kind in m.QUEUED
         entry = Entry(len(tx.calls) + 1, call, "queued" if queued else "waiting")
         if why := self._refusal(tx, entry):
             self._actions.append(m.Refuse(tx.epoch, why))
@@ -291,7 +291,7 @@ class Scheduler:
             if not tx.rolling:
                 self._proceed(tx)
         if tx.phase == "waiting":
-            if self.claims.clear(tx, tx.footprint, tx.epoch):
+            if self.claims.is_clear(tx, tx.footprint, tx.epoch):
                 self._decide(tx)
         elif tx.phase in ("failing", "aborting"):
             self._wind_down(tx)
@@ -300,7 +300,7 @@ class Scheduler:
 
     def _open(self, tx: Txn) -> None:
         if tx.footprint or tx.wait:  # so far, the footprint is the key's claim
-            if not self.claims.clear(tx, tx.footprint, tx.epoch):
+            if not self.claims.is_clear(tx, tx.footprint, tx.epoch):
                 return
             clear = self.claims.clear_but_for_stuck(tx, tx.declared) if tx.wait else []
             if clear is None:
@@ -323,7 +323,7 @@ class Scheduler:
             return
         if not tx.gated:
             tx.move("pass gates")
-        elif self.claims.clear(tx, tx.footprint, tx.epoch):
+        elif self.claims.is_clear(tx, tx.footprint, tx.epoch):
             self.claims.rely(tx, tx.footprint)
             tx.asked = True
             self._actions.append(m.Ask(tx.epoch))
@@ -333,7 +333,7 @@ class Scheduler:
             self._answer(tx, entry, "dropped", "refused")
             return
         needs = [(scope, entry.write) for scope in entry.needs]
-        if not self.claims.clear(tx, needs, tx.epoch) or _follows_own_call(tx, entry):
+        if not self.claims.is_clear(tx, needs, tx.epoch) or _follows_own_call(tx, entry):
             return
         self.claims.rely(tx, needs)
         tx.set_state(entry, "started")
@@ -365,6 +365,7 @@ class Scheduler:
 
     def _roll_back(self, tx: Txn) -> None:
         entry = tx.next_undo()
+        # Undos go latest first, so the unwanted calls all come before any other.
         if entry is None or not entry.unwanted:
             tx.rolling = False
             self._actions.append(m.RolledBack(tx.epoch))
@@ -412,7 +413,7 @@ class Scheduler:
             self._drop(tx, tx.calls)
         if tx.phase == "failing":
             reads = ((scope, False) for scope in tx.optimistic)
-            if self.claims.clear(tx, reads, tx.group[0].epoch if tx.group else tx.epoch):
+            if self.claims.is_clear(tx, reads, tx.group[0].epoch if tx.group else tx.epoch):
                 tx.move("abort")
                 self.claims.remove_reader(tx)
 

@@ -64,14 +64,23 @@ class Entry:
         self.needs = call.scopes  # those that must be clear before it starts
         self.recorded: m.State | None = None
         self.job: JobKind | None = None
-        self.unwanted = self.doubt = self.looked_up = self.untried = False
+        self.unwanted = False  # its savepoint has failed
+        self.doubt = False  # an attempt may have landed, or may yet
+        self.looked_up = False  # since the last run
+        self.untried = False  # the driver could not start its last job
         self.failures = 0
 
 
 class Txn:
     # Most transactions never change these, so each starts as the class's value.
     key: str | None = None
-    wait = picked = gated = asked = rolling = committed = swept = False
+    wait = False  # it opens only once its declared claims are clear
+    picked = False  # as the winner of its group of branches
+    gated = False  # it needs an approval to commit
+    asked = False  # for that approval
+    rolling = False  # a savepoint is being rolled back
+    committed = False
+    swept = False  # its waiting and queued calls have been dropped, for an abort
     reason: str | None = None
     recorded: m.Phase | None = None
     group: "tuple[Txn, ...]" = ()
@@ -161,7 +170,11 @@ def overlaps(scope: m.Scope, others: tuple[m.Scope, ...]) -> bool:
 
 
 def saved(tx: Txn) -> Saved | None:
-    """What the last record of `tx` said. A decision, a reason and a halt never change unsaid."""
+    """What the last record of `tx` said.
+
+    `committed`, `reason` and the doubt at a halt are read as they are now: a step that changes
+    one of them also writes a record.
+    """
     if tx.recorded is None:
         return None
     calls = [SavedCall(e.call, e.recorded, e.doubt) for e in tx.calls if e.recorded]
@@ -186,7 +199,7 @@ def restored(record: Saved) -> Txn:
             tx.set_state(entry, "failed")
         elif call.kind == "reversible" and state != "dropped":
             tx.standing.append(entry)
-        elif call.kind in ("buffered", "irreversible"):
+        elif call.kind in m.QUEUED:
             tx.queue.append(entry)
     tx.queue.sort(key=release_rank, reverse=True)
     if tx.phase == "stuck" and (halted := tx.next_to_complete()):
@@ -238,9 +251,10 @@ class Claims:
             heappush(self.woken, epoch)
         tx.watchers.clear()
 
-    def clear(self, tx: Txn, claims: Iterable[Claim], before: int) -> bool:
-        """If not, `tx` is woken when the latest transaction in its way lets go of something.
+    def is_clear(self, tx: Txn, claims: Iterable[Claim], before: int) -> bool:
+        """Whether no transaction earlier than `before` holds a conflicting claim.
 
+        If one does, `tx` is woken when the latest in its way lets go of something.
         Watching the latest makes a queue on one scope a chain, in which each wakes only the next.
         """
         if len(self.unsettled) == 1:

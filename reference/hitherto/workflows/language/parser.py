@@ -25,6 +25,7 @@ from hitherto.workflows.language.lifelines import Lifeline
 from hitherto.workflows.language.source import Source
 from hitherto_spec import limits
 from hitherto_spec.guards.syntax import GuardFile
+from hitherto_spec.settlement.messages import QUEUED
 from hitherto_spec.text import did_you_mean
 from hitherto_spec.workflows import tree
 from hitherto_spec.workflows.tree import Act, Block, Expression, Statement
@@ -347,7 +348,7 @@ class Reader:
         if kind != "read" and tool not in self.tools:
             message = f"`{tool.__name__}` is not among the workflow's tools"
             raise self._source.error(node, message, "add it to `tools=`")
-        if assigned and kind in ("buffered", "irreversible"):
+        if assigned and kind in QUEUED:
             message = f"`{tool.__name__}` is queued, so has no result until its action is over"
             raise self._source.error(node, message, "call it without assigning")
 
