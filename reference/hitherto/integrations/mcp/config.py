@@ -48,7 +48,7 @@ from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.regexes.matching import Regex
-from hitherto_spec.settlement.messages import QUEUED, Scope
+from hitherto_spec.settlement.messages import QUEUED, Kind, Scope
 from hitherto_spec.text import clip, did_you_mean
 
 _PROMISES = ("not_done", "idempotent", "lookup", "voids", "tries", "key_argument")
@@ -75,9 +75,7 @@ _SERVER_TIMEOUT = 60.0
 class _ToolKeys(msgspec.Struct):
     """[tools.NAME]"""
 
-    kind: Annotated[
-        Literal["read", "reversible", "buffered", "irreversible"], Meta(examples=['"irreversible"'])
-    ] = msgspec.field(name="class")
+    kind: Annotated[Kind, Meta(examples=['"irreversible"'])] = msgspec.field(name="class")
     scopes: Annotated[Texts, Meta(examples=['["/"]'])]
     guard: Text = ""
     validate: Flag = True
@@ -142,7 +140,7 @@ class Helper:
 class Rule:
     source: Table
     name: str
-    kind: str
+    kind: Kind
     scope_templates: tuple[tuple[Pieces, ...], ...]
     guard: str
     validate: bool
