@@ -405,16 +405,16 @@ async def test_the_client_reads_on_when_the_server_refuses_its_page_token(ledger
     fetch, turns = WorkflowHistoryEventAsyncIterator.fetch_next_page, itertools.count(1)
 
     async def fickle(pages):
-        if pages.next_page_token and next(turns) % 3 == 0:
+        if pages.next_page_token and next(turns) in (3, 6):
             raise RPCError("branch tokens don't match", RPCStatusCode.INVALID_ARGUMENT, b"")
-        await fetch(pages)
+        await fetch(pages, page_size=2)  # so that there are enough pages, however fast the run
 
     monkeypatch.setattr(WorkflowHistoryEventAsyncIterator, "fetch_next_page", fickle)
     here, there = [], []
     await loop.using(record=here.append)(4)
     async with serving(loop, ledger):
         assert await remote(loop, record=there.append)(4) == 4
-    assert (by_lifeline(there), next(turns) > 3) == (by_lifeline(here), True)
+    assert (by_lifeline(there), next(turns) > 6) == (by_lifeline(here), True)
 
 
 @in_time
