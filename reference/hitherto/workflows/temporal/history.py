@@ -31,6 +31,10 @@ _log = logging.getLogger("hitherto")
 
 # Once it has caught up, a reader lets events gather. A call for each would slow a busy server.
 _GATHERING_SECONDS, _FULL_PAGE = 0.2, 100
+_CLOSING = {
+    f"workflow_execution_{how}"
+    for how in ("completed", "failed", "timed_out", "canceled", "terminated", "continued_as_new")
+}
 
 
 class Gone(WorkflowError):
@@ -89,8 +93,13 @@ class Histories:
                 if event.event_id > seen and not kind_of(event)[0].startswith("workflow_task"):
                     seen = event.event_id
                     yield event
+                    if kind_of(event)[0] in _CLOSING:
+                        return
             if pages.next_page_token is None:
-                return
+                if not wait:
+                    return
+                # The server may give no token though the history goes on.
+                pages = handle.fetch_history_events(wait_new_event=wait)
             if wait and len(pages.current_page or ()) < _FULL_PAGE:
                 await asyncio.sleep(_GATHERING_SECONDS)
 
