@@ -72,7 +72,8 @@ class Histories:
 
     async def events(self, id_: str, run_id: str, *, wait: bool) -> AsyncIterator[HistoryEvent]:
         """Of one history, but for those of workflow tasks. With `wait`, up to its last."""
-        handle, seen = self.client.get_workflow_handle(id_, run_id=run_id), 0
+        handle = self.client.get_workflow_handle(id_, run_id=run_id)
+        seen = highest = 0
         pages = handle.fetch_history_events(wait_new_event=wait)
 
         async def turn_page() -> None:
@@ -88,19 +89,25 @@ class Histories:
 
         while True:
             await self.retrying(turn_page)
-            for event in pages.current_page or ():
+            page, goes_on = pages.current_page or (), pages.next_page_token is not None
+            for event in page:
+                if event.event_id > highest + 1:
+                    goes_on = False
+                    break
+                highest, kind = max(highest, event.event_id), kind_of(event)[0]
                 # A workflow task's events may be provisional, and their numbers be used again.
-                if event.event_id > seen and not kind_of(event)[0].startswith("workflow_task"):
+                if event.event_id > seen and not kind.startswith("workflow_task"):
                     seen = event.event_id
                     yield event
-                    if kind_of(event)[0] in _CLOSING:
+                    if kind in _CLOSING:
                         return
-            if pages.next_page_token is None:
-                if not wait:
+            else:
+                if not goes_on and not wait:
                     return
-                # The server may give no token though the history goes on.
+            # After a page that was just full, a long poll may skip events, or end too soon.
+            if not goes_on:
                 pages = handle.fetch_history_events(wait_new_event=wait)
-            if wait and len(pages.current_page or ()) < _FULL_PAGE:
+            if wait and len(page) < _FULL_PAGE:
                 await asyncio.sleep(_GATHERING_SECONDS)
 
     async def read(self, payloads: Payloads, kind: type[T]) -> T:
