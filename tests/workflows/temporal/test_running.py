@@ -410,9 +410,9 @@ async def test_the_client_reads_on_when_a_page_token_fails(ledger, monkeypatch, 
         if is_faulty and fault == "refused":
             raise RPCError("branch tokens don't match", RPCStatusCode.INVALID_ARGUMENT, b"")
         await fetch(pages, page_size=2)  # so that there are enough pages, however fast the run
-        if is_faulty and fault == "skips" and pages.next_page_token:
+        while is_faulty and fault == "skips" and pages.next_page_token:
             await fetch(pages, page_size=2)
-        elif is_faulty:
+        if is_faulty:
             pages._next_page_token = None
 
     monkeypatch.setattr(WorkflowHistoryEventAsyncIterator, "fetch_next_page", fickle)
