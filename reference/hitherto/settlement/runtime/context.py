@@ -31,6 +31,8 @@ Job: TypeAlias = m.Run | m.LookUp | m.Undo
 
 NO_TIMER = 1e9  # seconds: for a timeout so long, none is set
 _UNBEGUN = Txn(0)
+# `urandom` lets go of the GIL, which costs a switch of threads in each transaction.
+_random_bytes: Callable[[int], bytes] = getattr(os, "getrandom", os.urandom)
 
 
 def notify(waiters: Waiters) -> None:
@@ -280,7 +282,7 @@ class TransactionContext:
     def __init__(
         self, timeout: float, loop: asyncio.AbstractEventLoop | None, traced: bool = False
     ) -> None:
-        self.stem = os.urandom(16).hex()  # the prefix of its calls' idempotency keys
+        self.stem = _random_bytes(16).hex()  # the prefix of its calls' idempotency keys
         self.loop = loop
         self.clock = time.monotonic if loop is None else loop.time
         self.timeout = timeout
