@@ -74,7 +74,7 @@ def measure(layout: str, small: Path, large: Path) -> Iterator[Result]:
     name = f"check of 1,000,000 events / 100,000, {layout}"
     yield Result(name, seconds / small_seconds, detail, at_most=12)
     seconds, megabytes = time_check(large, "--json")
-    detail = f"{seconds:.1f} s, {megabytes:.0f} MB; argues every blocked decision"
+    detail = f"{seconds:.1f} s, {megabytes:.0f} MB; explains every blocked decision"
     yield Result(f"check --json / json.loads, {layout}", seconds / loads, detail)
 
 
