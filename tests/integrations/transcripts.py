@@ -4,7 +4,7 @@ import json
 import random
 
 from hitherto import Guards
-from hitherto.conversation.messages import DENIED
+from hitherto.guards.conversation.messages import DENIED
 from hitherto_checker import check
 
 GUARDS = Guards.parse("""

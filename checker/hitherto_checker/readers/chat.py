@@ -1,7 +1,7 @@
 """Chat transcripts as runs of User, Assistant and Tool (docs/traces.md).
 
 It goes in three steps. `_conversations` finds the lists of messages in a file. `_Reader` maps each
-logged message, in OpenAI's or Anthropic's dialect, onto the types of `hitherto.conversation`. Those
+logged message, in OpenAI's or Anthropic's dialect, onto the types of `hitherto.guards.conversation`. Those
 become events as a live agent's do, and `_Trace` writes them down. What is not understood is an
 error, since it might be a call, and to leave that out would pass a run unchecked.
 """
@@ -9,8 +9,8 @@ error, since it might be a call, and to leave that out would pass a run unchecke
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hitherto.conversation.events import EventMapper, UnmatchedAnswer
-from hitherto.conversation.messages import (
+from hitherto.guards.conversation.events import EventMapper, UnmatchedAnswer
+from hitherto.guards.conversation.messages import (
     Answer,
     Call,
     CallBlock,

@@ -17,7 +17,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 from hitherto import GuardError, Guards, HithertoError
-from hitherto.conversation.messages import DENIED
+from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations._agents.status_messages import OUT_OF_TURN
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
 from tests.integrations import transcripts

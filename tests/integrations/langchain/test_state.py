@@ -13,7 +13,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from hitherto import Guards, StampError
-from hitherto.conversation.messages import DENIED
+from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
 from tests.integrations.langchain.graphs import THREAD, Script, Stack, call
 from tests.integrations.world import CONSENT, ONE_CHARGE, Shop

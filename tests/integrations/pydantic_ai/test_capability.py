@@ -33,7 +33,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import ExternalToolset
 
 from hitherto import Aborted, GuardError, Guards, HithertoError, StampError, irreversible, reads
-from hitherto.conversation.messages import DENIED
+from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations._agents.status_messages import PROVISIONAL
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from tests.integrations import transcripts

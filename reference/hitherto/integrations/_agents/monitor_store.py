@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from lru import LRU
 
-from hitherto.conversation.monitors import Conversation, Policy, compared_labels
+from hitherto.guards.conversation.monitors import Conversation, Policy, compared_labels
 from hitherto.guards.errors import StampError
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hitherto.conversation.messages import DENIED
+from hitherto.guards.conversation.messages import DENIED
 from hitherto.settlement.errors import Aborted, Stuck
 
 OUT_OF_TURN = (

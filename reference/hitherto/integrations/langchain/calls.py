@@ -15,7 +15,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, msg_content_output
 from langgraph.types import Command
 from lru import LRU
 
-from hitherto.conversation.messages import Call
+from hitherto.guards.conversation.messages import Call
 from hitherto.integrations._agents import status_messages
 from hitherto.integrations._agents.executor import key_of
 from hitherto.integrations.langchain import messages

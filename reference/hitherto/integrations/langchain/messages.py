@@ -19,7 +19,7 @@ from langchain_core.messages import (
 from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
-from hitherto.conversation.messages import (
+from hitherto.guards.conversation.messages import (
     Answer,
     Call,
     CallBlock,
@@ -28,7 +28,7 @@ from hitherto.conversation.messages import (
     Response,
     parts_of,
 )
-from hitherto.conversation.monitors import Policy
+from hitherto.guards.conversation.monitors import Policy
 from hitherto.integrations._agents.monitor_store import KEY, VERSION
 
 

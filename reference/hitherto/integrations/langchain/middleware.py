@@ -14,7 +14,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command
 from lru import LRU
 
-from hitherto.conversation.history import CallBatch
+from hitherto.guards.conversation.history import CallBatch
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import status_messages

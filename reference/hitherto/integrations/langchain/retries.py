@@ -23,7 +23,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import _retry
 from lru import LRU
 
-from hitherto.conversation.messages import Call
+from hitherto.guards.conversation.messages import Call
 from hitherto.integrations._agents.executor import CallExecutor, key_of
 from hitherto.integrations._agents.monitor_store import KEY
 from hitherto.integrations.langchain.calls import Place

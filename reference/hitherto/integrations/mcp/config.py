@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from hitherto.conversation.monitors import (
+from hitherto.guards.conversation.monitors import (
     compared_labels,
     require_checks,
     require_guard,

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hitherto.conversation.events import Denial, OpenCall
-from hitherto.conversation.monitors import Conversation, Policy
 from hitherto.guards import lineage
+from hitherto.guards.conversation.events import Denial, OpenCall
+from hitherto.guards.conversation.monitors import Conversation, Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.monitor import Recorder
 from hitherto.guards.stamps import Stamp

@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from hitherto.conversation.messages import Call
+from hitherto.guards.conversation.messages import Call
 from hitherto.integrations._agents.monitor_store import KEY, VERSION
 from hitherto.integrations.pydantic_ai.messages import FROM_TOOL
 from hitherto.settlement.embedding import Queued

@@ -35,9 +35,9 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from hitherto.conversation.events import Denial
-from hitherto.conversation.history import CallBatch
-from hitherto.conversation.messages import Response
+from hitherto.guards.conversation.events import Denial
+from hitherto.guards.conversation.history import CallBatch
+from hitherto.guards.conversation.messages import Response
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import status_messages

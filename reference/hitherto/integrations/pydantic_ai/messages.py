@@ -15,8 +15,8 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from hitherto.conversation import history
-from hitherto.conversation.messages import (
+from hitherto.guards.conversation import history
+from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
     Call,
@@ -26,7 +26,7 @@ from hitherto.conversation.messages import (
     parse_arguments,
     parts_of,
 )
-from hitherto.conversation.monitors import Conversation
+from hitherto.guards.conversation.monitors import Conversation
 from hitherto.integrations._agents.monitor_store import (
     KEY,
     VERSION,

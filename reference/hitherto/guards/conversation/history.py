@@ -8,9 +8,9 @@ and all up to the next, rewrites it as what happened, and gives that to the conv
 import threading
 from collections.abc import Collection, Iterator, Sequence
 
-from hitherto.conversation.events import Denial
-from hitherto.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
-from hitherto.conversation.monitors import Conversation
+from hitherto.guards.conversation.events import Denial
+from hitherto.guards.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
+from hitherto.guards.conversation.monitors import Conversation
 
 
 def read(conversation: Conversation, messages: Sequence[Message], reader: str) -> None:

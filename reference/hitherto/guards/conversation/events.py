@@ -14,7 +14,7 @@ tool knows nothing of a call that it never answers. What becomes of an event is 
 from abc import ABC, abstractmethod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from hitherto.conversation.messages import Answer, Message, Prompt, Response
+from hitherto.guards.conversation.messages import Answer, Message, Prompt, Response
 from hitherto_spec import chat
 
 S = TypeVar("S")  # what stands for an event that sends: a message's id, or a stamp

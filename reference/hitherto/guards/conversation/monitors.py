@@ -9,8 +9,8 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hitherto.conversation.events import Denial, EventMapper
 from hitherto.guards import wire
+from hitherto.guards.conversation.events import Denial, EventMapper
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.guards import Guards
