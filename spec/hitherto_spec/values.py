@@ -1,10 +1,13 @@
-"""The value rules (spec/guards.md, G19 to G27). No operation on values raises."""
+"""The value rules of spec/guards.md. No operation on values raises."""
 
+import datetime
 import decimal
 import enum
 import json
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Final, TypeAlias
 
@@ -21,6 +24,15 @@ UNDEFINED: Final = Undefined.UNDEFINED
 Number: TypeAlias = int | float | Decimal
 Value: TypeAlias = "bool | Number | str | list[Value] | dict[str, Value] | None"
 MaybeValue: TypeAlias = "Value | Undefined"
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A kept name with keys, at one event. It is no value: it is only looked into (G51)."""
+
+    entries: Mapping[Hashable, tuple[Value, MaybeValue]]  # each key and its value, by `key_of`
+    absent: MaybeValue = UNDEFINED  # what any other key reads
+
 
 # Below this, floats order among themselves and against integers as their spellings do.
 FLOAT_BOUND: Final = 2.0**53
@@ -165,16 +177,112 @@ def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     return compare
 
 
-def within(item: MaybeValue, whole: MaybeValue) -> bool:
+def key_of(value: Any) -> Hashable:
+    """What stands for a value in a hash table. Two are equal exactly when their values are."""
+    cls = type(value)
+    if cls is bool:  # Python takes True for 1
+        return ("boolean", value)
+    if cls is float:  # and a float for its binary value
+        return exact(value)
+    if cls is list:
+        return ("list", *map(key_of, value))
+    if cls is dict:
+        return frozenset(zip(value, map(key_of, value.values()), strict=True))
+    return value  # type: ignore[no-any-return]
+
+
+def within(item: MaybeValue, whole: "MaybeValue | Table") -> bool:
     if isinstance(whole, list):
         return any(equal(item, member) for member in whole)
-    return isinstance(item, str) and isinstance(whole, str) and item in whole
+    if isinstance(whole, Table):
+        return key_of(item) in whole.entries
+    return isinstance(item, str) and isinstance(whole, str | dict) and item in whole
 
 
-def outside(item: MaybeValue, whole: MaybeValue) -> bool:
-    if isinstance(whole, list):
+def outside(item: MaybeValue, whole: "MaybeValue | Table") -> bool:
+    if isinstance(whole, list | dict | Table):
         return item is not UNDEFINED and not within(item, whole)
     return isinstance(item, str) and isinstance(whole, str) and item not in whole
+
+
+def index(whole: "MaybeValue | Table", key: Any) -> MaybeValue:
+    if isinstance(whole, dict):
+        return whole.get(key, UNDEFINED) if isinstance(key, str) else UNDEFINED
+    if isinstance(whole, Table) and key is not UNDEFINED:
+        entry = whole.entries.get(key_of(key))
+        return whole.absent if entry is None else entry[1]
+    if isinstance(whole, list) and kind(key) == "number" and -len(whole) <= key < len(whole):
+        return whole[int(key)] if key == int(key) else UNDEFINED
+    return UNDEFINED
+
+
+def length(whole: "MaybeValue | Table") -> MaybeValue:
+    if isinstance(whole, Table):
+        return len(whole.entries)
+    return len(whole) if isinstance(whole, list | dict | str) else UNDEFINED
+
+
+def list_of(items: list[Any]) -> MaybeValue:
+    return UNDEFINED if any(item is UNDEFINED for item in items) else items
+
+
+def rounds(whole: "MaybeValue | Table", names: int) -> list[tuple[MaybeValue, ...]] | None:
+    """What a loop with one name or two binds, round by round. None if `whole` is no collection."""
+    pairs: Iterable[tuple[MaybeValue, MaybeValue]]
+    if isinstance(whole, list):
+        return list(enumerate(whole)) if names == 2 else [(item,) for item in whole]
+    if isinstance(whole, dict):
+        pairs = [(key, whole[key]) for key in sorted(whole)]
+    elif isinstance(whole, Table):
+        pairs = whole.entries.values()
+    else:
+        return None
+    return [pair[:names] for pair in pairs]
+
+
+def total(items: Iterable[MaybeValue]) -> MaybeValue:
+    result: MaybeValue = 0
+    for item in items:
+        result = ARITHMETIC["+"](result, item)
+    return result
+
+
+# `datetime.fromisoformat` would round to microseconds, and takes other texts in each Python.
+_INSTANT = re.compile(
+    rf"""(\d{{4}})-(\d\d)-(\d\d)
+    (?: [Tt ] (\d\d):(\d\d) (?: :(\d\d) (?: [.,](\d{{1,{limits.NUMBER_DIGITS}}}) )? )?
+        (?: [Zz] | ([+-]) ([01]\d|2[0-3]) (?: :?([0-5]\d) )? )? )?""",
+    re.VERBOSE | re.ASCII,
+)
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def instant(text: MaybeValue) -> "Number | Undefined":
+    """The seconds from the start of 1970, in UTC, to an ISO 8601 date or date and time."""
+    found = _INSTANT.fullmatch(text) if isinstance(text, str) else None
+    if found is None:
+        return UNDEFINED
+    *fields, fraction, sign, hours, minutes = found.groups("0")
+    year, month, day, hour, minute, second = map(int, fields)
+    try:
+        local = datetime.datetime(year, month, day, hour, minute, second)
+    except ValueError:
+        return UNDEFINED
+    ahead = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+    whole = (local - _EPOCH) // datetime.timedelta(seconds=1) - ahead
+    return canonical_number(_EXACT.add(whole, Decimal(f"0.{fraction}")))
+
+
+def read_time(time: object) -> Number:
+    """An event's `time` in seconds (G53). Unlike the operations on values, this raises."""
+    if isinstance(time, Number) and not isinstance(time, bool):
+        return canonical_number(time)
+    seconds = instant(time) if isinstance(time, str) else UNDEFINED
+    if seconds is UNDEFINED:
+        found = "has none" if time is None else "has one that cannot be read"
+        hint = 'give `time` in seconds, or as ISO 8601 text such as "2026-01-31T09:30:00Z"'
+        raise BadValue(f"the guards use the time, and this event {found}", hint=hint)
+    return seconds
 
 
 def _arithmetic(

@@ -24,7 +24,8 @@ from hitherto_spec.guards import syntax
 from hitherto_spec.guards.data import as_data, from_data, operator_in
 from hitherto_spec.guards.parser import parse_formula, parse_guards
 from hitherto_spec.guards.printer import show_formula
-from hitherto_spec.guards.syntax import CONNECTIVES, MANY, OPERATORS, SPELT, Memory
+from hitherto_spec.guards.syntax import CONNECTIVES, MANY, OPERATORS, SPELT, WINDOWED, Memory
+from hitherto_spec.guards.walking import walk, with_children
 from tests.support import ROOT
 
 ALL = list(OPERATORS.values())
@@ -34,13 +35,29 @@ TEMPORAL = [one for one in ALL if issubclass(one.node, syntax.Temporal | syntax.
 LOCAL = [one for one in ASKED if not one.features]
 X = syntax.Variable("x")
 F = syntax.Defined(X)
-WITHIN = parse_guards("let known = true")
+WITHIN = parse_guards("let known = true  let f(a) = a > 0  let t(a) = a + 1  keep k = 1")
+# The examples that need more than the types of their fields.
+WRITTEN = {
+    "call": "f(x)",
+    "term_call": "defined(t(x))",
+    "bound": "all(defined(a) for a in x)",
+    "all": "all(true for a in x)",
+    "any": "any(true for a in x)",
+    "sum": "defined(sum(1 for a in x))",
+    "if": "defined(1 if x else 2)",
+    "list": "defined([x])",
+    "kept": "defined(k)",
+    "remote_kept": "defined(@A.k)",
+    "old": "defined(old(k))",
+}
 
 
 def example(operator):
     """A formula that uses `operator`, made from the types of its fields."""
+    if operator.word in WRITTEN:
+        return parse_formula(WRITTEN[operator.word], within=WITHIN)
     samples = {"lifeline": "A", "name": "known", "path": "x", "pattern": "a", "value": True}
-    samples |= {"operator": operator.word, "parts": (F, F)}
+    samples |= {"operator": operator.word, "parts": (F, F), "seconds": 90}
     reading = syntax.Label() if operator.word == "remote_event" else X
     fields = dataclasses.fields(operator.node)
     node = operator.node(*[samples.get(f.name, F if operator.arity else reading) for f in fields])
@@ -79,8 +96,9 @@ def require(place, operators, knows):
 
 
 def test_the_table_has_every_node():
-    classes = {cls for cls in syntax._Node.__subclasses__() if getattr(syntax, cls.__name__) is cls}
-    classes -= {syntax.Definition, syntax.GuardFile}
+    classes = {*syntax._Node.__subclasses__(), *syntax._Call.__subclasses__()}
+    classes = {cls for cls in classes if getattr(syntax, cls.__name__) is cls}
+    classes -= {syntax.Definition, syntax.GuardFile, syntax._Call}
     assert classes == {*get_args(syntax.Formula), *get_args(syntax.Term)}, "a union lacks it"
     assert classes == {one.node for one in ALL}, "the table in syntax.py lacks it"
     assert len(ALL) == len(syntax._ROWS), "two rows have one word"
@@ -92,10 +110,12 @@ def test_the_table_has_every_node():
 @pytest.mark.parametrize("operator", ALL, ids=list(OPERATORS))
 def test_a_row_fits_its_node(operator):
     formula = example(operator)
-    assert syntax.operator_of(formula.term if operator.is_term else formula) is operator
+    node = next(node for node in walk(formula) if syntax.operator_of(node) is operator)
+    assert operator.is_term or node is formula
+    rebuilt = with_children(node, syntax.children(node))
+    assert rebuilt == (node.body if isinstance(node, syntax.Call) else node)
     assert len(syntax.operands(formula)) == (2 if operator.arity == MANY else operator.arity)
     assert (operator.arity == MANY) == issubclass(operator.node, syntax.Chain)
-    assert set(operator.features) <= set(features.FEATURES)
     if operator.arity:
         assert (operator in TEMPORAL) == (operator.remembers is not Memory.NOTHING)
     if operator.word in CONNECTIVES:  # or the compiler would take two for one, and lose a field
@@ -109,16 +129,21 @@ def test_a_row_fits_its_node(operator):
 def test_the_grammar_and_the_data_form_take_it(operator):
     formula = example(operator)
     text = show_formula(formula)
-    assert parse_formula(text, within=WITHIN) == formula == from_data(as_data(formula))
+    assert parse_formula(text, within=WITHIN) == formula == from_data(as_data(formula), WITHIN)
     for alias in operator.spellings[1:]:
         assert parse_formula(text.replace(operator.spellings[0], alias, 1)) == formula
 
 
+def test_the_features():
+    place = "checker/hitherto_checker/conformance/features.py"
+    require(place, ALL, lambda one: set(one.features) <= set(features.FEATURES))
+
+
 def test_the_grammar_and_the_printer_agree_on_binding():
-    for outer, inner in itertools.product(CONNECTIVES.values(), repeat=2):
+    for outer, inner in itertools.product([*CONNECTIVES.values(), *WINDOWED.values()], repeat=2):
         part = example(inner)
         for operands in [[part]] if outer.arity == 1 else [[part, F], [F, part]]:
-            formula = outer.apply(*operands)
+            formula = with_children(example(outer), operands)
             assert parse_formula(show_formula(formula)) == formula
 
 
@@ -183,7 +208,8 @@ def reserved(text, one):
 
 
 def listed(text, one):
-    return has(code_in(text), one.spellings[0])
+    spelling = one.spellings[0] if one.spellings else one.word.replace("_", " ")
+    return has(code_in(text), spelling)
 
 
 def listed_with_aliases(text, one):

@@ -72,7 +72,7 @@ def test_different_trees(one, other):
         ("guard g: @A.since", (1, 12), "backticks"),
         ("guard g: (a and b) == true", (1, 11), "expected a term"),
         ("guard g: x is None", (1, 12), "== null"),
-        ("guard g: len(x) > 2", (1, 13), "no functions"),
+        ("guard g: size(x) > 2", (1, 10), "no function `size`"),
         ("gaurd g: a", (1, 1), "`guard`"),
         ("guard g: a\nlet g = b", (2, 5), "already declared on line 1"),
         ("var g: int\nguard g: true", (2, 7), "already declared"),

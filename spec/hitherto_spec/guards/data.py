@@ -4,9 +4,11 @@ import reprlib
 from typing import Any, assert_never
 
 from hitherto_spec import limits, values
-from hitherto_spec.errors import BadValue
-from hitherto_spec.guards import syntax
+from hitherto_spec.errors import BadValue, GuardError
+from hitherto_spec.guards import placement, syntax
+from hitherto_spec.guards.macros import Expander
 from hitherto_spec.guards.syntax import Formula, GuardFile, Term
+from hitherto_spec.guards.walking import walk
 from hitherto_spec.text import clip
 
 
@@ -36,8 +38,19 @@ def as_data(node: Formula | Term) -> list[Any]:
             return ["name", name]
         case syntax.At(lifeline, body):
             return ["at", lifeline, as_data(body)]
-    if isinstance(node, syntax.Connective):
-        return [syntax.operator_of(node).word, *map(as_data, syntax.operands(node))]
+        case syntax.RemoteKept(lifeline, name):
+            return ["remote_kept", lifeline, name]
+    word, inner = syntax.operator_of(node).word, map(as_data, syntax.written_children(node))
+    if isinstance(node, syntax.Bound | syntax.Kept | syntax.Old | syntax.Call):
+        return [word, node.name, *inner]
+    if isinstance(node, syntax.Windowed):
+        return [word, node.seconds, *inner]
+    if isinstance(node, syntax.Looping):
+        return [word, list(node.loop.names), *inner]
+    if isinstance(node, syntax.Connective | syntax.Index | syntax.ListOf | syntax.Conditional):
+        return [word, *inner]
+    if isinstance(node, syntax.Length | syntax.Instant | syntax.Now):
+        return [word, *inner]
     assert_never(node)
 
 
@@ -52,62 +65,160 @@ def file_as_data(guards: GuardFile) -> list[Any]:
         for name, type_ in guards.variables.items()
     ]
     definitions = [[d.keyword, d.name, d.at, as_data(d.body)] for d in guards.definitions.values()]
-    return [list(guards.lifelines), variables, definitions]
+    macros = [[m.name, list(m.parameters), as_data(m.body)] for m in guards.macros.values()]
+    kept = [
+        [k.name, k.at, k.within, "+=" if k.adds else "=", list(map(_write_as_data, k.writes))]
+        for k in guards.kept.values()
+    ]
+    return [list(guards.lifelines), variables, definitions, *[macros, kept] * bool(macros or kept)]
 
 
-def from_data(data: object, depth: int = 0) -> Formula:
-    """The formula that `data` stands for. A chain nested to the left is flattened."""
-    if depth > limits.NESTING:
-        raise BadValue(f"a formula is nested more than {limits.NESTING} deep")
-    deeper = depth + 1
-    match data:
-        case ["const", bool(truth)]:
-            return syntax.Constant(truth)
-        case ["on", str(lifeline)] if lifeline:
-            return syntax.On(lifeline)
-        case ["name", str(name)]:
-            return syntax.Named(name)
-        case ["cmp", str(operator), left, right] if operator in values.COMPARISONS:
-            return syntax.Compare(operator, _term(left, depth), _term(right, depth))
-        case ["matches", term, str(pattern)]:
-            return syntax.Matches(_term(term, depth), pattern)
-        case ["defined", term]:
-            return syntax.Defined(_term(term, depth))
-        case ["at", str(lifeline), body] if lifeline:
-            return syntax.At(lifeline, from_data(body, deeper))
-        case [str(word), *given] if _arity(word) == len(given):
-            return syntax.CONNECTIVES[word].apply(*[from_data(part, deeper) for part in given])
-        case [str(word), first, second, *more] if _arity(word) == syntax.MANY:
-            backwards = [*reversed(more), second]
-            while isinstance(first, list) and len(first) > 2 and first[0] == word:
-                backwards += first[:1:-1]
-                first = first[1]
-            parts = [from_data(part, deeper) for part in (first, *reversed(backwards))]
-            return syntax.CONNECTIVES[word].apply(*parts)
-    raise BadValue(f"{_glimpse(data)} is not a formula")
+def _write_as_data(write: syntax.Write) -> list[Any]:
+    value = None if write.value is None else as_data(write.value)
+    loops = [[list(one.names), as_data(one.over), as_data(one.condition)] for one in write.loops]
+    return [list(map(as_data, write.keys)), value, loops, as_data(write.when)]
+
+
+def from_data(data: object, within: GuardFile | None = None) -> Formula:
+    """The formula that `data` stands for. It may use the macros and kept names of `within`.
+
+    A chain nested to the left is flattened.
+    """
+    guards = GuardFile() if within is None else within
+    try:
+        formula = _Reader(guards).formula(data, 0)
+        if unbound := syntax.free_names(formula):
+            raise BadValue(f"no loop binds `{clip(min(unbound))}`")
+        for node in walk(formula):
+            placement.check_tables(node, guards.kept)
+            if isinstance(node, syntax.Looping):
+                for inner in (node.loop.condition, node.body):
+                    placement.check_reach(inner, node.loop.names)
+    except GuardError as error:
+        raise BadValue._from(error) from None
+    return formula
+
+
+class _Reader:
+    def __init__(self, guards: GuardFile) -> None:
+        self._guards = guards
+        self._expander = Expander(guards.macros)
+
+    def formula(self, data: object, depth: int) -> Formula:
+        if depth > limits.NESTING:
+            raise BadValue(f"a formula is nested more than {limits.NESTING} deep")
+        deeper = depth + 1
+        match data:
+            case ["const", bool(truth)]:
+                return syntax.Constant(truth)
+            case ["on", str(lifeline)] if lifeline:
+                return syntax.On(lifeline)
+            case ["name", str(name)]:
+                return syntax.Named(name)
+            case ["cmp", str(operator), left, right] if operator in values.COMPARISONS:
+                return syntax.Compare(operator, self._term(left, depth), self._term(right, depth))
+            case ["matches", term, str(pattern)]:
+                return syntax.Matches(self._term(term, depth), pattern)
+            case ["defined", term]:
+                return syntax.Defined(self._term(term, depth))
+            case ["at", str(lifeline), body] if lifeline:
+                return syntax.At(lifeline, self.formula(body, deeper))
+            case ["all" | "any" as word, names, over, condition, body]:
+                loop = self._loop(names, over, condition, deeper)
+                return (syntax.All if word == "all" else syntax.Any_)(
+                    loop, self.formula(body, deeper)
+                )
+            case ["call", str(name), *given]:
+                if isinstance(call := self._call(name, given, deeper), syntax.FormulaCall):
+                    return call
+            case [str(word), seconds, *given] if _is_window(word, seconds, len(given)):
+                parts = [self.formula(part, deeper) for part in given]
+                windowed: Formula = syntax.OPERATORS[word].node(values.copy_value(seconds), *parts)
+                return windowed
+            case [str(word), *given] if _arity(word) == len(given):
+                parts = [self.formula(part, deeper) for part in given]
+                return syntax.CONNECTIVES[word].apply(*parts)
+            case [str(word), first, second, *more] if _arity(word) == syntax.MANY:
+                backwards = [*reversed(more), second]
+                while isinstance(first, list) and len(first) > 2 and first[0] == word:
+                    backwards += first[:1:-1]
+                    first = first[1]
+                parts = [self.formula(part, deeper) for part in (first, *reversed(backwards))]
+                return syntax.CONNECTIVES[word].apply(*parts)
+        raise BadValue(f"{_glimpse(data)} is not a formula")
+
+    def _term(self, data: object, depth: int) -> Term:
+        if depth > limits.NESTING:
+            raise BadValue(f"a formula is nested more than {limits.NESTING} deep")
+        deeper, kept = depth + 1, self._guards.kept
+        match data:
+            case ["lit", value]:
+                return syntax.Literal(values.copy_value(value))
+            case ["var", str(path)] if path.partition(".")[0] not in kept:
+                return syntax.Variable(path)
+            case ["event"]:
+                return syntax.Label()
+            case ["remote", str(lifeline), str(path)] if lifeline:
+                if path.partition(".")[0] not in kept:
+                    return syntax.Remote(lifeline, syntax.Variable(path))
+            case ["remote_event", str(lifeline)] if lifeline:
+                return syntax.Remote(lifeline, syntax.Label())
+            case ["arith", str(word), left, right] if word in values.ARITHMETIC:
+                return syntax.Arithmetic(word, self._term(left, deeper), self._term(right, deeper))
+            case ["bound", str(name)]:
+                return syntax.Bound(name)
+            case ["index", whole, key]:
+                return syntax.Index(self._term(whole, deeper), self._term(key, deeper))
+            case ["list", *items] if items:
+                return syntax.list_of([self._term(item, deeper) for item in items])
+            case ["if", condition, then, otherwise]:
+                branches = self._term(then, deeper), self._term(otherwise, deeper)
+                return syntax.Conditional(self.formula(condition, deeper), *branches)
+            case ["len", whole]:
+                return syntax.Length(self._term(whole, deeper))
+            case ["sum", names, over, condition, body]:
+                loop = self._loop(names, over, condition, deeper)
+                return syntax.Sum(loop, self._term(body, deeper))
+            case ["kept", str(name)] if name in kept:
+                return syntax.Kept(name)
+            case ["old", str(name)] if name in kept:
+                return syntax.Old(name)
+            case ["remote_kept", str(lifeline), str(name)] if lifeline and name in kept:
+                return syntax.RemoteKept(lifeline, name)
+            case ["now"]:
+                return syntax.Now()
+            case ["instant", text]:
+                return syntax.Instant(self._term(text, deeper))
+            case ["term_call", str(name), *given]:
+                if isinstance(call := self._call(name, given, deeper), syntax.TermCall):
+                    return call
+        raise BadValue(f"{_glimpse(data)} is not a term")
+
+    def _loop(self, names: object, over: object, condition: object, depth: int) -> syntax.Loop:
+        match names:
+            case [str()] | [str(), str()] if len(set(names)) == len(names):
+                whole, test = self._term(over, depth), self.formula(condition, depth)
+                return syntax.Loop(tuple(names), whole, test)
+        raise BadValue(f"{_glimpse(names)} is not a loop's one or two names")
+
+    def _call(self, name: str, given: list[Any], depth: int) -> syntax.Call | None:
+        macro = self._guards.macros.get(name)
+        if macro is None or len(given) != len(macro.parameters):
+            return None
+        return self._expander.call(name, tuple([self._term(one, depth) for one in given]))
 
 
 def _arity(word: str) -> int | None:
     return syntax.CONNECTIVES[word].arity if word in syntax.CONNECTIVES else None
 
 
-def _term(data: object, depth: int) -> Term:
-    if depth > limits.NESTING:
-        raise BadValue(f"a formula is nested more than {limits.NESTING} deep")
-    match data:
-        case ["lit", value]:
-            return syntax.Literal(values.copy_value(value))
-        case ["var", str(path)]:
-            return syntax.Variable(path)
-        case ["event"]:
-            return syntax.Label()
-        case ["remote", str(lifeline), str(path)] if lifeline:
-            return syntax.Remote(lifeline, syntax.Variable(path))
-        case ["remote_event", str(lifeline)] if lifeline:
-            return syntax.Remote(lifeline, syntax.Label())
-        case ["arith", str(operator), left, right] if operator in values.ARITHMETIC:
-            return syntax.Arithmetic(operator, _term(left, depth + 1), _term(right, depth + 1))
-    raise BadValue(f"{_glimpse(data)} is not a term")
+def _is_window(word: str, seconds: Any, operands: int) -> bool:
+    fits = any(one.word == word and one.arity == operands for one in syntax.WINDOWED.values())
+    return (
+        fits
+        and values.KINDS.get(type(seconds)) == "number"
+        and values.canonical_number(seconds) >= 0
+    )
 
 
 def _glimpse(data: object) -> str:

@@ -87,15 +87,25 @@ def check_atom(declared: Mapping[str, Type], atom: syntax.Atom) -> None:
             assert_never(atom)
 
 
+def check_collection(declared: Mapping[str, Type], node: syntax.Node) -> None:
+    """Refuse to index, loop over or count a declared variable that can have no items."""
+    if isinstance(node, syntax.Index):
+        _need_kind(declared, node.term, "list")
+    elif isinstance(node, syntax.Looping):
+        _need_kind(declared, node.loop.over, "list")
+    elif isinstance(node, syntax.Length):
+        _need_kind(declared, node.term, "string")
+
+
 def _term_type(declared: Mapping[str, Type], term: Term) -> Type:
     match term:
         case syntax.Variable(path):
             return type_of(declared, path)
         case syntax.Remote(_, local):
             return _term_type(declared, local)
-        case syntax.Literal() | syntax.Label() | syntax.Arithmetic():
-            return _ANY
-    assert_never(term)
+        case syntax.TermCall(body=body):
+            return _term_type(declared, body)
+    return _ANY  # only a variable has a declared type
 
 
 def _need_value(declared: Mapping[str, Type], term: Term, value: Value) -> None:

@@ -1,66 +1,259 @@
 """A syntax tree as text that parses back to the same tree."""
 
-from collections.abc import Container
-from typing import assert_never
+from collections import deque
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, assert_never
 
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.syntax import Binding, Formula, GuardFile, Term, Type
+from hitherto_spec.guards.syntax import Binding, Formula, GuardFile, Node, Term, Type
 from hitherto_spec.guards.tokens import IDENTIFIER, KEYWORDS
+from hitherto_spec.guards.walking import file_features, walk
 from hitherto_spec.text import printable
-from hitherto_spec.values import spell
+from hitherto_spec.values import Number, spell
 
 # The levels at which an operand on that side may have the same operator without brackets (G6).
 _GROUPS_LEFT = (Binding.IFF, Binding.SUM, Binding.PRODUCT)
 _GROUPS_RIGHT = (Binding.IMPLIES, Binding.PREFIX)
 
+_Item: TypeAlias = syntax.Definition | syntax.Macro | syntax.Keep
+
 
 def show_guards(guards: GuardFile) -> str:
     """The text of a guard file, a declaration a line."""
-    lines = [f"var {_path(name, ())}: {show_type(t)}" for name, t in guards.variables.items()]
+    lines = [f"var {_path(name)}: {show_type(t)}" for name, t in guards.variables.items()]
     if guards.lifelines:
         lines.insert(0, "lifelines " + ", ".join(map(show_lifeline, guards.lifelines)))
-    for definition in guards.definitions.values():
-        at = "" if definition.at is None else f" at {show_lifeline(definition.at)}"
-        joint = " =" if definition.keyword == "let" else ":"
-        body = show_formula(definition.body, guards)
-        lines.append(f"{definition.keyword} {definition.name}{at}{joint} {body}")
+    # With nothing else that a plain file lacks, `d.f` would be read as a variable (G39).
+    printer = replace(_printer(guards), may_be_plain=not guards.kept)
+    has_terms = bool(guards.macros or file_features(guards))
+    for item in _in_order(guards):
+        if isinstance(item, syntax.Keep):
+            lines += [printer.write(item, write) for write in item.writes]
+        elif isinstance(item, syntax.Macro):
+            heading = item.name + (f"({', '.join(item.parameters)})" if item.parameters else "")
+            lines.append(f"let {heading} = {printer.binding(item.parameters).let(item.body)}")
+        elif item.keyword == "let":
+            body = printer.let(item.body) if has_terms else printer.formula(item.body)
+            lines.append(f"let {item.name} = {body}")
+        else:
+            lines.append(f"{item.keyword} {item.name}{_at(item.at)}: {printer.formula(item.body)}")
     return "".join(line + "\n" for line in lines)
+
+
+def _in_order(guards: GuardFile) -> Iterator[_Item]:
+    """The macros, kept names and definitions, each kind in its order, and each after its needs."""
+    queues: list[deque[_Item]] = [
+        deque(kind.values()) for kind in (guards.macros, guards.kept, guards.definitions)
+    ]
+    needs = {item.name: _names_read(item) for queue in queues for item in queue}
+    while queues := [queue for queue in queues if queue]:
+        ready = (queue for queue in queues if needs.keys().isdisjoint(needs[queue[0].name]))
+        item = next(ready, queues[0]).popleft()
+        del needs[item.name]
+        yield item
+
+
+def _names_read(item: _Item) -> set[str]:
+    if isinstance(item, syntax.Keep):
+        parts = [part for write in item.writes for part in write.parts]
+    else:
+        parts = [item.body]
+    return {
+        node.name
+        for node in walk(*parts, below=syntax.written_children)
+        if isinstance(node, syntax.Named | syntax.Call | syntax.Kept | syntax.RemoteKept)
+    }
 
 
 def show_formula(formula: Formula, within: GuardFile | None = None) -> str:
     """The text of a formula. A variable that shares a name with one of `within` is quoted."""
-    return _formula(formula, 0, () if within is None else within.definitions)
+    return _printer(within).formula(formula)
 
 
-def _formula(formula: Formula, needed: int, taken: Container[str]) -> str:
-    """`needed` is how tightly the text must bind to stand without brackets."""
-    if isinstance(formula, syntax.Connective):
-        operator = syntax.operator_of(formula)
-        word, (left, right) = operator.spellings[0], _needs(operator.binding)
-        first, *rest = syntax.operands(formula)
-        if operator.binding is Binding.PREFIX:
-            return f"{word} {_formula(first, right, taken)}"
-        texts = [_formula(first, left, taken)] + [_formula(part, right, taken) for part in rest]
-        text = f" {word} ".join(texts)
-        return text if operator.binding >= needed else f"({text})"
-    match formula:
-        case syntax.Constant(value):
-            return spell(value)
-        case syntax.Named(name):
-            return name
-        case syntax.On(lifeline):
-            return f"on({show_lifeline(lifeline)})"
-        case syntax.At(lifeline, body):
-            return f"@{show_lifeline(lifeline)}({_formula(body, 0, taken)})"
-        case syntax.Defined(term):
-            return f"defined({show_term(term, taken)})"
-        case syntax.Matches(term, pattern):
-            return f"{show_term(term, taken)} matches {_regex(pattern)}"
-        case syntax.Compare("==", syntax.Variable() | syntax.Remote() as t, syntax.Literal(True)):
-            return show_term(t, taken)
-        case syntax.Compare(symbol, one, other):
-            return f"{show_term(one, taken)} {symbol} {show_term(other, taken)}"
-    assert_never(formula)
+def show_term(term: Term, taken: Container[str] = ()) -> str:
+    """The text of a term. A variable with one of the `taken` names is quoted."""
+    return _Printer(taken).term(term)
+
+
+def show_write(keep: syntax.Keep, write: syntax.Write, within: GuardFile | None = None) -> str:
+    """The text of one `keep` or `drop` line."""
+    return _printer(within).write(keep, write)
+
+
+def show_duration(seconds: Number) -> str:
+    """In the largest unit that divides it."""
+    for unit, milliseconds in syntax.UNITS.items():
+        if seconds and isinstance(seconds, int) and seconds * 1000 % milliseconds == 0:
+            return f"{seconds * 1000 // milliseconds}{unit}"
+    return f"{spell(seconds)}s"
+
+
+def _printer(within: GuardFile | None) -> "_Printer":
+    return _Printer() if within is None else _Printer(within.definitions, within.macros)
+
+
+@dataclass(frozen=True)
+class _Printer:
+    """`needed` is how tightly a text must bind to stand without brackets."""
+
+    definitions: Container[str] = ()  # these hide a variable of the same name
+    macros: Container[str] = ()  # these also hide each path that starts with it
+    bound: frozenset[str] = frozenset()  # as do these
+    may_be_plain: bool = False
+
+    def binding(self, names: Iterable[str]) -> "_Printer":
+        return replace(self, bound=self.bound.union(names))
+
+    def let(self, body: Node) -> str:
+        """A bare term would make a `let` a term, so `== true` is written out."""
+        if isinstance(body, syntax.Compare):
+            return self._comparison(body)
+        return self.term(body) if isinstance(body, Term) else self.formula(body)
+
+    def write(self, keep: syntax.Keep, write: syntax.Write) -> str:
+        loops, inner = self._loops(write.loops)
+        text = keep.name + (f"[{inner._terms(write.keys)}]" if write.keys else "")
+        when = "" if write.when == syntax.TRUE else f" when {inner.formula(write.when)}"
+        if write.value is None:
+            return f"drop {text}{when}"
+        text += _at(keep.at) + ("" if keep.within is None else _within(keep.within))
+        return f"keep {text} {'+=' if keep.adds else '='} {inner.term(write.value)}{loops}{when}"
+
+    def formula(self, formula: Formula, needed: int = 0) -> str:
+        if isinstance(formula, syntax.Connective | syntax.Windowed):
+            operator = syntax.operator_of(formula)
+            if isinstance(formula, syntax.Windowed):
+                word = operator.word.removesuffix("_within") + _within(formula.seconds)
+            else:
+                word = operator.spellings[0]
+            left, right = _needs(operator.binding)
+            first, *rest = syntax.operands(formula)
+            if operator.binding is Binding.PREFIX:
+                return f"{word} {self.formula(first, right)}"
+            texts = [self.formula(first, left)] + [self.formula(part, right) for part in rest]
+            text = f" {word} ".join(texts)
+            return text if operator.binding >= needed else f"({text})"
+        match formula:
+            case syntax.Constant(value):
+                return spell(value)
+            case syntax.Named(name):
+                return name
+            case syntax.On(lifeline):
+                return f"on({show_lifeline(lifeline)})"
+            case syntax.At(lifeline, body):
+                return f"@{show_lifeline(lifeline)}({self.formula(body)})"
+            case syntax.Defined(term):
+                return f"defined({self.term(term)})"
+            case syntax.Matches(term, pattern):
+                return f"{self.term(term, Binding.SUM)} matches {_regex(pattern)}"
+            case syntax.Compare("==", term, syntax.Literal(True)) if isinstance(term, _Bare):
+                return self.term(term)
+            case syntax.Compare():
+                return self._comparison(formula)
+            case syntax.All() | syntax.Any_():
+                return self._looping(formula)
+            case syntax.FormulaCall(name, arguments):
+                return f"{name}({self._terms(arguments)})"
+        assert_never(formula)
+
+    def _comparison(self, atom: syntax.Compare) -> str:
+        left, right = self.term(atom.left, Binding.SUM), self.term(atom.right, Binding.SUM)
+        return f"{left} {atom.operator} {right}"
+
+    def term(self, term: Term, needed: int = 0) -> str:
+        match term:
+            case syntax.Literal(value):
+                return printable(spell(value))
+            case syntax.Label():
+                return "event"
+            case syntax.Variable(path):
+                first = path.partition(".")[0]
+                is_taken = path in self.definitions or first in self.macros or first in self.bound
+                return _path(path, is_taken)
+            case syntax.Remote(lifeline, syntax.Variable(path)):
+                is_taken = path in self.definitions or path in self.macros
+                return f"@{show_lifeline(lifeline)}.{_path(path, is_taken)}"
+            case syntax.Remote(lifeline):
+                return f"@{show_lifeline(lifeline)}.event"
+            case syntax.Bound(name):
+                return name
+            case syntax.Kept(name):
+                return _path(name, name in self.bound)
+            case syntax.Old(name):
+                return f"old({_path(name, name in self.bound)})"
+            case syntax.RemoteKept(lifeline, name):
+                return f"@{show_lifeline(lifeline)}.{name}"
+            case syntax.Now():
+                return "now()"
+            case syntax.Length(inner) | syntax.Instant(inner):
+                return f"{syntax.operator_of(term).word}({self.term(inner)})"
+            case syntax.TermCall(name, arguments):
+                return f"{name}({self._terms(arguments)})" if arguments else name
+            case syntax.ListOf(items):
+                return f"[{self._terms(items)}]"
+            case syntax.Sum():
+                return self._looping(term)
+            case syntax.Index(whole, key):
+                return self._index(whole, key)
+            case syntax.Arithmetic(operator, left, right):
+                on_left, on_right = _needs(syntax.operator_of(term).binding)
+                text = f"{self.term(left, on_left)} {operator} {self.term(right, on_right)}"
+            case syntax.Conditional(condition, then, otherwise):
+                text = f"{self.term(then, Binding.SUM)} if {self.formula(condition)}"
+                text += f" else {self.term(otherwise)}"
+            case _:
+                assert_never(term)
+        return text if syntax.operator_of(term).binding >= needed else f"({text})"
+
+    def _terms(self, terms: Iterable[Term]) -> str:
+        return ", ".join(list(map(self.term, terms)))
+
+    def _index(self, whole: Term, key: Term) -> str:
+        text = self.term(whole, Binding.PRIMARY)
+        is_scalar = isinstance(whole, syntax.Literal) and not isinstance(whole.value, list)
+        if is_scalar or isinstance(whole, syntax.Label):
+            text = f"({text})"
+        joins_path = isinstance(whole, syntax.Variable | syntax.Remote) or (
+            self.may_be_plain and isinstance(whole, syntax.TermCall) and not whole.arguments
+        )
+        match key:
+            case syntax.Literal(str(name)) if IDENTIFIER.fullmatch(name) and not joins_path:
+                return f"{text}.{name}"
+            case syntax.ListOf(items) if len(items) > 1:
+                return f"{text}[{self._terms(items)}]"
+        return f"{text}[{self.term(key)}]"
+
+    def _looping(self, node: syntax.Looping) -> str:
+        nested: list[syntax.Loop] = []
+        body: Any = node
+        while type(body) is type(node):
+            nested.append(body.loop)
+            body = body.body
+        loops, inner = self._loops(nested)
+        text = inner.term(body) if isinstance(node, syntax.Sum) else inner.formula(body)
+        return f"{syntax.operator_of(node).word}({text}{loops})"
+
+    def _loops(self, loops: Iterable[syntax.Loop]) -> tuple[str, "_Printer"]:
+        """Their text, and the printer for what is inside them."""
+        text, printer = "", self
+        for loop in loops:
+            text += f" for {', '.join(loop.names)} in {printer.term(loop.over, Binding.SUM)}"
+            printer = printer.binding(loop.names)
+            if loop.condition != syntax.TRUE:
+                text += f" if {printer.formula(loop.condition)}"
+        return text, printer
+
+
+# The terms that are printed without `== true`.
+_Bare: TypeAlias = (
+    syntax.Variable
+    | syntax.Remote
+    | syntax.Bound
+    | syntax.KeptTerm
+    | syntax.Index
+    | syntax.TermCall
+)
 
 
 def _needs(binding: Binding) -> tuple[int, int]:
@@ -68,23 +261,12 @@ def _needs(binding: Binding) -> tuple[int, int]:
     return binding + (binding not in _GROUPS_LEFT), binding + (binding not in _GROUPS_RIGHT)
 
 
-def show_term(term: Term, taken: Container[str] = (), needed: int = 0) -> str:
-    match term:
-        case syntax.Literal(value):
-            return printable(spell(value))
-        case syntax.Label():
-            return "event"
-        case syntax.Variable(path):
-            return _path(path, taken)
-        case syntax.Remote(lifeline, local):
-            return f"@{show_lifeline(lifeline)}.{show_term(local, taken)}"
-        case syntax.Arithmetic(operator, left, right):
-            binding = syntax.operator_of(term).binding
-            on_left, on_right = _needs(binding)
-            one, other = show_term(left, taken, on_left), show_term(right, taken, on_right)
-            text = f"{one} {operator} {other}"
-            return text if binding >= needed else f"({text})"
-    assert_never(term)
+def _at(lifeline: str | None) -> str:
+    return "" if lifeline is None else f" at {show_lifeline(lifeline)}"
+
+
+def _within(seconds: Number) -> str:
+    return f" within {show_duration(seconds)}"
 
 
 def show_type(type_: Type) -> str:
@@ -96,9 +278,9 @@ def show_lifeline(name: str) -> str:
     return name if plain else printable(spell(name))
 
 
-def _path(path: str, taken: Container[str]) -> str:
+def _path(path: str, is_taken: bool = False) -> str:
     segments = path.split(".")
-    if all(map(IDENTIFIER.fullmatch, segments)) and not (segments[0] in KEYWORDS or path in taken):
+    if all(map(IDENTIFIER.fullmatch, segments)) and not (segments[0] in KEYWORDS or is_taken):
         return path
     return "`" + printable(path.replace("\\", "\\\\").replace("`", "\\`")) + "`"
 

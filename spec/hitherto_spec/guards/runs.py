@@ -1,13 +1,13 @@
 """A run as a causal order over its events (spec/traces.md), for the oracle."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from hitherto_spec.errors import BadValue, TraceError
 from hitherto_spec.events import MISSHAPEN, Event
-from hitherto_spec.values import Value, copy_value
+from hitherto_spec.values import Number, Value, copy_value, exact, read_time
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Moment:
     variables: Mapping[str, Value]
     history: tuple[int, ...]  # its lifeline's events in order, up to and including itself
     past: frozenset[int]  # its causal past, including itself
+    time: object = None  # as the trace gives it. `clocks` reads it
 
 
 def moments(trace: Iterable[Mapping[str, object]]) -> list[Moment]:
@@ -45,9 +46,23 @@ def moments(trace: Iterable[Mapping[str, object]]) -> list[Moment]:
             {name: value for e in history for name, value in (events[e].set or {}).items()},
             history,
             frozenset(nx.ancestors(order, position) | {position}),
+            event.time,
         )
         for position, (event, history) in enumerate(zip(events, histories, strict=True))
     ]
+
+
+def clocks(run: list[Moment], timed: Container[str | None]) -> dict[int, Number]:
+    """The time of each event of the `timed` lifelines, where None stands for all (G53, G54)."""
+    times: dict[int, Number] = {}
+    for position, moment in enumerate(run):
+        if None in timed or moment.lifeline in timed:
+            try:
+                given = read_time(moment.time)
+            except BadValue as error:
+                raise TraceError._from(error, line=position + 1) from None
+            times[position] = max([given, *(times[d] for d in moment.history[-2:-1])], key=exact)
+    return times
 
 
 def _run(event: Event) -> str:

@@ -9,13 +9,14 @@ for each class, and ends in `assert_never`. Those meanings are written apart on 
 they are checked against each other.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum, IntEnum, auto
 from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, assert_never
 
-from hitherto_spec.values import Value, kind, spell
+from hitherto_spec.values import Number, Value, kind, spell
 
 
 class _Node:
@@ -63,8 +64,143 @@ class Arithmetic(_Node):
     right: "Term"
 
 
+@dataclass(frozen=True, slots=True)
+class Bound(_Node):
+    """A loop's variable; in a `Macro`'s own body, also a parameter."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Index(_Node):
+    """`t[k]`. `t.f` is `t["f"]`, and `t[a, b]` is `t[[a, b]]`."""
+
+    term: "Term"
+    key: "Term"
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf(_Node):
+    """A list of terms. `list_of` makes one, or a `Literal` if that is all it holds."""
+
+    items: tuple["Term", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Conditional(_Node):
+    condition: "Formula"
+    then: "Term"
+    otherwise: "Term"
+
+
+@dataclass(frozen=True, slots=True)
+class Length(_Node):
+    term: "Term"
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """`for names in over if condition`. The names are bound in `condition`, and not in `over`."""
+
+    names: tuple[str, ...]  # one or two
+    over: "Term"
+    condition: "Formula"  # `true` if none is written
+
+
+@dataclass(frozen=True, slots=True)
+class Sum(_Node):
+    """Like `All` and `Any_`, it has one loop. Several loops are one such node inside another."""
+
+    loop: Loop
+    body: "Term"
+
+
+@dataclass(frozen=True, slots=True)
+class Kept(_Node):
+    """A kept name, as this lifeline has it."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteKept(_Node):
+    lifeline: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Old(_Node):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Now(_Node):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Instant(_Node):
+    term: "Term"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Call(_Node):
+    """A use of a macro. It is written as its name and arguments, and means its `body`.
+
+    Equal calls share one body, so a tree is a graph that may have exponentially many paths. Code
+    that remembers its result for each call does linear work (G40). To that end a call is hashed
+    and compared in constant time, by a digest that covers its body.
+    """
+
+    name: str
+    arguments: tuple["Term", ...]
+    body: "Formula | Term" = field(repr=False)
+    _digest: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        digest = hashlib.sha256()
+        pending: list[Any] = [type(self).__name__, self.name, self.arguments, self.body]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, _Call):
+                mark: object = part._digest
+            elif isinstance(part, Literal):
+                mark = [spell(part.value)]
+            elif isinstance(part, _Node | Loop):
+                mark = type(part)
+                pending += [getattr(part, one.name) for one in fields(part)]  # type: ignore[arg-type]
+            elif isinstance(part, tuple):
+                mark = (len(part),)
+                pending += part
+            else:
+                mark = part
+            digest.update(f"{mark!a}\n".encode())
+        object.__setattr__(self, "_digest", digest.digest())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Call) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TermCall(_Call):
+    body: "Term" = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FormulaCall(_Call):
+    body: "Formula" = field(repr=False)
+
+
+Call: TypeAlias = TermCall | FormulaCall
 Local: TypeAlias = Variable | Label
-Term: TypeAlias = Literal | Variable | Label | Remote | Arithmetic
+KeptTerm: TypeAlias = Kept | RemoteKept | Old
+SimpleTerm: TypeAlias = Literal | Local | Remote | Bound | KeptTerm | Now  # it has no children
+Term: TypeAlias = (
+    SimpleTerm | Arithmetic | Index | ListOf | Conditional | Length | Sum | Instant | TermCall
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,15 +299,52 @@ class Since(_Node):
     right: "Formula"
 
 
+@dataclass(frozen=True, slots=True)
+class OnceWithin(_Node):
+    seconds: Number
+    body: "Formula"
+
+
+@dataclass(frozen=True, slots=True)
+class HistoricallyWithin(_Node):
+    seconds: Number
+    body: "Formula"
+
+
+@dataclass(frozen=True, slots=True)
+class SinceWithin(_Node):
+    seconds: Number
+    left: "Formula"
+    right: "Formula"
+
+
+@dataclass(frozen=True, slots=True)
+class All(_Node):
+    loop: Loop
+    body: "Formula"
+
+
+@dataclass(frozen=True, slots=True)
+class Any_(_Node):
+    loop: Loop
+    body: "Formula"
+
+
+TRUE = Constant(True)
+
 # Formulas by meaning. A name is replaced by its body before a formula is compiled.
 Atom: TypeAlias = Compare | Matches | Defined
 Boolean: TypeAlias = Not | And | Or | Implies | Iff
-Temporal: TypeAlias = Prev | Once | Historically | Since | Seen
-Expanded: TypeAlias = Constant | On | Atom | Boolean | Temporal | At
-Formula: TypeAlias = Expanded | Named
+Windowed: TypeAlias = OnceWithin | HistoricallyWithin | SinceWithin
+Temporal: TypeAlias = Prev | Once | Historically | Since | Seen | Windowed
+Quantifier: TypeAlias = All | Any_
+Expanded: TypeAlias = Constant | On | Atom | Quantifier | Boolean | Temporal | At
+Formula: TypeAlias = Expanded | Named | FormulaCall
+Node: TypeAlias = Formula | Term
+Looping: TypeAlias = Quantifier | Sum
 
 # Formulas by shape: no operand, `body`, `left` and `right`, or `parts`.
-Leaf: TypeAlias = Constant | On | Atom | Named
+Leaf: TypeAlias = Constant | On | Atom | Quantifier | Named
 Prefixed: TypeAlias = Not | Prev | Once | Historically | Seen
 Binary: TypeAlias = Implies | Iff | Since
 Chain: TypeAlias = And | Or
@@ -181,6 +354,7 @@ Connective: TypeAlias = Prefixed | Binary | Chain
 class Binding(IntEnum):
     """Precedence, loosest first (G6). Each level is one rule of grammar.lark."""
 
+    CONDITIONAL = auto()
     IFF = auto()
     IMPLIES = auto()
     OR = auto()
@@ -201,6 +375,7 @@ class Memory(Enum):
     ITSELF = auto()  # its own truth there
     STICKY_BIT = auto()  # a bit that travels in stamps, and is never cleared
     RECORD = auto()  # a field in another lifeline's record, which travels in stamps
+    TIME = auto()  # the time of the lifeline's latest event that started or broke it
 
 
 MANY = -1  # the arity of a chain, which has two operands or more
@@ -268,6 +443,26 @@ _ROWS = (
     (Arithmetic, "+",            "+",       0, _B.SUM,      "G26", _M.NOTHING, "arithmetic"),
     (Arithmetic, "-",            "-",       0, _B.SUM,      "G26", _M.NOTHING, "arithmetic"),
     (Arithmetic, "*",            "*",       0, _B.PRODUCT,  "G26", _M.NOTHING, "arithmetic"),
+
+    (FormulaCall, "call",        "", 1, _B.PRIMARY,     "G38", _M.NOTHING, "declarations"),
+    (TermCall,    "term_call",   "", 0, _B.PRIMARY,     "G38", _M.NOTHING, "declarations"),
+    (Index,       "index",       "", 0, _B.PRIMARY,     "G42", _M.NOTHING, "collections"),
+    (ListOf,      "list",        "", 0, _B.PRIMARY,     "G43", _M.NOTHING, "collections"),
+    (Length,      "len",         "", 0, _B.PRIMARY,     "G43", _M.NOTHING, "collections"),
+    (Conditional, "if",          "", 0, _B.CONDITIONAL, "G41", _M.NOTHING, "collections"),
+    (Bound,       "bound",       "", 0, _B.PRIMARY,     "G44", _M.NOTHING, "collections"),
+    (All,         "all",         "", 0, _B.PRIMARY,     "G45", _M.NOTHING, "collections"),
+    (Any_,        "any",         "", 0, _B.PRIMARY,     "G45", _M.NOTHING, "collections"),
+    (Sum,         "sum",         "", 0, _B.PRIMARY,     "G45", _M.NOTHING, "collections"),
+    (Kept,        "kept",        "", 0, _B.PRIMARY,     "G48", _M.NOTHING, "kept"),
+    (RemoteKept,  "remote_kept", "", 0, _B.PRIMARY,     "G48", _M.RECORD,  "core kept"),
+    (Old,         "old",         "", 0, _B.PRIMARY,     "G48", _M.OPERAND, "kept"),
+    (Now,         "now",         "", 0, _B.PRIMARY,     "G53", _M.NOTHING, "time"),
+    (Instant,     "instant",     "", 0, _B.PRIMARY,     "G55", _M.NOTHING, "time"),
+
+    (OnceWithin,         "once_within",         "", 1, _B.PREFIX, "G56", _M.TIME, "time"),
+    (HistoricallyWithin, "historically_within", "", 1, _B.PREFIX, "G56", _M.TIME, "time"),
+    (SinceWithin,        "since_within",        "", 2, _B.SINCE,  "G56", _M.TIME, "time"),
 )
 # fmt: on
 
@@ -280,6 +475,14 @@ CONNECTIVES: Mapping[str, Operator] = {
     word: one for word, one in OPERATORS.items() if issubclass(one.node, Connective)
 }
 SPELT: Mapping[str, Operator] = {text: one for one in OPERATORS.values() for text in one.spellings}
+# The operator that each of these becomes when `within` follows it.
+WINDOWED: Mapping[str, Operator] = {
+    word.removesuffix("_within"): one
+    for word, one in OPERATORS.items()
+    if issubclass(one.node, Windowed)
+}
+# A duration's units, in milliseconds (G4).
+UNITS: Mapping[str, int] = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _BY_NODE = {one.node: one for one in OPERATORS.values()}
 
 
@@ -333,12 +536,72 @@ class Definition(_Node):
 
 
 @dataclass(frozen=True, slots=True)
+class Macro:
+    """A `let` with parameters, or of a term. Its uses carry their own expansions."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Node
+    line: int = field(default=1, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """One `keep` or `drop` line. Each loop's names are bound in all that follows that loop."""
+
+    keys: tuple[Term, ...]
+    value: Term | None  # None in a `drop`
+    loops: tuple[Loop, ...] = ()
+    when: Formula = TRUE
+    line: int = field(default=1, compare=False)
+
+    @property
+    def key(self) -> Term | None:
+        """The keys as the one term that indexes the table. None for a single value."""
+        return list_of(self.keys) if len(self.keys) > 1 else next(iter(self.keys), None)
+
+    @property
+    def parts(self) -> tuple[Node, ...]:
+        looping = [part for loop in self.loops for part in (loop.over, loop.condition)]
+        return (*looping, self.when, *self.keys, *([] if self.value is None else [self.value]))
+
+
+@dataclass(frozen=True, slots=True)
+class Keep:
+    """A kept name: what its lines agree in, and the lines."""
+
+    name: str
+    writes: tuple[Write, ...]
+    at: str | None = None
+    within: Number | None = None  # seconds
+    adds: bool = False  # `+=`
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.writes[0].keys)
+
+    def is_kept_on(self, lifeline: str | None) -> bool:
+        return self.at in (None, lifeline)
+
+
+@dataclass(frozen=True, slots=True)
 class GuardFile(_Node):
-    """Empty `lifelines` or `variables` mean that the file leaves them open."""
+    """Empty `lifelines` or `variables` mean that the file leaves them open.
+
+    Each mapping is in file order. A kept name's lines read only the kept names before it, or `old`.
+    """
 
     lifelines: tuple[str, ...] = ()
     variables: Mapping[str, Type] = field(default_factory=dict)
     definitions: Mapping[str, Definition] = field(default_factory=dict)
+    macros: Mapping[str, Macro] = field(default_factory=dict)
+    kept: Mapping[str, Keep] = field(default_factory=dict)
+
+
+def list_of(items: Iterable[Term]) -> Term:
+    terms = tuple(items)
+    literals = [term.value for term in terms if isinstance(term, Literal)]
+    return Literal(literals) if len(literals) == len(terms) else ListOf(terms)
 
 
 def chain(cls: type[Chain], parts: Iterable[Formula]) -> Formula:
@@ -348,28 +611,89 @@ def chain(cls: type[Chain], parts: Iterable[Formula]) -> Formula:
 
 
 def operands(formula: Formula) -> tuple[Formula, ...]:
+    """The formulas of which this one is made. For those inside a leaf, see `embedded`."""
     if isinstance(formula, Leaf):
         return ()
     if isinstance(formula, Chain):
         return formula.parts
-    if isinstance(formula, Binary):
+    if isinstance(formula, Binary | SinceWithin):
         return (formula.left, formula.right)
-    if isinstance(formula, Prefixed | At):
+    if isinstance(formula, Prefixed | At | OnceWithin | HistoricallyWithin | FormulaCall):
         return (formula.body,)
     assert_never(formula)
 
 
-def readings(node: Formula | Term) -> Iterator[Local | Remote]:
-    """The variables and labels that an atom or a term reads, left to right."""
+def children(node: Node) -> tuple[Node, ...]:
+    """The terms and formulas right under `node`. A call has its expansion, and a name nothing."""
+    if isinstance(node, _Childless):
+        return ()
     if isinstance(node, Compare | Arithmetic):
-        yield from readings(node.left)
-        yield from readings(node.right)
-    elif isinstance(node, Variable | Label | Remote):
-        yield node
-    elif isinstance(node, Matches | Defined):
-        yield from readings(node.term)
-    elif not isinstance(node, _ReadsNothing):
-        assert_never(node)
+        return (node.left, node.right)
+    if isinstance(node, Matches | Defined | Length | Instant):
+        return (node.term,)
+    if isinstance(node, Index):
+        return (node.term, node.key)
+    if isinstance(node, ListOf):
+        return node.items
+    if isinstance(node, Conditional):
+        return (node.condition, node.then, node.otherwise)
+    if isinstance(node, Looping):
+        return (node.loop.over, node.loop.condition, node.body)
+    if isinstance(node, TermCall):
+        return (node.body,)
+    return operands(node)
 
 
-_ReadsNothing: TypeAlias = Literal | Constant | On | Named | At | Connective
+_Childless: TypeAlias = SimpleTerm | Constant | On | Named
+
+
+def written_children(node: Node) -> tuple[Node, ...]:
+    """As `children`, but as the text has them: a call has its arguments."""
+    return node.arguments if isinstance(node, Call) else children(node)
+
+
+def free_names(node: Node) -> frozenset[str]:
+    """The loop variables that `node` uses, and that a loop outside it must bind."""
+    if isinstance(node, Bound):
+        return frozenset([node.name])
+    inner = list(map(free_names, written_children(node)))
+    if isinstance(node, Looping):
+        return inner[0] | (inner[1] | inner[2]).difference(node.loop.names)
+    return frozenset().union(*inner)
+
+
+def embedded(node: Node) -> Iterator[Formula]:
+    """The outermost formulas inside a leaf or a term that use no loop variable, left to right.
+
+    Each has one truth at an event, as an operand has. Every temporal operator, `@A(...)` and
+    name inside `node` is in one of them (G46).
+    """
+    return (part for part in _inside(node) if isinstance(part, Formula) and not free_names(part))
+
+
+def readings(node: Node) -> Iterator[Local | Remote]:
+    """The variables and labels that a leaf or a term reads, outside `embedded`, left to right."""
+    return (part for part in (node, *_inside(node)) if isinstance(part, _Reading))
+
+
+def kept_readings(node: Node) -> Iterator[KeptTerm]:
+    """As `readings`, for kept names."""
+    return (part for part in (node, *_inside(node)) if isinstance(part, KeptTerm))
+
+
+_Reading: TypeAlias = Local | Remote
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    """What is under a leaf or a term, down to the embedded formulas. A call is entered once."""
+    pending = list(reversed(children(node))) if isinstance(node, Leaf | Term) else []
+    entered: set[Call] = set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Call):
+            if part in entered:
+                continue
+            entered.add(part)
+        yield part
+        if isinstance(part, Term) or free_names(part):
+            pending += reversed(children(part))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lark import Token
 
 from hitherto_spec.errors import GuardError
-from hitherto_spec.guards.syntax import SPELT, Binding, Operator
+from hitherto_spec.guards.syntax import SPELT, UNITS, Binding, Operator
 
 # The terminals of grammar.lark that the operator table does not give.
 _PUNCTUATION = {
@@ -24,7 +24,18 @@ _PUNCTUATION = {
     "_COMMA": ",",
     "_COLON": ":",
     "_BAR": "|",
-    "_IS": "=",
+    "IS": "=",
+    "ADD": "+=",
+}
+# These are names, except where the grammar has no use for a name (G2). The parser decides.
+SOFT_KEYWORDS = {
+    "keep": "KEEP",
+    "drop": "DROP",
+    "within": "_WITHIN",
+    "when": "_WHEN",
+    "for": "_FOR",
+    "if": "_IF",
+    "else": "_ELSE",
 }
 
 
@@ -42,11 +53,12 @@ KEYWORDS = frozenset(word for word in _TYPES if word.isalpha())
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 
 _BACKTICKED = r"`(?:[^`\\\n]|\\.)*+`"
+_NUMBER = r"(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?+(?:[eE][+-]?[0-9]++)?+"
 _TOKEN = re.compile(
     rf"""
       (?P<SPACE>   (?:\s|\#[^\n]*)++ )
     | (?P<STRING>  r?(?: "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+' ) )
-    | (?P<NUMBER>  (?:0|[1-9][0-9]*+)(?:\.[0-9]++)?+(?:[eE][+-]?[0-9]++)?+(?!\w) )
+    | (?P<NUMBER>  {_NUMBER}(?:{"|".join(UNITS)})?(?!\w) )
     | (?P<NAME>    {IDENTIFIER.pattern} )
     | (?P<QUOTED>  {_BACKTICKED} )
     | (?P<FIELD>   \.(?:{IDENTIFIER.pattern}|{_BACKTICKED}) )
@@ -84,16 +96,25 @@ def tokens(text: str) -> Iterator[Token]:
     yield Token("$END", "", position, *end)
 
 
+def starts_number(text: str, position: int) -> bool:
+    """Whether the next token from `position` is a number."""
+    match = _TOKEN.match(text, position)
+    if match and match.lastgroup == "SPACE":
+        match = _TOKEN.match(text, match.end())
+    return match is not None and match.lastgroup == "NUMBER"
+
+
 def _describe_stray(char: str) -> tuple[str, str]:
     if char in "\"'`":
         return f"this {char} is never closed", "close it on the same line"
     if char in "0123456789":
-        return "this is not a number", "write numbers as JSON does, and quote text"
+        hint = "write numbers as JSON does, and quote text; a duration ends in ms, s, m, h or d"
+        return "this is not a number", hint
     hints = {
         "\u201c\u201d\u2018\u2019": "use straight quotes",
         "&": "write `and`",
         "/": "there is no division, so multiply the other side; comments start with #",
-        ".": "a field's name follows a dot; lists have no indexes; a number starts with a digit",
+        ".": "a field's name follows a dot; index a list as `xs[0]`; a number starts with a digit",
         "{": "there are no object literals: compare the fields, as in `a.b == 1`",
         ";": "declarations need no separator",
         "\0": "save the file as UTF-8",

@@ -167,7 +167,10 @@ _VALUES: list[list[Any]] = [
 _TIME_FOR_NEWS = 12  # events
 _WEIGHTS = {"since": 2, "at": 3, "seen": 2, "iff": 0}  # others have 1. No question has `iff` (C5)
 _COMPOUNDS = [
-    one for one in OPERATORS.values() if one.arity for _ in range(_WEIGHTS.get(one.word, 1))
+    one
+    for one in OPERATORS.values()
+    if one.word in CONNECTIVES or one.word == "at"
+    for _ in range(_WEIGHTS.get(one.word, 1))
 ]
 _ARITHMETIC = [word for word, one in OPERATORS.items() if one.node is Arithmetic]
 
