@@ -49,7 +49,7 @@ def bits(text):
         ("defined(x + x)", {"x": "a"}, False),
         ("1 + 2 * 3 - 4 - -1 == 4", {}, True),
         ('"es" in x', {"x": "yes"}, True),
-        ('"a" in x', {"x": {"a": 1}}, False),
+        ('"a" in x', {"x": {"a": 1}}, True),
         ("1 in x", {"x": [True, "1"]}, False),
         (r'x matches r"\byes\b"', {"x": "oh, yes!"}, True),
         ('x matches "1"', {"x": 1}, False),

@@ -129,6 +129,8 @@ def test_a_plain_file_has_only_formulas_and_three_members():
         ("let len(x) = 1", 5, "built-in"),
         ("let d = x == true  keep t = d", 29, "formula, not a term"),
         ("keep t = cap  let cap = 5", 10, "before it is defined"),
+        ("let a = g  guard g: p", 9, "before it is defined"),
+        ("let f(x) = g  guard g: p", 12, "before it is defined"),
         ("keep n = n + 1", 10, "old(n)"),
         ("guard g: @A.n > 1  keep n += 1", 12, "before its last"),
         ("keep a = 1  keep b = 1  keep a = 2", 30, "stand together"),
@@ -192,6 +194,33 @@ def test_a_mangled_policy_is_printed_back_or_refused_with_a_place(text):
 def test_data_that_no_text_gives_is_refused(data):
     with pytest.raises(BadValue):
         from_data(data, parse_guards(POLICY))
+
+
+NAMES = st.sampled_from(["a", "x", "d", "t"]).map(syntax.Variable)
+LEAVES = NAMES | st.sampled_from([syntax.Label(), syntax.Now(), syntax.Remote("A", syntax.Label())])
+LEAVES |= st.sampled_from([-1, "f", "in", "a.b", True, [1, 2]]).map(syntax.Literal)
+WINDOWS = st.sampled_from([0, 0.001, 90, 7200])
+
+
+def grown(terms):
+    atoms = st.builds(syntax.Compare, st.sampled_from(["==", "in"]), terms, terms)
+    windowed = st.builds(syntax.OnceWithin, WINDOWS, atoms)
+    formulas = atoms | windowed | st.builds(syntax.SinceWithin, WINDOWS, atoms, windowed)
+    loops = st.builds(syntax.Loop, st.sampled_from([("x",), ("if", "a")]), terms, formulas)
+    return st.one_of(
+        st.builds(syntax.Index, terms, terms),
+        st.builds(syntax.Arithmetic, st.sampled_from("-*"), terms, terms),
+        st.builds(syntax.Conditional, formulas | st.builds(syntax.All, loops, atoms), terms, terms),
+        st.builds(syntax.Sum, loops, terms),
+        st.builds(syntax.Length, terms),
+        st.lists(terms, min_size=1, max_size=2).map(syntax.list_of),
+    )
+
+
+@given(st.recursive(LEAVES, grown, max_leaves=20))
+def test_printing_then_parsing_a_term_is_the_identity(term):
+    formula = syntax.Compare("==", term, syntax.Literal(True))
+    assert parse(show_formula(formula)) == formula == from_data(as_data(formula))
 
 
 def test_a_macros_loop_does_not_capture_an_argument():

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import ChainMap
 from collections.abc import Container
 from dataclasses import replace
 from typing import Any
@@ -39,16 +40,15 @@ def build_file(tree: ParseTree) -> GuardFile:
 def _macro_names(tree: ParseTree) -> set[str]:
     """The `let`s that have parameters, or whose body is a term."""
     macros: set[str] = set()
-    formulas: set[str] = set()  # the names that stand for one, alone or with arguments
-    for item in tree.children:
-        if item.data == "asked":
-            formulas.add(item.children[1])
-        elif item.data == "let":
+    named = [item for item in tree.children if item.data in ("let", "asked")]
+    # A name that is not yet defined counts as a formula's, and is then refused as one.
+    formulas = {item.children[1] for item in named}
+    for item in named:
+        if item.data == "let":
             _, name, parameters, _, body = item.children
-            is_formula = _is_formula(body, formulas, parameters.children if parameters else [])
-            if is_formula:
-                formulas.add(name)
-            if parameters or not is_formula:
+            if not _is_formula(body, formulas, parameters.children if parameters else []):
+                formulas.discard(name)
+            if parameters or name not in formulas:
                 macros.add(name)
     return macros
 
@@ -137,7 +137,8 @@ class _Builder:
             given = extra.children if extra else []
             with known.scope():
                 parameters = known.bind(given, by_loop=False)
-                is_formula = _is_formula(body, known.definitions, given)
+                formulas = ChainMap[str, Any](known.definitions, known.ahead)
+                is_formula = _is_formula(body, formulas, given)
                 node = known.formula(body, 0) if is_formula else known.primary(body, 0)
             known.macros[name] = Macro(name, parameters, node, keyword.line)
         del known.ahead[name]

@@ -6,7 +6,7 @@ not fit. `builder` then tells terms from formulas, resolves names, and checks th
 """
 
 import functools
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -71,7 +71,7 @@ def parse_tree(text: str, start: str) -> ParseTree:
     previous = Token("", "")
     for token in tokens(text):
         if token.type == "NAME" and token in SOFT_KEYWORDS:
-            token.type = _soft_type(token, parser.choices(), text)
+            token.type = _soft_type(token, parser, text)
         if token.type in ("_OPEN", "OPEN_LIST"):
             brackets += 1
             if brackets > limits.NESTING and previous.type not in ("ON", "DEFINED"):
@@ -88,9 +88,9 @@ def parse_tree(text: str, start: str) -> ParseTree:
     return tree
 
 
-def _soft_type(word: Token, choices: Container[str], text: str) -> str:
+def _soft_type(word: Token, parser: Any, text: str) -> str:
     """Whether `word` is a keyword here. Only after `once` and its like may either stand."""
-    keyword = SOFT_KEYWORDS[word]
+    keyword, choices = SOFT_KEYWORDS[word], parser.choices()
     if keyword not in choices:
         return "NAME"
     if "NAME" in choices and not starts_number(text, (word.start_pos or 0) + len(word)):

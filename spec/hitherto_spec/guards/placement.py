@@ -24,7 +24,9 @@ def check_reach(node: Node, looped: Collection[str]) -> None:
 
 def _still_free(node: Node) -> tuple[Node, ...]:
     is_closed = isinstance(node, syntax.Call) and not syntax.free_names(node)
-    return () if is_closed or isinstance(node, syntax.Temporal | syntax.At) else syntax.children(node)
+    return (
+        () if is_closed or isinstance(node, syntax.Temporal | syntax.At) else syntax.children(node)
+    )
 
 
 def _keep_that_says(node: syntax.Temporal | syntax.At, name: str) -> str:
