@@ -3,7 +3,8 @@
 Start with `Guards.load`, with `Engine`, or with `@workflow`.
 """
 
-from hitherto.guards.errors import StampError, Violation
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Monitor
 from hitherto.guards.stamps import Stamp
@@ -24,7 +25,9 @@ from hitherto_spec.errors import GuardError, HithertoError
 __all__ = [
     "Aborted",
     "Call",
+    "Conversation",
     "Declined",
+    "Denied",
     "Engine",
     "FileTools",
     "GuardError",

@@ -14,6 +14,8 @@ TOOL: Final = "Tool"
 USER_LABEL: Final = "user"
 REPLY_LABEL: Final = "reply"
 
+FROM_RESULT: Final[Any] = object()  # an answer has no structured content apart from its result
+
 
 def text_values(text: str) -> dict[str, Any]:
     return {"text": text}
@@ -23,12 +25,13 @@ def call_values(tool: str, args: Any) -> dict[str, Any]:
     return {"tool": tool, "args": args}
 
 
-def answer_values(tool: str, args: Any, result: Any, *, parse: bool = True) -> dict[str, Any]:
-    """Without `parse`, which is for guards that never read `result_json`, that is null."""
-    parsed = result if parse else None
-    if parse and isinstance(result, str):
+def answer_values(
+    tool: str, args: Any, result: Any, failed: bool = False, structured: Any = FROM_RESULT
+) -> dict[str, Any]:
+    if structured is FROM_RESULT:
         try:
-            parsed = exact_json.loads(result)
+            structured = exact_json.loads(result) if isinstance(result, str) else result
         except (ValueError, RecursionError):
-            parsed = None
-    return {"tool": tool, "args": args, "result": result, "result_json": parsed}
+            structured = None
+    values = {"tool": tool, "args": args, "result": result}
+    return values | {"result_json": structured, "failed": failed}

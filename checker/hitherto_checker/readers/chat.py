@@ -1,7 +1,7 @@
 """Chat transcripts as runs of User, Assistant and Tool (docs/traces.md).
 
 It goes in three steps. `_conversations` finds the lists of messages in a file. `_Reader` maps each
-logged message, in OpenAI's or Anthropic's dialect, onto the types of `hitherto.guards.conversation`. Those
+logged message, in OpenAI's or Anthropic's dialect, onto the types of `guards.conversation`. Those
 become events as a live agent's do, and `_Trace` writes them down. What is not understood is an
 error, since it might be a call, and to leave that out would pass a run unchecked.
 """
@@ -208,8 +208,8 @@ class _Trace(EventMapper[str]):
         self.events.append(Event(lifeline, label, values, sent, received, to, run=self._run))
         return sent
 
-    def _receive(self, lifeline: str, received: str) -> None:
-        self.events.append(Event(lifeline, recv=received, run=self._run))
+    def _receive(self, lifeline: str, received: str, values: dict[str, Any] | None) -> None:
+        self.events.append(Event(lifeline, set=values or {}, recv=received, run=self._run))
 
 
 class _Reader:

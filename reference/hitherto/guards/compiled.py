@@ -1,5 +1,6 @@
 """A guard file with its generated code, which monitors and the checker share."""
 
+import functools
 import os
 
 from hitherto.guards import state
@@ -9,6 +10,7 @@ from hitherto.guards.state import State
 from hitherto_spec import limits
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.parser import parse_guards, too_large
+from hitherto_spec.guards.printer import show_guards
 from hitherto_spec.guards.syntax import GuardFile
 from hitherto_spec.text import UNDECODED, did_you_mean, encoding_of
 from hitherto_spec.values import UNDEFINED
@@ -28,6 +30,11 @@ class Compiled:
         self.slots = {name: layout.slot for name, layout in self.plan.watched.items()}
         self._blank = state.blank_knowledge(self.plan)
         self._programs: dict[str | None, Program] = {}
+
+    @functools.cached_property
+    def text(self) -> str:
+        """With no comments, and in one layout."""
+        return show_guards(self.plan.source)
 
     def program(self, lifeline: str) -> Program:
         role = self.plan.role(lifeline)

@@ -46,6 +46,15 @@ def compile_role(plan: Plan, role: str | None) -> Program:
     return Program(code.function("step"), code.text(), slots, verdicts, invariants)
 
 
+def compile_restatement(plan: Plan, role: str | None) -> Callable[[State], State]:
+    """Works a state's latest event out again, from its variables, records and past subformulas."""
+    slots = {part: slot for slot, part in enumerate(plan.needed(role))}
+    invariants = [d for d in plan.asked.values() if d.keyword == "invariant"]
+    parts = [plan.names[d.name] for d in invariants if d.is_asked_on(role)]
+    step: Step = _RestatementWriter(plan, role, slots).write(parts).function("step")
+    return lambda one: step((one[0], one[1] - 1, *one[2:]), None, one[state.LABEL], ())
+
+
 class _StepWriter:
     """Names: rN a held record, qN an offered one, vN a variable, xN a term, tN a part's truth."""
 
@@ -193,6 +202,16 @@ class _StepWriter:
         code = self._code
         choices = tuple((self._plan.variables[name], keys) for name, keys in values.prefixes(path))
         return f"{code.helper('follow', follow)}({variables}, {code.constant(choices)})"
+
+
+class _RestatementWriter(_StepWriter):
+    def _truth(self, part: int) -> str:
+        if isinstance(self._plan.parts[part].formula, syntax.Temporal):
+            return f"before[{self._slots[part]}]"
+        return super()._truth(part)
+
+    def _old(self, term: Term) -> str:
+        return "UNDEFINED"
 
 
 def follow(variables: Variables, choices: Iterable[tuple[int, list[str]]]) -> values.MaybeValue:

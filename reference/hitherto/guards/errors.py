@@ -1,10 +1,43 @@
 """The errors that only a live monitor raises."""
 
+from typing import Any
+
 from hitherto_spec.errors import HithertoError
+from hitherto_spec.text import printable
 
 
 class StampError(HithertoError):
     """A stamp or a saved monitor was refused. The monitor is as it was."""
+
+
+class Denied(HithertoError):
+    """A call may not be made, and has left no event.
+
+    `names` are the guards that are false, and `name` is the first. There is none if the call could
+    not be judged, as when an argument is outside its declared type.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        *,
+        names: tuple[str, ...] = (),
+        tool: str = "",
+        arguments: Any = None,
+        run: str = "",
+        lifeline: str = "",
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.names = names
+        self.name = names[0] if names else ""
+        self.tool = tool
+        self.arguments = arguments
+        self.run = run
+        self.lifeline = lifeline
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, self.reason.split("\n")))
 
 
 class Violation(HithertoError):

@@ -2,14 +2,20 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from typing import NoReturn
 
 from hitherto.guards import lineage, wire
 from hitherto.guards.compiled import Compiled, read_guards
+from hitherto.guards.conversation import saving
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError
 from hitherto.guards.monitor import Handler, Monitor, Recorder
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import State
+from hitherto_spec import chat
 from hitherto_spec.guards.declarations import check_lifeline
 from hitherto_spec.guards.parser import parse_guards
 
@@ -90,6 +96,56 @@ class Guards:
         monitor._reincarnate()
         return monitor
 
+    def conversation(
+        self,
+        *,
+        run: str = "",
+        context: object = None,
+        mode: Mode = "enforce",
+        record: Recorder | None = None,
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        clock: Clock | None = None,
+        guarded: Mapping[str, str] | None = None,
+        lifeline: str | None = None,
+    ) -> Conversation:
+        """A new conversation of a user, an agent and its tools, whose calls these guards judge.
+
+        Each denial is logged, and given to `on_denial` and `record`. With `mode="observe"` the call
+        then goes ahead. `guarded` names a guard that must also hold for a tool's calls.
+        """
+        if not isinstance(run, str):
+            raise TypeError("a run is named by a string")
+        hooks = Hooks.checked(mode, record, on_denial, on_violation, clock)
+        conversation = Conversation(policy_of(self, lifeline, guarded), hooks, run=str.__str__(run))
+        conversation.context = context
+        return conversation
+
+    def resume(
+        self,
+        saved: str,
+        *,
+        context: object = None,
+        mode: Mode = "enforce",
+        record: Recorder | None = None,
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        clock: Clock | None = None,
+        guarded: Mapping[str, str] | None = None,
+    ) -> Conversation:
+        """The conversation that `save` wrote. It keeps its `context` and `guarded`, unless given.
+
+        It may be from other guards. Raises StampError if these need a past that it has not kept.
+        """
+        data = saving.load(_text(saved))
+        lifeline = None if data.policy.lifeline == chat.ASSISTANT else data.policy.lifeline
+        policy = policy_of(self, lifeline, data.policy.guarded if guarded is None else guarded)
+        hooks = Hooks.checked(mode, record, on_denial, on_violation, clock)
+        conversation = Conversation.resume(data, policy, hooks)
+        if context is not None:
+            conversation.context = context
+        return conversation
+
     def encode(self, stamp: Stamp, *, key: bytes | None = None) -> str:
         """`stamp` as ASCII text that is fit for an HTTP header, signed if there is a `key`."""
         if not isinstance(stamp, Stamp):
@@ -101,6 +157,13 @@ class Guards:
     def decode(self, text: str | bytes, *, key: bytes | None = None) -> Stamp:
         """The stamp in `text`. With a `key`, only a stamp signed with it is accepted."""
         return wire.decode(self._compiled.plan, _text(text), key)
+
+
+def policy_of(guards: Guards, lifeline: str | None, guarded: Mapping[str, str] | None) -> Policy:
+    """From a user's options. Raises GuardError if they do not fit the guards."""
+    if not isinstance(guards, Guards):
+        raise TypeError("`guards` come from Guards.load(path) or Guards.parse(text)")
+    return Policy.checked(guards._compiled, lifeline, guarded)
 
 
 def _text(given: object) -> str:

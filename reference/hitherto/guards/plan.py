@@ -62,6 +62,7 @@ class Plan:
         self.watched: dict[str, RecordLayout] = {}
         self.sticky: list[int] = []
         self.variables: dict[str, int] = {}
+        self._paths: set[str] = set()  # as they are read or declared
         for path in source.variables:
             self._keep(path)
         self._numbers: dict[object, int] = {}
@@ -102,6 +103,22 @@ class Plan:
                 formula, operands = self.parts[number]
                 if not isinstance(formula, syntax.At) or formula.lifeline == role:
                     pending += reversed(operands)
+
+    def keys_read(self, variable: str) -> frozenset[str] | None:
+        """Those of an object that the guards read or declare. None if they use it whole."""
+        if variable in self._paths:
+            return None
+        paths = (path.split(".") for path in self._paths)
+        return frozenset(path[1] for path in paths if path[0] == variable)
+
+    def shared_with(self, other: "Plan") -> dict[int, int]:
+        """The number in `other` of each part that it has too."""
+        shared: dict[int, int] = {}
+        for part, (formula, operands) in enumerate(self.parts):
+            theirs = tuple(shared.get(operand, -1) for operand in operands)
+            if (number := other._numbers.get(_identity(formula, theirs))) is not None:
+                shared[part] = number
+        return shared
 
     def _add(self, formula: Formula) -> int:
         if isinstance(formula, syntax.Named):
@@ -144,6 +161,7 @@ class Plan:
                 assert_never(memory)
 
     def _keep(self, path: str) -> None:
+        self._paths.add(path)
         for name, _ in prefixes(path):
             self.variables.setdefault(name, len(self.variables))
 

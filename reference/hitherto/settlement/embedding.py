@@ -13,16 +13,29 @@ import contextlib
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from hitherto.settlement.engine import Engine, unwrap
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.policy import Policy
+from hitherto.guards.conversation.steps import Called
+from hitherto.settlement.engine import Engine, run_of, unwrap
 from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
-from hitherto.settlement.runtime import abort_reasons, completion, drivers, lazy, transactions
+from hitherto.settlement.ledgers.standing import TURN
+from hitherto.settlement.runtime import (
+    abort_reasons,
+    completion,
+    drivers,
+    lazy,
+    transactions,
+    turns,
+)
 from hitherto.settlement.runtime.context import CallContext, Queued
-from hitherto.settlement.runtime.definitions import Call, ToolDefinition, running_call
+from hitherto.settlement.runtime.definitions import Call, GuardView, ToolDefinition, running_call
 from hitherto.settlement.runtime.drivers import (
     BlockingDriver,
     IODriver,
@@ -32,6 +45,7 @@ from hitherto.settlement.runtime.drivers import (
     complete,
     within,
 )
+from hitherto.settlement.runtime.journal import Journal, watching
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.outbox import Outbox, Outcome
 from hitherto.settlement.runtime.tools import (
@@ -48,6 +62,7 @@ from hitherto.settlement.runtime.transactions import (
     refuse_inside_tool,
     seconds,
 )
+from hitherto.settlement.runtime.turns import Run, Utterance
 from hitherto_spec.settlement import messages as m
 
 __all__ = [
@@ -59,16 +74,20 @@ __all__ = [
     "Engine",
     "EngineHandle",
     "FileTools",
+    "GuardView",
     "HeldTransaction",
     "IODriver",
+    "Journal",
     "LoopDriver",
     "Outcome",
     "QuestionRow",
     "Queued",
     "Result",
+    "Run",
     "Subscription",
     "Tool",
     "ToolDefinition",
+    "Utterance",
     "buffered",
     "complete",
     "definition_of",
@@ -82,6 +101,7 @@ __all__ = [
     "seconds",
     "unwrap",
     "view_of",
+    "watched",
     "within",
 ]
 
@@ -114,6 +134,15 @@ class EngineHandle:
         return self._manager.timeout
 
     @property
+    def policy(self) -> Policy | None:
+        """What its guards hold calls to, if it has any."""
+        return None if self._manager.enforcer is None else self._manager.enforcer.policy
+
+    def named_run(self, run: str | None, context: object) -> Run | None:
+        """From a user's `run=` and `context=`, which are checked as `Engine.run` checks them."""
+        return run_of(self._manager, run, context)
+
+    @property
     def has_stopped(self) -> bool:
         return self._manager.failure is not None
 
@@ -142,10 +171,17 @@ class EngineHandle:
         timeout: float | None = None,
         attempts: int | None = None,
         apart: bool = False,
+        run: Run | None = None,
     ) -> Result:
-        """As `Engine.run`. With `apart` it is no savepoint, even inside a transaction."""
+        """As `Engine.run`. With `apart` it is no savepoint, even inside a transaction.
+
+        An engine with no guards ignores `run`. One with guards needs it only if a tool is called.
+        """
         begin, attempts = m.Begin(key=key), attempts or self._manager.attempts
-        flow = transactions.run(self._manager, function, begin, timeout, attempts, driver)
+        outer = transactions.enclosing()
+        if apart and run is not None and outer is not None and outer.manager is self._manager:
+            run = replace(run, inside=outer.ctx)
+        flow = transactions.run(self._manager, function, begin, timeout, attempts, driver, run)
         if not apart:
             return await flow
         token = transactions.current.set(None)
@@ -155,16 +191,25 @@ class EngineHandle:
             transactions.current.reset(token)
 
     def run_lazily(
-        self, function: Callable[[], Awaitable[T]], timeout: float, loop: asyncio.AbstractEventLoop
+        self,
+        function: Callable[[], Awaitable[T]],
+        timeout: float,
+        loop: asyncio.AbstractEventLoop,
+        run: Run | None = None,
     ) -> Awaitable[T]:
         """As `Engine.arun` with no durable ledger, but it begins only when a tool is called."""
-        return lazy.run(self._manager, function, timeout, self._manager.attempts, loop)
+        return lazy.run(self._manager, function, timeout, self._manager.attempts, loop, run)
 
     def hold(
-        self, *, reads: Iterable[m.Scope] = (), writes: Iterable[m.Scope] = (), wait: bool = False
+        self,
+        *,
+        reads: Iterable[m.Scope] = (),
+        writes: Iterable[m.Scope] = (),
+        wait: bool = False,
+        run: Run | None = None,
     ) -> "HeldTransaction":
         begin = m.Begin(tuple(reads), tuple(writes), None, wait)
-        return HeldTransaction(Transaction(self._manager, begin, None))
+        return HeldTransaction(Transaction(self._manager, begin, None, run))
 
     async def result_of(self, key: str, driver: IODriver, *, settled: bool = True) -> str | None:
         """The JSON that a run key is bound to. This waits for no transaction, and leaves no row.
@@ -305,7 +350,13 @@ class Block:
         """Those that were made in it, in order."""
         block = self._block
         first = 1 if block.parent is None else block.first
-        return [] if first is None else list(map(_view, block.ctx.calls[first - 1 :]))
+        made = [] if first is None else block.ctx.calls[first - 1 :]
+        return [_view(call) for call in made if call.name != TURN]
+
+    def holds_turn(self, run: str) -> bool:
+        """Whether a transaction of that run, begun apart from this one, would wait for it."""
+        with self._block.manager.lock:
+            return self._block.begun and turns.holds_turn(self._block.ctx, run)
 
     def queued_over(self, scopes: Iterable[m.Scope]) -> str | None:
         """A queued tool whose write a call on these scopes would miss."""
@@ -328,6 +379,23 @@ class Block:
         """Aborts its transaction, unless that is decided. Calls in flight end first."""
         with self._block.manager.lock:
             self._block.manager.cancel(self._block.ctx, detail)
+
+
+@contextlib.contextmanager
+def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterator[Journal]:
+    """While that call is under way, each engine's tool that this code calls is judged after it.
+
+    `before` is the conversation just before the call, and is not changed. If the first of those
+    tools has the call's name, it is the call itself, and is judged on the arguments that it gets.
+    """
+    reads = before.policy.compiled.plan.variables
+    context, seen = before.context if "context" in reads else None, args if "args" in reads else {}
+    journal = Journal(before, hooks, Called(hooks.clock(), context, 0, tool, seen))
+    token = watching.set((*watching.get(), journal))
+    try:
+        yield journal
+    finally:
+        watching.reset(token)
 
 
 class HeldTransaction:

@@ -3,9 +3,13 @@
 import os
 import threading
 import typing
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
+from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.policy import Policy
+from hitherto.guards.guards import Guards, policy_of
+from hitherto.guards.monitor import Handler, Recorder
 from hitherto.settlement import scopes
 from hitherto.settlement.errors import LedgerError, Misuse, Stuck, warn_of
 from hitherto.settlement.ledgers import addresses
@@ -17,6 +21,7 @@ from hitherto.settlement.runtime import (
     drivers,
     speculation,
     transactions,
+    turns,
 )
 from hitherto.settlement.runtime.context import TransactionContext
 from hitherto.settlement.runtime.drivers import (
@@ -27,8 +32,10 @@ from hitherto.settlement.runtime.drivers import (
     complete,
 )
 from hitherto.settlement.runtime.manager import LocalManager, Options, TransactionManager
+from hitherto.settlement.runtime.runs import Enforcer
 from hitherto.settlement.runtime.tools import definitions
 from hitherto.settlement.runtime.transactions import Transaction, seconds
+from hitherto.settlement.runtime.turns import Run
 from hitherto.settlement.scopes import ScopeLike, Scopes
 from hitherto_spec import limits
 from hitherto_spec.errors import HithertoError
@@ -50,6 +57,9 @@ class Engine:
     `backoff` is the first pause before a call is repeated, and doubles. `keep` is how many settled
     transactions the ledger keeps; None keeps all. On PostgreSQL, other processes take this one's
     transactions over when it has been silent for `lease` seconds.
+
+    With `guards`, each tool call is judged first, as a call of its transaction's `run`. The options
+    after that are those of `Guards.conversation`.
     """
 
     def __init__(
@@ -62,8 +72,16 @@ class Engine:
         backoff: float = 0.05,
         keep: int | None = 100_000,
         lease: float = 10.0,
+        guards: Guards | Policy | None = None,
+        guarded: Mapping[str, str] | None = None,
+        mode: Mode = "enforce",
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        record: Recorder | None = None,
+        clock: Clock | None = None,
     ) -> None:
-        self._open(ledger, tools, timeout, attempts, backoff, keep, lease)
+        enforcer = _enforcer(guards, guarded, mode, record, on_denial, on_violation, clock)
+        self._open(ledger, tools, timeout, attempts, backoff, keep, lease, enforcer)
         complete(_shielded(self._recover, BlockingDriver()))
 
     @classmethod
@@ -77,10 +95,18 @@ class Engine:
         backoff: float = 0.05,
         keep: int | None = 100_000,
         lease: float = 10.0,
+        guards: Guards | Policy | None = None,
+        guarded: Mapping[str, str] | None = None,
+        mode: Mode = "enforce",
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        record: Recorder | None = None,
+        clock: Clock | None = None,
     ) -> Self:
         """Like `Engine(...)`, but recovery awaits async tools on the running loop."""
         engine = cls.__new__(cls)
-        engine._open(ledger, tools, timeout, attempts, backoff, keep, lease)
+        enforcer = _enforcer(guards, guarded, mode, record, on_denial, on_violation, clock)
+        engine._open(ledger, tools, timeout, attempts, backoff, keep, lease, enforcer)
         await _shielded(engine._recover, LoopDriver())
         return engine
 
@@ -90,13 +116,16 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
         wait: bool = False,
     ) -> Transaction:
         """A block whose tool calls settle together; inside another, a savepoint.
 
         With `wait`, the block starts only when no earlier transaction holds what it declares.
         """
-        return Transaction(self._manager, _begin(reads, writes, None, wait), timeout)
+        guarded = run_of(self._manager, run, context)
+        return Transaction(self._manager, _begin(reads, writes, None, wait), timeout, guarded)
 
     @overload
     def run(
@@ -107,6 +136,8 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> R: ...
     @overload
     def run(
@@ -117,6 +148,8 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> Any: ...
     def run(
         self,
@@ -126,14 +159,17 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> Any:
         """Call `function` in a transaction, and again in a new one if that is stale or late.
 
         With a `key`, the result is JSON, and a key that has committed gives its first result.
         """
-        begin = _begin(reads, writes, key, False)
+        manager, begin = self._manager, _begin(reads, writes, key, False)
+        guarded = run_of(manager, run, context)
         flow = transactions.run(
-            self._manager, function, begin, timeout, self._manager.attempts, BlockingDriver()
+            manager, function, begin, timeout, manager.attempts, BlockingDriver(), guarded
         )
         return unwrap(complete(flow))
 
@@ -146,6 +182,8 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> R: ...
     @overload
     async def arun(
@@ -156,6 +194,8 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> Any: ...
     async def arun(
         self,
@@ -165,11 +205,14 @@ class Engine:
         reads: Scopes = (),
         writes: Scopes = (),
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> Any:
         """`run`, for a function that may be async."""
-        begin = _begin(reads, writes, key, False)
+        manager, begin = self._manager, _begin(reads, writes, key, False)
+        guarded = run_of(manager, run, context)
         flow = transactions.run(
-            self._manager, function, begin, timeout, self._manager.attempts, LoopDriver()
+            manager, function, begin, timeout, manager.attempts, LoopDriver(), guarded
         )
         return unwrap(await flow)
 
@@ -179,14 +222,15 @@ class Engine:
         *,
         choose: Callable[[list[R]], int],
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> R:
         """Run each plan in a thread and a transaction of its own, and commit one.
 
         `choose` gets the results of the plans that did not fail, and returns an index into them.
         """
-        result: R = unwrap(
-            complete(_shielded(self._speculate, BlockingDriver(), plans, choose, timeout))
-        )
+        given = (plans, choose, timeout, run_of(self._manager, run, context))
+        result: R = unwrap(complete(_shielded(self._speculate, BlockingDriver(), *given)))
         return result
 
     async def aspeculate(
@@ -195,9 +239,12 @@ class Engine:
         *,
         choose: Callable[[list[R]], int | Awaitable[int]],
         timeout: float | None = None,
+        run: str | None = None,
+        context: object = None,
     ) -> R:
         """`speculate`, with a task for each plan."""
-        result: R = unwrap(await _shielded(self._speculate, LoopDriver(), plans, choose, timeout))
+        given = (plans, choose, timeout, run_of(self._manager, run, context))
+        result: R = unwrap(await _shielded(self._speculate, LoopDriver(), *given))
         return result
 
     def frontier(self, scope: ScopeLike) -> int:
@@ -252,6 +299,7 @@ class Engine:
         backoff: float,
         keep: int | None,
         lease: float,
+        enforcer: Enforcer | None,
     ) -> None:
         if type(attempts) is not int or attempts < 1:
             raise Misuse("`attempts` is a whole number, 1 or more")
@@ -270,6 +318,7 @@ class Engine:
             self._manager = ReplicatedManager(address, keep, lease, options, worker)
         else:
             self._manager = LocalManager(_ledger(name, keep), options, worker)
+        self._manager.enforcer = enforcer
 
     def _look(self, look: Callable[[TransactionManager], R]) -> R:
         """A stopped or closed engine can still say what it knew."""
@@ -294,6 +343,8 @@ class Engine:
                     warn_of(abort_reasons.aborted(ctx))
                 if driver.interrupt is not None:
                     raise driver.interrupt
+            if (enforcer := manager.enforcer) is not None:
+                await completion.query(manager, driver, lambda: enforcer.open(manager.ledger))
             drivers.raise_interrupt()  # the caller would get no engine to close
         except BaseException:
             await self._release(driver)
@@ -305,9 +356,10 @@ class Engine:
         plans: Iterable[Callable[[], Any]],
         choose: Callable[[list[Any]], Any],
         timeout: float | None,
+        run: Run | None,
     ) -> Result:
         limit = self._manager.timeout if timeout is None else seconds("timeout", timeout)
-        return await speculation.speculate(self._manager, list(plans), choose, limit, driver)
+        return await speculation.speculate(self._manager, list(plans), choose, limit, driver, run)
 
     async def _resolve(self, driver: IODriver, epoch: int, answer: m.Resolution, note: str) -> None:
         manager, thread, taken = self._manager, threading.get_ident(), list[TransactionContext]()
@@ -385,6 +437,38 @@ async def _shielded(
             drivers.unshield()
         if (interrupt := driver.interrupt or drivers.take_interrupt()) is not None:
             raise interrupt
+
+
+def _enforcer(
+    guards: Guards | Policy | None,
+    guarded: Mapping[str, str] | None,
+    mode: Mode,
+    record: Recorder | None,
+    on_denial: DenialHandler | None,
+    on_violation: Handler | None,
+    clock: Clock | None,
+) -> Enforcer | None:
+    hooks = Hooks.checked(mode, record, on_denial, on_violation, clock)
+    if isinstance(guards, Policy):  # as the proxy's file gives it
+        return Enforcer(guards, hooks)
+    if guards is not None:
+        return Enforcer(policy_of(guards, None, guarded), hooks)
+    if guarded or hooks.observes or record or on_denial or on_violation or clock:
+        raise TypeError("`guarded`, `mode`, `clock` and the hooks need `guards`")
+    return None
+
+
+def run_of(manager: TransactionManager, run: str | None, context: object) -> Run | None:
+    """From a user's options. A savepoint need not repeat its transaction's."""
+    if manager.enforcer is None:
+        if run is None and context is None:
+            return None
+        raise Misuse("`run` and `context` are for guards", hint="give the engine `guards=`")
+    if run is None and (outer := transactions.enclosing()) is not None:
+        return outer.run and Run.checked(outer.run.name, context)
+    if run is None:
+        raise turns.unnamed()
+    return Run.checked(run, context)
 
 
 def _ledger(name: str, keep: int | None) -> LocalLedger:

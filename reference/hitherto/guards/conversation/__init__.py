@@ -5,13 +5,16 @@
     the MCP proxy ----+                          +-- monitors, which allow or deny each call
 
 - `messages` has the message types. A front end's whole job is to map its own onto these.
-- `events` says, once, which events on which lifelines a message stands for (docs/traces.md).
-- `monitors` gives those events to the guards as they happen: runtime enforcement.
+- `events` says, once, which events on which lifelines a message stands for (spec/conversations.md).
+- `conversation` gives those events to the guards as they happen: runtime enforcement. `policy` is
+  what its calls are held to, and `hooks` is who hears of them.
+- `saving` writes one as text, and `migration` opens that under guards which have changed.
+- `steps` is what one was told, as data, for an engine to store and replay.
 - `history` reads a framework's message history, in which some calls were never made.
 
 The invariant is that a live conversation has had the events that `check` reads from its transcript,
 less the denied calls. tests/integrations/test_differential.py holds all front ends to that.
 
-A conversation has no lock, and belongs to one task at a time. Its monitors' states are immutable,
-so a copy is cheap, and is the way to try events out. Nothing here does I/O or imports a framework.
+The methods that users call take a conversation's one lock. Its monitors' states are immutable, so
+a copy is cheap, and is the way to try events out. Nothing here does I/O or imports a framework.
 """

@@ -8,9 +8,9 @@ and all up to the next, rewrites it as what happened, and gives that to the conv
 import threading
 from collections.abc import Collection, Iterator, Sequence
 
-from hitherto.guards.conversation.events import Denial
+from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
-from hitherto.guards.conversation.monitors import Conversation
+from hitherto.guards.errors import Denied
 
 
 def read(conversation: Conversation, messages: Sequence[Message], reader: str) -> None:
@@ -21,6 +21,8 @@ def read(conversation: Conversation, messages: Sequence[Message], reader: str) -
         listener = following.agent if isinstance(following, Response) else reader
         for message in _as_it_ran(messages[start:end], listener):
             conversation.read(message)
+        for call in conversation.waiting:
+            conversation.abandon(call)
     conversation.hand_to(reader)
 
 
@@ -83,9 +85,10 @@ class CallBatch:
             else:
                 self._texts.append([])
         self._before = [conversation]  # before each call, and its texts
+        self._quiet = conversation.hooks.quiet()
         self._lock = threading.Lock()
 
-    def judge(self, slot: int, call: Call, made: Collection[int] = ()) -> Denial | None:
+    def judge(self, slot: int, call: Call, made: Collection[int] = ()) -> Denied | None:
         """`call` is what is about to run in that place, which a person may have edited.
 
         `made` are the places of calls that have already run.
@@ -95,23 +98,23 @@ class CallBatch:
             del self._before[slot + 1 :]
             denial = None
             for place in range(len(self._before) - 1, slot + 1):
-                after = self._before[place].copy(quiet=True)
+                after = self._before[place].copy(self._quiet)
                 denial = self._try(after, place)
                 self._before.append(after)
             return denial or self._judge_later(slot, made)
 
-    def _judge_later(self, slot: int, made: Collection[int]) -> Denial | None:
+    def _judge_later(self, slot: int, made: Collection[int]) -> Denied | None:
         """Later calls that were made while this one waited for a person must stay allowed."""
         if not made:
             return None
-        after = self._before[slot + 1].copy(quiet=True)
+        after = self._before[slot + 1].copy(self._quiet)
         for place in range(slot + 1, max(made) + 1):
             if (denial := self._try(after, place)) and place in made:
                 return denial
         return None
 
-    def _try(self, conversation: Conversation, place: int) -> Denial | None:
+    def _try(self, conversation: Conversation, place: int) -> Denied | None:
         for text in self._texts[place]:
             conversation.reply(text)
-        verdict = conversation.call(self._calls[place].tool, self._calls[place].args)
-        return verdict if isinstance(verdict, Denial) else None
+        verdict = conversation.try_call(self._calls[place].tool, self._calls[place].args)
+        return verdict if isinstance(verdict, Denied) else None

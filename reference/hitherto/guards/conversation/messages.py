@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from hitherto_spec import exact_json
+from hitherto_spec import chat, exact_json
 
 # How a denied call's answer begins. Stored histories hold it, so its spelling is fixed.
 DENIED = "Denied by a guard, so this call was not made."
@@ -44,6 +44,7 @@ class Answer(NamedTuple):
     failed: bool = False
     withheld: bool = False  # the middleware did not let the call through
     edited: Call | None = None  # what ran, if that is not what the model asked for
+    json: Any = chat.FROM_RESULT  # its structured content
 
 
 Message: TypeAlias = Prompt | Response | Answer

@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 from lru import LRU
 
-from hitherto.guards.conversation.monitors import Conversation, Policy, compared_labels
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.policy import Policy, compared_labels
 from hitherto.guards.errors import StampError
-from hitherto.guards.guards import Guards
+from hitherto.guards.guards import Guards, policy_of
 from hitherto.guards.monitor import Handler
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
@@ -42,7 +44,7 @@ K = TypeVar("K", bound=StoredMonitors)
 class MonitorStore:
     def __init__(self, policy: Policy, on_violation: Handler | None, reread: bool) -> None:
         self.policy = policy
-        self._on_violation = on_violation
+        self._hooks = Hooks.checked(on_violation=on_violation)
         self._reread = reread
         self._digest = policy.compiled.plan.digest
         # Mostly it is this process that reads what it saved, and it need not parse that.
@@ -59,14 +61,14 @@ class MonitorStore:
         reread: bool,
     ) -> "MonitorStore | None":
         if guards is not None:
-            return cls(Policy.checked(guards, lifeline, guarded), on_violation, reread)
+            return cls(policy_of(guards, lifeline, guarded), on_violation, reread)
         if lifeline is not None or guarded or on_violation or reread:
             raise TypeError("`lifeline`, `guarded`, `on_violation` and `reread` need `guards`")
         return None
 
     def save(self, conversation: Conversation, **cursor: object) -> dict[str, Any]:
         """The conversation is kept for `restore`, so it must get no more events."""
-        monitors, speaker = conversation.save(), conversation.speaker
+        monitors, speaker = conversation.saved_monitors(), conversation.speaker
         self._parsed[speaker, *monitors.values()] = conversation
         head = {"version": VERSION, "guards": self._digest, "speaker": speaker}
         return {**head, "monitors": monitors, **cursor}
@@ -90,11 +92,11 @@ class MonitorStore:
         if parsed := self._parsed.get((stored.speaker, *stored.monitors.values())):
             return parsed
         conversation = self.start()
-        conversation.restore(stored.speaker, stored.monitors)
+        conversation.restore_monitors(stored.speaker, stored.monitors)
         return conversation
 
     def start(self) -> Conversation:
-        return Conversation(self.policy, self._on_violation)
+        return Conversation(self.policy, self._hooks)
 
     def start_over(self, *, whole: bool, why: str, hint: str = "") -> Conversation:
         """New monitors, to read the history from its start. They would miss what was removed."""

@@ -28,7 +28,7 @@ from hitherto.guards.conversation.messages import (
     Response,
     parts_of,
 )
-from hitherto.guards.conversation.monitors import Policy
+from hitherto.guards.conversation.policy import Policy
 from hitherto.integrations._agents.monitor_store import KEY, VERSION
 
 

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState
 
 from hitherto.guards.conversation import history
+from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.messages import Response
-from hitherto.guards.conversation.monitors import Conversation
 from hitherto.integrations._agents.monitor_store import KEY, MonitorStore, StoredMonitors, checksum
 from hitherto.integrations.langchain.messages import converted, is_summary, text_of
 from hitherto_spec.errors import HithertoError

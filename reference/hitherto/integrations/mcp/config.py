@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from hitherto.guards.conversation.monitors import (
+from hitherto.guards.conversation.policy import (
     compared_labels,
     require_checks,
     require_guard,
@@ -488,7 +488,7 @@ def _guard_config(table: Table) -> GuardConfig:
         raise table.error("tool", "`caller` and `tool` must be two lifelines")
     for key, lifeline in (("caller", keys.caller), ("tool", keys.tool)):
         with table.locating(key):
-            require_lifeline(guards, lifeline, mend=f'write `{key} = "{{}}"`')
+            require_lifeline(guards._compiled, lifeline, mend=f'write `{key} = "{{}}"`')
     if keys.trust_unsigned:
         table.forbid("cannot go with `trust_unsigned`", "key_env")
     record = keys.record and _path(table, "record", keys.record)
@@ -502,14 +502,14 @@ def _check_guard(table: Table, guard_config: GuardConfig | None) -> None:
     if guard_config is None:
         raise table.error("guard", "there is no guard file", 'add [guards], with `file = "..."`')
     with table.locating("guard"):
-        require_guard(guard_config.guards, name, guard_config.caller)
+        require_guard(guard_config.guards._compiled, name, guard_config.caller)
 
 
 def _require_checks(guard_config: GuardConfig, guarded: bool) -> None:
     named = guard_config.caller if "caller" in guard_config.source.data else None
     can_abort = bool(guard_config.guards._compiled.program(guard_config.tool).invariants)
     try:
-        require_checks(guard_config.guards, named, guarded or can_abort)
+        require_checks(guard_config.guards._compiled, named, guarded or can_abort)
     except GuardError as error:
         hint = 'give a tool `guard = "NAME"`, or name the lifeline that calls with `caller`'
         raise guard_config.source.error("file", error.message, hint) from None

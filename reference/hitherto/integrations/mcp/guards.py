@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hitherto.guards import lineage
-from hitherto.guards.conversation.events import Denial, OpenCall
-from hitherto.guards.conversation.monitors import Conversation, Policy
+from hitherto.guards import errors, lineage
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.events import OpenCall
+from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.monitor import Recorder
 from hitherto.guards.stamps import Stamp
@@ -46,10 +48,11 @@ class GuardedRun:
         self._violations: list[Violation] = []
         self._conversation = Conversation(
             policy,
-            self._violations.append,
+            Hooks(
+                record=self._lines.append if record else None, on_violation=self._violations.append
+            ),
             run=run,
             identity=lineage.new_name(),
-            record=self._lines.append if record else None,
         )
 
     def receive_stamps(self, stamps: list[Stamp]) -> None:
@@ -63,8 +66,8 @@ class GuardedRun:
             raise Denied(f"this run is over, since the guards missed an answer: {self._missed}")
         before, self._conversation = self._conversation, self._conversation.copy()
         try:
-            call = self._conversation.call(tool, args, happened=anyway)
-            if isinstance(call, Denial):
+            call = self._conversation.try_call(tool, args, happened=anyway)
+            if isinstance(call, errors.Denied):
                 raise Denied(call.reason) if call.names else HithertoError(call.reason)
             stamped = self.encode()  # one that is too large must stop the call before it counts
         except (Denied, HithertoError):
@@ -114,7 +117,9 @@ class GuardedRuns:
         self, guard_config: GuardConfig, guarded: Mapping[str, str], record: Recorder | None
     ) -> None:
         self._guard_config = guard_config
-        self._policy = Policy(guard_config.guards, guard_config.caller, guarded, guard_config.tool)
+        self._policy = Policy(
+            guard_config.guards._compiled, guard_config.caller, guarded, guard_config.tool
+        )
         self._record = record
         self._named: dict[str, GuardedRun] = {}
 

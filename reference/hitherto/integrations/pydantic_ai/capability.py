@@ -35,9 +35,9 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from hitherto.guards.conversation.events import Denial
 from hitherto.guards.conversation.history import CallBatch
 from hitherto.guards.conversation.messages import Response
+from hitherto.guards.errors import Denied
 from hitherto.guards.guards import Guards
 from hitherto.guards.monitor import Handler
 from hitherto.integrations._agents import status_messages
@@ -48,7 +48,7 @@ from hitherto.integrations.pydantic_ai.calls import AgentCall
 from hitherto.settlement.embedding import Engine
 
 _EXTERNAL = "external"
-_UNCOUNTED = Denial("It is not in a message of the model's, so the guards cannot count it.")
+_UNCOUNTED = Denied("It is not in a message of the model's, so the guards cannot count it.")
 _saving: ContextVar[Callable[[], dict[str, Any]]] = ContextVar("hitherto_saving")
 _streaming = ContextVar("hitherto_streaming", default=False)
 _log = logging.getLogger("hitherto")
@@ -218,7 +218,7 @@ class HithertoCapability(AbstractCapability[Any]):
         executor = self._executor
         return tool in self._parallel or (executor is not None and executor.only_reads(tool))
 
-    def _judge(self, ctx: RunContext[Any], place: "_Place", call: ToolCallPart) -> Denial | None:
+    def _judge(self, ctx: RunContext[Any], place: "_Place", call: ToolCallPart) -> Denied | None:
         if self._store is None:
             return None
         if (slot := place.slot(call)) is None:

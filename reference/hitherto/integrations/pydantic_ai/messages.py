@@ -16,6 +16,7 @@ from pydantic_ai.messages import (
 )
 
 from hitherto.guards.conversation import history
+from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
@@ -26,7 +27,6 @@ from hitherto.guards.conversation.messages import (
     parse_arguments,
     parts_of,
 )
-from hitherto.guards.conversation.monitors import Conversation
 from hitherto.integrations._agents.monitor_store import (
     KEY,
     VERSION,

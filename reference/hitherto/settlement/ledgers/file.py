@@ -63,6 +63,24 @@ SCHEMA = (
     "PRAGMA user_version = 1",
 )
 
+# Version 2 adds these, and the column `ledger.mark`.
+RUNS_SCHEMA = (
+    """CREATE TABLE runs (            -- each run's conversation, for the guards
+        run TEXT NOT NULL,            -- JSON
+        epoch INTEGER NOT NULL,
+        policy TEXT NOT NULL,         -- the digest of the one that it was judged by
+        steps TEXT NOT NULL,          -- JSON: what this transaction added
+        state TEXT,                   -- or else JSON: the whole run up to this epoch
+        checksum INTEGER NOT NULL,
+        PRIMARY KEY (run, epoch)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE policies (
+        digest TEXT PRIMARY KEY,
+        text TEXT NOT NULL,           -- JSON: the guards, and where they are asked
+        checksum INTEGER NOT NULL
+    )""",
+)
+
 _RESTORE = "restore it from a backup"
 LOCKED = ("another program keeps the ledger locked", "close that program")
 _CAUSES = {

@@ -1,10 +1,13 @@
 """What an engine asks of a ledger, the rows that pass between them, and how tables hold those.
 
 A file and PostgreSQL have the same tables. Each stored row ends in a checksum, since SQLite keeps
-none. A ledger in memory has no tables: nothing will recover from it, so it keeps only run keys.
+none. A ledger in memory has no tables: nothing will recover from it, so it keeps only run keys
+and conversations.
 """
 
+import bisect
 import json
+import operator
 import uuid
 import zlib
 from collections.abc import Sequence
@@ -14,9 +17,11 @@ import msgspec
 
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
+from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 from hitherto_spec.settlement import messages as m
 
 TICKS_PER_OPENING = 1 << 40
+_EPOCH = operator.attrgetter("epoch")
 _OVER = ("done", "failed", "undone", "abandoned")
 
 
@@ -67,6 +72,7 @@ class TransactionRow(NamedTuple):
     calls: list[CallRow]  # when written, only those that changed
     result: str | None = None  # JSON to bind to the key
     resolved: bool = False  # a person's answer has been taken up
+    run: RunRow | None = None  # what it adds to its run's conversation, once it has settled
 
 
 class Resolution(NamedTuple):
@@ -89,7 +95,7 @@ class QuestionRow(NamedTuple):
 class Ledger(Protocol):
     id: str
     name: str  # for messages, so with no password
-    durable: bool  # if not, only rows that bind or free a key need be written
+    durable: bool  # if not, only rows that bind or free a key, or add to a run, need be written
 
     def result_of(self, key: str) -> str | None: ...
 
@@ -97,6 +103,16 @@ class Ledger(Protocol):
 
     def put_question(self, row: QuestionRow) -> None:
         """Durably. One with no answer withdraws any other that its event has left open."""
+
+    def run_rows(self, run: str, after: int) -> list[RunRow]:
+        """Those of later epochs, in order. Of those, none comes before one with a state."""
+
+    def compact(self, row: RunRow) -> None:
+        """Its state replaces its run's rows up to its epoch."""
+
+    def policy(self, digest: str) -> str | None: ...
+
+    def put_policy(self, row: PolicyRow) -> None: ...
 
 
 class LocalLedger(Ledger, Protocol):
@@ -151,7 +167,18 @@ def values_of(row: TransactionRow, now: float) -> dict[str, list[tuple[Any, ...]
             for call in row.calls
         ],
         "run_keys": [] if row.result is None else [(key, row.epoch, row.result)],
+        "runs": [] if row.run is None else [run_values(row.run)],
     }
+
+
+def run_values(row: RunRow) -> tuple[Any, ...]:
+    return encode_key(row.run), row.epoch, row.policy, _encode(row.steps), row.state
+
+
+def since_state(rows: list[RunRow]) -> list[RunRow]:
+    """A checkpoint on PostgreSQL may bring back a row that a state has replaced."""
+    start = max((place for place, row in enumerate(rows) if row.state is not None), default=0)
+    return rows[start:]
 
 
 class Tables:
@@ -179,6 +206,8 @@ class Tables:
             execute("REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)", sealed(call))
         for binding in values["run_keys"]:
             execute("INSERT INTO run_keys VALUES (?,?,?,?)", sealed(binding))
+        for added in values["runs"]:
+            execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", sealed(added))
         if row.reason == "declined" and key is not None:  # its decision had bound the key
             execute("DELETE FROM run_keys WHERE run_key = ? AND epoch = ?", (key, row.epoch))
         if row.resolved:
@@ -202,6 +231,22 @@ class Tables:
         query = "SELECT * FROM run_keys WHERE run_key = ?"
         row = self._db.execute(query, (encode_key(key),)).fetchone()
         return None if row is None else str(self.opened(row, "a run key's result")[2])
+
+    def run_rows(self, run: str, after: int) -> list[RunRow]:
+        query = "SELECT * FROM runs WHERE run = ? AND epoch > ? ORDER BY epoch"
+        found = self._db.execute(query, (encode_key(run), after)).fetchall()
+        rows = (self.opened(row, "a run's conversation") for row in found)
+        return since_state(
+            [RunRow(run, row[1], row[2], json.loads(row[3]), row[4]) for row in rows]
+        )
+
+    def policy(self, digest: str) -> str | None:
+        row = self._db.execute("SELECT * FROM policies WHERE digest = ?", (digest,)).fetchone()
+        return None if row is None else str(self.opened(row, "the guards of a run")[1])
+
+    def put_policy(self, row: PolicyRow) -> None:
+        insert = "INSERT INTO policies VALUES (?,?,?) ON CONFLICT DO NOTHING"
+        self._db.execute(insert, self.sealed(row))
 
     def _transaction(self, stored: tuple[Any, ...]) -> TransactionRow:
         what = f"transaction {stored[0]}"
@@ -235,6 +280,7 @@ class MemoryLedger:
         self.opening = self.first_epoch = 1
         self.durable = False
         self._results: dict[str, str] = {}
+        self._runs: dict[str, list[RunRow]] = {}
 
     def unsettled(self) -> list[TransactionRow]:
         return []
@@ -248,6 +294,21 @@ class MemoryLedger:
                 self._results.pop(row.key, None)
             elif row.key is not None and row.result is not None:
                 self._results[row.key] = row.result
+            if row.run is not None:
+                bisect.insort(self._runs.setdefault(row.run.run, []), row.run, key=_EPOCH)
+
+    def run_rows(self, run: str, after: int) -> list[RunRow]:
+        rows = self._runs.get(run, [])
+        return rows[bisect.bisect(rows, after, key=_EPOCH) :]
+
+    def compact(self, row: RunRow) -> None:
+        self._runs[row.run] = [row, *self.run_rows(row.run, row.epoch)]
+
+    def policy(self, digest: str) -> str | None:
+        return None  # its one engine has only its own
+
+    def put_policy(self, row: PolicyRow) -> None:
+        pass
 
     def result_of(self, key: str) -> str | None:
         return self._results.get(key)
@@ -266,3 +327,4 @@ class MemoryLedger:
 
     def close(self, next_epoch: int | None) -> None:
         self._results.clear()
+        self._runs.clear()

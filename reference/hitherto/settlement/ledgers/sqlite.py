@@ -37,7 +37,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.questions import Questions
-from hitherto.settlement.ledgers.rows import QuestionRow, Resolution, Tables, TransactionRow
+from hitherto.settlement.ledgers.rows import (
+    QuestionRow,
+    Resolution,
+    Tables,
+    TransactionRow,
+    run_values,
+)
+from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 from hitherto_spec.settlement import messages as m
 
 Identity: TypeAlias = tuple[int, int]  # a device and an inode
@@ -206,6 +213,25 @@ class SqliteLedger:
 
     def put_question(self, row: QuestionRow) -> None:
         self._commit(Questions(self._db, self._tables).put, row)
+
+    def run_rows(self, run: str, after: int) -> list[RunRow]:
+        with file.explaining(self.name):
+            return self._tables.run_rows(run, after)
+
+    def compact(self, row: RunRow) -> None:
+        self._commit(self._replace_run, self._tables.sealed(run_values(row)))
+
+    def _replace_run(self, values: tuple[object, ...]) -> None:
+        self._db.execute("DELETE FROM runs WHERE run = ? AND epoch <= ?", values[:2])
+        self._db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", values)
+
+    def policy(self, digest: str) -> str | None:
+        with file.explaining(self.name):
+            return self._tables.policy(digest)
+
+    def put_policy(self, row: PolicyRow) -> None:
+        if self.policy(row.digest) is None:
+            self._commit(self._tables.put_policy, row)
 
     def close(self, next_epoch: int | None) -> None:
         if next_epoch is not None:
@@ -460,6 +486,8 @@ def upgrade(connection: sqlite3.Connection) -> bool:
         return False
     connection.execute("ALTER TABLE ledger ADD COLUMN mark TEXT")
     connection.execute("UPDATE ledger SET mark = ?", (str(Mark.first()),))
+    for statement in file.RUNS_SCHEMA:
+        connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {file.VERSION}")
     return True
 

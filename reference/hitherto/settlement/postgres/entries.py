@@ -30,6 +30,14 @@ class Image(_Entry, frozen=True):
     before: dict[str, Any]
 
 
+class Amend(_Entry, frozen=True):
+    """More of a call's detail."""
+
+    epoch: int
+    number: int
+    detail: dict[str, Any]
+
+
 class Acknowledge(_Entry, frozen=True, tag="heed"):
     """Says only what every entry does: its author may start the jobs that it has been given."""
 
@@ -54,7 +62,7 @@ class Recover(_Entry, frozen=True):
     takes: list[Take]
 
 
-Entry: TypeAlias = Step | Image | Acknowledge | Evict | Take | Recover
+Entry: TypeAlias = Step | Image | Amend | Acknowledge | Evict | Take | Recover
 
 
 class Line(NamedTuple):

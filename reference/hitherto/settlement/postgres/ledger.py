@@ -17,7 +17,15 @@ import msgspec
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.file import damaged
-from hitherto.settlement.ledgers.rows import QuestionRow, Resolution, Tables, encode_key
+from hitherto.settlement.ledgers.rows import (
+    QuestionRow,
+    Resolution,
+    Tables,
+    encode_key,
+    run_values,
+    since_state,
+)
+from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres import schema, snapshots
 from hitherto.settlement.postgres.link import Link, explaining
@@ -41,6 +49,12 @@ _SURVEY = """
                    AND extract(epoch FROM lease) < ?)) FROM members),
            (SELECT json_agg(json_build_array(epoch, answer, note, question)) FROM resolutions)
       FROM ledger
+"""
+_COMPACT = """
+    WITH replaced AS (DELETE FROM runs WHERE run = ? AND epoch < ?)
+    INSERT INTO runs VALUES (?,?,?,?,?,?) ON CONFLICT (epoch) DO UPDATE
+       SET policy = excluded.policy, steps = excluded.steps, state = excluded.state,
+           checksum = excluded.checksum
 """
 
 # Unlike the monotonic clock, this one runs while the machine sleeps.
@@ -167,6 +181,22 @@ class PostgresLedger:
 
     def put_question(self, row: QuestionRow) -> None:
         Questions(self.link, self._tables).put(row)
+
+    def run_rows(self, run: str, after: int) -> list[RunRow]:
+        """The tables' row of an epoch counts, since it may be a state."""
+        recent = (row for row in self.log.replica.runs.get(run, ()) if row.epoch > after)
+        rows = {row.epoch: row for row in (*recent, *self._tables.run_rows(run, after))}
+        return since_state([rows[epoch] for epoch in sorted(rows)])
+
+    def compact(self, row: RunRow) -> None:
+        values = self._tables.sealed(run_values(row))
+        self.link.execute(_COMPACT, (*values[:2], *values))
+
+    def policy(self, digest: str) -> str | None:
+        return self._tables.policy(digest)
+
+    def put_policy(self, row: PolicyRow) -> None:
+        self._tables.put_policy(row)
 
     def leave(self, *, sound: bool) -> None:
         """If this fails, the lease runs out. A replica that is not `sound` is not saved."""

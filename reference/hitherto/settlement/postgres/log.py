@@ -25,6 +25,7 @@ COLUMNS = {
     "transactions": "epoch phase committed reason run_key calls began_at updated_at checksum",
     "calls": "epoch number tool kind state scopes began ended detail checksum",
     "run_keys": "run_key epoch result checksum",
+    "runs": "run epoch policy steps state checksum",
 }
 
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from hitherto.settlement.errors import LedgerError, Misuse, warn_of
 from hitherto.settlement.ledgers.addresses import Address
 from hitherto.settlement.ledgers.rows import Resolution
+from hitherto.settlement.ledgers.standing import DETAIL
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.postgres.ledger import PostgresLedger, Survey, clock
 from hitherto.settlement.postgres.log import LeftBehind
@@ -164,6 +165,10 @@ class ReplicatedManager(TransactionManager):
     def save_ending(self, ctx: TransactionContext, call: CallContext) -> None:
         self._post(e.Acknowledge(), None, ctx)
 
+    def amend(self, ctx: TransactionContext, call: CallContext) -> None:
+        if self.failure is None and ctx.lost is None:
+            self._post(e.Amend(ctx.epoch, call.number, {DETAIL: call.sighting}), None, ctx)
+
     def permits(self, ctx: TransactionContext, call: CallContext) -> bool:
         """The log must show that a write may have started, and the lease must still run (P6)."""
         unheard = call.request.kind != "read" and call.attempt > tick_of_job(self._heard)
@@ -176,9 +181,11 @@ class ReplicatedManager(TransactionManager):
         self.check()
         if ctx.lost is None:
             detail, first_run = call.detail(), call.reply is None
-            news = {k: detail[k] for k in ("error", "result")[: 1 + first_run] if k in detail}
+            keys = (DETAIL, "error", "result")[: 2 + first_run]
+            news = {k: detail[k] for k in keys if k in detail}
             step = e.Step(m.Report(ctx.epoch, call.number, outcome), detail=news)
-            awaited = len(ctx.tx.unfinished) > ctx.tx.jobs
+            is_sighted_read = call.sighting is not None and call.request.kind == "read"
+            awaited = is_sighted_read or len(ctx.tx.unfinished) > ctx.tx.jobs
             if first_run and outcome == "done" and not awaited and self._may_hold(ctx):
                 call.enter(call.number, Entry(call.number, call.request, "done"))
                 self._hold(ctx, call, step, "done")

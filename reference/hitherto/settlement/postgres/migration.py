@@ -88,7 +88,7 @@ def refuse_new_answers(db: psycopg.Connection[Any], address: Address) -> None:
         )
 
 
-def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) -> None:
+def to_version_2(db: psycopg.Connection[Any], address: Address, additions: str) -> None:
     """All members are evicted, which leaves only transactions on which both versions agree.
 
     The caller begins and commits.
@@ -113,7 +113,7 @@ def to_version_2(db: psycopg.Connection[Any], address: Address, functions: str) 
     # An old engine that was only paused finds its lines gone, and then no snapshot to rejoin by.
     db.execute("DELETE FROM members; DELETE FROM log")
     db.execute("ALTER TABLE ledger RENAME snapshot TO replica")
-    db.execute(functions)
+    db.execute(additions)
     db.execute("UPDATE hitherto_version SET version = 2")
     [(stamp,)] = db.execute(_NEXT_LINE, {"at": replica.position}).fetchall()
     places = {epoch: shared.changed for epoch, shared in replica.changes.items()}

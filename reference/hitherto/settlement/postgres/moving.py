@@ -76,11 +76,13 @@ def _copy(
             tables.opened(row, f"a row of `{table}`")
             yield row
 
-    for table in COLUMNS:
-        _write(db, table, checked(table))
+    present = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
+    for table in (*COLUMNS, "policies"):
+        if table in present:  # a file of version 1 has no runs
+            _write(db, table, checked(table))
     # Here a key is stored only when its transaction has settled (P7).
     db.execute("DELETE FROM run_keys WHERE epoch = ANY (%s::bigint[])", (list(start.transactions),))
-    if source.execute("SELECT 1 FROM sqlite_master WHERE name = 'questions'").fetchall():
+    if "questions" in present:
         _write(db, "questions", ((*row, questions.digest(row[0])) for row in checked("questions")))
     answers = source.execute("SELECT * FROM resolutions").fetchall()
     pending = [

@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow
+from hitherto.settlement.ledgers.standing import DETAIL, TURN, RunRow, run_row
 from hitherto.settlement.postgres import entries as e
 from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto.settlement.scheduler.state import UNDECIDED, Entry, Txn, duplicate
+from hitherto.settlement.scheduler.state import SETTLED, UNDECIDED, Entry, Txn, duplicate
 from hitherto_spec.settlement import messages as m
 
 
@@ -35,6 +36,7 @@ class ReplicatedTransaction:
     result: str | None = None
     size: int = 0  # of its entries
     changed: int = 0  # the position of its latest record
+    run: RunRow | None = None  # once it has settled
 
     @property
     def question(self) -> int:
@@ -45,7 +47,8 @@ class ReplicatedTransaction:
         tx = self.tx
         calls = [_call_row(entry, call) for entry, call in zip(tx.calls, self.calls, strict=True)]
         head = (tx.epoch, tx.phase, tx.committed, tx.reason, tx.key, len(calls), self.began_at)
-        return TransactionRow(*head, calls, self.result if tx.phase == "committed" else None)
+        result = self.result if tx.phase == "committed" else None
+        return TransactionRow(*head, calls, result, run=self.run)
 
 
 def _call_row(entry: Entry, call: ReplicatedCall) -> CallRow:
@@ -83,6 +86,7 @@ class Replica:
         self.size = 0  # of the entries of the unsettled
         self.changes: dict[int, ReplicatedTransaction] = {}  # what the tables may lack, by epoch
         self.results: dict[str, str] = {}  # of the keys among those
+        self.runs: dict[str, list[RunRow]] = {}  # what those add to their runs
         self._marker = 0
 
     def apply(self, line: e.Line, entry: e.Entry) -> list[m.Action]:
@@ -94,6 +98,8 @@ class Replica:
             actions = self._command(line, entry)
         elif type(entry) is e.Image:
             self._image(line, entry)
+        elif type(entry) is e.Amend:
+            self._amend(line, entry)
         elif type(entry) is e.Take:
             actions = self._take(line.member, entry)
         elif type(entry) is e.Recover:
@@ -111,6 +117,10 @@ class Replica:
         self.results = {
             k: text for k, text in self.results.items() if self.bound.get(k, 0) > marker
         }
+        self.runs = {}
+        for shared in self.changes.values():
+            if shared.run is not None:
+                self.runs.setdefault(shared.run.run, []).append(shared.run)
 
     def keep(self, shared: ReplicatedTransaction) -> None:
         """One that the scheduler has been loaded with."""
@@ -184,6 +194,11 @@ class Replica:
             call.detail["before"], call.lacks_image = image.before, False
             self._record(image.epoch)
             self._weigh(shared, line)
+
+    def _amend(self, line: e.Line, amend: e.Amend) -> None:
+        shared = self.transactions.get(amend.epoch)
+        if shared is not None and shared.owner == line.member:
+            shared.calls[amend.number - 1].detail.update(amend.detail)
 
     def _weigh(self, shared: ReplicatedTransaction, line: e.Line) -> None:
         shared.size += line.size
@@ -276,6 +291,10 @@ class Replica:
     def _record(self, epoch: int) -> None:
         shared = self.changes[epoch] = self.transactions[epoch]
         tx, shared.changed = shared.tx, self.position
+        if tx.phase in SETTLED and shared.calls and shared.calls[0].tool == TURN:
+            shared.run = run_row(tx, [call.detail.get(DETAIL) for call in shared.calls])
+            if shared.run is not None:
+                self.runs.setdefault(shared.run.run, []).append(shared.run)
         if tx.phase == "committed" and tx.key is not None:
             self.scheduler.bound.discard(tx.key)
             self.bound[tx.key] = self.position

@@ -16,7 +16,25 @@ SPARE_LINES = 10_000  # kept behind the slowest member, for one that was evicted
 _MOST_BYTES_UNDER_LOCK = 16_384
 _NO_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '60s'"
 
+_RUNS_TABLES = """
+CREATE TABLE runs (
+    run text NOT NULL,
+    epoch bigint PRIMARY KEY,
+    policy text NOT NULL,
+    steps text NOT NULL,
+    state text,
+    checksum bigint NOT NULL
+);
+CREATE INDEX runs_by_name ON runs USING hash (run);  -- a name may be too long for a B-tree
+CREATE TABLE policies (
+    digest text PRIMARY KEY,
+    text text NOT NULL,
+    checksum bigint NOT NULL
+);
+"""
+
 _TABLES = f"""
+{_RUNS_TABLES}
 CREATE TABLE hitherto_version (version integer PRIMARY KEY);
 INSERT INTO hitherto_version VALUES ({VERSION});
 
@@ -170,6 +188,9 @@ BEGIN
     INSERT INTO run_keys
     SELECT * FROM json_populate_recordset(NULL::run_keys, changes -> 'run_keys')
         ON CONFLICT (epoch) DO NOTHING;
+    INSERT INTO runs
+    SELECT * FROM json_populate_recordset(NULL::runs, changes -> 'runs')
+     WHERE epoch IN (SELECT unnest(fresh)) ON CONFLICT (epoch) DO NOTHING;
     DELETE FROM resolutions WHERE epoch = ANY (fresh)
        AND NOT (SELECT {UNSETTLED} FROM transactions WHERE epoch = resolutions.epoch);
     IF keep IS NOT NULL THEN
@@ -198,7 +219,7 @@ def exists(db: psycopg.Connection[Any], address: Address) -> bool:
             db.execute(_NO_IDLING)
             db.execute("LOCK hitherto_version")  # whoever opens or reads a ledger asks it first
             if version_of(db, address) == 1:
-                migration.to_version_2(db, address, _FUNCTIONS)
+                migration.to_version_2(db, address, _RUNS_TABLES + _FUNCTIONS)
     return found is not None
 
 

@@ -40,6 +40,7 @@ class _Call(Struct):
     looked_up: bool
     failures: int
     untried: bool = False
+    stale: bool = False
 
 
 _AS_THEY_ARE = _Call.__struct_fields__[2:]

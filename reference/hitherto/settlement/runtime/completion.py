@@ -17,8 +17,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from hitherto.settlement.errors import warn_of
-from hitherto.settlement.runtime import abort_reasons, drivers
+from hitherto.settlement.errors import LedgerError, warn_of
+from hitherto.settlement.runtime import abort_reasons, drivers, sightings
 from hitherto.settlement.runtime.context import CallContext, Job, TransactionContext, Waiters
 from hitherto.settlement.runtime.definitions import Call, ToolDefinition
 from hitherto.settlement.runtime.drivers import (
@@ -171,6 +171,10 @@ async def _perform(
             outcome = tool.outcome_of(error)
             if error is None and type(job) is m.Run:
                 call.keep_release(value)
+                if call.sighting is not None:
+                    sightings.sight_release(manager, call, current.args, value)
+                if call.on_release is not None:
+                    call.on_release(value)
         elif type(value) is bool:
             outcome = "done" if value else "not done"
         else:
@@ -193,6 +197,17 @@ def _prepare(tool: ToolDefinition, call: Call, job: Job) -> tuple[Work, Call]:
         return functools.partial(hook, call), call
     own = Call(call.tool, call.args, f"{call.key}-undo", call.attempt, call.result, call.before)
     return functools.partial(hook, call), own
+
+
+def withdraw(manager: TransactionManager, ctx: TransactionContext, call: CallContext) -> None:
+    """The caller is leaving, so a job that was given to it must be accounted for."""
+    with manager.lock:
+        manager.cancel(ctx)
+        if (outcome := call.withdraw()) is not None and manager.failure is None:
+            try:
+                manager.report(ctx, call, outcome)
+            except LedgerError as error:  # the caller has its own reason to raise
+                warn_of(error)
 
 
 async def clearance(

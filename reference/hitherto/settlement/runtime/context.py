@@ -16,9 +16,10 @@ from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 from hitherto.settlement.errors import Misuse, describe
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
+from hitherto.settlement.ledgers.standing import DETAIL, TURN, Sighting, run_row
 from hitherto.settlement.runtime import drivers
 from hitherto.settlement.runtime.definitions import Call, Stored, ToolDefinition, form_of
-from hitherto.settlement.scheduler.state import UNDECIDED, Entry, Txn
+from hitherto.settlement.scheduler.state import SETTLED, UNDECIDED, Entry, Txn
 from hitherto.values import data
 from hitherto.values.data import Frozen
 from hitherto_spec.errors import HithertoError
@@ -74,6 +75,10 @@ class CallContext:
     doubt = False
     resolutions: tuple[dict[str, str], ...] = ()
 
+    # Under guards.
+    sighting: Sighting | None = None  # what the engine's were told of it
+    on_release: Callable[[Any], None] | None = None  # gives its result to those that watch it
+
     # After a crash.
     unfit = ""  # why the engine's tool of this name is not the one that was recorded
     made_by: float | None = None  # a Unix time before the call
@@ -105,6 +110,19 @@ class CallContext:
             before = data.thaw(self.before, tool.before_type)
         key = self.key(ledger_id)
         return Call(self.name, args, key, self.attempt, result, before, self.made_by)
+
+    @classmethod
+    def for_a_turn(cls, request: m.Call, stem: str) -> "CallContext":
+        call = cls(TURN, None, request, {}, None, stem)
+        call.lacks_image = True  # so that no record says that it may have run
+        return call
+
+    def sight(self, sighting: Sighting) -> None:
+        """Always a new one, since a shared log may not have taken the last yet."""
+        self.sighting = sighting
+
+    def watch_release(self, listener: Callable[[Any], None]) -> None:
+        self.on_release = listener
 
     def offer(self, offered: bool = True) -> None:
         self.offered = offered
@@ -201,9 +219,11 @@ class CallContext:
     def detail(self) -> dict[str, Any]:
         """The JSON of its row. `load` is its inverse."""
         request, args = self.request, self.args
-        if request.kind == "read":
-            return {}
+        if request.kind == "read" or self.name == TURN:
+            return {} if self.sighting is None else {DETAIL: self.sighting}
         detail = {"args": args, "idempotent": request.idempotent, "voids": request.voids}
+        if self.sighting is not None:
+            detail[DETAIL] = self.sighting
         if isinstance(args, Stored):
             more = {"defaults": args.marks, "scoped": args.scope_mark, "forms": args.forms}
             detail |= {"args": dict(args)} | {name: one for name, one in more.items() if one}
@@ -234,7 +254,7 @@ class CallContext:
         self.forms = {name: one["form"] for name, one in kept.items() if "form" in one}
         self.doubt, self.error_text = detail.get("doubt", False), detail.get("error", "")
         self.resolutions = tuple(detail.get("resolutions", ()))
-        self.made_by, self.unfit = made_by, unfit
+        self.made_by, self.unfit, self.sighting = made_by, unfit, detail.get(DETAIL)
 
 
 class TransactionContext:
@@ -250,6 +270,7 @@ class TransactionContext:
     refused: tuple[m.Call, ...] = ()
     async_calls = 0  # under way
     turn_waiters = 0  # calls that wait for a savepoint to end
+    rollbacks: tuple[tuple[int, int], ...] = ()  # each failed savepoint's first and last call
 
     # On its way to a decision.
     gated: bool | None = None  # from the end of its block on
@@ -309,6 +330,11 @@ class TransactionContext:
         return self.tx.committed or (self.may_commit and self.undecided and not self.tx.reason)
 
     @property
+    def is_guarded(self) -> bool:
+        """Whether its first call is its turn at a run."""
+        return bool(self.calls) and self.calls[0].name == TURN
+
+    @property
     def is_overdue(self) -> bool:
         return self.clock() >= self.deadline
 
@@ -347,6 +373,9 @@ class TransactionContext:
     def note_refusal(self, call: CallContext) -> None:
         """A retry declares its scopes too."""
         self.refused += (call.request,)
+
+    def note_rollback(self, first: int) -> None:
+        self.rollbacks += ((first, len(self.calls)),)
 
     def count_callers(self, *, async_calls: int = 0, turn_waiters: int = 0) -> None:
         self.async_calls += async_calls
@@ -423,6 +452,8 @@ class TransactionContext:
         head = (self.epoch, self.phase, tx.committed, tx.reason, self.key, count, self.began_at)
         calls = [self.calls[number - 1].row() for number in sorted(numbers)]
         row = TransactionRow(*head, calls, self.result if tx.committed else None, self.resolved)
+        if self.phase in SETTLED and self.is_guarded:
+            row = row._replace(run=run_row(tx, [call.sighting for call in self.calls]))
         self.result, self.resolved = None if tx.committed else self.result, False
         return row
 

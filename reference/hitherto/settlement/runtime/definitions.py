@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hitherto.settlement import scopes
-from hitherto.settlement.errors import Misuse
+from hitherto.settlement.errors import Misuse, describe
 from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.values import data, marks
 from hitherto.values.data import Frozen
@@ -193,7 +193,26 @@ class ToolContract:
     overlay: Callable[[Call, Call], Any] | None = None
 
 
+class GuardView:
+    """What guards see of a tool's call. A tool that stands for another has a view of its own."""
+
+    def arguments(self, tool: "ToolDefinition", args: dict[str, Any]) -> dict[str, Any]:
+        """With defaults, without the tool's own settings, and with `**kwargs` spread out."""
+        if not (tool.preset or tool.keywords):
+            return args
+        seen = {k: v for k, v in args.items() if k not in tool.preset or v is not tool.preset[k]}
+        more = seen.pop(tool.keywords, {})
+        return {k: v for k, v in more.items() if tool.preset.get(k, seen) is not v} | seen
+
+    def answer(
+        self, args: dict[str, Any], value: Any, error: BaseException | None
+    ) -> tuple[Any, bool, tuple[Any, ...]]:
+        """`result`, `failed`, and `result_json` if that is apart from the result."""
+        return (value, False, ()) if error is None else (describe(error), True, ())
+
+
 class ToolDefinition:
+    view = GuardView()
     check_ledger: Callable[[Ledger], None] | None = None  # raises if the tool is unsafe on it
     _templates_checked = False
 
@@ -213,6 +232,7 @@ class ToolDefinition:
         parameters = self.signature.parameters.values()
         self.makers = [scopes.maker(spec, self.signature) for spec in specs]
         self._simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+        self.keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")
         self._names = tuple(self.signature.parameters)
         self._scoped = tuple({name: None for make in self.makers for name in make.names})
         # These are the tool's own settings, such as credentials, and are not stored.

@@ -10,6 +10,7 @@ from hitherto.settlement.runtime import drivers, transactions
 from hitherto.settlement.runtime.context import NO_TIMER, TransactionContext
 from hitherto.settlement.runtime.drivers import ThreadingLoopDriver, running_loop
 from hitherto.settlement.runtime.manager import TransactionManager
+from hitherto.settlement.runtime.turns import Run
 from hitherto_spec.settlement import messages as m
 
 
@@ -20,10 +21,11 @@ async def run(
     timeout: float,
     attempts: int,
     loop: asyncio.AbstractEventLoop,
+    guarded: Run | None,
 ) -> Any:
     """As `Engine.arun` outside any transaction, with no key and no declared scopes."""
     cancellations = await drivers.heed_cancellation()
-    block, outer = LazyBlock(manager, timeout, loop), transactions.current.get()
+    block, outer = LazyBlock(manager, timeout, loop, guarded), transactions.current.get()
     transactions.current.set(block)
     error: BaseException | None
     try:
@@ -46,7 +48,7 @@ async def run(
             again := transactions.next_attempt(m.Begin(), block, error, attempts - 1, driver)
         ) is not None:
             value, error = await transactions.run(
-                manager, function, again, timeout, attempts - 1, driver
+                manager, function, again, timeout, attempts - 1, driver, guarded
             )
     if error is not None:
         raise error
@@ -63,9 +65,13 @@ class LazyBlock(transactions.BlockContext):
     begun = False
 
     def __init__(
-        self, manager: TransactionManager, timeout: float, loop: asyncio.AbstractEventLoop
+        self,
+        manager: TransactionManager,
+        timeout: float,
+        loop: asyncio.AbstractEventLoop,
+        run: Run | None,
     ) -> None:
-        self.manager, self.gates = manager, []
+        self.manager, self.gates, self.run = manager, [], run
         self._timeout, self._loop, self._thread = timeout, loop, threading.get_ident()
 
     def __getattr__(self, name: str) -> Any:

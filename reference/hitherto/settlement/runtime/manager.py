@@ -24,9 +24,10 @@ from hitherto.settlement.runtime import abort_reasons, drivers, recovery
 from hitherto.settlement.runtime.context import CallContext, TransactionContext, Waiters, notify
 from hitherto.settlement.runtime.definitions import ToolDefinition
 from hitherto.settlement.runtime.outbox import Outbox
+from hitherto.settlement.runtime.runs import Enforcer
 from hitherto.settlement.runtime.watchdog import Watchdog
 from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto.settlement.scheduler.state import Claim, Holders, duplicate
+from hitherto.settlement.scheduler.state import SETTLED, Claim, Holders, duplicate
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement import messages as m
 
@@ -109,6 +110,7 @@ class TransactionManager(ABC):
     """Callers hold `lock`, except where a method says that it takes it, or is for a query."""
 
     scheduler: Scheduler
+    enforcer: Enforcer | None = None  # if the engine has guards
     remote = False  # if so, commands are applied later, and queries run on another thread
 
     def __init__(self, ledger: Ledger, options: Options, start_worker: StartWorker) -> None:
@@ -171,12 +173,17 @@ class TransactionManager(ABC):
         It is for a transaction that stays idle for long, where a crash would put the call in doubt.
         """
 
+    @abstractmethod
+    def amend(self, ctx: TransactionContext, call: CallContext) -> None:
+        """Its sighting has changed. That is durable with the transaction's next record."""
+
     def permits(self, ctx: TransactionContext, call: CallContext) -> bool:
         """Whether the job that `call` was given may start now, or a command must apply first."""
         return True
 
     @abstractmethod
-    def report(self, ctx: TransactionContext, call: CallContext, outcome: m.Outcome) -> None: ...
+    def report(self, ctx: TransactionContext, call: CallContext, outcome: m.Outcome) -> None:
+        """What guards were told of a read is durable once this has been applied."""
 
     def abort(self, ctx: TransactionContext, reason: str, detail: str = "") -> None:
         """Unless it is decided."""
@@ -441,7 +448,7 @@ class LocalManager(TransactionManager):
 
     def save_image(self, ctx: TransactionContext, call: CallContext) -> None:
         self.check()
-        self._amend(ctx, call)
+        self.amend(ctx, call)
         try:
             self._flush()
         except BaseException as error:
@@ -457,6 +464,18 @@ class LocalManager(TransactionManager):
     def report(self, ctx: TransactionContext, call: CallContext, outcome: m.Outcome) -> None:
         call.stamp_end(self._tick())
         self.step(m.Report(ctx.epoch, call.number, outcome))
+        if call.sighting is not None and call.request.kind == "read" and ctx.end is None:
+            self._save_read(ctx, call)
+
+    def _save_read(self, ctx: TransactionContext, read: CallContext) -> None:
+        """S28 records no read. A transaction's rows have no gaps, so earlier calls go with it."""
+        if not self.ledger.durable:
+            return
+        unrecorded = itertools.takewhile(lambda call: call.state is None, reversed(ctx.calls))
+        for call in (*unrecorded, read):
+            call.record(ctx.tx.calls[call.number - 1].state)
+            self.amend(ctx, call)
+        self.save_image(ctx, read)
 
     def resolve(self, ctx: TransactionContext, answer: m.Resolution, note: str) -> m.Resolution:
         try:
@@ -483,7 +502,7 @@ class LocalManager(TransactionManager):
             elif kind is m.Stick and records:
                 call = contexts[action.epoch].calls[action.number - 1]
                 call.stick(action.doubt)
-                self._amend(contexts[action.epoch], call)
+                self.amend(contexts[action.epoch], call)
             elif kind is m.Reject:
                 raise AssertionError("the engine gave its scheduler a command out of place")
         # An intent that needs a before-image is written with it, in one commit.
@@ -493,13 +512,13 @@ class LocalManager(TransactionManager):
             self._deliver(contexts[action.epoch], action)
 
     def _note(self, ctx: TransactionContext, record: m.Record) -> None:
-        """A ledger in memory keeps only run keys."""
+        """A ledger in memory keeps only run keys and conversations."""
         ctx.record(record)
         rebinds = (ctx.result is not None and ctx.tx.committed) or ctx.tx.reason == "declined"
-        if self.ledger.durable or rebinds:
+        if self.ledger.durable or rebinds or (record.phase in SETTLED and ctx.is_guarded):
             self._unwritten.setdefault(ctx, set()).update(number for number, _ in record.calls)
 
-    def _amend(self, ctx: TransactionContext, call: CallContext) -> None:
+    def amend(self, ctx: TransactionContext, call: CallContext) -> None:
         """A recorded call's detail has changed."""
         if self.ledger.durable:
             self._unwritten.setdefault(ctx, set()).add(call.number)
@@ -531,7 +550,7 @@ class LocalManager(TransactionManager):
         call.resolve(resolution.answer, resolution.note, self._tick())
         ctx.resume(orphaned=False)
         self.stuck.remove(ctx.epoch)
-        self._amend(ctx, call)
+        self.amend(ctx, call)
         self.step(m.Resolve(ctx.epoch, resolution.answer))
 
     def _close_ledger(self, *, sound: bool) -> Query[None]:

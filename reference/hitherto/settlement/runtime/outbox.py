@@ -8,6 +8,7 @@ import time
 from contextvars import Context
 from typing import Any, NamedTuple
 
+from hitherto.settlement.ledgers.standing import TURN
 from hitherto.settlement.runtime.context import TransactionContext
 from hitherto_spec.settlement import messages as m
 
@@ -47,6 +48,7 @@ class Outbox:
         calls = [
             CallReport(call.name, entry.call.kind, entry.state, call.args)
             for call, entry in zip(ctx.calls, tx.calls, strict=False)
+            if call.name != TURN
         ]
         head = (ctx.epoch, end, tx.committed, tx.reason, ctx.key)
         self.unread.put(Outcome(*head, ctx.began_at, time.time(), calls, ctx.origin))

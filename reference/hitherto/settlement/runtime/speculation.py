@@ -1,7 +1,13 @@
-"""Trying several plans at once, and committing one."""
+"""Trying several plans at once, and committing one.
+
+Under guards, one more transaction is begun just before the branches. It waits for the run's turn,
+and hands that on to them. Each plan's calls are judged after all that its rivals have read, and
+after none of their writes.
+"""
 
 import asyncio
 import contextvars
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +24,7 @@ from hitherto.settlement.runtime.drivers import (
 )
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.transactions import BlockContext, call_body
+from hitherto.settlement.runtime.turns import Run, Turn
 from hitherto_spec.settlement import messages as m
 
 
@@ -70,6 +77,7 @@ async def speculate(
     choose: Callable[[list[Any]], Any],
     timeout: float,
     driver: IODriver,
+    run: Run | None,
 ) -> Result:
     transactions.refuse_inside_tool("speculation was begun")
     if (outer := transactions.enclosing()) is not None:
@@ -79,20 +87,61 @@ async def speculate(
         raise Misuse("speculation takes a list of one or more functions")
     cancellations = 0 if driver.loop is None else await drivers.heed_cancellation()
     with manager.lock:
+        # Together, so that no other transaction of the run comes between.
+        [usher] = manager.begin(m.Begin((), (run.scope,)), timeout, driver.loop) if run else [None]
         contexts = manager.begin(m.Speculate(len(plans)), timeout, driver.loop)
-    branches = [
-        Branch(BlockContext(manager, ctx, None), p) for ctx, p in zip(contexts, plans, strict=True)
-    ]
-    winner, error = None, None
+    blocks = [BlockContext(manager, ctx, None, None, run) for ctx in contexts]
+    branches = list(map(Branch, blocks, plans))
+    winner, error, turn = None, None, None
     try:
         for ctx in contexts:
             ctx.note_cancellations(cancellations)
+        if usher is not None:
+            turn = await _share_turn(BlockContext(manager, usher, None, None, run), blocks, driver)
+        for ctx in contexts:
             await completion.applied(manager, ctx, driver)
         await (_in_tasks if driver.loop else _in_threads)(branches)
         winner = await _pick(manager, branches, choose, driver)
     except BaseException as interruption:
         error = interruption
-    return await _conclude(manager, branches, winner, error, driver)
+    if turn is not None and winner is not None:
+        winner.block.gates.insert(0, functools.partial(_still_allowed, winner, branches))
+    result = await _conclude(manager, branches, winner, error, driver)
+    if turn is not None:
+        turn.tell()
+    return result
+
+
+async def _share_turn(usher: BlockContext, blocks: list[BlockContext], driver: IODriver) -> Turn:
+    manager, error = usher.manager, None
+    assert usher.run is not None
+    try:
+        await completion.applied(manager, usher.ctx, driver)
+        turn = await transactions.turn_of(usher, driver)
+        assert turn is not None
+        shares = [Turn(manager, block.ctx, usher.run, n) for n, block in enumerate(blocks)]
+        turn.share(shares)
+        with manager.lock:
+            for block, share in zip(blocks, shares, strict=True):
+                block.turn = share
+                share.ask()
+    except BaseException as raised:
+        error = raised
+    transactions.seal(usher, error)
+    if (outcome := await transactions.settle(usher, driver, error)) is not None:
+        raise outcome
+    for share in shares:
+        await share.wait(driver)
+    assert turn is not None
+    return turn
+
+
+def _still_allowed(winner: Branch, branches: list[Branch]) -> bool:
+    """In the run, the reads of earlier plans come before the winner's calls, however late."""
+    turn = winner.block.turn
+    assert turn is not None
+    turn.rejudge([b.block.turn for b in branches[: branches.index(winner)] if b.block.turn])
+    return True
 
 
 async def _in_threads(branches: list[Branch]) -> None:

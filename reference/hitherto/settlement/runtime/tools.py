@@ -1,8 +1,8 @@
 """The four decorators that make a function a tool, and what happens when one is called.
 
-A call finds its block, copies its arguments, and is offered to the scheduler. A buffered or
-irreversible one is then queued, and its caller gets a `Queued`. A read or a reversible one waits
-for its `run` job, is made on its caller's own thread or task, and is reported.
+A call finds its block, copies its arguments, is judged if there are guards, and is offered to the
+scheduler. A buffered or irreversible one is then queued, and its caller gets a `Queued`. A read or
+a reversible one waits for its `run` job, is made on its caller's thread or task, and is reported.
 """
 
 import functools
@@ -11,9 +11,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from hitherto.settlement import scopes
-from hitherto.settlement.errors import Aborted, LedgerError, Misuse, warn_of
+from hitherto.settlement.errors import Aborted, Misuse, warn_of
+from hitherto.settlement.ledgers.standing import TURN
 from hitherto.settlement.runtime import abort_reasons, completion, drivers, transactions
-from hitherto.settlement.runtime.context import CallContext, Queued
+from hitherto.settlement.runtime.context import CallContext, Queued, TransactionContext
 from hitherto.settlement.runtime.definitions import Call, ToolContract, ToolDefinition, running_call
 from hitherto.settlement.runtime.drivers import (
     BlockingDriver,
@@ -22,6 +23,8 @@ from hitherto.settlement.runtime.drivers import (
     Result,
     complete,
 )
+from hitherto.settlement.runtime.journal import watching
+from hitherto.settlement.runtime.judging import Judgement
 from hitherto.settlement.runtime.transactions import BlockContext
 from hitherto.settlement.scopes import ScopeLike, Scopes
 from hitherto.values import data
@@ -149,7 +152,7 @@ def _decorator(
         if named or len(given) != 1 or not callable(function := given[0]):
             raise Misuse("this tool's decorator was given no scope", hint=_EXAMPLE)
         title = getattr(function, "__name__", None) if name is None else name
-        if not (isinstance(title, str) and title.isprintable() and title):
+        if not (isinstance(title, str) and title.isprintable() and title not in ("", TURN)):
             raise Misuse("this tool needs a `name=` of printable text")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise Misuse(f"`{title}` is a generator, whose work would escape the transaction")
@@ -317,12 +320,20 @@ async def _make(
 ) -> Result:
     manager, ctx = block.manager, block.ctx
     result: Result = (None, None)
-    shows: tuple[int, ...] = ()
+    judgement = None
     try:
-        with manager.lock:
-            _offer(block, call)
-        if call.reply is None and call.job is None:
-            await _await_number(block, call, driver)
+        if manager.enforcer is not None or watching.get():
+            turn = await transactions.turn_of(block, driver)
+            context = block.run and block.run.context
+            judgement = Judgement(manager, ctx, call, bound, watching.get(), turn, context)
+        try:
+            with manager.lock:
+                _offer(block, call, judgement)
+            if call.reply is None and call.job is None:
+                await _await_number(block, call, judgement, driver)
+        finally:
+            if judgement is not None:
+                judgement.report()
         if not call.number:
             manager.check(ctx)
             raise call.refusal or _cut_off(block, call)
@@ -335,13 +346,12 @@ async def _make(
                 )
             if call.job is None:
                 break
-            shows = call.job.shows
             if call.failed_attempts:
                 await completion.back_off(manager, call, driver)
-            result = await _run(block, tool, call, bound, driver)
+            result = await _run(block, tool, call, bound, judgement, driver)
     except BaseException as error:
         if call.offered and call.reply is None:
-            _withdraw(block, call)
+            completion.withdraw(manager, ctx, call)
         if isinstance(error, GeneratorExit):
             raise
         return None, driver.interrupt or error
@@ -352,15 +362,15 @@ async def _make(
             return None, block.refuse(f"{_named(call)} would wait for another plan")
     if call.reply == "dropped":
         return None, _cut_off(block, call)
-    return _overlaid(block, tool, bound, shows, result) if shows else result
+    return result
 
 
-def _offer(block: BlockContext, call: CallContext) -> bool:
+def _offer(block: BlockContext, call: CallContext, judgement: Judgement | None) -> bool:
     """Gives the call to the scheduler, or raises. False if it is another savepoint's turn."""
     manager, ctx, request = block.manager, block.ctx, call.request
     if ctx.offering:
         call.offer()
-        ctx.after_the_call(functools.partial(_offer_in_turn, block, call))
+        ctx.after_the_call(functools.partial(_offer_in_turn, block, call, judgement))
         return True
     if ctx.is_overdue:
         manager.expire(ctx)
@@ -377,36 +387,49 @@ def _offer(block: BlockContext, call: CallContext) -> bool:
         raise error
     if (block.parent is not None or block.holder is not None) and not block.take_turn():
         return False
-    manager.submit(ctx, call, functools.partial(_refuse, block, call))
+    if judgement is not None:
+        judgement.judge()
+    try:
+        manager.submit(ctx, call, functools.partial(_refuse, block, call, judgement))
+    except HithertoError:
+        if judgement is not None:
+            judgement.retract()
+        raise
     call.offer(call.refusal is None)
     return True
 
 
-def _offer_in_turn(block: BlockContext, call: CallContext) -> None:
+def _offer_in_turn(block: BlockContext, call: CallContext, judgement: Judgement | None) -> None:
     """On the thread that has applied the call before it, so nothing is raised."""
     call.offer(False)
     try:
-        _offer(block, call)
+        _offer(block, call, judgement)
     except HithertoError as error:
         call.refuse(error)
 
 
-async def _await_number(block: BlockContext, call: CallContext, driver: IODriver) -> None:
+async def _await_number(
+    block: BlockContext, call: CallContext, judgement: Judgement | None, driver: IODriver
+) -> None:
     """Returns when the call has been numbered or refused, or its transaction has aborted."""
     manager, ctx = block.manager, block.ctx
     await completion.applied(manager, ctx, driver)
     while not (call.offered or call.refusal or ctx.reason):
         ctx.count_callers(turn_waiters=+1)
         try:
-            offer = functools.partial(_offer, block, call)
+            offer = functools.partial(_offer, block, call, judgement)
             await completion.wait_or_abort(manager, ctx, driver, ctx.waiters, offer)
         finally:
             ctx.count_callers(turn_waiters=-1)
         await completion.applied(manager, ctx, driver)
 
 
-def _refuse(block: BlockContext, call: CallContext, refusal: m.Refusal) -> None:
+def _refuse(
+    block: BlockContext, call: CallContext, judgement: Judgement | None, refusal: m.Refusal
+) -> None:
     ctx = block.ctx
+    if judgement is not None:
+        judgement.retract()
     ctx.note_refusal(call)
     if refusal == "own write":
         call.refuse(block.refuse(f"{_named(call)} would miss a write that is queued", _OWN_WRITE))
@@ -450,11 +473,13 @@ async def _run(
     tool: ToolDefinition,
     call: CallContext,
     bound: dict[str, Any],
+    judgement: Judgement | None,
     driver: IODriver,
 ) -> Result:
     """One run of a read or a reversible call, and its report."""
     manager, ctx = block.manager, block.ctx
     writing, value = call.request.kind != "read", None
+    shows = call.job.shows if call.job is not None else ()
     error = await _take_image(block, tool, call, driver) if call.lacks_image else None
     outcome: m.Outcome = "not done"
     if error is None and drivers.pending_interrupt is not None:
@@ -480,6 +505,9 @@ async def _run(
         call.note_outcome(outcome, error)
         if error is None:
             call.keep_result(value, tool)
+    if shows:
+        value, error = _overlaid(block, tool, bound, shows, (value, error))
+    answers = judgement.answers(value, error) if judgement is not None else None
     with manager.lock:
         if ctx.is_overdue:
             manager.expire(ctx)
@@ -488,9 +516,20 @@ async def _run(
                 error = abort_reasons.aborted(ctx)
         elif writing and driver.interrupt is not None:
             manager.abort(ctx, "cancelled", f"{_named(call)} was cancelled")
+        counts = answers and _is_answer(ctx, call, outcome)
+        if judgement and answers and counts and (missed := judgement.answer(answers)):
+            # To go on, a guard would go by an older answer. So the caller does not get it.
+            value, error = None, block.refuse(missed.message, missed.hint)
         call.end_job()
         manager.report(ctx, call, outcome)
     return value, error
+
+
+def _is_answer(ctx: TransactionContext, call: CallContext, outcome: m.Outcome) -> bool:
+    """Whether this run's end is the call's last, and tells its caller something."""
+    if call.request.kind == "read":
+        return call.unreported or ctx.reason is None
+    return outcome == "done" or (outcome == "not done" and not (call.entry and call.entry.doubt))
 
 
 async def _take_image(
@@ -510,18 +549,6 @@ async def _take_image(
     with manager.lock:
         manager.save_image(ctx, call)
     return None
-
-
-def _withdraw(block: BlockContext, call: CallContext) -> None:
-    """The caller is leaving, so a job that was given to it must be accounted for."""
-    manager, ctx = block.manager, block.ctx
-    with manager.lock:
-        manager.cancel(ctx)
-        if (outcome := call.withdraw()) is not None and manager.failure is None:
-            try:
-                manager.report(ctx, call, outcome)
-            except LedgerError as error:  # the caller has its own reason to raise
-                warn_of(error)
 
 
 def _overlaid(

@@ -18,12 +18,13 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import replace
 from types import CodeType, FrameType, TracebackType
 from typing import Any, Self, TypeAlias
 
 from hitherto.settlement import scopes
 from hitherto.settlement.errors import Aborted, Declined, Misuse, warn_of
-from hitherto.settlement.runtime import abort_reasons, completion, drivers
+from hitherto.settlement.runtime import abort_reasons, completion, drivers, turns
 from hitherto.settlement.runtime.context import Queued, TransactionContext, notify
 from hitherto.settlement.runtime.definitions import running_call
 from hitherto.settlement.runtime.drivers import (
@@ -35,9 +36,11 @@ from hitherto.settlement.runtime.drivers import (
     is_interruption,
 )
 from hitherto.settlement.runtime.manager import TransactionManager
+from hitherto.settlement.runtime.turns import Run, Turn, Utterance
 from hitherto.values import data
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.settlement import messages as m
+from hitherto_spec.text import clip
 
 Gate: TypeAlias = Callable[[], bool | Awaitable[bool]]
 Raised: TypeAlias = BaseException | None
@@ -59,6 +62,8 @@ class BlockContext:
     deadline: float | None = None  # a savepoint's own
     generator: FrameType | None = None  # whose `with` it is
     consumer: object = None  # the task or thread that ran that generator
+    run: Run | None = None  # if the engine has guards
+    turn: Turn | None = None  # of a root, once it has asked for one
 
     def __init__(
         self,
@@ -66,8 +71,11 @@ class BlockContext:
         ctx: TransactionContext,
         parent: "BlockContext | None",
         timeout: float | None = None,
+        run: Run | None = None,
     ) -> None:
         self.manager, self.ctx, self.parent = manager, ctx, parent
+        if manager.enforcer is not None:
+            self.run = run or (parent.run if parent else None)
         self.gates: list[Gate] = []
         if timeout is not None:
             self.deadline = ctx.clock() + timeout
@@ -159,6 +167,34 @@ def enclosing() -> BlockContext | None:
     return None if block is None or block.root.over else block
 
 
+async def turn_of(block: BlockContext, driver: IODriver) -> Turn | None:
+    """Its transaction's turn at its run, once that has come. None if the engine has no guards."""
+    manager, ctx, root = block.manager, block.ctx, block.root
+    if manager.enforcer is None:
+        return None
+    if root.run is None:
+        raise turns.unnamed()
+    with manager.lock:
+        if is_first := root.turn is None:
+            if root.over:
+                manager.abort(ctx, "refused", "a call came after the block had ended")
+                raise abort_reasons.aborted(ctx)
+            turn = Turn(manager, ctx, root.run)
+            turn.ask()
+            root.turn = turn
+    turn = root.turn
+    assert turn is not None
+    if is_first:
+        await turn.take(driver)
+    elif turn.journal is None:
+        await completion.wait_or_abort(
+            manager, ctx, driver, ctx.waiters, lambda: turn.journal or ctx.reason
+        )
+    if turn.journal is None:
+        raise abort_reasons.aborted(ctx)
+    return turn
+
+
 def refuse_inside_tool(what: str) -> None:
     if (call := running_call.get()) is not None and not call._over:
         raise Misuse(
@@ -180,8 +216,15 @@ class Transaction:
     _outer: BlockContext | None = None
     _shielded = False
 
-    def __init__(self, manager: TransactionManager, begin: m.Begin, timeout: float | None) -> None:
+    def __init__(
+        self,
+        manager: TransactionManager,
+        begin: m.Begin,
+        timeout: float | None,
+        run: Run | None = None,
+    ) -> None:
         self._manager = manager
+        self._run = run
         self._begin = begin
         self._timeout = timeout if timeout is None else seconds("timeout", timeout)
 
@@ -217,6 +260,15 @@ class Transaction:
             if ctx.gated is not None or any(outer.over for outer in block.lineage()):
                 raise Misuse("the block has ended, so it is too late to add a gate")
             block.gates.append(gate)
+
+    def user(self, text: str) -> None:
+        """Tell the engine's guards that a person has written `text`. No abort takes that back."""
+        block = self._entered()
+        if not isinstance(text, str):
+            raise TypeError(f"a message's text is a string, not a {type(text).__name__}")
+        if (turn := complete(turn_of(block, BlockingDriver()))) is None:
+            raise Misuse("the engine has no guards to tell")
+        turn.say(Utterance("", True, str.__str__(text)), block.run and block.run.context)
 
     def give_up(self, scope: scopes.ScopeLike) -> None:
         """Let go of the declared claims at and below `scope`. What was touched stays claimed."""
@@ -299,14 +351,19 @@ class Transaction:
         if self._outer is not None and (parent := enclosing()) is not None:
             self._block = self._savepoint(parent)
         else:
+            begin, run = self._begin, self._run
+            if manager.enforcer is not None and run is not None and run.declared:
+                begin = m.Begin(begin.reads, (*begin.writes, run.scope), begin.key, begin.wait)
             cancellations = driver.loop and await drivers.heed_cancellation()
             with manager.lock:
-                (ctx,) = manager.begin(self._begin, self._timeout or manager.timeout, driver.loop)
+                (ctx,) = manager.begin(begin, self._timeout or manager.timeout, driver.loop)
                 opened = ctx.tx.phase == "open"
-            self._block = BlockContext(manager, ctx, None)
+            self._block = BlockContext(manager, ctx, None, None, run)
             if cancellations:
                 ctx.note_cancellations(cancellations)
             if not opened and (error := await _await_opening(self._block, driver)):
+                return error
+            if begin is not self._begin and (error := await _await_turn(self._block, driver)):
                 return error
         current.set(self._block)
         return None
@@ -320,7 +377,15 @@ class Transaction:
                 "a run inside a transaction is a savepoint, and cannot have a key",
                 hint="put the key on the outermost run",
             )
-        return BlockContext(self._manager, parent.ctx, parent, self._timeout)
+        run = self._run
+        if run is not None and parent.run is not None:
+            if run.name != parent.run.name and run.declared:
+                raise Misuse(
+                    f"a savepoint cannot have another run than its transaction's, "
+                    f"`{clip(parent.run.name)}`"
+                )
+            run = parent.run if run.context is None else replace(parent.run, context=run.context)
+        return BlockContext(self._manager, parent.ctx, parent, self._timeout, run)
 
     async def _exit(self, driver: IODriver, error: Raised) -> Raised:
         block = self._step_out()
@@ -355,6 +420,17 @@ async def _await_opening(block: BlockContext, driver: IODriver) -> Raised:
         return None
     seal(block, error)
     return await settle(block, driver, error)
+
+
+async def _await_turn(block: BlockContext, driver: IODriver) -> Raised:
+    try:
+        await turn_of(block, driver)
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        seal(block, error)
+        return await settle(block, driver, error)
+    return None
 
 
 # The end of a root.
@@ -407,6 +483,8 @@ async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised
     finally:
         if ctx.timer is not None:
             ctx.timer.cancel()
+    if block.turn is not None:
+        block.turn.tell()
     if ctx.tx.phase == "committed":
         outcome = error
     elif ctx.end is None and ctx.would_block and driver.loop is None:
@@ -497,6 +575,9 @@ async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) 
             if error is None:
                 parent.gates.extend(block.gates)
             elif block.first is not None and ctx.tx.phase == "open" and not orphan:
+                ctx.note_rollback(block.first)
+                if (turn := block.root.turn) is not None:
+                    turn.note_rollback(*ctx.rollbacks[-1])
                 manager.step(m.RollBack(ctx.epoch, block.first))
         if error is not None and block.first is not None:
             await completion.drive(
@@ -534,10 +615,11 @@ async def run(
     timeout: float | None,
     attempts: int,
     driver: IODriver,
+    guarded: Run | None = None,
 ) -> Result:
     shielded = drivers.shield()
     try:
-        result = await _attempts(manager, function, begin, timeout, attempts, driver)
+        result = await _attempts(manager, function, begin, timeout, attempts, driver, guarded)
     finally:
         if shielded:
             drivers.unshield()
@@ -553,6 +635,7 @@ async def _attempts(
     timeout: float | None,
     attempts: int,
     driver: IODriver,
+    guarded: Run | None,
 ) -> Result:
     key = begin.key
     if key is not None and enclosing() is None:
@@ -560,7 +643,7 @@ async def _attempts(
         if earlier := await _earlier_result(manager, key, timeout, driver):
             return earlier
     for attempt in range(1, attempts + 1):
-        transaction = Transaction(manager, begin, timeout)
+        transaction = Transaction(manager, begin, timeout, guarded)
         value, error = None, await transaction._enter(driver)
         block = transaction._entered()
         if error is None:

@@ -448,6 +448,7 @@ class Scheduler:
         self._actions.append(m.Settle(tx.epoch, tx.reason))
         self.claims.free(tx, tx.footprint)
         for reader in self.claims.invalidated_by(tx):
+            _mark_stale(reader, tuple(written(tx)))
             self._abort(reader, "stale")
             heappush(self.claims.woken, reader.epoch)
 
@@ -474,6 +475,13 @@ class Scheduler:
 def _covered(tx: Txn, scope: m.Scope) -> bool:
     prefixes = (scope[:depth] for depth in range(len(scope) + 1))
     return any((p, True) in tx.declared or (p, False) in tx.declared for p in prefixes)
+
+
+def _mark_stale(reader: Txn, changed: tuple[m.Scope, ...]) -> None:
+    """No rule depends on which reads were stale, but guards forget the answers of those."""
+    for entry in reader.calls:
+        if not entry.write and any(overlaps(scope, changed) for scope in entry.call.scopes):
+            entry.stale = True
 
 
 def _needs_a_rival(tx: Txn, entry: Entry) -> bool:

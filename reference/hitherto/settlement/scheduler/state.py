@@ -19,6 +19,7 @@ JobKind: TypeAlias = type[m.Run | m.LookUp | m.Undo]
 
 ACTIVE = ("open", "sealed")
 UNDECIDED = ("open", "sealed", "waiting", "failing", "starting")
+SETTLED = ("committed", "aborted")
 NEVER_RUN = ("waiting", "queued", "dropped")
 _VOID = ("dropped", "failed", "undone")
 
@@ -50,6 +51,7 @@ class Entry:
         "needs",
         "number",
         "recorded",
+        "stale",
         "state",
         "untried",
         "unwanted",
@@ -68,6 +70,7 @@ class Entry:
         self.doubt = False  # an attempt may have landed, or may yet
         self.looked_up = False  # since the last run
         self.untried = False  # the driver could not start its last job
+        self.stale = False  # an earlier transaction has written what it read
         self.failures = 0
 
 
@@ -281,6 +284,10 @@ class Claims:
                 _watch(tx, self.unsettled[latest])
                 return None
         return clear
+
+    def is_contested(self, tx: Txn, read: m.Call) -> bool:
+        """Whether it may see the write of an earlier transaction that has not settled."""
+        return any(self._latest_before((scope, False), tx.epoch) for scope in read.scopes)
 
     def _latest_before(self, claim: Claim, before: int) -> int:
         """The latest holder of a conflicting claim, or 0."""

@@ -1,0 +1,90 @@
+"""What an agent's calls are held to, and the checks that a user's options fit the guards."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from hitherto.guards.compiled import Compiled
+from hitherto_spec import chat
+from hitherto_spec.errors import GuardError
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.declarations import check_lifeline
+
+
+class Policy:
+    """The invariants, and for some tools a named guard."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        lifeline: str = chat.ASSISTANT,
+        guarded: Mapping[str, str] | None = None,
+        tool_lifeline: str = chat.TOOL,
+    ) -> None:
+        self.compiled = compiled
+        self.lifeline = lifeline
+        self.guarded = dict(guarded or {})
+        self.tool_lifeline = tool_lifeline
+
+    @classmethod
+    def checked(
+        cls, compiled: Compiled, lifeline: str | None, guarded: Mapping[str, str] | None
+    ) -> "Policy":
+        """From a user's options. Raises GuardError if they do not fit the guards."""
+        policy = cls(compiled, chat.ASSISTANT if lifeline is None else lifeline, guarded)
+        for name in (chat.USER, policy.lifeline, chat.TOOL):
+            require_lifeline(compiled, name)
+        if policy.lifeline in (chat.USER, chat.TOOL):
+            raise GuardError(f"`{policy.lifeline}` cannot be an agent's lifeline")
+        for name in policy.guarded.values():
+            require_guard(compiled, name, policy.lifeline)
+        require_checks(compiled, lifeline, bool(policy.guarded))
+        return policy
+
+    def is_agent(self, name: str) -> bool:
+        """Whether the guards know an agent by this name."""
+        plan = self.compiled.plan
+        named = name == self.lifeline or name in plan.lifelines or plan.role(name) is not None
+        return named and name not in (chat.USER, self.tool_lifeline)
+
+
+def require_lifeline(compiled: Compiled, name: str, mend: str = "") -> None:
+    """`mend` is a hint, with {} for the lifeline that was probably meant."""
+    check_lifeline(compiled.plan.lifelines, name)
+    if meant := compiled.plan.mistaken_for(name):
+        message = f"the guards name `{meant}`, and `{name}` is another lifeline"
+        raise GuardError(message, hint=mend.format(meant))
+
+
+def require_guard(compiled: Compiled, name: str, lifeline: str) -> None:
+    if name not in compiled.program(lifeline).verdicts:
+        raise compiled.cannot_ask(name, lifeline)
+
+
+def require_checks(compiled: Compiled, lifeline: str | None, guarded: bool) -> None:
+    """Refuses a caller whose calls nothing would check, unless it is there for others to watch."""
+    plan, name = compiled.plan, chat.ASSISTANT if lifeline is None else lifeline
+    if guarded or compiled.program(name).invariants:
+        return
+    tested = {part.formula.lifeline for part in plan.parts if isinstance(part.formula, syntax.On)}
+    if lifeline is not None and lifeline in {*plan.watched, *tested, *plan.lifelines}:
+        return
+    hint = 'add one, or give `guarded={"TOOL": "GUARD"}`, or the agent\'s `lifeline=`'
+    if others := sorted({one.at for one in plan.asked.values() if one.at} - {name}):
+        hint += f" (the guards are asked at {', '.join(others)})"
+    if lifeline is not None:
+        hint += "; if it is only to be watched, declare it in the file's `lifelines`"
+    raise GuardError(f"no invariant is asked at {name}, so no call would be checked", hint=hint)
+
+
+def compared_labels(formulas: Iterable[syntax.Formula], *, remote: bool) -> Iterator[str]:
+    """The strings that these atoms compare `event` with; with `remote`, also `@X.event`.
+
+    One that is no tool's name may be a misspelling, which would leave the real tool unguarded.
+    """
+    for formula in formulas:
+        if not isinstance(formula, syntax.Compare):
+            continue
+        for one, other in ((formula.left, formula.right), (formula.right, formula.left)):
+            term = one.term if remote and isinstance(one, syntax.Remote) else one
+            if isinstance(term, syntax.Label) and isinstance(other, syntax.Literal):
+                values = other.value if isinstance(other.value, list) else [other.value]
+                yield from (value for value in values if isinstance(value, str))

@@ -1,0 +1,192 @@
+"""Judging calls on a conversation from which some of them may yet be taken back.
+
+A journal is a conversation as it was at some start, and the steps that it has been told since. The
+*live* conversation is the start with those steps that stand. A step costs one event, until a
+savepoint or a transaction fails: then the live one is made again from the start, without the rest.
+
+An engine with guards has a journal for each transaction. A middleware has one for each call that is
+under way, which *watches* the engine's tools in whatever transactions they are called.
+"""
+
+import itertools
+import logging
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from hitherto.guards.conversation import steps
+from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.events import OpenCall
+from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.steps import Answered, Called, Step
+from hitherto.guards.errors import Denied
+from hitherto.guards.stamps import Stamp
+from hitherto.settlement.ledgers.standing import Standing, standing
+from hitherto.settlement.runtime.context import CallContext, TransactionContext
+
+watching: ContextVar[tuple["Journal", ...]] = ContextVar("hitherto_watching", default=())
+
+_log = logging.getLogger("hitherto")
+
+
+class _Entry(NamedTuple):
+    step: Step
+    ctx: TransactionContext | None  # None for a step that stands whatever happens
+    call: CallContext | None
+
+
+class Journal:
+    """Its lock is taken after the manager's. No hook runs under either."""
+
+    def __init__(self, start: Conversation, hooks: Hooks, outer: Called | None = None) -> None:
+        """`outer` is the call that is under way, and that `start` has not counted."""
+        self.hooks = hooks
+        self.plan = start.policy.compiled.plan
+        self.rivals: Sequence[Journal] = ()  # of the other plans of a speculation
+        self.numbers = itertools.count(1)
+        self._start = start.copy(hooks.quiet())
+        self._outer = outer
+        self.context = start.context if "context" in self.plan.variables else None
+        self._own: set[int] = set()  # the steps that are the outer call, as its tool got it
+        self._entries: list[_Entry] = []
+        self._unsure: set[CallContext] = set()
+        self._contexts: dict[TransactionContext, None] = {}
+        self._lock = threading.RLock()
+        self._live: Conversation | None = None
+        self._waiting: dict[int, OpenCall[Stamp]] = {}
+        self._as_of: object = None
+
+    def judge(
+        self, step: Called, ctx: TransactionContext | None, call: CallContext | None
+    ) -> tuple[bool, Denied | None]:
+        """Whether the call is now counted, and its denial, which nobody has been told of."""
+        with self._lock:
+            is_own = self._outer is not None and step.tool == self._outer.tool
+            if is_own := is_own and not self._standing():
+                self._live, self._waiting = self._start.copy(), {}
+            if ctx is not None:
+                self._contexts[ctx] = None
+            live = self._live if is_own else self.live()
+            assert live is not None
+            live.time, live.context = step.time, step.context
+            made, denied = live.admit(step.tool, step.args)
+            if counted := made is not None and made.sent.index > 0:
+                assert made is not None
+                self._waiting[step.number] = made
+                self._entries.append(_Entry(step, ctx, call))
+            if is_own:
+                self._own.add(step.number)
+                self._live = None
+            return counted, denied
+
+    def retract(self, call: CallContext) -> None:
+        """It was allowed here, and then refused elsewhere."""
+        with self._lock:
+            self._entries = [entry for entry in self._entries if entry.call is not call]
+            self._live = None
+
+    def answer(
+        self, step: Answered, ctx: TransactionContext, call: CallContext, *, unsure: bool = False
+    ) -> None:
+        """Raises GuardError, and then counts nothing."""
+        with self._lock:
+            steps.take(self.live(), step, self._waiting)
+            self._entries.append(_Entry(step, ctx, call))
+            if unsure:
+                self._unsure.add(call)
+
+    def answer_later(self, step: Answered, ctx: TransactionContext, call: CallContext) -> None:
+        """Of a release, which nothing can refuse."""
+        with self._lock:
+            self._entries.append(_Entry(step, ctx, call))
+            self._live = None
+
+    def note(self, step: Step) -> None:
+        """A step that no abort takes back. Raises GuardError or StampError, and counts nothing."""
+        with self._lock:
+            steps.take(self.live(), step, self._waiting)
+            self._entries.append(_Entry(step, None, None))
+
+    def live(self) -> Conversation:
+        with self._lock:
+            now = [(len(c.rollbacks), c.tx.rolling, c.reason, c.end) for c in self._contexts]
+            if self._live is None or now != self._as_of or self.rivals:
+                live, self._waiting = self._after(self.rivals), {}
+                kept = self._standing()
+                if self._outer is not None and not any(map(self._is_own, kept)):
+                    steps.take(live, self._outer, self._waiting)
+                for entry in kept:
+                    steps.take(live, entry.step, self._waiting)
+                self._live, self._as_of = live, now
+            return self._live
+
+    def rejudge(self, earlier: Iterable["Journal"]) -> Denied | None:
+        """Of the plan that has won: its writes must hold after what `earlier` plans have read."""
+        conversation, waiting = self._after(earlier), dict[int, OpenCall[Stamp]]()
+        for step, _, call in self._standing():
+            if isinstance(step, Called) and call is not None and call.request.kind != "read":
+                conversation.time, conversation.context = step.time, step.context
+                if isinstance(made := conversation.try_call(step.tool, step.args), Denied):
+                    return made
+                waiting[step.number] = made
+            else:
+                steps.take(conversation, step, waiting)
+        return None
+
+    def inner_steps(self) -> list[Step]:
+        """Those that stand, other than the outer call's own."""
+        with self._lock:
+            return [entry.step for entry in self._standing() if not self._is_own(entry)]
+
+    def outer_was_undone(self) -> bool:
+        """Whether the outer call was of an engine's tool, and was denied, dropped or undone."""
+        with self._lock:
+            return bool(self._own) and not any(map(self._is_own, self._standing()))
+
+    def _is_own(self, entry: _Entry) -> bool:
+        return isinstance(entry.step, Called | Answered) and entry.step.number in self._own
+
+    def _after(self, losers: Iterable["Journal"]) -> Conversation:
+        conversation = self._start.copy()
+        for loser in losers:
+            steps.replay(conversation, [entry.step for entry in loser._standing(loses=True)])
+        return conversation
+
+    def _standing(self, *, loses: bool = False) -> list[_Entry]:
+        answered: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
+        unsure: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
+        for step, ctx, call in self._entries:
+            if call is not None and type(step) is Answered:
+                answered[ctx].add(call.number)
+                if call in self._unsure:
+                    unsure[ctx].add(call.number)
+        found: dict[object, Standing] = {
+            ctx: standing(
+                *(ctx.tx, ctx.rollbacks, answered[ctx], unsure[ctx]),
+                loses=loses,
+                branch=bool(self.rivals),
+            )
+            for ctx in self._contexts
+        }
+
+        def stands(entry: _Entry) -> bool:
+            step, ctx, call = entry
+            if ctx is None or call is None:
+                return True
+            if not 0 < call.number <= len(ctx.tx.calls):  # it is on its way to a shared log
+                return ctx.reason is None and (not loses or call.request.kind == "read")
+            kept = found[ctx]
+            return call.number in kept.calls and (
+                type(step) is not Answered or call.number in kept.answers
+            )
+
+        return list(filter(stands, self._entries))
+
+
+def tell(what: str, hook: Callable[[Any], object], news: object) -> None:
+    """After a commit, a hook's error must not pass for the transaction's."""
+    try:
+        hook(news)
+    except Exception:
+        _log.exception("the `%s` hook has failed", what)

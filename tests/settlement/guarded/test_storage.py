@@ -1,0 +1,117 @@
+"""A run's conversation in the ledger: across restarts, compaction and edits of the guards."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+from hitherto import Engine, Guards, LedgerError, StampError, irreversible
+from tests import servers
+from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.server)])
+def ledger(request, tmp_path):
+    return tmp_path / "ledger.db" if request.param == "sqlite" else servers.new_ledger()
+
+
+@pytest.fixture
+def opened(shop, ledger):
+    return lambda text, **more: shop.open(lambda t, **o: Engine(ledger, tools=t, **o), text, **more)
+
+
+@pytest.mark.parametrize("between", [0, 150])
+def test_a_run_outlasts_restarts_pruning_and_compaction(shop, opened, between):
+    with opened(ONCE, keep=0):
+        assert shop.allows(shop.refund, 5)
+        assert all(shop.allows(shop.mail) for _ in range(between))
+    with opened(ONCE, keep=0) as engine:
+        assert not shop.allows(shop.refund, 5)
+        assert len(engine._manager.ledger.run_rows("r", 0)) <= 65
+
+
+def test_a_run_in_memory_outlasts_compaction_and_the_cache(shop):
+    with shop.open(lambda tools, **options: Engine(":memory:", tools=tools, **options), ONCE):
+        assert shop.allows(shop.refund, 5)
+        assert all(shop.allows(shop.mail) for _ in range(150))
+        shop.engine._manager.enforcer._cache.clear()
+        assert not shop.allows(shop.refund, 5)
+
+
+@pytest.mark.parametrize("between", [0, 70])
+def test_editing_a_limit_loses_nothing(shop, opened, between):
+    with opened(ONCE + CAP):
+        assert shop.allows(shop.refund, 5)
+        assert all(shop.allows(shop.mail) for _ in range(between))
+    for _ in range(2):
+        with opened(CAP.replace("50", "70") + ONCE):
+            assert not shop.allows(shop.refund, 5)
+            assert shop.allows(shop.mail)
+
+
+def test_a_past_that_was_not_kept_stops_only_the_runs_that_have_one(shop, opened):
+    with opened(CAP):
+        assert shop.allows(shop.look, "a")
+    with opened(QUIET):
+        with pytest.raises(StampError, match='`once event == "look"` needs a past that run `r`'):
+            shop.allows(shop.mail)
+        assert shop.allows(shop.mail, run="new")
+    with opened(CAP):
+        assert shop.allows(shop.mail)
+
+
+def test_odd_text_is_kept_as_it_is(shop, opened):
+    odd = "\udc80\0'; --" + "é" * 900
+    shop.cells[odd] = odd
+    guards = 'invariant a at Assistant: event == "mail" -> @Tool.result == @Tool.args.cell'
+    with opened(guards):
+        assert shop.allows(shop.look, odd, run=odd)
+    with opened(guards):
+        assert shop.allows(shop.mail, run=odd)
+
+
+def test_the_ledger_gets_only_what_a_guard_reads(shop, tmp_path):
+    pay = irreversible("card", name="refund")(lambda amount, token="hush-token": "hush-receipt")
+    shop.cells["hush"] = "hush-result"
+    with Engine(tmp_path / "l.db", tools=[pay], guards=Guards.parse(CAP)) as engine:
+        engine.run(lambda: (pay(5), shop.look("hush")), run="r", context={"user": "hush-context"})
+    assert b"hush-" not in (tmp_path / "l.db").read_bytes()
+
+
+def test_a_changed_row_is_damage(shop, tmp_path):
+    def opened():
+        return shop.open(lambda t, **o: Engine(tmp_path / "l.db", tools=t, **o), SECRET)
+
+    shop.cells["a"] = "secret"
+    with opened():
+        shop.allows(shop.look, "a")
+    with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db, db:
+        db.execute("UPDATE runs SET steps = replace(steps, 'secret', 'public')")
+    with opened(), pytest.raises(LedgerError, match="checksum"):
+        shop.allows(shop.mail)
+
+
+@pytest.mark.server
+def test_engines_that_share_a_ledger_share_its_runs(shop):
+    ledger, guards = servers.new_ledger(), Guards.parse(ONCE)
+    with (
+        Engine(ledger, tools=shop.tools, guards=guards) as one,
+        Engine(ledger, tools=shop.tools, guards=guards) as other,
+    ):
+        for n in range(140):
+            shop.engine = (one, other)[n % 2]
+            assert shop.allows(shop.refund if n == 3 else shop.look, 5)
+            assert n < 3 or not shop.allows(shop.refund, 5)
+
+
+@pytest.mark.server
+def test_a_move_takes_the_runs_along(shop, tmp_path, cli):
+    def opened(ledger, text):
+        return shop.open(lambda t, **o: Engine(ledger, tools=t, **o), text)
+
+    with opened(tmp_path / "l.db", ONCE):
+        assert shop.allows(shop.refund, 5)
+    address = servers.new_ledger()
+    assert cli("ledger", "move", tmp_path / "l.db", address).exit_code == 0
+    with opened(address, ONCE + CAP):
+        assert not shop.allows(shop.refund, 5)
