@@ -7,9 +7,10 @@ import sys
 import pytest
 
 EXPORTS = {
-    "hitherto": "Aborted Call Declined Engine FileTools GuardError Guards HithertoError "
-    "LedgerError Lifeline Monitor Queued RunFailed Stamp StampError Stuck Transaction Violation "
-    "Workflow WorkflowError ask buffered irreversible path_scope reads reversible workflow",
+    "hitherto": "Aborted Call Conversation Declined Denied Engine FileTools GuardError Guards "
+    "HithertoError LedgerError Lifeline Monitor Queued RunFailed Stamp StampError Stuck "
+    "Transaction Violation Workflow WorkflowError ask buffered irreversible path_scope reads "
+    "reversible workflow",
     "hitherto.holes": "Attempt Budget Capability Classified Diagnostic Endpoint HoleError Message "
     "Model ModelError Scripted Typed Verdict agent agent_async check evaluate pure try_agent",
     "hitherto.integrations.langchain": "HithertoMiddleware HithertoState",
