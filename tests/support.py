@@ -20,6 +20,7 @@ def play(guards, trace, *, serialized=False, **options):
     With `serialized`, every stamp travels as text and every monitor is restored at each event.
     """
     monitors, stamps = {}, {}
+    options["clock"] = lambda: line.get("time")
     for line in trace:
         name = line["lifeline"]
         monitor = monitors.get(name) or guards.monitor(name, run="r", **options)

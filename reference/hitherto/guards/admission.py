@@ -1,7 +1,7 @@
 """Checking and copying the values that an event sets."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source
@@ -10,6 +10,7 @@ from hitherto_spec import values
 from hitherto_spec.errors import BadValue, GuardError
 from hitherto_spec.guards import declarations, syntax
 from hitherto_spec.guards.syntax import Type
+from hitherto_spec.text import clip
 from hitherto_spec.values import Value
 
 # Both are well inside the limit on digits. The first test is the one that Python does fastest.
@@ -42,6 +43,14 @@ def admit(
     except BadValue as error:
         raise GuardError._from(error) from None
     return value
+
+
+def refuse_kept_names(plan: Plan, names: Iterable[object]) -> None:
+    """A step ignores them (G48). A caller that sets one is mistaken about what will happen."""
+    for name in names:
+        if (kept := str(name).partition(".")[0]) in plan.source.kept:
+            hint = "only its `keep` lines write it: set a variable of another name for them to read"
+            raise GuardError(f"cannot set `{clip(str(name))}`: `{kept}` is a kept name", hint=hint)
 
 
 def as_dict(given: object) -> dict[str, object]:

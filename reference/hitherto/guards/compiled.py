@@ -2,6 +2,8 @@
 
 import functools
 import os
+from collections.abc import Callable
+from typing import Any
 
 from hitherto.guards import state
 from hitherto.guards.compiler import Program, compile_role
@@ -29,6 +31,7 @@ class Compiled:
         self.declared = frozenset(source.variables)
         self.slots = {name: layout.slot for name, layout in self.plan.watched.items()}
         self._blank = state.blank_knowledge(self.plan)
+        self.readings: dict[object, Callable[..., Any]] = {}  # a cache for `reading.value_at`
         self._programs: dict[str | None, Program] = {}
 
     @functools.cached_property
@@ -47,7 +50,11 @@ class Compiled:
         if layout := self.plan.watched.get(lifeline):
             known[layout.slot] = state.blank_record(layout, identity)
         variables = (UNDEFINED,) * len(self.plan.variables)
-        return tuple(known), 0, "", variables, (False,) * len(self.program(lifeline).slots), True
+        program = self.program(lifeline)
+        start = tuple(known), 0, "", variables, (False,) * len(program.slots), True
+        if not self.plan.has_cells:
+            return start
+        return *start, tuple(state.blank_cell(self.plan, cell) for cell in program.cells), (), None
 
     def cannot_ask(self, name: str, lifeline: str) -> GuardError:
         """Why `name` is not among the verdicts of `lifeline`."""

@@ -97,7 +97,13 @@ class Explainer(ABC, Generic[Point]):
                 return "", ()
             case syntax.On():
                 return f"the event is {self.cite(at)}", ()
-            case syntax.Compare() | syntax.Matches() | syntax.Defined():
+            case (
+                syntax.Compare()
+                | syntax.Matches()
+                | syntax.Defined()
+                | syntax.All()
+                | syntax.Any_()
+            ):
                 terms = list(dict.fromkeys(syntax.readings(formula)))
                 facts = [self.reading(term, at) for term in terms[:_MOST_OPERANDS]]
                 facts += ["..."] * (len(terms) > _MOST_OPERANDS)
@@ -182,6 +188,8 @@ class MonitorExplainer(Explainer[None]):
         truth, first, last = self.truth(part), operands[0], operands[-1]
         body, count = self.quote(last), self._state[COUNT]
         match formula:
+            case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
+                return "", ()
             case syntax.Prev() if count == 1:
                 return f"this is the first event of {self._lifeline}", ()
             case syntax.Prev():

@@ -9,10 +9,10 @@ from hitherto.guards import lineage, wire
 from hitherto.guards.compiled import Compiled, read_guards
 from hitherto.guards.conversation import saving
 from hitherto.guards.conversation.conversation import Conversation
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError
-from hitherto.guards.monitor import Handler, Monitor, Recorder
+from hitherto.guards.monitor import Clock, Handler, Monitor, Recorder
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import State
 from hitherto_spec import chat
@@ -54,11 +54,12 @@ class Guards:
         run: str = "",
         record: Recorder | None = None,
         on_violation: Handler | None = None,
+        clock: Clock | None = None,
     ) -> Monitor:
         """A new monitor, with a new identity, for one lifeline of one run.
 
         `record` is given each event as a trace line. `on_violation` is given each `Violation`,
-        which is otherwise raised.
+        which is otherwise raised. `clock` gives each event's time in seconds, if the guards use it.
         """
         if not isinstance(lifeline, str) or not isinstance(run, str):
             raise TypeError("a lifeline and a run are named by strings")
@@ -68,13 +69,18 @@ class Guards:
             warnings.warn(
                 f"the guards name {meant!r}, and {lifeline!r} is another lifeline", stacklevel=2
             )
-        return self._monitor(lifeline, run, record, on_violation)
+        return self._monitor(lifeline, run, record, on_violation, clock)
 
     def _monitor(
-        self, lifeline: str, run: str, record: Recorder | None, on_violation: Handler | None
+        self,
+        lifeline: str,
+        run: str,
+        record: Recorder | None,
+        on_violation: Handler | None,
+        clock: Clock | None = None,
     ) -> Monitor:
         state = self._compiled.start(lifeline, lineage.new_name())
-        return self._assemble(run, lifeline, state, record, on_violation)
+        return self._assemble(run, lifeline, state, record, on_violation, clock)
 
     def _assemble(
         self,
@@ -83,16 +89,22 @@ class Guards:
         state: State,
         record: Recorder | None,
         on_violation: Handler | None,
+        clock: Clock | None,
     ) -> Monitor:
         """Every monitor is made here, so that an integration can make its own kind."""
-        return Monitor(self._compiled, run, lifeline, state, record, on_violation)
+        return Monitor(self._compiled, run, lifeline, state, record, on_violation, clock)
 
     def restore(
-        self, saved: str, *, record: Recorder | None = None, on_violation: Handler | None = None
+        self,
+        saved: str,
+        *,
+        record: Recorder | None = None,
+        on_violation: Handler | None = None,
+        clock: Clock | None = None,
     ) -> Monitor:
         """The monitor that `Monitor.save` wrote, as a new incarnation of it."""
         stamp, state = wire.restore(self._compiled, _text(saved))
-        monitor = self._assemble(stamp.run, stamp.lifeline, state, record, on_violation)
+        monitor = self._assemble(stamp.run, stamp.lifeline, state, record, on_violation, clock)
         monitor._reincarnate()
         return monitor
 

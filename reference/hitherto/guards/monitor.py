@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn, TypeAlias
 
 from hitherto.guards import lineage, wire
-from hitherto.guards.admission import as_dict
+from hitherto.guards.admission import as_dict, refuse_kept_names
 from hitherto.guards.compiled import Compiled
+from hitherto.guards.compiler import Program
 from hitherto.guards.envelope import STAMP
 from hitherto.guards.errors import StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
+from hitherto.guards.plan import Plan
 from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
 from hitherto.guards.state import (
     COUNT,
@@ -29,6 +31,7 @@ from hitherto_spec.guards.declarations import undeclared
 Values: TypeAlias = Mapping[str, object] | None
 Recorder: TypeAlias = Callable[[dict[str, Any]], object]
 Handler: TypeAlias = Callable[[Violation], object]
+Clock: TypeAlias = Callable[[], float]
 _Cause: TypeAlias = Stamp | list[Stamp] | str | None  # what was received, or the guard decided
 
 _era = object()  # another after each `os.fork`, which copies every monitor
@@ -75,8 +78,9 @@ class Monitor:
         state: State,
         record: Recorder | None,
         on_violation: Handler | None,
+        clock: Clock | None,
     ) -> None:
-        for name, hook in {"record": record, "on_violation": on_violation}.items():
+        for name, hook in {"record": record, "on_violation": on_violation, "clock": clock}.items():
             if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
                 raise TypeError(f"`{name}` must be a function, and not an async one")
         program = compiled.program(lifeline)
@@ -84,7 +88,7 @@ class Monitor:
         self._digest = compiled.plan.digest
         self._declared = compiled.declared
         self._slots = compiled.slots
-        self._step = program.step
+        self._step = _live_step(compiled.plan, program, clock or time.time)
         self._verdicts = program.verdicts
         self._run = run
         self._lifeline = lifeline
@@ -161,6 +165,7 @@ class Monitor:
             if type(values) is not dict:
                 values = as_dict(values)
             if self._declared and not self._declared.issuperset(values):
+                refuse_kept_names(self._compiled.plan, values)
                 name = next(name for name in values if name not in self._declared)
                 raise undeclared(self._compiled.plan.source.variables, str(name))
         if type(label) is not str:
@@ -249,6 +254,24 @@ class Monitor:
                 if self._on_violation is None:
                     raise violation
                 self._on_violation(violation)
+
+
+def _live_step(
+    plan: Plan, program: Program, clock: Clock
+) -> Callable[[State, Any, str, Iterable[Known]], State]:
+    """The program's step, with what only some guards need: the time, and a look at the names."""
+    step, timed, variables = program.step, program.timed, frozenset(plan.variables)
+    if not (timed or plan.source.kept):
+        return step
+
+    def live(state: State, values: Any, label: str, incoming: Iterable[Known]) -> State:
+        if values and not variables.issuperset(values):
+            refuse_kept_names(plan, values)
+        if timed:
+            return step(state, values, label, incoming, clock())
+        return step(state, values, label, incoming)
+
+    return live
 
 
 def _label(given: object) -> str:

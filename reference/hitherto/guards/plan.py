@@ -3,7 +3,8 @@
 Names are expanded, and equal subformulas share one number (hash-consing), so the guards become a
 graph in which operands come before what uses them. The code calls a subformula's number a `part`.
 A lifeline is `watched` if something is read of it after `@`, and a part is `sticky` if its bit
-travels in stamps.
+travels in stamps. A formula inside a leaf or a `keep` line is a part too, if it uses no loop's
+variable. The lines of each kept name run at their place among the parts.
 
 The order of parts, variables and record fields is part of the stamp and saved-monitor formats
 (spec/monitor.md). Changing it needs a new format version.
@@ -13,12 +14,18 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
-from hitherto_spec.guards import syntax
+from hitherto.guards import demand
+from hitherto_spec.guards import syntax, walking
 from hitherto_spec.guards.data import file_as_data
-from hitherto_spec.guards.syntax import Expanded, Formula, GuardFile, Local, Memory
+from hitherto_spec.guards.syntax import Expanded, Formula, GuardFile, Local, Memory, Node
 from hitherto_spec.values import prefixes, spell
+
+Item: TypeAlias = int | Local | syntax.Kept  # of a record: a part's truth, or a term's value
+# What a lifeline remembers, beyond truths and variables: its `now()`, a kept name, the same at the
+# event before, or a windowed part, of which it has the time that counts.
+Cell: TypeAlias = syntax.Now | syntax.Kept | syntax.Old | int
 
 
 class Subformula(NamedTuple):
@@ -36,9 +43,11 @@ class RecordLayout:
     """
 
     slot: int
-    fields: dict[int | Local, int] = field(default_factory=dict)
+    fields: dict[Item, int] = field(default_factory=dict)
+    # Of each kept name, and each other term that is not used whole, what is read (`demand`).
+    read: dict[Item, demand.Paths] = field(default_factory=dict)
 
-    def keep(self, item: int | Local) -> None:
+    def keep(self, item: Item) -> None:
         self.fields.setdefault(item, 2 + len(self.fields))
 
 
@@ -50,7 +59,13 @@ def _identity(formula: Expanded, operands: tuple[int, ...]) -> object:
         return type(formula), operands
     if isinstance(formula, syntax.At):
         return syntax.At, formula.lifeline, operands
+    if isinstance(formula, syntax.Windowed):
+        return type(formula), spell(formula.seconds), operands
     assert_never(formula)
+
+
+def _is_closed_formula(node: Node) -> bool:
+    return isinstance(node, Formula) and not syntax.free_names(node)
 
 
 class Plan:
@@ -62,14 +77,28 @@ class Plan:
         self.watched: dict[str, RecordLayout] = {}
         self.sticky: list[int] = []
         self.variables: dict[str, int] = {}
+        self.embedded: dict[int, tuple[int, ...]] = {}  # the parts inside a leaf
+        self.in_lines: dict[str, tuple[int, ...]] = {}  # the parts inside a kept name's lines
+        self.parts_before: dict[str, int] = {}  # how many are evaluated before those lines run
+        self.recalled: set[str] = set()  # the kept names that `old` reads
+        # Whether a state has cells. Without collections, kept values and time, it has none.
+        self.has_cells = bool(walking.file_features(source))
+        self._timed = walking.timed_lifelines(source) if self.has_cells else frozenset()
+        self._written: dict[Formula, int] = {}  # the parts that calls and embedded formulas are
         self._paths: set[str] = set()  # as they are read or declared
         for path in source.variables:
             self._keep(path)
         self._numbers: dict[object, int] = {}
         self.asked = {n: d for n, d in source.definitions.items() if d.keyword != "let"}
         self._singled_out = {d.at for d in self.asked.values()}
+        for name, keep in source.kept.items():
+            self._singled_out.add(keep.at)
+            self.in_lines[name] = self._look_into(p for line in keep.writes for p in line.parts)
+            self.parts_before[name] = len(self.parts)
         for name in self.asked:
             self._add(syntax.Named(name))
+        if self.has_cells:
+            self._note_demands()
         named = sorted(filter(None, self._singled_out | self.watched.keys()))
         self._by_folded_name = {name.strip().casefold(): name for name in named}
         tree = spell(file_as_data(source), gap="").encode("utf-8", "surrogatepass")
@@ -90,7 +119,36 @@ class Plan:
         roots = [self.names[name] for name, d in self.asked.items() if d.is_asked_on(role)]
         if role in self.watched:
             roots += [item for item in self.watched[role].fields if isinstance(item, int)]
+        roots += [part for keep in self.kept_on(role) for part in self.in_lines[keep.name]]
         return sorted(self.local_parts(roots + self.sticky, role))
+
+    def kept_on(self, role: str | None) -> list[syntax.Keep]:
+        return [keep for keep in self.source.kept.values() if keep.is_kept_on(role)]
+
+    def is_timed(self, lifeline: str | None) -> bool:
+        """Whether each of its events needs a time (G54)."""
+        return None in self._timed or lifeline in self._timed
+
+    def cells(self, role: str | None) -> list[Cell]:
+        """In the order of a state."""
+        names = [keep.name for keep in self.kept_on(role)]
+        return [
+            *[syntax.Now()] * self.is_timed(role),
+            *map(syntax.Kept, names),
+            *(syntax.Old(name) for name in names if name in self.recalled),
+            *(p for p in self.needed(role) if isinstance(self.parts[p].formula, syntax.Windowed)),
+        ]
+
+    def part_of(self, formula: Formula) -> int | None:
+        """The number of a formula that uses no loop's variable, if it has one."""
+        if isinstance(formula, syntax.Named):
+            return self.names.get(formula.name)
+        if formula in self._written or isinstance(formula, syntax.FormulaCall):
+            return self._written.get(formula)
+        operands = tuple(
+            -1 if n is None else n for n in map(self.part_of, syntax.operands(formula))
+        )
+        return self._numbers.get(_identity(formula, operands))
 
     def local_parts(self, roots: Iterable[int], role: str | None) -> Iterator[int]:
         """`roots` and what they rest on, short of anything under another lifeline's `@`."""
@@ -102,7 +160,7 @@ class Plan:
                 yield number
                 formula, operands = self.parts[number]
                 if not isinstance(formula, syntax.At) or formula.lifeline == role:
-                    pending += reversed(operands)
+                    pending += reversed(operands or self.embedded.get(number, ()))
 
     def keys_read(self, variable: str) -> frozenset[str] | None:
         """Those of an object that the guards read or declare. None if they use it whole."""
@@ -125,9 +183,15 @@ class Plan:
             if formula.name not in self.names:
                 self.names[formula.name] = self._add(self.source.definitions[formula.name].body)
             return self.names[formula.name]
+        if isinstance(formula, syntax.FormulaCall):
+            if formula not in self._written:
+                self._written[formula] = self._add(formula.body)
+            return self._written[formula]
         operands = tuple(map(self._add, syntax.operands(formula)))
         key = _identity(formula, operands)
         if key not in self._numbers:
+            if not operands and (inside := self._look_into(syntax.children(formula))):
+                self.embedded[len(self.parts)] = inside
             self._numbers[key] = len(self.parts)
             self._note_needs(formula, operands)
             self.parts.append(Subformula(formula, operands))
@@ -138,21 +202,45 @@ class Plan:
             self._layout(formula.lifeline).keep(operands[0])
         elif isinstance(formula, syntax.On):
             self._singled_out.add(formula.lifeline)
-        elif isinstance(formula, syntax.Connective | syntax.Atom | syntax.Constant):
+        elif isinstance(formula, syntax.Connective | syntax.Windowed | syntax.Leaf):
             self._remember(syntax.operator_of(formula).remembers)
         else:
             assert_never(formula)
-        for term in syntax.readings(formula):
-            if isinstance(term, syntax.Remote):
-                self._layout(term.lifeline).keep(term.term)
-                term = term.term
-            if isinstance(term, syntax.Variable):
-                self._keep(term.path)
+
+    def _look_into(self, nodes: Iterable[Node]) -> tuple[int, ...]:
+        """Notes what the nodes of a leaf or of a line read. Returns the parts among them."""
+        inside = []
+        for node in walking.walk(
+            *nodes, below=lambda one: () if _is_closed_formula(one) else syntax.children(one)
+        ):
+            if isinstance(node, Formula):
+                if _is_closed_formula(node) and not isinstance(node, syntax.Constant):
+                    inside.append(self._written.setdefault(node, self._add(node)))
+            elif isinstance(node, syntax.RemoteKept):
+                self._layout(node.lifeline).keep(syntax.Kept(node.name))
+            elif isinstance(node, syntax.Old):
+                self.recalled.add(node.name)
+            elif isinstance(node, syntax.Remote):
+                self._layout(node.lifeline).keep(node.term)
+                node = node.term
+            if isinstance(node, syntax.Variable):
+                self._keep(node.path)
+        return tuple(inside)
+
+    def _note_demands(self) -> None:
+        leaves = [formula for formula, operands in self.parts if not operands]
+        for term, paths in demand.demands(leaves, self.source.kept).items():
+            if isinstance(term, syntax.RemoteKept):
+                self.watched[term.lifeline].read[syntax.Kept(term.name)] = paths
+            elif isinstance(term, syntax.Remote) and paths != demand.WHOLE:
+                self.watched[term.lifeline].read[term.term] = paths
 
     def _remember(self, memory: Memory) -> None:
         match memory:
             case Memory.NOTHING | Memory.OPERAND | Memory.ITSELF:
                 pass  # a state has every truth of the last event
+            case Memory.TIME:
+                pass  # it is one of the `cells`
             case Memory.STICKY_BIT:
                 self.sticky.append(len(self.parts))
             case Memory.RECORD:

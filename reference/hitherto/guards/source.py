@@ -12,6 +12,14 @@ class Source:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._globals: dict[str, object] = {"UNDEFINED": UNDEFINED}
+        self._others: list[Source] = []
+
+    def beside(self) -> tuple[str, "Source"]:
+        """The name and the lines of one more function, which these lines can call."""
+        other = Source()
+        other._globals, other._others = self._globals, self._others
+        self._others.append(other)
+        return f"f{len(self._others)}", other
 
     def add(self, depth: int, *lines: str) -> None:
         self.lines += ["    " * depth + line for line in lines]
@@ -26,7 +34,7 @@ class Source:
         return name
 
     def text(self) -> str:
-        return "\n".join(self.lines) + "\n"
+        return "".join(f"{line}\n" for one in (*self._others, self) for line in one.lines)
 
     def function(self, name: str) -> Callable[..., Any]:
         namespace: dict[str, Any] = dict(self._globals)

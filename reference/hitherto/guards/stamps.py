@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from hitherto.guards.plan import Plan
-from hitherto.guards.state import COUNT, LABEL, VARIABLES, Known, State, check_sender
+from hitherto.guards.state import COUNT, LABEL, TIME, VARIABLES, Known, State, check_sender
 from hitherto_spec.values import copy_value
 
 
@@ -62,4 +62,7 @@ def trace_line(
         "set": {n: copy_value(state[VARIABLES][slots[n]]) for n in names if n in slots},
         "send": message_id(lifeline, state[COUNT]),  # any event's stamp may go out
     }
-    return {key: value for key, value in line.items() if value}
+    line = {key: value for key, value in line.items() if value}
+    if plan.has_cells and state[TIME] is not None:
+        line["time"] = state[TIME]
+    return line

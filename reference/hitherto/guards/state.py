@@ -5,15 +5,19 @@ A step returns a new state or raises, so a refused event leaves nothing behind.
 
 from typing import Any, Final, TypeAlias
 
+from immutables import Map
+
+from hitherto.guards import demand, tables, windows
 from hitherto.guards.errors import StampError
 from hitherto.guards.lineage import INCARNATIONS, are_forked, are_strangers, is_out_of_reach
-from hitherto.guards.plan import Plan, RecordLayout
+from hitherto.guards.plan import Cell, Plan, RecordLayout
+from hitherto_spec.guards import syntax
 from hitherto_spec.values import UNDEFINED, MaybeValue, equal
 
 Record: TypeAlias = tuple[Any, ...]  # see RecordLayout
 Known: TypeAlias = tuple[Any, ...]  # a record for each watched lifeline, then the sticky bits
 Variables: TypeAlias = tuple[MaybeValue, ...]
-State: TypeAlias = tuple[Known, int, str, Variables, tuple[bool, ...], bool]
+State: TypeAlias = tuple[Known, int, str, Variables, tuple[bool, ...], bool, *tuple[Any, ...]]
 
 KNOWN: Final = 0
 COUNT: Final = 1
@@ -21,6 +25,10 @@ LABEL: Final = 2
 VARIABLES: Final = 3
 TRUTHS: Final = 4
 SOUND: Final = 5  # whether every invariant holds
+# Only if `Plan.has_cells`:
+CELLS: Final = 6  # what each of `Plan.cells` holds
+MEMOS: Final = 7  # the last inputs and result of each loop. It may always be emptied
+TIME: Final = 8  # the time that the event was given, in seconds, or None if it needed none
 
 _FORKED = "has gone back to an older save, or two copies of its monitor have had events"
 _RESUME = "resume a lifeline with guards.restore(saved), from its latest save, or start a new run"
@@ -33,6 +41,13 @@ def blank_record(layout: RecordLayout, identity: str = "") -> Record:
 
 def blank_knowledge(plan: Plan) -> Known:
     return (*map(blank_record, plan.watched.values()), *[False] * len(plan.sticky))
+
+
+def blank_cell(plan: Plan, cell: Cell) -> Any:
+    if not isinstance(cell, syntax.Kept | syntax.Old):
+        return UNDEFINED
+    is_window = isinstance(cell, syntax.Kept) and plan.source.kept[cell.name].within is not None
+    return windows.EMPTY if is_window else tables.EMPTY
 
 
 def with_identity(state: State, layout: RecordLayout, identity: str) -> State:
@@ -63,6 +78,45 @@ def check_own(held: Record, offered: Record, lifeline: str) -> None:
             hint=_RESUME,
         )
     _check_history(held, offered, lifeline)
+
+
+def reconcile_as_sent(layout: RecordLayout, held: Record, offered: Record, lifeline: str) -> Record:
+    """`reconcile`, where a record that has been encoded holds only what is read of it.
+
+    Of two copies it takes the offered one. Lifelines that talk then share one, and need not
+    compare its tables again.
+    """
+    reconcile(*_comparable(layout, held, offered), lifeline)
+    return offered if offered[0] >= held[0] else held
+
+
+def check_own_as_sent(layout: RecordLayout, held: Record, offered: Record, lifeline: str) -> None:
+    check_own(*_comparable(layout, held, offered), lifeline)
+
+
+def _comparable(layout: RecordLayout, held: Record, offered: Record) -> tuple[Record, Record]:
+    """Each with one field, in which they differ if they tell different things of one event."""
+    agree = held[0] != offered[0] or all(
+        _read_alike(held[place], offered[place], layout.read.get(item, demand.WHOLE))
+        for item, place in layout.fields.items()
+    )
+    return (*held[:2], True), (*offered[:2], agree)
+
+
+def _read_alike(one: Any, other: Any, paths: demand.Paths) -> bool:
+    if one is other:
+        return True
+    if not isinstance(one, Map) and not isinstance(other, Map):
+        return _alike(demand.narrowed(one, paths), demand.narrowed(other, paths))
+    if type(one) is not type(other):
+        return False
+    for hashed in {*one, *other}:
+        mine, theirs = one.get(hashed), other.get(hashed)
+        if (inner := demand.under_key(paths, hashed)) and not (
+            mine and theirs and _read_alike(mine[1], theirs[1], inner)
+        ):
+            return False
+    return True
 
 
 def check_sender(held: Record, offered: Record, lifeline: str) -> None:

@@ -6,10 +6,10 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.guards import Guards, policy_of
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.settlement import scopes
 from hitherto.settlement.errors import LedgerError, Misuse, Stuck, warn_of
 from hitherto.settlement.ledgers import addresses

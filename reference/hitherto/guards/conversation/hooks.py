@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from hitherto.guards.errors import Denied, Violation
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue
@@ -17,7 +17,6 @@ from hitherto_spec.text import clip, printable
 
 Mode: TypeAlias = Literal["enforce", "observe"]
 DenialHandler: TypeAlias = Callable[[Denied], object]
-Clock: TypeAlias = Callable[[], float]
 
 _log = logging.getLogger("hitherto")
 

@@ -15,7 +15,7 @@ from opentelemetry.util.types import AttributeValue
 
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler, Monitor, Recorder
+from hitherto.guards.monitor import Clock, Handler, Monitor, Recorder
 from hitherto.guards.state import COUNT, TRUTHS, State
 from hitherto.settlement.embedding import Engine, EngineHandle, Outcome
 from hitherto_spec.settlement import messages as m
@@ -87,8 +87,9 @@ class _TracedGuards(Guards):
         state: State,
         record: Recorder | None,
         on_violation: Handler | None,
+        clock: Clock | None,
     ) -> Monitor:
-        monitor = _TracedMonitor(self._compiled, run, lifeline, state, record, on_violation)
+        monitor = _TracedMonitor(self._compiled, run, lifeline, state, record, on_violation, clock)
         monitor._tracer, monitor._reasons = self._tracer, self._reasons
         return monitor
 
