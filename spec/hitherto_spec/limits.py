@@ -4,6 +4,7 @@ NESTING = 200
 GUARD_FILE_BYTES = 1 << 20
 EXPANDED_NODES = 100_000  # in the expansions of a file's macros, together
 KEPT_ENTRIES = 1_000_000  # of one kept name on one lifeline
+KEPT_SIZE = 1_000_000  # values and characters, in one key or value that a line writes
 TRACE_LINE_BYTES = 16 << 20
 DOCUMENT_CHARACTERS = 512 << 20
 STAMP_BYTES = 64 << 10

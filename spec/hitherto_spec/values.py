@@ -115,6 +115,29 @@ def copy_value(value: Any, convert: Callable[[Any], object] = _refuse, depth: in
     return {key: copy_value(item, convert, depth + 1) for key, item in value.items()}
 
 
+def check_kept_size(value: Value) -> None:
+    """Refuse a key or a value that is too large to keep (G52).
+
+    A list may hold one list many times over, so this stops at the limit, and comes before any copy.
+    """
+    size, pending = 1, [value]
+    while pending and size <= limits.KEPT_SIZE:
+        part = pending.pop()
+        if isinstance(part, str):
+            size += len(part)
+        elif isinstance(part, list):
+            size += len(part)
+            pending += part
+        elif isinstance(part, dict):
+            size += len(part) + sum(map(len, part))
+            pending += part.values()
+    if size > limits.KEPT_SIZE:
+        raise BadValue(
+            f"a kept value is larger than the limit of {limits.KEPT_SIZE:,} values and characters",
+            hint="keep only the fields that the guards read, or give the name a key",
+        )
+
+
 def spell(value: Any, gap: str = " ") -> str:
     """`value` as JSON text, with its numbers exact."""
     if isinstance(value, list | tuple):

@@ -367,6 +367,21 @@ def test_an_event_past_a_limit_is_refused(line, refused, monkeypatch):
     assert caught.value.line == refused
 
 
+@pytest.mark.parametrize("line", ["x = {}", "t[{}] = 1", "x += {}"])
+def test_a_value_with_shared_parts_is_refused_without_being_copied(line):
+    lets = "let a0 = n\n" + "".join(f"let a{n + 1} = [a{n}, a{n}]\n" for n in range(60))
+    with pytest.raises(TraceError, match="limit of 1,000,000 values"):
+        run(f"{lets} keep {line.format('a60')}  guard g: true", {"n": "a" * 100})
+
+
+def test_repeated_doubling_meets_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_SIZE", 23)
+    text = "keep x = [old(x), old(x)] if defined(old(x)) else v  guard g: true"
+    with pytest.raises(TraceError) as caught:  # the sizes are 5, 11, 23 and 47
+        run(text, *[{"v": {"ab": "c"}}] * 60)
+    assert caught.value.line == 4
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [

@@ -23,13 +23,15 @@ def dropped(entries: list[Entry], key: Value) -> list[Entry]:
 
 
 def written(keep: Keep, entries: list[Entry], key: Value, value: MaybeValue, e: int) -> list[Entry]:
-    # To copy a value is to refuse one that is past the limits.
-    new = Entry(
-        values.copy_value(key), value if value is UNDEFINED else values.copy_value(value), e
-    )
+    new = Entry(_admitted(key), value if value is UNDEFINED else _admitted(value), e)
     if keep.adds:
         return [*entries, new]
     return dropped(entries, key) if value is UNDEFINED else [*dropped(entries, key), new]
+
+
+def _admitted(value: Value) -> Value:
+    values.check_kept_size(value)
+    return values.copy_value(value)  # which refuses one past the limits of any value
 
 
 def check_size(keep: Keep, entries: list[Entry]) -> None:
