@@ -1,4 +1,4 @@
-"""Hypothesis strategies for formulas, runs and schedules, as the conformance protocol has them."""
+"""Hypothesis strategies for formulas, runs, policies and schedules, as the protocol has them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from hitherto_checker.conformance import answers
-from hitherto_checker.conformance.features import chosen
+from hitherto_checker.conformance.features import chosen, needed
 from hitherto_checker.conformance.generators.guards import Vocabulary
+from hitherto_checker.conformance.generators.policies import FEATURES, Policy
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.generators.schedules import Walk
 from hitherto_spec.errors import HithertoError
 
-__all__ = ["formulas", "runs", "schedules"]
+__all__ = ["formulas", "policies", "runs", "schedules"]
 
 _T = TypeVar("_T")
 
@@ -33,6 +34,14 @@ def runs(
     allowed = _for_guards(features)
     _check("max_events", max_events, 1)
     return _listed(lambda rng: Vocabulary(rng, allowed, shared=True).events(), max_events)
+
+
+def policies(features: Iterable[str] | None = None) -> st.SearchStrategy[dict[str, Any]]:
+    """Whole `verdicts` questions: kept names, macros, a formula, and a timed run that suits them."""
+    if (allowed := _for_guards(features)).isdisjoint(FEATURES):
+        raise HithertoError(f"policies need one of the features {', '.join(FEATURES)}")
+    drawn = _drawn(lambda rng: Policy(rng, allowed).question())
+    return drawn.filter(lambda question: needed(question) <= allowed)
 
 
 def schedules(*, max_commands: int = 40) -> st.SearchStrategy[list[dict[str, Any]]]:

@@ -5,15 +5,16 @@ from typing import Any
 
 import msgspec
 
+from hitherto_checker.conformance import features
 from hitherto_checker.conformance.questions import OPS, Message, encode
-from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN
-from hitherto_spec.guards.data import as_data, from_data
+from hitherto_spec.guards.data import as_data, file_as_data, file_from_data, from_data
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.text import clip, counted
 
 _STEP = list[m.Action]
+_REFUSING = ("kept", "time")  # the features with which an event may be refused (G52, G54)
 
 
 def read(question: Message, reply: Message) -> Any:
@@ -22,15 +23,19 @@ def read(question: Message, reply: Message) -> Any:
     if (key := OPS[op][1]) not in reply:
         raise BadValue(f"it has no `{key}`")
     answer = reply[key]
+    if answer is None and (op in ("parse", "parse_file") or _may_refuse(question)):
+        return None
     if op == "verdicts":
         if not isinstance(answer, list) or not all(type(one) is bool for one in answer):
             raise BadValue("`verdicts` is not a list of booleans")
         return _one_each(answer, question["trace"], "verdict", "line")
     if op == "settle":
         return _one_each(_actions(answer), question["commands"], "list", "command")
-    if answer is None:
-        return None
-    return as_data(from_data(answer)) if op == "parse" else _file(answer)
+    return as_data(from_data(answer)) if op == "parse" else file_as_data(file_from_data(answer))
+
+
+def _may_refuse(question: Message) -> bool:
+    return question["op"] == "verdicts" and not features.needed(question).isdisjoint(_REFUSING)
 
 
 def same(one: Any, other: Any) -> bool:
@@ -78,21 +83,3 @@ def _in_order(actions: list[m.Action]) -> list[m.Action]:
     """S1: transactions may interleave, but no record may change places with another action."""
     runs = itertools.groupby(actions, lambda action: isinstance(action, m.Record))
     return [a for _, run in runs for a in sorted(run, key=lambda a: getattr(a, "epoch", 0))]
-
-
-def _file(answer: object) -> list[Any]:
-    match answer:
-        case [list(lifelines), list(variables), list(definitions)]:
-            return [
-                values.copy_value(lifelines),
-                values.copy_value(variables),
-                [_definition(definition) for definition in definitions],
-            ]
-    raise BadValue("`file` is neither null nor a list of three lists")
-
-
-def _definition(data: object) -> list[Any]:
-    match data:
-        case [str(keyword), str(name), str() | None as at, body]:
-            return [keyword, name, at, as_data(from_data(body))]
-    raise BadValue("a definition is not [keyword, name, at, formula]")

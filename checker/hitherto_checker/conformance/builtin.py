@@ -1,7 +1,7 @@
 """Hitherto's own two implementations, as answerers of questions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from hitherto import Guards, Monitor, Stamp
@@ -10,9 +10,9 @@ from hitherto.settlement.scheduler.scheduler import Scheduler
 from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.features import FEATURES
 from hitherto_checker.conformance.questions import Message
-from hitherto_spec.errors import GuardError
+from hitherto_spec.errors import BadValue, GuardError, TraceError
 from hitherto_spec.guards import oracle, syntax
-from hitherto_spec.guards.data import as_data, file_as_data, from_data
+from hitherto_spec.guards.data import as_data, file_as_data
 from hitherto_spec.guards.parser import parse_formula, parse_guards
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement.oracle import Machine
@@ -22,23 +22,34 @@ class Steps(Protocol):
     def step(self, command: m.Command) -> list[m.Action]: ...
 
 
+class Declined(BadValue):
+    """An adapter cannot put this question to its peer (C3)."""
+
+
 @dataclass(frozen=True)
 class Builtin:
     """Called with a request, it gives the reply."""
 
     name: str
-    verdicts: Callable[[syntax.Formula, list[Message]], list[bool]]
+    verdicts: Callable[[syntax.Formula, list[Message], syntax.GuardFile], list[bool]]
     machine: Callable[[], Steps] = Machine
     features: Sequence[str] = FEATURES
 
     def __call__(self, request: Message) -> Message:
         if request["op"] == "hello":
             return {"name": self.name, "features": list(self.features)}
-        return {"id": request.get("id"), questions.OPS[request["op"]][1]: self.answer(request)}
+        try:
+            return {"id": request.get("id"), questions.OPS[request["op"]][1]: self.answer(request)}
+        except Declined as reason:
+            return {"id": request.get("id"), "declined": reason.message}
 
     def answer(self, question: Message) -> Any:
         if question["op"] == "verdicts":
-            return self.verdicts(from_data(question["formula"]), question["trace"])
+            formula, within = questions.formula_of(question)
+            try:
+                return self.verdicts(formula, question["trace"], within)
+            except TraceError:  # an event is refused
+                return None
         if question["op"] == "settle":
             machine, commands = self.machine(), questions.commands_of(question)
             return [[answers.plain(a) for a in machine.step(command)] for command in commands]
@@ -50,9 +61,11 @@ class Builtin:
             return None
 
 
-def _monitor_verdicts(formula: syntax.Formula, trace: list[Message]) -> list[bool]:
+def _monitor_verdicts(
+    formula: syntax.Formula, trace: list[Message], within: syntax.GuardFile
+) -> list[bool]:
     """A monitor for each lifeline, with every stamp sent as text."""
-    source = syntax.GuardFile(definitions={"g": syntax.Definition("guard", "g", formula)})
+    source = replace(within, definitions={"g": syntax.Definition("guard", "g", formula)})
     guards = Guards(Compiled(source))
     monitors: dict[str, Monitor] = {}
     stamps: dict[str, Stamp] = {}

@@ -21,7 +21,7 @@ from hitherto_checker.conformance.implementations import (
     Reply,
     Session,
 )
-from hitherto_checker.conformance.questions import Message, nodes
+from hitherto_checker.conformance.questions import Message, all_nodes
 from hitherto_checker.conformance.suites import Case
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards.data import operator_in
@@ -30,6 +30,7 @@ from hitherto_spec.text import counted, printable
 DEFAULT_CASES = 1000
 SAVED_MARK = "parted here; shrunk from"  # in the description of a saved case
 _MOST_SHRUNK = 20
+_HARMLESS = ("agreed", "declined")
 # What shrinking one question may cost. A crash costs a restart, and a hang a whole timeout.
 _TRIES, _ERRORS, _HANGS = 5000, 60, 3
 
@@ -72,10 +73,13 @@ class Crosscheck:
     errored: int
     disagreements: list[Disagreement]
     warnings: list[str]
+    declined: int
+    exercised: dict[str, int]  # for each feature, how many of the agreed cases need it
 
     @property
     def ok(self) -> bool:
-        return not self.disagreed and not self.errored
+        """Whether something was compared, and all of that agreed."""
+        return self.agreed > 0 and not self.disagreed and not self.errored
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the disagreements as a suite, for `conform` to rerun."""
@@ -92,8 +96,9 @@ class Crosscheck:
         return self.ok
 
     def __str__(self) -> str:
-        total = counted(self.agreed + self.disagreed + self.errored, "case")
+        total = counted(self.agreed + self.disagreed + self.errored + self.declined, "case")
         counts = f"{self.agreed:,} agreed, {self.disagreed:,} disagreed, {self.errored:,} errored"
+        counts += f", {self.declined:,} declined" * bool(self.declined)
         return f"{printable(' and '.join(self.names))}, {total} from seed {self.seed}: {counts}."
 
 
@@ -130,6 +135,7 @@ def run_crosscheck(
         raise HithertoError("with no cases, nothing would be checked")
     allowed = features.chosen(wanted)
     counts: Counter[str] = Counter()
+    exercised: Counter[str] = Counter()
     found: dict[str, Disagreement] = {}
     with Session(first, timeout) as one, Session(second, timeout) as other:
         pair = _Pair(one, other, allowed & one.features & other.features)
@@ -139,6 +145,8 @@ def run_crosscheck(
             replies = pair.ask(question)
             counts[status := _status(replies)] += 1
             if status == "agreed":
+                exercised.update(features.needed(question))
+            if status in _HARMLESS:
                 continue
             if counts["disagreed"] + counts["errored"] <= _MOST_SHRUNK:
                 progress("shrinking case", number, None)
@@ -151,12 +159,20 @@ def run_crosscheck(
     warnings = one.warnings + other.warnings
     if wanted is not None and (untested := allowed - pair.features):
         warnings.append(f"not tested, since one side lacks it: {', '.join(sorted(untested))}")
-    return Crosscheck(pair.names, sorted(pair.features), seed, *totals, smallest, warnings)
+    if counts["declined"] == cases:
+        warnings.append("every case was declined, so nothing was checked")
+    tested = sorted(pair.features)
+    used = {feature: exercised[feature] for feature in tested}
+    return Crosscheck(
+        pair.names, tested, seed, *totals, smallest, warnings, counts["declined"], used
+    )
 
 
 def _status(replies: tuple[Reply, Reply]) -> str:
     if any(reply.error is not None for reply in replies):
         return "errored"
+    if any(reply.declined is not None for reply in replies):
+        return "declined"
     return "agreed" if answers.same(replies[0].answer, replies[1].answer) else "disagreed"
 
 
@@ -214,7 +230,7 @@ class _Pair:
                 return False
             given = self.ask(candidate)
             tries, errors = tries + 1, errors + any(erring(given))
-            if _status(given) == "agreed" or erring(given) != erring(replies):
+            if _status(given) in _HARMLESS or erring(given) != erring(replies):
                 return False
             replies = given
             return True
@@ -247,8 +263,13 @@ def cited_rules(question: Message, expected: Any, given: Iterable[Any]) -> list[
     """Those of a formula's operators, or of the actions on which the answers first differ."""
     cited: set[str] = set()
     if question["op"] == "verdicts":
-        operators = map(operator_in, nodes(question["formula"]))
+        operators = map(operator_in, all_nodes(question))
         cited = {operator.rule for operator in operators if operator.word not in _EVERYWHERE}
+        for _, _, seconds, _, _ in question.get("kept", ()):
+            cited |= {"G49", "G50"} if seconds is None else {"G49", "G50", "G57"}
+        if any(answer is None for answer in (expected, *given)):
+            needs = features.needed(question)
+            cited |= {rule for need, rule in (("kept", "G52"), ("time", "G54")) if need in needs}
     words: set[object] = set()
     for answer in given if question["op"] == "settle" else ():
         if (place := answers.first_difference(question, expected, answer)) is not None:

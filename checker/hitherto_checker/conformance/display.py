@@ -13,8 +13,7 @@ from hitherto_checker.chart import text as chart
 from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import Message
-from hitherto_spec.guards.data import from_data
-from hitherto_spec.guards.printer import show_formula
+from hitherto_spec.guards.printer import show_formula, show_guards
 from hitherto_spec.text import clip
 
 Named: TypeAlias = Sequence[tuple[str, Any]]  # whose answer, and the answer
@@ -69,7 +68,9 @@ def _parse(question: Message, given: Named) -> Iterator[str]:
 
 def _verdicts(question: Message, given: Named) -> Iterator[str]:
     trace, place = question["trace"], _place(question, given)
-    yield f"formula: {show_formula(from_data(question['formula']))}"
+    formula, within = questions.formula_of(question)
+    yield from show_guards(within).splitlines()
+    yield f"formula: {show_formula(formula, within)}"
     yield ""
     if drawn := chart.draw(trace):
         yield from [*drawn.split("\n"), ""]
@@ -83,7 +84,7 @@ def _verdicts(question: Message, given: Named) -> Iterator[str]:
         rows.append(
             [
                 event,
-                *(questions.encode(verdicts[n]) for _, verdicts in given),
+                *("refused" if said is None else questions.encode(said[n]) for _, said in given),
                 questions.encode(line),
             ]
         )

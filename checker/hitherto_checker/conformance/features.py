@@ -3,10 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hitherto_checker.conformance.questions import Message, nodes, received
-from hitherto_spec.errors import HithertoError
+from hitherto_checker.conformance.questions import DECLARED, Message, all_nodes, received
+from hitherto_spec.errors import GuardError, HithertoError
+from hitherto_spec.guards import walking
 from hitherto_spec.guards.data import operator_in
+from hitherto_spec.guards.parser import parse_formula, parse_guards
+from hitherto_spec.guards.syntax import Bound, Definition, GuardFile, Windowed, operator_of
+from hitherto_spec.guards.tokens import tokens
 from hitherto_spec.text import clip, did_you_mean
+from hitherto_spec.values import look_up
 
 FEATURES = (
     "core",
@@ -17,6 +22,10 @@ FEATURES = (
     "text",
     "arithmetic",
     "regex",
+    "collections",
+    "kept",
+    "time",
+    "macros",
     "syntax",
     "declarations",
     "settlement",
@@ -41,25 +50,72 @@ def chosen(features: Iterable[str] | str | None) -> frozenset[str]:
 
 
 def needed(question: Message) -> frozenset[str]:
-    if (op := question["op"]) != "verdicts":
-        regex = {"regex"} if "matches" in question.get("text", "") else set()
-        return frozenset({_BY_OP[op], *regex})
-    formula, trace = question["formula"], question["trace"]
-    found = {*_of_formula(formula), *_of_trace(trace)}
-    names = {node[1].split(".")[0] for node in nodes(formula) if node[0] == "var"}
+    if (op := question["op"]) == "settle":
+        return frozenset({_BY_OP[op]})
+    if op != "verdicts":
+        return frozenset({_BY_OP[op], *_of_text(op, question["text"])})
+    parts, trace = list(all_nodes(question)), question["trace"]
+    found = {*_of_nodes(parts, trace), *_of_declared(question), *_of_trace(trace)}
+    names = {node[1].split(".")[0] for node in parts if node[0] == "var"}
     names.update(name for line in trace for name in line.get("set", ()))
     if not all(names <= line.get("set", {}).keys() for line in trace):
         found.add("core")
     return frozenset(found if "core" in found else found | {"local"})
 
 
-def _of_formula(formula: list[Any]) -> Iterator[str]:
-    for node in nodes(formula):
-        yield from operator_in(node).features
-        if node[0] == "lit":
+def _of_text(op: str, text: str) -> Iterator[str]:
+    """A parser that lacks a feature refuses all that uses it, so any may be asked an error."""
+    yield from ["regex"] * ("matches" in text)
+    try:
+        if op == "parse":
+            formula = parse_formula(text)
+            source = GuardFile(definitions={"g": Definition("guard", "g", formula)})
+        else:
+            source = parse_guards(text)
+    except GuardError:
+        return
+    yield from walking.file_features(source)
+    yield from ["macros"] * bool(source.macros)
+    for node in walking.walk(*(macro.body for macro in source.macros.values())):
+        if not isinstance(node, Bound):
+            yield from walking.FEATURES.intersection(operator_of(node).features)
+    # These two leave no mark in a tree.
+    lists = 0
+    for token in tokens(text.removeprefix("\ufeff").replace("\r", "\n")):
+        lists += (token == "[") - (token == "]")
+        yield from ["collections"] * (lists > 0 and token == "(")
+        yield from ["time"] * (token.type == "NUMBER" and token[-1].isalpha())
+
+
+def _of_nodes(parts: list[list[Any]], trace: list[Message]) -> Iterator[str]:
+    for node in parts:
+        operator = operator_in(node)
+        yield from () if node[0] == "bound" else operator.features  # it may be a parameter
+        if node[0] == "lit" or issubclass(operator.node, Windowed):
             yield from _of_value(node[1])
         elif node[0] in ("var", "remote") and "." in node[-1]:
             yield "structures"
+        elif operator.word in ("in", "not in") and _may_be_an_object(node[3], trace):
+            yield "collections"
+
+
+def _may_be_an_object(term: list[Any], trace: list[Message]) -> bool:
+    def is_object(value: object) -> bool:
+        return isinstance(value, dict)
+
+    if term[0] in ("var", "remote"):
+        return any(is_object(look_up(line.get("set", {}), term[-1])) for line in trace)
+    if term[0] in ("kept", "old", "remote_kept", "term_call", "bound"):
+        return any(is_object(value) for line in trace for value in line.get("set", {}).values())
+    return term[0] == "lit" and is_object(term[1])
+
+
+def _of_declared(question: Message) -> Iterator[str]:
+    yield from (key for key in DECLARED if question.get(key))
+    for _, at, seconds, _, lines in question.get("kept", ()):
+        yield from ["core"] * (at is not None)
+        yield from [] if seconds is None else ["time", *_of_value(seconds)]
+        yield from ["collections"] * any(keys or loops for keys, _, loops, _ in lines)
 
 
 def _of_trace(trace: list[Message]) -> Iterator[str]:
@@ -73,6 +129,8 @@ def _of_trace(trace: list[Message]) -> Iterator[str]:
         heard.update(received(line))
         if "event" in line:
             yield "text"
+        if "time" in line:
+            yield from ["time", *_of_value(line["time"])]
         for name, value in line.get("set", {}).items():
             yield from ["structures"] * ("." in name)
             yield from _of_value(value)

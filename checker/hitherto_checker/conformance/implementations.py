@@ -26,6 +26,7 @@ _LEAST_SECONDS_TO_START = 10.0
 class Reply:
     answer: Any = None  # in normal form
     error: str | None = None
+    declined: str | None = None  # why it has no answer, though nothing went wrong
 
 
 class Session:
@@ -99,6 +100,8 @@ class Session:
             raise BadValue(f"its `id` is {given}, and the request's was {self._asked}")
         if reply.get("error") is not None:
             return Reply(error=f"it replied with an error: {clip(str(reply['error']), 500)}")
+        if reply.get("declined") is not None:
+            return Reply(declined=clip(str(reply["declined"]), 500))
         return Reply(answers.read(question, reply))
 
     def _restart(self) -> None:

@@ -13,8 +13,9 @@ import msgspec
 from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN, Event
-from hitherto_spec.guards.data import from_data
+from hitherto_spec.guards.data import file_from_data, from_data
 from hitherto_spec.guards.parser import compile_pattern
+from hitherto_spec.guards.syntax import Formula, GuardFile
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.text import clip, did_you_mean, in_ascii
 from hitherto_spec.values import spell
@@ -49,7 +50,8 @@ OPS = {
     "parse_file": (("text",), "file"),
     "settle": (("commands",), "actions"),
 }
-_LINE_KEYS = ("lifeline", "event", "set", "send", "recv")
+DECLARED = ("macros", "kept")  # the keys that a `verdicts` question may also have
+_LINE_KEYS = ("lifeline", "event", "set", "send", "recv", "time")
 
 
 def check(question: Message, *, strict: bool = False) -> None:
@@ -60,7 +62,7 @@ def check(question: Message, *, strict: bool = False) -> None:
     if missing := [key for key in OPS[op][0] if key not in question]:
         raise BadValue(f"`{op}` needs `{missing[0]}`")
     if op == "verdicts":
-        _check_formula(question["formula"], strict)
+        _check_formulas(question, strict)
         _check_trace(question["trace"], strict)
     elif op == "settle":
         commands = commands_of(question)
@@ -74,12 +76,22 @@ def known_part(request: Message) -> Message:
     """A well-formed request's question, without the keys that C3 says to ignore."""
     question = {key: request[key] for key in ("op", *OPS[request["op"]][0])}
     if "trace" in question:
+        question |= {key: request[key] for key in DECLARED if key in request}
         question["trace"] = [_known_keys(line) for line in question["trace"]]
     return question
 
 
 def _known_keys(line: Message) -> Message:
     return {key: line[key] for key in _LINE_KEYS if key in line}
+
+
+def formula_of(question: Message) -> tuple[Formula, GuardFile]:
+    """What a `verdicts` question asks, and a file of its macros and kept names."""
+    declared = [question.get(key, []) for key in DECLARED]
+    if not all(isinstance(one, list) for one in declared):
+        raise BadValue("`macros` and `kept` are lists")
+    within = file_from_data([[], [], [], *declared])
+    return from_data(question["formula"], within), within
 
 
 def commands_of(question: Message) -> list[m.Command]:
@@ -100,8 +112,23 @@ def nodes(formula: list[Any]) -> Iterator[list[Any]]:
     stack = [formula]
     while stack:
         yield (node := stack.pop())
-        if node[0] != "lit":
-            stack += [part for part in node if isinstance(part, list)]
+        stack += [node[place] for place in places(node)]
+
+
+def places(node: list[Any]) -> list[int]:
+    """Where a formula's or a term's data has the formulas and terms right under it."""
+    start = 2 if node[0] in ("lit", "all", "any", "sum") else 1
+    return [place for place in range(start, len(node)) if isinstance(node[place], list)]
+
+
+def all_nodes(question: Message) -> Iterator[list[Any]]:
+    """The `nodes` of a well-formed `verdicts` question's formula, macros and kept names."""
+    roots = [question["formula"], *(body for _, _, body in question.get("macros", ()))]
+    for *_, lines in question.get("kept", ()):
+        for keys, value, loops, when in lines:
+            roots += [*keys, *(part for loop in loops for part in loop[1:]), when]
+            roots += [] if value is None else [value]
+    return (node for root in roots for node in nodes(root))
 
 
 def received(line: Message) -> list[str]:
@@ -109,9 +136,9 @@ def received(line: Message) -> list[str]:
     return messages if isinstance(messages, list) else [messages]
 
 
-def _check_formula(formula: Any, strict: bool) -> None:
-    from_data(formula)
-    for node in nodes(formula):
+def _check_formulas(question: Message, strict: bool) -> None:
+    formula_of(question)
+    for node in all_nodes(question):
         wide = node[0] in ("and", "or") and len(node) > 3
         if node[0] == "name" or (strict and (node[0] == "iff" or wide)):
             raise BadValue("`verdicts` takes no `name` or `iff`, and `and` and `or` of two parts")
@@ -143,6 +170,8 @@ def _check_line(line: Message, sent: set[str]) -> None:
         raise BadValue("a lifeline or a message's id is empty, or a key is null")
     for value in (event.set or {}).values():
         values.copy_value(value)
+    if "time" in line and values.kind(values.copy_value(event.time)) not in ("number", "string"):
+        raise BadValue("`time` is a number or a string")
     for message in received(line):
         if message not in sent:
             raise BadValue(f"no earlier line sends {clip(repr(message))}")

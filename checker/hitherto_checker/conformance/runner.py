@@ -14,7 +14,9 @@ from hitherto_checker.conformance.implementations import (
 )
 from hitherto_checker.conformance.suites import Case
 from hitherto_spec.errors import HithertoError
-from hitherto_spec.text import clip, printable
+from hitherto_spec.text import clip, counted, printable
+
+_DECLINED = "it declined"
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,10 @@ def run_suites(
     statuses: list[str] = [outcome.status for outcome in outcomes]
     passed, wrong, errored = map(statuses.count, ("passed", "wrong", "errored"))
     skipped, offered = statuses.count("skipped"), sorted(session.features)
-    return Conformance(
-        session.name, offered, outcomes, passed, wrong, errored, skipped, session.warnings
-    )
+    warnings = list(session.warnings)
+    if declined := sum(outcome.reason.startswith(_DECLINED) for outcome in outcomes):
+        warnings.append(f"{session.name} declined {counted(declined, 'case')} within its features")
+    return Conformance(session.name, offered, outcomes, passed, wrong, errored, skipped, warnings)
 
 
 def _try(session: Session, case: Case) -> Outcome:
@@ -116,6 +119,8 @@ def _try(session: Session, case: Case) -> Outcome:
     reply = session.ask(case.question)
     if reply.error is not None:
         return Outcome(case, "errored", reason=reply.error)
+    if reply.declined is not None:
+        return Outcome(case, "skipped", reason=f"{_DECLINED}: {reply.declined}")
     return Outcome(
         case, "passed" if answers.same(reply.answer, case.expected) else "wrong", reply.answer
     )

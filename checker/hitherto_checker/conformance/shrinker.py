@@ -5,13 +5,17 @@ The first that still shows the fault takes its place, until none does. A variant
 rank, which is its length and then its text, so the search ends.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import defined_answer
-from hitherto_checker.conformance.questions import Message, received
-from hitherto_spec.guards.data import operator_in
+from hitherto_checker.conformance.questions import Message, places, received
+from hitherto_spec.errors import BadValue
+from hitherto_spec.guards.data import as_data, operator_in
+from hitherto_spec.guards.syntax import Node, children
+from hitherto_spec.guards.walking import with_children
+from hitherto_spec.values import UNDEFINED, instant
 
 _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "overlay", "tries")
 
@@ -26,11 +30,20 @@ def shrink(question: Message, shows: Callable[[Message], bool]) -> Message:
             text = questions.encode(candidate)
             if _rank(text) < limit and text not in tried:
                 tried.add(text)
-                if shows(candidate):
+                if _is_well_formed(candidate) and shows(candidate):
                     question = candidate
                     break
         else:
             return question
+
+
+def _is_well_formed(question: Message) -> bool:
+    """A cut may part a name from its loop, its macro or its lines."""
+    try:
+        questions.check(question)
+    except BadValue:
+        return False
+    return True
 
 
 def _rank(text: str) -> tuple[int, str]:
@@ -58,22 +71,84 @@ def _verdicts(question: Message) -> Iterator[Message]:
         yield {**question, "trace": trace}
     for formula in _nodes(question["formula"]):
         yield {**question, "formula": formula}
+    for key, smaller in (("kept", _keeps), ("macros", _macros)):
+        for declared in _items(question.get(key, []), smaller):
+            yield {**question, key: declared} if declared else _without(question, key)
+    if question.get("macros"):
+        yield _expanded(question)
     for trace in _plainer_traces(question["trace"]):
         yield {**question, "trace": trace}
+
+
+def _changed(data: list[Any], place: int, options: Iterable[Any]) -> Iterator[list[Any]]:
+    return ([*data[:place], option, *data[place + 1 :]] for option in options)
+
+
+def _items(items: list[Any], smaller: Callable[[Any], Iterable[Any]]) -> Iterator[list[Any]]:
+    yield from (items[:n] + items[n + 1 :] for n in range(len(items)))
+    for n, item in enumerate(items):
+        yield from _changed(items, n, smaller(item))
+
+
+def _keeps(keep: list[Any]) -> Iterator[list[Any]]:
+    yield from _changed(keep, 4, _items(keep[4], _writes))
+    yield from _changed(keep, 1, [None])
+    yield from _changed(keep, 2, [None, 0, 1])
+    yield from _changed(keep, 3, ["="])
+
+
+def _writes(write: list[Any]) -> Iterator[list[Any]]:
+    keys, value, loops, when = write
+    yield from _changed(write, 2, _items(loops, _loops))
+    yield from _changed(write, 3, _nodes(when))
+    yield from _changed(write, 0, _items(keys, _nodes))
+    yield from _changed(write, 1, () if value is None else _nodes(value))
+
+
+def _loops(loop: list[Any]) -> Iterator[list[Any]]:
+    for place in (2, 1):
+        yield from _changed(loop, place, _nodes(loop[place]))
+
+
+def _macros(macro: list[Any]) -> Iterator[list[Any]]:
+    return _changed(macro, 2, _nodes(macro[2]))
+
+
+def _expanded(question: Message) -> Message:
+    """With the formula's uses of macros written out, so that the macros can then be cut."""
+
+    def expand(node: Node) -> Node:
+        return with_children(node, list(map(expand, children(node))))
+
+    formula = _in_pairs(as_data(expand(questions.formula_of(question)[0])))
+    return {**_without(question, "macros"), "formula": formula}
+
+
+def _in_pairs(node: list[Any]) -> list[Any]:
+    """With two operands to each `and` and `or` (C5)."""
+    if node[0] in ("and", "or") and len(node) > 3:
+        node = [node[0], node[:-1], node[-1]]
+    inner = places(node)
+    return [_in_pairs(part) if n in inner else part for n, part in enumerate(node)]
 
 
 def _nodes(node: list[Any]) -> Iterator[list[Any]]:
     if node[0] == "lit":
         yield from (["lit", value] for value in _values(node[1]))
         return
-    parts = [(n, part) for n, part in enumerate(node) if isinstance(part, list)]
+    parts = [(n, node[n]) for n in places(node)]
     is_term = operator_in(node).is_term
     yield from (part for _, part in parts if operator_in(part).is_term == is_term)
     yield from [["lit", 0], ["lit", 1]] if is_term else [["const", True], ["const", False]]
     if node[0] == "remote":
         yield ["var", node[2]]
+    elif node[0] in ("remote_kept", "old"):
+        yield ["kept", node[-1]]
+    elif node[0].endswith("_within"):
+        yield [node[0].removesuffix("_within"), *node[2:]]
+        yield from _changed(node, 1, [0, 1])
     for n, part in parts:
-        yield from ([*node[:n], smaller, *node[n + 1 :]] for smaller in _nodes(part))
+        yield from _changed(node, n, _nodes(part))
 
 
 def _values(value: Any) -> Iterator[Any]:
@@ -104,6 +179,7 @@ def _shorter_traces(trace: list[Message]) -> Iterator[list[Message]]:
 
 
 def _plainer_traces(trace: list[Message]) -> Iterator[list[Message]]:
+    yield [_without(line, "time") for line in trace]
     for name in dict.fromkeys(name for line in trace for name in line.get("set", ())):
         yield _mended([{**line, "set": _without(line.get("set", {}), name)} for line in trace])
     lifelines = list(dict.fromkeys(line["lifeline"] for line in trace))
@@ -115,6 +191,9 @@ def _plainer_traces(trace: list[Message]) -> Iterator[list[Message]]:
 
 def _lines(line: Message) -> Iterator[Message]:
     yield from (_without(line, key) for key in line if key != "lifeline")
+    if "time" in line:
+        seconds = instant(line["time"])
+        yield from ({**line, "time": time} for time in (0, 1, seconds) if time is not UNDEFINED)
     if len(messages := received(line)) > 1:
         yield from (
             {**line, "recv": messages[:n] + messages[n + 1 :]} for n in range(len(messages))

@@ -16,7 +16,6 @@ from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import open_source
 from hitherto_spec import exact_json, limits
 from hitherto_spec.errors import BadValue, HithertoError
-from hitherto_spec.guards.data import from_data
 from hitherto_spec.guards.parser import parse_formula
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.settlement import messages as m
@@ -28,7 +27,7 @@ BUILT_IN = Path(hitherto_spec.__file__).with_name("suites")
 _LONGEST_TEXT = 2 * limits.GUARD_FILE_BYTES
 _HEADING = ("name", "description", "rules", "op")
 _BODY = {
-    "verdicts": ("text", "formula", "trace", "verdicts"),
+    "verdicts": ("text", *questions.DECLARED, "formula", "trace", "verdicts"),
     "parse": ("text", "formula"),
     "parse_file": ("text", "file"),
     "settle": ("steps",),
@@ -128,7 +127,8 @@ def _case(topic: str, placed: object) -> Case:
     body = _from_steps(data.get("steps")) if op == "settle" else dict(data)
     if op in ("parse", "parse_file") and isinstance(body.get("text"), list):
         body["text"] = _joined(body["text"])
-    question = {"op": op, **{key: body[key] for key in questions.OPS[op][0] if key in body}}
+    keys = (*questions.DECLARED, *questions.OPS[op][0])
+    question = {"op": op, **{key: body[key] for key in keys if key in body}}
     questions.check(question, strict=True)
     try:
         expected = answers.read(question, body)
@@ -137,7 +137,7 @@ def _case(topic: str, placed: object) -> Case:
     if op == "settle":
         _refuse_unknown_fields(body["actions"])
     if op == "verdicts" and "text" in body:
-        _check_text(body["text"], body["formula"])
+        _check_text(body["text"], question)
     return Case(f"{topic}/{name}", about, rules, question, expected)
 
 
@@ -156,9 +156,10 @@ def _refuse_unknown_fields(steps: list[list[Message]]) -> None:
         questions.refuse_unknown(data, ("do", *action.__struct_fields__))
 
 
-def _check_text(text: object, formula: object) -> None:
-    if not isinstance(text, str) or parse_formula(text) != from_data(formula):
-        shown = clip(show_formula(from_data(formula)), 200)
+def _check_text(text: object, question: Message) -> None:
+    formula, within = questions.formula_of(question)
+    if not isinstance(text, str) or parse_formula(text, within=within) != formula:
+        shown = clip(show_formula(formula, within), 200)
         raise BadValue("`text` is not the `formula`", hint=f"that is `{shown}`")
 
 
@@ -190,12 +191,12 @@ def _case_text(case: Case) -> str:
         data["steps"] = [{"command": command, "actions": actions} for command, actions in steps]
     else:
         if op == "verdicts":
-            data["text"] = show_formula(from_data(question["formula"]))
+            data["text"] = show_formula(*questions.formula_of(question))
         data |= {**question, questions.OPS[op][1]: case.expected}
     members = []
     for key, value in data.items():
         text = questions.encode(value)
-        if key in ("trace", "steps"):
+        if key in ("trace", "steps", *questions.DECLARED):
             text = (
                 "["
                 + ",".join(f"\n        {questions.encode(item)}" for item in value)

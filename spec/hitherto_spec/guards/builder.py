@@ -1,17 +1,14 @@
 """A file's parse tree as its declarations, definitions, macros and kept names."""
 
-import contextlib
 import itertools
 from collections import ChainMap
-from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
 from lark import Token
 
-from hitherto_spec.errors import GuardError
-from hitherto_spec.guards import declarations, placement, syntax
-from hitherto_spec.guards.expressions import FORMULA_RULES, FUNCTIONS, Expressions
+from hitherto_spec.guards import declarations, placement, roles, syntax
+from hitherto_spec.guards.expressions import FUNCTIONS, Expressions
 from hitherto_spec.guards.parse_trees import (
     ParseTree,
     blaming,
@@ -22,49 +19,10 @@ from hitherto_spec.guards.parse_trees import (
 )
 from hitherto_spec.guards.syntax import Definition, GuardFile, Keep, Macro, Term, Write
 from hitherto_spec.guards.tokens import error_at, unquote
-from hitherto_spec.guards.walking import file_features
 
 
 def build_file(tree: ParseTree) -> GuardFile:
-    macros = _macro_names(tree)
-    lets = [item for item in tree.children if item.data == "let"]
-    if macros and all(item.children[2] is None for item in lets):
-        # A plain file, in which `let d = x` is a formula (G39).
-        with contextlib.suppress(GuardError):
-            plain = _Builder(set()).guard_file(tree)
-            if not file_features(plain):
-                return plain
-    return _Builder(macros).guard_file(tree)
-
-
-def _macro_names(tree: ParseTree) -> set[str]:
-    """The `let`s that have parameters, or whose body is a term."""
-    macros: set[str] = set()
-    named = [item for item in tree.children if item.data in ("let", "asked")]
-    # A name that is not yet defined counts as a formula's, and is then refused as one.
-    formulas = {item.children[1] for item in named}
-    for item in named:
-        if item.data == "let":
-            _, name, parameters, _, body = item.children
-            if not _is_formula(body, formulas, parameters.children if parameters else []):
-                formulas.discard(name)
-            if parameters or name not in formulas:
-                macros.add(name)
-    return macros
-
-
-def _is_formula(body: ParseTree, formulas: Container[str], parameters: list[Token]) -> bool:
-    token = first_token(body)
-    match body.data:
-        case "scalar":
-            return token.type == "CONSTANT" and token.lower() in ("true", "false")
-        case "looping":
-            return token != "sum"
-        case "call":
-            return token in formulas and token not in FUNCTIONS
-        case "variable":
-            return len(body.children) == 1 and token in formulas and token not in parameters
-    return body.data in FORMULA_RULES
+    return _Builder(roles.macro_names(tree)).guard_file(tree)
 
 
 class _Builder:
@@ -138,7 +96,7 @@ class _Builder:
             with known.scope():
                 parameters = known.bind(given, by_loop=False)
                 formulas = ChainMap[str, Any](known.definitions, known.ahead)
-                is_formula = _is_formula(body, formulas, given)
+                is_formula = roles.is_formula(body, formulas, given)
                 node = known.formula(body, 0) if is_formula else known.primary(body, 0)
             known.macros[name] = Macro(name, parameters, node, keyword.line)
         del known.ahead[name]

@@ -1,13 +1,15 @@
 """A syntax tree as JSON data (spec/guards.md, "Formulas as data")."""
 
 import reprlib
+from collections.abc import Collection, Container
+from dataclasses import replace
 from typing import Any, assert_never
 
 from hitherto_spec import limits, values
 from hitherto_spec.errors import BadValue, GuardError
 from hitherto_spec.guards import placement, syntax
 from hitherto_spec.guards.macros import Expander
-from hitherto_spec.guards.syntax import Formula, GuardFile, Term
+from hitherto_spec.guards.syntax import OPERATORS, Formula, GuardFile, Keep, Node, Term, Write
 from hitherto_spec.guards.walking import walk
 from hitherto_spec.text import clip
 
@@ -87,22 +89,123 @@ def from_data(data: object, within: GuardFile | None = None) -> Formula:
     guards = GuardFile() if within is None else within
     try:
         formula = _Reader(guards).formula(data, 0)
-        if unbound := syntax.free_names(formula):
-            raise BadValue(f"no loop binds `{clip(min(unbound))}`")
-        for node in walk(formula):
-            placement.check_tables(node, guards.kept)
-            if isinstance(node, syntax.Looping):
-                for inner in (node.loop.condition, node.body):
-                    placement.check_reach(inner, node.loop.names)
+        _check(formula, guards)
     except GuardError as error:
         raise BadValue._from(error) from None
     return formula
+
+
+def file_from_data(data: object) -> GuardFile:
+    """The file that `data` stands for.
+
+    It is refused if a macro or a kept name is misused. Its lifelines, variables and definitions'
+    names are taken as they are: only the parser holds formulas to those.
+    """
+    match data:
+        case [list(lifelines), list(variables), list(definitions)]:
+            macros, kept = [], []
+        case [list(lifelines), list(variables), list(definitions), list(macros), list(kept)]:
+            pass
+        case _:
+            raise BadValue("a file is a list of three lists, or of five")
+    if not all(isinstance(name, str) for name in lifelines):
+        raise BadValue("a lifeline is a string")
+    try:
+        reader = _Reader(GuardFile(tuple(lifelines), dict(map(_variable, variables))))
+        return reader.file(definitions, macros, kept)
+    except GuardError as error:
+        raise BadValue._from(error) from None
+
+
+def _variable(data: object) -> tuple[str, syntax.Type]:
+    match data:
+        case [str(name), str(type_), *choices]:
+            literals = tuple(syntax.Literal(values.copy_value(one)) for one in choices)
+            return name, syntax.Type(type_, literals)
+    raise BadValue(f"{_glimpse(data)} is not a variable")
+
+
+def _check(
+    root: Node, guards: GuardFile, looped: Collection[str] = (), parameters: Collection[str] = ()
+) -> None:
+    if unbound := syntax.free_names(root).difference(looped, parameters):
+        raise BadValue(f"no loop binds `{clip(min(unbound))}`")
+    if looped:
+        placement.check_reach(root, looped)
+    for node in walk(root):
+        placement.check_tables(node, guards.kept)
+        if isinstance(node, syntax.Looping):
+            for inner in (node.loop.condition, node.body):
+                placement.check_reach(inner, node.loop.names)
+
+
+def _check_write(write: Write, guards: GuardFile, earlier: Container[str]) -> None:
+    looped: list[str] = []
+    for loop in write.loops:
+        _check(loop.over, guards, looped)
+        looped += loop.names
+        _check(loop.condition, guards, looped)
+    for part in write.parts[2 * len(write.loops) :]:
+        _check(part, guards, looped)
+    for part in write.parts:
+        placement.check_value(part, guards.kept)
+    for node in walk(*write.parts):
+        if isinstance(node, syntax.Kept | syntax.RemoteKept) and node.name not in earlier:
+            raise BadValue(f"`{clip(node.name)}` is read before its last line")
 
 
 class _Reader:
     def __init__(self, guards: GuardFile) -> None:
         self._guards = guards
         self._expander = Expander(guards.macros)
+
+    def file(self, definitions: list[Any], macros: list[Any], kept: list[Any]) -> GuardFile:
+        known_macros: dict[str, syntax.Macro] = {}
+        # Anything may read a kept name with `old`, which asks only how many keys it has.
+        keeps = {keep.name: keep for keep in map(_heading, kept)}
+        guards = self._guards = replace(self._guards, macros=known_macros, kept=keeps)
+        self._expander = Expander(known_macros)
+        for data in macros:
+            macro = self._macro(data)
+            known_macros[macro.name] = macro
+        if len(known_macros.keys() | keeps.keys()) < len(macros) + len(kept):
+            raise BadValue("two macros or kept names share a name")
+        earlier: set[str] = set()
+        for name, *_, lines in kept:
+            keeps[name] = replace(keeps[name], writes=tuple(map(self._write, lines)))
+            for write in keeps[name].writes:
+                _check_write(write, guards, earlier)
+            earlier.add(name)
+        defined = {one.name: one for one in map(self._definition, definitions)}
+        if len(defined) < len(definitions):
+            raise BadValue("two definitions share a name")
+        return replace(guards, definitions=defined)
+
+    def _definition(self, data: object) -> syntax.Definition:
+        match data:
+            case [str(keyword), str(name), str() | None as at, body]:
+                _check(formula := self.formula(body, 0), self._guards)
+                return syntax.Definition(keyword, name, formula, at)
+        raise BadValue("a definition is not [keyword, name, at, formula]")
+
+    def _macro(self, data: object) -> syntax.Macro:
+        match data:
+            case [str(name), list(names), [str(word), *_] as given] if _are_names(names):
+                is_term = word == "arith" or (word in OPERATORS and OPERATORS[word].is_term)
+                body = self._term(given, 0) if is_term else self.formula(given, 0)
+                _check(body, self._guards, parameters=names)
+                if is_term or names:  # a formula with no parameters is a definition
+                    return syntax.Macro(name, tuple(names), body)
+        raise BadValue(f"{_glimpse(data)} is not a macro")
+
+    def _write(self, data: list[Any]) -> Write:
+        keys, value, loops, when = data
+        return Write(
+            tuple([self._term(key, 0) for key in keys]),
+            None if value is None else self._term(value, 0),
+            tuple([self._loop(names, over, condition, 0) for names, over, condition in loops]),
+            self.formula(when, 0),
+        )
 
     def formula(self, data: object, depth: int) -> Formula:
         if depth > limits.NESTING:
@@ -208,17 +311,43 @@ class _Reader:
         return self._expander.call(name, tuple([self._term(one, depth) for one in given]))
 
 
+def _are_names(names: list[Any]) -> bool:
+    return all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+
+
+def _heading(data: object) -> Keep:
+    """A kept name whose lines have the right shape, and are still to be read."""
+    match data:
+        case [str(name), str() | None as at, seconds, "=" | "+=" as sign, list(lines)] if (
+            at != "" and (seconds is None or _is_seconds(seconds)) and all(map(_is_line, lines))
+        ):
+            counts = {len(line[0]) for line in lines}
+            if len(counts) != 1 or all(line[1] is None for line in lines):
+                raise BadValue(f"`{clip(name)}` needs a `keep`, and as many keys in each line")
+            within = None if seconds is None else values.canonical_number(seconds)
+            write = Write((syntax.Label(),) * counts.pop(), None)
+            return Keep(name, (write,), at, within, sign == "+=")
+    raise BadValue(f"{_glimpse(data)} is not a kept name")
+
+
+def _is_line(data: object) -> bool:
+    match data:
+        case [list(), value, list(loops), _] if value is not None or not loops:
+            return all(isinstance(loop, list) and len(loop) == 3 for loop in loops)
+    return False
+
+
 def _arity(word: str) -> int | None:
     return syntax.CONNECTIVES[word].arity if word in syntax.CONNECTIVES else None
 
 
 def _is_window(word: str, seconds: Any, operands: int) -> bool:
     fits = any(one.word == word and one.arity == operands for one in syntax.WINDOWED.values())
-    return (
-        fits
-        and values.KINDS.get(type(seconds)) == "number"
-        and values.canonical_number(seconds) >= 0
-    )
+    return fits and _is_seconds(seconds)
+
+
+def _is_seconds(data: Any) -> bool:
+    return values.KINDS.get(type(data)) == "number" and values.canonical_number(data) >= 0
 
 
 def _glimpse(data: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, assert_never
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Binding, Formula, GuardFile, Node, Term, Type
 from hitherto_spec.guards.tokens import IDENTIFIER, KEYWORDS
-from hitherto_spec.guards.walking import file_features, walk
+from hitherto_spec.guards.walking import roots, walk
 from hitherto_spec.text import printable
 from hitherto_spec.values import Number, spell
 
@@ -24,9 +24,8 @@ def show_guards(guards: GuardFile) -> str:
     lines = [f"var {_path(name)}: {show_type(t)}" for name, t in guards.variables.items()]
     if guards.lifelines:
         lines.insert(0, "lifelines " + ", ".join(map(show_lifeline, guards.lifelines)))
-    # With nothing else that a plain file lacks, `d.f` would be read as a variable (G39).
-    printer = replace(_printer(guards), may_be_plain=not guards.kept)
-    has_terms = bool(guards.macros or file_features(guards))
+    printer = _printer(guards)
+    has_terms = bool(guards.macros) or _reads_past_a_definition(guards)
     for item in _in_order(guards):
         if isinstance(item, syntax.Keep):
             lines += [printer.write(item, write) for write in item.writes]
@@ -39,6 +38,12 @@ def show_guards(guards: GuardFile) -> str:
         else:
             lines.append(f"{item.keyword} {item.name}{_at(item.at)}: {printer.formula(item.body)}")
     return "".join(line + "\n" for line in lines)
+
+
+def _reads_past_a_definition(guards: GuardFile) -> bool:
+    """Whether a variable's path starts with a definition's name, which G39 may take for a term's."""
+    paths = (node.path for node in walk(*roots(guards)) if isinstance(node, syntax.Variable))
+    return any(path.partition(".")[0] in guards.definitions for path in paths)
 
 
 def _in_order(guards: GuardFile) -> Iterator[_Item]:
@@ -90,7 +95,10 @@ def show_duration(seconds: Number) -> str:
 
 
 def _printer(within: GuardFile | None) -> "_Printer":
-    return _Printer() if within is None else _Printer(within.definitions, within.macros)
+    if within is None:
+        return _Printer()
+    declared = {path.partition(".")[0] for path in within.variables}
+    return _Printer(within.definitions, within.macros, declared=declared)
 
 
 @dataclass(frozen=True)
@@ -100,7 +108,7 @@ class _Printer:
     definitions: Container[str] = ()  # these hide a variable of the same name
     macros: Container[str] = ()  # these also hide each path that starts with it
     bound: frozenset[str] = frozenset()  # as do these
-    may_be_plain: bool = False
+    declared: Container[str] = ()  # these start the name of a `var`
 
     def binding(self, names: Iterable[str]) -> "_Printer":
         return replace(self, bound=self.bound.union(names))
@@ -215,7 +223,7 @@ class _Printer:
         if is_scalar or isinstance(whole, syntax.Label):
             text = f"({text})"
         joins_path = isinstance(whole, syntax.Variable | syntax.Remote) or (
-            self.may_be_plain and isinstance(whole, syntax.TermCall) and not whole.arguments
+            isinstance(whole, syntax.TermCall) and whole.name in self.declared  # G39
         )
         match key:
             case syntax.Literal(str(name)) if IDENTIFIER.fullmatch(name) and not joins_path:
@@ -245,15 +253,8 @@ class _Printer:
         return text, printer
 
 
-# The terms that are printed without `== true`.
-_Bare: TypeAlias = (
-    syntax.Variable
-    | syntax.Remote
-    | syntax.Bound
-    | syntax.KeptTerm
-    | syntax.Index
-    | syntax.TermCall
-)
+# The terms that are printed without `== true`. A macro used bare might become a definition (G39).
+_Bare: TypeAlias = syntax.Variable | syntax.Remote | syntax.Bound | syntax.KeptTerm | syntax.Index
 
 
 def _needs(binding: Binding) -> tuple[int, int]:

@@ -444,8 +444,8 @@ _ROWS = (
     (Arithmetic, "-",            "-",       0, _B.SUM,      "G26", _M.NOTHING, "arithmetic"),
     (Arithmetic, "*",            "*",       0, _B.PRODUCT,  "G26", _M.NOTHING, "arithmetic"),
 
-    (FormulaCall, "call",        "", 1, _B.PRIMARY,     "G38", _M.NOTHING, "declarations"),
-    (TermCall,    "term_call",   "", 0, _B.PRIMARY,     "G38", _M.NOTHING, "declarations"),
+    (FormulaCall, "call",        "", 1, _B.PRIMARY,     "G38", _M.NOTHING, "macros"),
+    (TermCall,    "term_call",   "", 0, _B.PRIMARY,     "G38", _M.NOTHING, "macros"),
     (Index,       "index",       "", 0, _B.PRIMARY,     "G42", _M.NOTHING, "collections"),
     (ListOf,      "list",        "", 0, _B.PRIMARY,     "G43", _M.NOTHING, "collections"),
     (Length,      "len",         "", 0, _B.PRIMARY,     "G43", _M.NOTHING, "collections"),

@@ -276,7 +276,7 @@ class Vocabulary:
         for n in itertools.count(1):
             line: Message = {"lifeline": rng.pick(["A"] * self.busy + self.lifelines)}
             if self.causal:
-                self._add_messages(line, travelling, f"m{n}")
+                add_messages(rng, line, travelling, f"m{n}", joins="joins" in self.features)
             yield line | (self.target.update() if self.target else self._update())
 
     def _update(self) -> Message:
@@ -293,14 +293,17 @@ class Vocabulary:
         dotted = ["x.a"] if "structures" in self.features and self.rng.chance(0.15) else []
         return [name for name in self.names if self.rng.chance(0.45)] + dotted
 
-    def _add_messages(self, line: Message, travelling: list[str], name: str) -> None:
-        rng, joins = self.rng, "joins" in self.features
-        if travelling and rng.chance(0.45):
-            count = rng.pick([1, 1, 2, 3]) if joins else 1
-            messages = list(dict.fromkeys(rng.picks(travelling[::-1], count)))
-            line["recv"] = messages if len(messages) > 1 else messages[0]
-            if not (joins and rng.chance(0.4)):
-                travelling[:] = [message for message in travelling if message not in messages]
-        if (joins or "recv" not in line) and rng.chance(0.6):
-            line["send"] = name
-            travelling.append(name)
+
+def add_messages(
+    rng: RandomSource, line: Message, travelling: list[str], name: str, *, joins: bool
+) -> None:
+    """Lets `line` receive some of the `travelling` messages, and send one of this `name`."""
+    if travelling and rng.chance(0.45):
+        count = rng.pick([1, 1, 2, 3]) if joins else 1
+        messages = list(dict.fromkeys(rng.picks(travelling[::-1], count)))
+        line["recv"] = messages if len(messages) > 1 else messages[0]
+        if not (joins and rng.chance(0.4)):
+            travelling[:] = [message for message in travelling if message not in messages]
+    if (joins or "recv" not in line) and rng.chance(0.6):
+        line["send"] = name
+        travelling.append(name)

@@ -4,6 +4,9 @@ import itertools
 import random
 
 from hitherto_checker.conformance import answers
+from hitherto_checker.conformance.builtin import defined_answer
+from hitherto_checker.conformance.features import needed
+from hitherto_checker.conformance.generators import policies
 from hitherto_checker.conformance.generators.guards import Vocabulary
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.generators.schedules import Walk
@@ -11,6 +14,7 @@ from hitherto_checker.conformance.generators.texts import Writer
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
+_TRIES = 2
 _SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5}
 
 
@@ -23,7 +27,29 @@ def generate(seed: int, number: int, features: frozenset[str]) -> Message:
             hint="they must share `core`, `local`, `syntax`, `declarations` or `settlement`",
         )
     rng = RandomSource(random.Random(f"{seed}/{number}").randrange)
-    match rng.weighted(kinds):
+    kind = rng.weighted(kinds)
+    # A slip in a text, or an object after `in`, may need a feature by accident.
+    while not needed(question := _question(rng, kind, features)) <= features:
+        pass
+    return question
+
+
+def policy(rng: RandomSource, features: frozenset[str]) -> Message:
+    """A `verdicts` question of `policies`: the first of a few whose verdicts are not all alike."""
+    for _ in range(_TRIES):
+        question = policies.Policy(rng, features).question()
+        if len(set(defined_answer(question) or (True, False))) > 1:
+            break
+    return question
+
+
+def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message:
+    if kind != "settlement" and not features.isdisjoint(policies.FEATURES) and rng.chance(0.6):
+        if kind == "local":
+            return policy(rng, features)
+        op = "parse" if kind == "syntax" else "parse_file"
+        return {"op": op, "text": Writer(rng, features).policy_text(whole=op == "parse_file")}
+    match kind:
         case "settlement":
             commands = itertools.islice(Walk(rng).commands(), rng.between(10, 60))
             return {"op": "settle", "commands": [answers.plain(command) for command in commands]}

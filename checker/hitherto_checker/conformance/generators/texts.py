@@ -1,7 +1,20 @@
 """Guard text: most of it right, in all its spellings, and some of it slightly wrong."""
 
+from dataclasses import replace
+
+from hitherto_checker.conformance.generators.policies import Policy
 from hitherto_checker.conformance.generators.random_source import RandomSource
-from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS, Arithmetic, Compare
+from hitherto_checker.conformance.questions import formula_of
+from hitherto_spec.guards.printer import show_formula, show_guards
+from hitherto_spec.guards.syntax import (
+    CONNECTIVES,
+    OPERATORS,
+    SPELT,
+    Arithmetic,
+    Compare,
+    Definition,
+)
+from hitherto_spec.guards.tokens import tokens as read_tokens
 
 _NAMES = ["x", "y", "p", "x.a", "_1", "Yes", "x.on", "`a b`", "`not`.y", "é"]
 _LIFELINES = ["A", "B", '"kv-1"', "'A'"]
@@ -16,6 +29,38 @@ _COMPARISONS = [word for word, one in OPERATORS.items() if one.node is Compare]
 _ARITHMETIC = [word for word, one in OPERATORS.items() if one.node is Arithmetic]
 _TYPES = ["bool", "int", "number", "str", "any", '"a" | "b"', "1 | null"]
 _GAPS = [" "] * 12 + ["", "\n", "\t", " # note\n", "\r\n"]
+_SECONDS = ("1s", "2s", "3s")
+_DURATIONS = ["2", "1s", "1.5m", "500ms", "2h", "1d", "1e1s"]
+# Each gives another meaning, or an error that only a check can find.
+_SWAPS = {
+    "=": ["+="],
+    "+=": ["="],
+    "keep": ["drop"],
+    "all": ["sum"],
+    "sum": ["any", "len"],
+    "not": ["prev", "once within 1s"],
+    "once": ["prev"],
+    "when": ["if", "when once"],
+    "if": ["if prev", "if once within 1m"],
+    "old": ["len", ""],
+    "within": ["within within"],
+    "k": ["t", "when", "len", "prev k", "f0", "f0.k"],
+    "n": ["u", "keep", "n if p else 1", "a", "all"],
+    "p": ["within", "for", "sum", "if"],
+    "b": ["a", "c"],
+    "(": ["( prev", "( once within 1h"],
+}
+
+
+def _unbracketed(words: list[str]) -> list[str]:
+    """Without the parentheses that only group, so that binding decides."""
+    kept, groups = [], []
+    for previous, word in zip(["(", *words], words, strict=False):
+        if word == "(":
+            groups.append(previous in SPELT.keys() - {"defined", "on"} or previous in ("(", "5s"))
+        if not ((word == "(" and groups[-1]) or (word == ")" and groups and groups.pop())):
+            kept.append(word)
+    return kept
 
 
 class Writer:
@@ -23,6 +68,29 @@ class Writer:
         self.rng = rng
         self.regex = "regex" in features
         self.names = _NAMES
+        self.features = features
+
+    def policy_text(self, *, whole: bool) -> str:
+        """A random policy, or only a formula, with some of its brackets gone or its words changed."""
+        rng = self.rng
+        features = self.features | {"core", "values", "structures", "text", "arithmetic"}
+        if not whole and features.isdisjoint(["collections", "time"]):
+            return self.formula_text()
+        policy = Policy(rng, features if whole else features - {"kept", "macros"})
+        formula, within = formula_of(policy.question())
+        source = replace(within, definitions={"g": Definition("guard", "g", formula)})
+        lines = show_guards(source).splitlines() if whole else [show_formula(formula)]
+        if rng.chance(0.15):
+            lines.insert(rng.below(len(lines)), lines.pop(rng.below(len(lines))))
+        words = [str(token) for token in read_tokens("\n".join(lines))][:-1]
+        for _ in range(rng.below(3)):
+            place = rng.below(len(words))
+            words[place] = rng.pick(_SWAPS.get(words[place], [words[place]]))
+        if rng.chance(0.3):
+            words = _unbracketed(words)
+        words = [rng.pick(_DURATIONS) if word in _SECONDS else word for word in words]
+        joined = " ".join(words).replace(" .", ".").replace("@ ", "@")
+        return self._text(joined.split(" "))
 
     def formula_text(self) -> str:
         rng = self.rng
