@@ -11,7 +11,7 @@ from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, did_you_mean
 
 OWN = {"spec": builtin.SPEC, "reference": builtin.REFERENCE}
-PEERS = ("zippergen", "reelay")  # each is a package, and a module of `adapters`
+PEERS = ("zippergen", "reelay", "dogwood")  # each is a package, and a module of `adapters`
 NAMES = (*OWN, "lean", *PEERS)
 
 

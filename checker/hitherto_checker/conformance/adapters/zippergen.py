@@ -3,12 +3,12 @@
 import operator
 from decimal import Decimal
 from functools import reduce
-from typing import Any, assert_never
+from typing import Any
 
 from zippergen import formula as zg
 from zippergen.monitor import MonitorState
 
-from hitherto_checker.conformance.builtin import Builtin
+from hitherto_checker.conformance.builtin import Builtin, Declined
 from hitherto_checker.conformance.questions import Message, received
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
@@ -60,9 +60,7 @@ class _Translation:
                 return zg.since(zg.true(), *parts)
             case syntax.Historically():
                 return ~zg.since(zg.true(), ~parts[0])
-        if isinstance(formula, syntax.Atom | syntax.Named | syntax.Iff):
-            raise BadValue("ZipperGen has no such operator")
-        assert_never(formula)
+        raise Declined("ZipperGen has no such operator")
 
     def _sides(self, left: syntax.Term, right: syntax.Term) -> tuple[Any, Any]:
         if isinstance(left, syntax.Literal) and isinstance(right, syntax.Literal):
@@ -81,9 +79,7 @@ def _term(term: syntax.Term) -> Any:
             return zg.FieldTerm(None, name)
         case syntax.Remote(lifeline, syntax.Variable(name)):
             return zg.FieldTerm(lifeline, name)
-        case syntax.Label() | syntax.Remote() | syntax.Arithmetic():
-            raise BadValue("ZipperGen has no such term")
-    assert_never(term)
+    raise Declined("ZipperGen has no such term")
 
 
 def _exact(value: Value) -> Value:
@@ -91,7 +87,7 @@ def _exact(value: Value) -> Value:
     return Decimal(repr(value)) if isinstance(value, float) else value
 
 
-def _verdicts(formula: syntax.Formula, trace: list[Message]) -> list[bool]:
+def _verdicts(formula: syntax.Formula, trace: list[Message], _: syntax.GuardFile) -> list[bool]:
     translation = _Translation(formula)
     parts = zg.subformulas(translation.guard)
     lifelines = list(dict.fromkeys(line["lifeline"] for line in trace))
