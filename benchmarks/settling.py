@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.measure import Result, race
-from hitherto import Engine, buffered, irreversible, reads, reversible
+from hitherto import Engine, Guards, buffered, irreversible, reads, reversible
 
 fresh = itertools.count().__next__
 
@@ -77,6 +77,60 @@ def against_dbos(folder: Path, count: int = 200) -> Result:
         DBOS.destroy()
     detail = f"{ours / count * 1e3:.2f} against {theirs / count * 1e3:.1f} ms"
     return Result("durable, three effects / three dbos steps", ours / theirs, detail, at_most=0.1)
+
+
+GUARDS = """
+invariant small at Assistant: event == "store" -> args.item >= 0
+invariant held at Assistant: event == "mail" -> @Tool(once (event == "hold" and not failed))
+invariant fresh at Assistant: event == "mail" -> not prev event == "mail"
+"""
+
+
+def with_guards(folder: Path, count: int = 400) -> Iterator[Result]:
+    """The time that passes counts, since a durable transaction mostly waits for its disk."""
+
+    def guarded(engine: Engine, name_of: Callable[[int], str]) -> Callable[[], None]:
+        def job() -> None:
+            for _ in range(count):
+                with engine.transaction(run=name_of(item := fresh())):
+                    hold(item)
+                    store(item)
+                    mail(item)
+
+        return job
+
+    guards = Guards.parse(GUARDS)
+    with (
+        Engine(folder / "bare.ledger", tools=TOOLS) as bare,
+        Engine(folder / "one.ledger", tools=TOOLS, guards=guards) as one,
+        Engine(folder / "many.ledger", tools=TOOLS, guards=guards) as many,
+    ):
+        jobs = guarded(one, lambda _: "r"), guarded(many, str)
+        without, *times = race(
+            transactions(bare, count, hold, store, mail), *jobs, rounds=9, clock=time.perf_counter
+        )
+    for runs, taken in zip(("one long run", "a new run each"), times, strict=True):
+        detail = f"{taken / count * 1e3:.2f} against {without / count * 1e3:.2f} ms"
+        name = f"durable, three effects, with guards / without; {runs}"
+        yield Result(name, taken / without, detail, at_most=1.3)
+
+
+def among_open_runs(folder: Path, runs: int = 200) -> Result:
+    """Every run is amid a transaction, and stays so until each of the others has made its call."""
+
+    async def one(engine: Engine, barrier: asyncio.Barrier, item: int) -> int:
+        async with engine.transaction(run=str(item), timeout=60):
+            hold(item)
+            await barrier.wait()
+        return 1
+
+    async def all_runs(engine: Engine) -> int:
+        barrier = asyncio.Barrier(runs)
+        return sum(await asyncio.gather(*(one(engine, barrier, fresh()) for _ in range(runs))))
+
+    with Engine(folder / "open.ledger", tools=TOOLS, guards=Guards.parse(GUARDS)) as engine:
+        done = asyncio.run(all_runs(engine))
+    return Result("runs that hold their turns at once", done, f"of {runs}", at_least=runs)
 
 
 def commits(folder: Path) -> Result:
@@ -181,6 +235,8 @@ def results() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         yield against_dbos(folder)
+        yield from with_guards(folder)
+        yield among_open_runs(folder)
         yield commits(folder)
         yield from against_a_commit(folder)
     yield from asyncio.run(in_a_crowd())

@@ -21,7 +21,8 @@ EXPORTS = {
     "show_formula show_guards verdicts",
     "hitherto_checker": "Answer Audit Citation Conformance Crosscheck Finding Proofs Report "
     "TraceError Verdicts Verification answer audit cases check cluster compare conform crosscheck "
-    "ledger_backup ledger_list ledger_move ledger_resolve ledger_show lint project prove questions "
+    "ledger_backup ledger_list ledger_move ledger_resolve ledger_run ledger_runs ledger_show "
+    "lint project prove questions "
     "sat serve strategies valid verify",
 }
 

@@ -18,6 +18,7 @@ from hitherto_checker.ledger.commands import (
     ledger_resolve,
     ledger_show,
 )
+from hitherto_checker.ledger.runs import ledger_run, ledger_runs
 from hitherto_checker.servers.clusters import cluster
 from hitherto_checker.solver.answers import Answer
 from hitherto_checker.solver.comparison import compare
@@ -56,6 +57,8 @@ __all__ = [
     "ledger_list",
     "ledger_move",
     "ledger_resolve",
+    "ledger_run",
+    "ledger_runs",
     "ledger_show",
     "lint",
     "project",

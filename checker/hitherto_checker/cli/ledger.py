@@ -1,4 +1,4 @@
-"""`hitherto ledger list`, `show`, `resolve`, `backup` and `move`."""
+"""`hitherto ledger list`, `show`, `runs`, `run`, `resolve`, `backup` and `move`."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -17,6 +17,7 @@ from hitherto_checker.ledger.commands import (
 )
 from hitherto_checker.ledger.opening import shown
 from hitherto_checker.ledger.records import Answer, Listing, RecordedTransaction
+from hitherto_checker.ledger.runs import RecordedRun, RunListing, ledger_run, ledger_runs
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
 
@@ -27,7 +28,9 @@ _Epoch = Annotated[int, typer.Argument(metavar="EPOCH", help="The transaction's 
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="See and settle what is stuck in a ledger."
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="See what a ledger holds, and settle what is stuck.",
 )
 
 
@@ -61,6 +64,28 @@ def show(ledger: _Ledger, epoch: _Epoch, as_json: _Json = False) -> None:
         with terminal.progress_bar():
             found = ledger_show(ledger, epoch)
         _print(found, display.transaction(found, shown(ledger)), as_json)
+
+
+@app.command()
+def runs(ledger: _Ledger, as_json: _Json = False) -> None:
+    """List the runs whose calls guards have judged."""
+    with terminal.reporting_errors():
+        with terminal.progress_bar():
+            found = ledger_runs(ledger)
+        _print(found, display.runs(found), as_json)
+
+
+@app.command()
+def run(
+    ledger: _Ledger,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As it was given in `run=`.")],
+    as_json: _Json = False,
+) -> None:
+    """Show what the guards know of a run, and which of its calls they have denied."""
+    with terminal.reporting_errors():
+        with terminal.progress_bar():
+            found = ledger_run(ledger, name)
+        _print(found, display.run(found), as_json)
 
 
 @app.command()
@@ -138,7 +163,11 @@ def move_(
         _print(found, lines, as_json)
 
 
-def _print(found: Listing | RecordedTransaction, lines: Iterable[str], as_json: bool) -> None:
+def _print(
+    found: Listing | RecordedTransaction | RunListing | RecordedRun,
+    lines: Iterable[str],
+    as_json: bool,
+) -> None:
     with terminal.writing_results():
         if as_json:
             terminal.print_json_object(asdict(found), lambda *_: None)

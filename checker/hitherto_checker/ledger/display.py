@@ -1,7 +1,7 @@
 """A ledger's transactions as lines for a person. The caller makes each line printable."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from hitherto.settlement import scopes
@@ -9,11 +9,13 @@ from hitherto_checker.ledger.records import (
     Listing,
     Question,
     RecordedCall,
+    RecordedDenial,
     RecordedTransaction,
     Resolution,
     flag,
     subject,
 )
+from hitherto_checker.ledger.runs import RecordedRun, RunListing
 from hitherto_spec.text import clip, counted
 from hitherto_spec.values import spell
 
@@ -21,6 +23,7 @@ _TAKEN_UP = (
     "A running engine takes it up within a second; otherwise the next to open the ledger does."
 )
 _LONGEST_VALUE = 500
+_MOST_DENIALS = 20
 _RETRY = "You cannot say, or have mended the cause. Only what is safe is tried again."
 _RELEASE = {
     "done": "It has happened, or you did it by hand. The commit goes on from the next call.",
@@ -42,7 +45,7 @@ _UNDO = {
 
 def listing(found: Listing, path: str) -> Iterator[str]:
     for each in found.transactions:
-        yield f"{each.epoch}  {_time(each)}  {_standing(each)}  {_tools(each)}".rstrip()
+        yield f"{each.epoch}  {_time(each.began_at)}  {_standing(each)}  {_tools(each)}".rstrip()
         if (asked := each.question) is not None:
             yield f"  {_trouble(each, asked)}"
             if asked.pending is not None:
@@ -67,12 +70,17 @@ def listing(found: Listing, path: str) -> Iterator[str]:
 
 def transaction(found: RecordedTransaction, path: str) -> Iterator[str]:
     yield f"Transaction {found.epoch}: {_standing(found)}"
-    yield f"  began: {_time(found)}"
+    yield f"  began: {_time(found.began_at)}"
     if found.run_key is not None:
         yield f"  run key: {_value(found.run_key)}"
-    for call in found.calls:
+    if found.run is not None:
+        yield f"  run: {_value(found.run)}, whose turn is call 1"
+    for call in _real_calls(found):
         yield ""
         yield from _call(call)
+    for denial in found.denials:
+        yield ""
+        yield from _denial(denial)
     if (asked := found.question) is None:
         return
     yield ""
@@ -91,6 +99,43 @@ def transaction(found: RecordedTransaction, path: str) -> Iterator[str]:
         yield ""
         yield f"  {command} {flag(answer)}"
         yield f"    {meanings.get(answer, _RETRY)}"
+
+
+def runs(found: RunListing) -> Iterator[str]:
+    for each in found.runs:
+        denials = f", {counted(each.denials, 'denial')}" if each.denials else ""
+        yield f"{_value(each.name)}  last in transaction {each.epoch}{denials}"
+    if not found.runs:
+        yield "No run: guards have judged no call here."
+
+
+def run(found: RecordedRun) -> Iterator[str]:
+    yield f"Run {_value(found.name)}" + f", as of transaction {found.epoch}" * bool(found.epoch)
+    for epoch in found.unsettled:
+        yield f"Transaction {epoch} has not settled, so its calls are not counted here."
+    for name, state in found.lifelines.items():
+        yield ""
+        yield f"{name}, after {counted(state.events, 'event')}"
+        for variable, value in state.variables.items():
+            yield f"  {variable} = {_value(value)}"
+        for formula, truth in state.past.items():
+            yield f"  {clip(formula, _LONGEST_VALUE)} is {spell(truth)}"
+    if (earlier := len(found.denials) - _MOST_DENIALS) > 0:
+        yield ""
+        yield f"... {counted(earlier, 'earlier denial')} (see --json)"
+    for denial in found.denials[-_MOST_DENIALS:]:
+        yield ""
+        yield from _denial(denial)
+
+
+def _denial(denial: RecordedDenial) -> Iterator[str]:
+    verb = "Would have denied" if denial.observed else "Denied"
+    yield f"{verb} {denial.tool} in transaction {denial.epoch}, at {_time(denial.time)}"
+    yield from (f"  {line}" for line in denial.reason.split("\n"))
+
+
+def _real_calls(found: RecordedTransaction) -> Sequence[RecordedCall]:
+    return found.calls[found.run is not None :]
 
 
 def receipt(found: RecordedTransaction) -> Iterator[str]:
@@ -153,8 +198,9 @@ def _trouble(found: RecordedTransaction, asked: Question) -> str:
 
 
 def _tools(found: RecordedTransaction) -> str:
-    names = list(dict.fromkeys(call.tool for call in found.calls if call.kind != "read"))
-    return counted(len(found.calls), "call") + (f": {clip(', '.join(names), 60)}" if names else "")
+    calls = _real_calls(found)
+    names = list(dict.fromkeys(call.tool for call in calls if call.kind != "read"))
+    return counted(len(calls), "call") + (f": {clip(', '.join(names), 60)}" if names else "")
 
 
 def _resolution(resolution: Resolution) -> str:
@@ -168,8 +214,8 @@ def _value(value: object) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{clip(text, _LONGEST_VALUE)} (see --json)"
 
 
-def _time(found: RecordedTransaction) -> str:
-    return f"{datetime.fromtimestamp(found.began_at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _command(name: str, path: str, epoch: int) -> str:

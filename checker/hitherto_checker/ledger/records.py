@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import file
 from hitherto.settlement.ledgers.rows import CallRow, Database, Tables, TransactionRow, call_key
+from hitherto.settlement.ledgers.standing import DETAIL, TURN, Sighting
 from hitherto.settlement.scheduler.state import Saved, SavedCall, restored
 from hitherto_checker.ledger.opening import pruned_count
 from hitherto_spec.settlement import messages as m
@@ -54,6 +55,20 @@ class Question:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RecordedDenial:
+    epoch: int
+    time: float
+    tool: str
+    names: Sequence[str]
+    reason: str
+    observed: bool  # the call went ahead
+
+
+def denials_of(epoch: int, turn: Sighting) -> list[RecordedDenial]:
+    return [RecordedDenial(epoch=epoch, **denial) for denial in turn.get("denials", ())]
+
+
+@dataclass(frozen=True, kw_only=True)
 class RecordedTransaction:
     epoch: int
     phase: str
@@ -63,6 +78,8 @@ class RecordedTransaction:
     began_at: float
     question: Question | None
     calls: Sequence[RecordedCall]
+    run: str | None  # under guards. Its first call is then its turn at this run
+    denials: Sequence[RecordedDenial]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,6 +176,7 @@ class Records:
 
     def _described(self, row: TransactionRow) -> RecordedTransaction:
         asked = self._question(row) if row.phase == "stuck" else None
+        turn = row.calls[0].detail[DETAIL] if row.calls and row.calls[0].tool == TURN else {}
         return RecordedTransaction(
             epoch=row.epoch,
             phase=row.phase,
@@ -168,6 +186,8 @@ class Records:
             began_at=row.began_at,
             question=asked,
             calls=[self._call(row.epoch, call, asked) for call in row.calls],
+            run=turn.get("run"),
+            denials=denials_of(row.epoch, turn),
         )
 
     def _call(self, epoch: int, row: CallRow, asked: Question | None) -> RecordedCall:

@@ -63,6 +63,7 @@ class Plan:
         self.sticky: list[int] = []
         self.variables: dict[str, int] = {}
         self._paths: set[str] = set()  # as they are read or declared
+        self._keys_read: dict[str, frozenset[str] | None] = {}
         for path in source.variables:
             self._keep(path)
         self._numbers: dict[object, int] = {}
@@ -106,10 +107,11 @@ class Plan:
 
     def keys_read(self, variable: str) -> frozenset[str] | None:
         """Those of an object that the guards read or declare. None if they use it whole."""
-        if variable in self._paths:
-            return None
-        paths = (path.split(".") for path in self._paths)
-        return frozenset(path[1] for path in paths if path[0] == variable)
+        if variable not in self._keys_read:
+            paths = (path.split(".") for path in self._paths - {variable})
+            keys = frozenset(path[1] for path in paths if path[0] == variable)
+            self._keys_read[variable] = None if variable in self._paths else keys
+        return self._keys_read[variable]
 
     def shared_with(self, other: "Plan") -> dict[int, int]:
         """The number in `other` of each part that it has too."""

@@ -390,7 +390,7 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
     """
     reads = before.policy.compiled.plan.variables
     context, seen = before.context if "context" in reads else None, args if "args" in reads else {}
-    journal = Journal(before, hooks, Called(hooks.clock(), context, 0, tool, seen))
+    journal = Journal(before.copy(), hooks, Called(hooks.clock(), context, 0, tool, seen))
     token = watching.set((*watching.get(), journal))
     try:
         yield journal

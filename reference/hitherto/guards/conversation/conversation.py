@@ -7,7 +7,7 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 
 import contextlib
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from hitherto.guards import wire
@@ -19,7 +19,7 @@ from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.monitor import Handler
 from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
-from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, State
+from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, Known, State
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue, GuardError, HithertoError
@@ -46,6 +46,7 @@ class Conversation(EventMapper[Stamp]):
         self.run = run
         self.policy = policy
         self.hooks = hooks
+        self._plan = policy.compiled.plan
         self._identity = identity
         self._lock = threading.RLock()
         self._states: dict[str, State] = {}
@@ -169,6 +170,11 @@ class Conversation(EventMapper[Stamp]):
         nothing = Stamp(self.run, self.speaker, 0, "", ())
         return OpenCall(self.speaker, tool, args, nothing, id_), verdict
 
+    @property
+    def lifelines(self) -> list[str]:
+        """Those that have had an event."""
+        return list(self._states)
+
     def stamp(self, lifeline: str) -> Stamp:
         """That of the lifeline's latest event."""
         return self._stamp(lifeline, self.state(lifeline))
@@ -188,7 +194,8 @@ class Conversation(EventMapper[Stamp]):
             if stamp.run != self.run:
                 raise StampError(f"the stamp is from run `{stamp.run}`, not from `{self.run}`")
         values = self._with_context(self.speaker, None)
-        self._keep(self.speaker, self._step(self.speaker, "", values, stamps), values, stamps)
+        incoming = checked_in_turn(self._plan, self.state(self.speaker)[KNOWN], stamps)
+        self._keep(self.speaker, self._step(self.speaker, "", values, incoming), values, stamps)
         self._inform(self.speaker)
 
     def try_call(
@@ -219,11 +226,12 @@ class Conversation(EventMapper[Stamp]):
         values: dict[str, Any],
         received: Stamp | None = None,
     ) -> Stamp:
-        stamps = () if received is None else (received,)
-        return self._keep(lifeline, self._step(lifeline, label, values, stamps), values, stamps)
+        stamps, known = ((), ()) if received is None else ((received,), (received._known,))
+        return self._keep(lifeline, self._step(lifeline, label, values, known), values, stamps)
 
     def _receive(self, lifeline: str, received: Stamp, values: dict[str, Any] | None) -> None:
-        self._keep(lifeline, self._step(lifeline, "", values, (received,)), values, (received,))
+        state = self._step(lifeline, "", values, (received._known,))
+        self._keep(lifeline, state, values, (received,))
 
     def _send_call(self, tool: str, values: dict[str, Any], happened: bool) -> Stamp | Denied:
         try:
@@ -253,12 +261,11 @@ class Conversation(EventMapper[Stamp]):
         )
 
     def _step(
-        self, lifeline: str, label: str, values: dict[str, Any] | None, stamps: Sequence[Stamp]
+        self, lifeline: str, label: str, values: dict[str, Any] | None, incoming: Iterable[Known]
     ) -> State:
         # The step takes the variables that the guards read or declare, and ignores the others.
-        compiled, state = self.policy.compiled, self.state(lifeline)
-        incoming = checked_in_turn(compiled.plan, state[KNOWN], stamps) if stamps else ()
-        return compiled.program(lifeline).step(state, values, label, incoming)
+        state = self._states.get(lifeline) or self.state(lifeline)
+        return self.policy.steps[lifeline](state, values, label, incoming)
 
     def _keep(
         self,
@@ -279,8 +286,7 @@ class Conversation(EventMapper[Stamp]):
         return self._stamp(lifeline, state)
 
     def _stamp(self, lifeline: str, state: State) -> Stamp:
-        digest = self.policy.compiled.plan.digest
-        return Stamp(self.run, lifeline, state[COUNT], digest, state[KNOWN])
+        return Stamp(self.run, lifeline, state[COUNT], self._plan.digest, state[KNOWN])
 
     def _report(self, lifeline: str, state: State, on_violation: Handler) -> None:
         for name, slot in self.policy.compiled.program(lifeline).invariants.items():

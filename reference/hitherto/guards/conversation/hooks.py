@@ -5,7 +5,7 @@ import inspect
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from hitherto.guards.errors import Denied, Violation
@@ -51,7 +51,7 @@ class Hooks:
 
     def quiet(self) -> "Hooks":
         """For trying events out, or for going over them again."""
-        return replace(self, record=None, on_denial=None, on_violation=None)
+        return Hooks(self.observes, clock=self.clock)
 
     def report(self, denied: Denied) -> None:
         """Once for each denial, with no lock held."""

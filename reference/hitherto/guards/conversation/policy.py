@@ -3,10 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from hitherto.guards.compiled import Compiled
+from hitherto.guards.compiler import Step
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
+
+
+class _Steps(dict[str, Step]):
+    """Each lifeline's step function, compiled when it is first needed."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+
+    def __missing__(self, lifeline: str) -> Step:
+        return self.setdefault(lifeline, self._compiled.program(lifeline).step)
 
 
 class Policy:
@@ -20,6 +31,7 @@ class Policy:
         tool_lifeline: str = chat.TOOL,
     ) -> None:
         self.compiled = compiled
+        self.steps = _Steps(compiled)
         self.lifeline = lifeline
         self.guarded = dict(guarded or {})
         self.tool_lifeline = tool_lifeline

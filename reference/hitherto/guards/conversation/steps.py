@@ -49,6 +49,7 @@ class Received(_Step, frozen=True):
 
 
 Step: TypeAlias = Said | Called | Answered | Received
+Waiting: TypeAlias = dict[int, OpenCall[Stamp]]  # the calls that have no answer, by number
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -68,8 +69,8 @@ def load(text: str) -> Step:
     return step
 
 
-def take(conversation: Conversation, step: Step, calls: dict[int, OpenCall[Stamp]]) -> None:
-    """One that has happened. `calls` has those that wait, by number."""
+def take(conversation: Conversation, step: Step, calls: Waiting) -> None:
+    """One that has happened."""
     conversation.time, conversation.context = step.time, step.context
     if isinstance(step, Called):
         try:
@@ -94,10 +95,9 @@ def take(conversation: Conversation, step: Step, calls: dict[int, OpenCall[Stamp
         conversation.receive([wire.decode(plan, text, None, sys.maxsize) for text in step.stamps])
 
 
-def replay(conversation: Conversation, steps: Iterable[Step]) -> None:
+def replay(conversation: Conversation, steps: Iterable[Step], calls: Waiting | None = None) -> None:
     """A call that they do not answer is never answered."""
-    calls: dict[int, OpenCall[Stamp]] = {}
-    context = conversation.context
+    calls, context = calls or {}, conversation.context
     for step in steps:
         take(conversation, step, calls)
     for call in calls.values():

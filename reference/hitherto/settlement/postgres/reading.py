@@ -28,6 +28,9 @@ class Instant:
             older = f"SELECT * FROM {table} WHERE epoch <> ALL (?::bigint[])"
             newer = f"SELECT * FROM json_populate_recordset(NULL::{table}, ?::json)"
             values = [list({row["epoch"] for row in rows}), json.dumps(rows)]
+            if table == "runs":  # the table's row counts, since it may be a state
+                older, values = "SELECT * FROM runs", values[1:]
+                newer += " WHERE epoch NOT IN (SELECT epoch FROM runs)"
             self._views[table] = f"{older} UNION ALL {newer}", values
         own_row = "SELECT id, openings, ?::bigint AS next_epoch, pruned FROM ledger"
         self._views["ledger"] = own_row, [replica.scheduler.next_epoch]

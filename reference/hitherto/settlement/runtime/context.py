@@ -14,9 +14,11 @@ from collections.abc import Callable, Iterable
 from contextvars import Context, copy_context
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
+from hitherto.guards.conversation import steps
+from hitherto.guards.conversation.steps import Step
 from hitherto.settlement.errors import Misuse, describe
 from hitherto.settlement.ledgers.rows import CallRow, TransactionRow, call_key
-from hitherto.settlement.ledgers.standing import DETAIL, TURN, Sighting, run_row
+from hitherto.settlement.ledgers.standing import DETAIL, TURN, RunRow, Sighting, run_row
 from hitherto.settlement.runtime import drivers
 from hitherto.settlement.runtime.definitions import Call, Stored, ToolDefinition, form_of
 from hitherto.settlement.scheduler.state import SETTLED, UNDECIDED, Entry, Txn
@@ -77,6 +79,7 @@ class CallContext:
 
     # Under guards.
     sighting: Sighting | None = None  # what the engine's were told of it
+    steps: tuple[tuple[str, Step], ...] = ()  # those in it, so that they need not be parsed
     on_release: Callable[[Any], None] | None = None  # gives its result to those that watch it
 
     # After a crash.
@@ -120,6 +123,10 @@ class CallContext:
     def sight(self, sighting: Sighting) -> None:
         """Always a new one, since a shared log may not have taken the last yet."""
         self.sighting = sighting
+
+    def keep_step(self, step: Step) -> str:
+        self.steps += ((text := steps.dump(step), step),)
+        return text
 
     def watch_release(self, listener: Callable[[Any], None]) -> None:
         self.on_release = listener
@@ -293,6 +300,7 @@ class TransactionContext:
     # Its record.
     phase: m.Phase | None = None
     resolved = False  # since the last one
+    _run_row: RunRow | None = None
 
     # On PostgreSQL, a command takes effect when it comes back in the log.
     sent = applied = 0
@@ -453,9 +461,14 @@ class TransactionContext:
         calls = [self.calls[number - 1].row() for number in sorted(numbers)]
         row = TransactionRow(*head, calls, self.result if tx.committed else None, self.resolved)
         if self.phase in SETTLED and self.is_guarded:
-            row = row._replace(run=run_row(tx, [call.sighting for call in self.calls]))
+            row = row._replace(run=self.run_row())
         self.result, self.resolved = None if tx.committed else self.result, False
         return row
+
+    def run_row(self) -> RunRow | None:
+        """Once it has settled."""
+        self._run_row = self._run_row or run_row(self.tx, [call.sighting for call in self.calls])
+        return self._run_row
 
     def count_sent(self, *, call: bool) -> None:
         self.sent += 1

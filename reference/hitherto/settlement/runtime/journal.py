@@ -9,25 +9,21 @@ under way, which *watches* the engine's tools in whatever transactions they are 
 """
 
 import itertools
-import logging
+import operator
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
-from hitherto.guards.conversation.events import OpenCall
 from hitherto.guards.conversation.hooks import Hooks
-from hitherto.guards.conversation.steps import Answered, Called, Step
-from hitherto.guards.errors import Denied
-from hitherto.guards.stamps import Stamp
+from hitherto.guards.conversation.steps import Answered, Called, Step, Waiting
+from hitherto.guards.errors import Denied, Violation
 from hitherto.settlement.ledgers.standing import Standing, standing
 from hitherto.settlement.runtime.context import CallContext, TransactionContext
 
 watching: ContextVar[tuple["Journal", ...]] = ContextVar("hitherto_watching", default=())
-
-_log = logging.getLogger("hitherto")
 
 
 class _Entry(NamedTuple):
@@ -40,12 +36,17 @@ class Journal:
     """Its lock is taken after the manager's. No hook runs under either."""
 
     def __init__(self, start: Conversation, hooks: Hooks, outer: Called | None = None) -> None:
-        """`outer` is the call that is under way, and that `start` has not counted."""
+        """`outer` is the call that is under way, and that `start` has not counted.
+
+        `start` must get no more events.
+        """
         self.hooks = hooks
         self.plan = start.policy.compiled.plan
         self.rivals: Sequence[Journal] = ()  # of the other plans of a speculation
         self.numbers = itertools.count(1)
-        self._start = start.copy(hooks.quiet())
+        self._violations: list[Violation] = []
+        self._start = start
+        self._quiet = Hooks(hooks.observes, None, None, self._violations.append, hooks.clock)
         self._outer = outer
         self.context = start.context if "context" in self.plan.variables else None
         self._own: set[int] = set()  # the steps that are the outer call, as its tool got it
@@ -54,7 +55,7 @@ class Journal:
         self._contexts: dict[TransactionContext, None] = {}
         self._lock = threading.RLock()
         self._live: Conversation | None = None
-        self._waiting: dict[int, OpenCall[Stamp]] = {}
+        self._waiting: Waiting = {}
         self._as_of: object = None
 
     def judge(
@@ -64,7 +65,7 @@ class Journal:
         with self._lock:
             is_own = self._outer is not None and step.tool == self._outer.tool
             if is_own := is_own and not self._standing():
-                self._live, self._waiting = self._start.copy(), {}
+                self._live, self._waiting = self._start.copy(self._quiet), {}
             if ctx is not None:
                 self._contexts[ctx] = None
             live = self._live if is_own else self.live()
@@ -113,7 +114,7 @@ class Journal:
             now = [(len(c.rollbacks), c.tx.rolling, c.reason, c.end) for c in self._contexts]
             if self._live is None or now != self._as_of or self.rivals:
                 live, self._waiting = self._after(self.rivals), {}
-                kept = self._standing()
+                kept = self._standing() if self._entries else []
                 if self._outer is not None and not any(map(self._is_own, kept)):
                     steps.take(live, self._outer, self._waiting)
                 for entry in kept:
@@ -121,9 +122,19 @@ class Journal:
                 self._live, self._as_of = live, now
             return self._live
 
+    def head_start(self, taken: Sequence[Step]) -> tuple[Conversation, Waiting, int] | None:
+        """The live conversation, if it has had just the first so many of these, and all held."""
+        if self._live is None or self._violations or self.rivals:
+            return None
+        told = [entry.step for entry in self._entries]
+        untouched = self._as_of == [(0, False, None, None)]
+        if untouched and len(told) <= len(taken) and all(map(operator.is_, told, taken)):
+            return self._live, self._waiting, len(told)
+        return None
+
     def rejudge(self, earlier: Iterable["Journal"]) -> Denied | None:
         """Of the plan that has won: its writes must hold after what `earlier` plans have read."""
-        conversation, waiting = self._after(earlier), dict[int, OpenCall[Stamp]]()
+        conversation, waiting = self._after(earlier), Waiting()
         for step, _, call in self._standing():
             if isinstance(step, Called) and call is not None and call.request.kind != "read":
                 conversation.time, conversation.context = step.time, step.context
@@ -148,7 +159,7 @@ class Journal:
         return isinstance(entry.step, Called | Answered) and entry.step.number in self._own
 
     def _after(self, losers: Iterable["Journal"]) -> Conversation:
-        conversation = self._start.copy()
+        conversation = self._start.copy(self._quiet)
         for loser in losers:
             steps.replay(conversation, [entry.step for entry in loser._standing(loses=True)])
         return conversation
@@ -182,11 +193,3 @@ class Journal:
             )
 
         return list(filter(stands, self._entries))
-
-
-def tell(what: str, hook: Callable[[Any], object], news: object) -> None:
-    """After a commit, a hook's error must not pass for the transaction's."""
-    try:
-        hook(news)
-    except Exception:
-        _log.exception("the `%s` hook has failed", what)

@@ -72,7 +72,7 @@ class Judgement:
                 self._counted.append(hearing)
                 if turn is not None and is_own:
                     wanted = {"result": True} if sightings.reads_results(journal.plan) else {}
-                    call.sight({"call": turn.placed(step), **wanted})
+                    call.sight({"call": turn.placed(step, call), **wanted})
             if denied is not None:
                 self._denials.append((journal, denied))
                 if turn is not None and is_own:
@@ -119,7 +119,7 @@ class Judgement:
                 continue
             if turn is not None and journal is turn.journal and call.sighting is not None:
                 doubt = {"unsure": True} if unsure else {}
-                call.sight({**call.sighting, "answer": turn.placed(step), **doubt})
+                call.sight({**call.sighting, "answer": turn.placed(step, call), **doubt})
         return missed
 
     def _released(self, value: Any) -> None:

@@ -8,12 +8,15 @@ Only the transaction whose turn it is reads or compacts a run. The cache is neve
 each turn asks the ledger for the rows that have come since.
 """
 
+import functools
 import hashlib
 import json
+import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -27,6 +30,7 @@ from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 
 _MOST_CACHED = 10_000
 _LEAST_TO_COMPACT = 64  # rows, so that the commit that it takes is rare
+_log = logging.getLogger("hitherto")
 
 
 class RunState(NamedTuple):
@@ -52,6 +56,11 @@ class RunState(NamedTuple):
         """`taken` are the row's steps. `hooks` hear of their events."""
         conversation = self.conversation.copy(hooks)
         steps.replay(conversation, taken)
+        return self.moved_to(conversation, row, taken)
+
+    def moved_to(
+        self, conversation: Conversation, row: RunRow, taken: Sequence[steps.Step]
+    ) -> "RunState":
         ids = [step.id for step in taken if type(step) is steps.Said and step.id]
         heard, size = self.heard.union(ids) if ids else self.heard, sum(map(len, row.steps))
         return RunState(
@@ -111,6 +120,9 @@ class Enforcer:
     def __init__(self, policy: Policy, hooks: Hooks) -> None:
         self.policy, self.hooks, self.quiet = policy, hooks, hooks.quiet()
         self.row = policy_row(policy)
+        record = hooks.record and functools.partial(_tell, "record", hooks.record)
+        report = hooks.on_violation and functools.partial(_tell, "on_violation", hooks.on_violation)
+        self.after_the_end = replace(hooks, record=record, on_violation=report)
         # By run: what tells the hooks of its latest turn, if that has not been done.
         self.untold: dict[str, Callable[[], None]] = {}
         self._lock = threading.Lock()
@@ -131,3 +143,11 @@ class Enforcer:
             self._cache.move_to_end(run)
             if len(self._cache) > _MOST_CACHED:
                 self._cache.popitem(last=False)
+
+
+def _tell(what: str, hook: Callable[[Any], object], news: object) -> None:
+    """After a commit, a hook's error must not pass for the transaction's."""
+    try:
+        hook(news)
+    except Exception:
+        _log.exception("the `%s` hook has failed", what)

@@ -23,11 +23,11 @@ def sight_release(
     """Keeps a queued call's answer with it. This may be recovery, in an engine with no guards."""
     assert call.sighting is not None
     assert call.tool is not None
-    step = steps.load(call.sighting["call"][1])
+    step = call.steps[0][1] if call.steps else steps.load(call.sighting["call"][1])
     assert isinstance(step, Called)
     now = time.time() if manager.enforcer is None else manager.enforcer.hooks.clock()
     answer = release_of(call.tool, args, step, now, value, "result" in call.sighting)
-    call.sight({**call.sighting, "answer": [0, steps.dump(answer)]})
+    call.sight({**call.sighting, "answer": [0, call.keep_step(answer)]})
 
 
 def seen_arguments(plan: Plan, args: Mapping[str, Any]) -> dict[str, Any]:

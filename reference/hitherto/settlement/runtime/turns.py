@@ -9,21 +9,20 @@ A transaction that declares the claim takes its turn as it begins, and is never 
 well call no tool, such as a workflow's model step, takes it at its first call.
 """
 
-import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.steps import Step
 from hitherto.guards.errors import Denied
 from hitherto.settlement.errors import Misuse, warn_of
-from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting, run_row
+from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting
 from hitherto.settlement.runtime import abort_reasons, completion
 from hitherto.settlement.runtime.context import CallContext, TransactionContext, notify
 from hitherto.settlement.runtime.drivers import IODriver
-from hitherto.settlement.runtime.journal import Journal, tell
+from hitherto.settlement.runtime.journal import Journal
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.runs import Enforcer, RunState
 from hitherto.values.encoding import as_seen
@@ -100,7 +99,6 @@ class Turn:
         assert manager.enforcer is not None
         self.manager, self.ctx, self.run = manager, ctx, run
         self.enforcer: Enforcer = manager.enforcer
-        self.steps: dict[str, Step] = {}  # by their text, so that its own need not be parsed
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
         self._told = False
@@ -248,13 +246,12 @@ class Turn:
             if self.ctx.tx.phase != "open":
                 raise abort_reasons.aborted(self.ctx, self.ctx.reason or "refused")
             self.journal.note(step)
-            self._add("notes", self.placed(step))
+            self._add("notes", self.placed(step, self._call))
 
-    def placed(self, step: Step) -> list[Any]:
+    def placed(self, step: Step, call: CallContext) -> list[Any]:
         """A step, as a sighting holds it."""
         assert self.journal is not None
-        self.steps[text := steps.dump(step)] = step
-        return [next(self.journal.numbers), text]
+        return [next(self.journal.numbers), call.keep_step(step)]
 
     def note_rollback(self, first: int, last: int) -> None:
         self._add("rollbacks", [first, last])
@@ -278,21 +275,29 @@ class Turn:
                 return
             if not all(type(turn.ctx.end) is m.Settle for turn in turns):
                 return
-            self._told, state, hooks = True, self.state, enforcer.hooks
-            record = hooks.record and functools.partial(tell, "record", hooks.record)
-            report = hooks.on_violation and functools.partial(
-                tell, "on_violation", hooks.on_violation
-            )
-            careful = replace(hooks, record=record, on_violation=report)
+            self._told, state = True, self.state
             try:
                 for turn in turns:
-                    sightings = [call.sighting for call in turn.ctx.calls]
-                    if (row := run_row(turn.ctx.tx, sightings)) is not None:
-                        taken = [turn.steps.get(text) or steps.load(text) for text in row.steps]
-                        state = state.after(row, taken, careful)
+                    state = turn._added_to(state)
             except HithertoError as error:  # the run's next transaction meets it too, and stops
                 warn_of(error)
             else:
                 enforcer.cache(name, state)
             if enforcer.untold.get(name) == self.tell:
                 enforcer.untold.pop(name, None)
+
+    def _added_to(self, state: RunState) -> RunState:
+        if (row := self.ctx.run_row()) is None:
+            return state
+        known = {text: step for call in self.ctx.calls for text, step in call.steps}
+        taken, hooks = (
+            [known.get(t) or steps.load(t) for t in row.steps],
+            self.enforcer.after_the_end,
+        )
+        assert self.journal is not None
+        if hooks.record is not None or (ahead := self.journal.head_start(taken)) is None:
+            return state.after(row, taken, hooks)
+        live, waiting, done = ahead  # as after most commits: only the releases are news to it
+        conversation = live.copy(hooks)
+        steps.replay(conversation, taken[done:], waiting)
+        return state.moved_to(conversation, row, taken)
