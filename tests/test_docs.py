@@ -23,7 +23,7 @@ PAGES = [
 ]
 UNRUN = ("text", "sh")  # grammars and synopses; `make` commands, which .ci/run runs
 PAGES.append(ROOT / "CHANGELOG.md")
-WRITE_FILES = ("files.md", "ledger.md", "workflows.md")  # these run in a scratch folder
+WRITE_FILES = ("enforcement.md", "files.md", "ledger.md", "workflows.md")  # in a scratch folder
 
 
 def blocks(page):

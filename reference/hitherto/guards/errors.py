@@ -14,7 +14,8 @@ class Denied(HithertoError):
     """A call may not be made, and has left no event.
 
     `names` are the guards that are false, and `name` is the first. There is none if the call could
-    not be judged, as when an argument is outside its declared type.
+    not be judged, as when an argument is outside its declared type. `for_model` is the reason
+    without the values of `context`, which a model may not be meant to know.
     """
 
     def __init__(
@@ -26,9 +27,11 @@ class Denied(HithertoError):
         arguments: Any = None,
         run: str = "",
         lifeline: str = "",
+        for_model: str = "",
     ) -> None:
         super().__init__(reason)
         self.reason = reason
+        self.for_model = for_model or reason
         self.names = names
         self.name = names[0] if names else ""
         self.tool = tool

@@ -128,8 +128,10 @@ class Explainer(ABC, Generic[Point]):
 
 
 class MonitorExplainer(Explainer[None]):
-    def __init__(self, compiled: Compiled, lifeline: str, state: State) -> None:
+    def __init__(self, compiled: Compiled, lifeline: str, state: State, hidden: str = "") -> None:
+        """The values of the variable `hidden` are not shown."""
         super().__init__(compiled.plan)
+        self._hidden = hidden
         self._lifeline = lifeline
         self._slots = compiled.program(lifeline).slots
         self._state = state
@@ -146,15 +148,21 @@ class MonitorExplainer(Explainer[None]):
             return show_value(name, self._state[LABEL])
         if isinstance(term, syntax.Variable):
             choices = [(self.plan.variables[n], keys) for n, keys in prefixes(term.path)]
-            return show_value(name, follow(self._state[VARIABLES], choices))
+            return self._show(term, follow(self._state[VARIABLES], choices))
         if isinstance(term, syntax.Remote):
             layout = self.plan.watched[term.lifeline]
             record = self._state[KNOWN][layout.slot]
             if not record[0]:
                 return f"no {term.lifeline} event is known"
-            value = show_value(name, record[layout.fields[term.term]])
+            value = self._show(term, record[layout.fields[term.term]])
             return f"{value} at {term.lifeline} #{record[0]}"
         assert_never(term)
+
+    def _show(self, term: syntax.Local | syntax.Remote, value: MaybeValue) -> str:
+        name, local = self.term_text(term), term.term if isinstance(term, syntax.Remote) else term
+        if isinstance(local, syntax.Variable) and local.path.partition(".")[0] == self._hidden:
+            return f"{name} is not shown"
+        return show_value(name, value)
 
     def elsewhere(self, lifeline: str, body: int, at: None) -> Grounds[None]:
         if lifeline == self._lifeline:
@@ -169,7 +177,7 @@ class MonitorExplainer(Explainer[None]):
             for term in syntax.readings(self.plan.parts[part].formula)
         )
         carried = [
-            show_value(self.term_text(term), record[layout.fields[term]])
+            self._show(term, record[layout.fields[term]])
             for term in terms
             if not isinstance(term, syntax.Remote) and term in layout.fields
         ]

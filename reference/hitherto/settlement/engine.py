@@ -309,6 +309,8 @@ class Engine:
         if not _SHORTEST_LEASE <= seconds("lease", lease) <= _LONGEST_LEASE:
             raise Misuse(f"`lease` is from {_SHORTEST_LEASE} to {_LONGEST_LEASE:,} seconds")
         self._tools, name = definitions(tools), os.fspath(ledger)
+        if enforcer is not None:
+            enforcer.policy.check_tools(self._tools, "engine")
         options, worker = Options(timeout, attempts, backoff), completion.start_worker
         self._manager: TransactionManager
         if addresses.is_address(name):

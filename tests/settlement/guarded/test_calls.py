@@ -393,3 +393,22 @@ def test_a_failing_recorder_does_not_pass_for_an_abort(shop, open_engine, caplog
 def test_guards_that_would_check_nothing_are_refused():
     with pytest.raises(GuardError, match="no call would be checked"):
         Engine(":memory:", tools=[], guards=Guards.parse("guard g: true"))
+
+
+def test_a_misspelt_tool_is_named(shop, caplog):
+    Engine(
+        ":memory:", tools=shop.tools, guards=Guards.parse(CAP.replace("refund", "refnud"))
+    ).close()
+    assert "the guards name `refnud`, and the engine has no such tool" in caplog.text
+    with pytest.raises(GuardError, match="`guarded` names `refnud`"):
+        Engine(":memory:", tools=shop.tools, guards=Guards.parse(CAP), guarded={"refnud": "cap"})
+
+
+@pytest.mark.parametrize("declared", ["", "var args.amount: int\nvar context.code: int\n"])
+def test_a_model_is_not_told_the_context(shop, open_engine, declared):
+    rule = 'invariant a at Assistant: event == "refund" -> args.amount == context.code'
+    engine = shop.open(open_engine, declared + rule)
+    with pytest.raises(Denied) as denial:
+        engine.run(lambda: shop.refund(1), run="r", context={"code": "hush"})
+    assert "hush" in denial.value.reason
+    assert "hush" not in denial.value.for_model

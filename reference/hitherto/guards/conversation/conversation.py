@@ -239,10 +239,17 @@ class Conversation(EventMapper[Stamp]):
         except GuardError as error:
             if happened:  # to go on without it, a guard would go by an older call
                 raise
-            return self.denial(tool, values["args"], error.message)
+            denied = self.denial(tool, values["args"], error.message)
+            if "`context" in error.message:
+                denied.for_model = "the application's `context` does not fit the guards"
+            return denied
         if not happened and (names := self._failing(tool, state)):
-            reason = "\n".join(self._explain(self.speaker, state, name) for name in names)
-            return self.denial(tool, values["args"], reason, names)
+            denied = self.denial(
+                tool, values["args"], self._explain(self.speaker, state, names), names
+            )
+            if "context" in self._plan.variables:
+                denied.for_model = self._explain(self.speaker, state, names, hidden="context")
+            return denied
         # When observing, what is wrong with a call is told as its denial.
         return self._keep(self.speaker, state, values, (), quietly=self.hooks.observes)
 
@@ -291,13 +298,14 @@ class Conversation(EventMapper[Stamp]):
     def _report(self, lifeline: str, state: State, on_violation: Handler) -> None:
         for name, slot in self.policy.compiled.program(lifeline).invariants.items():
             if not state[TRUTHS][slot]:
-                reason, index = self._explain(lifeline, state, name), state[COUNT]
+                reason, index = self._explain(lifeline, state, [name]), state[COUNT]
                 on_violation(
                     Violation(reason, name=name, run=self.run, lifeline=lifeline, index=index)
                 )
 
-    def _explain(self, lifeline: str, state: State, name: str) -> str:
-        return MonitorExplainer(self.policy.compiled, lifeline, state).explanation_of(name, None)
+    def _explain(self, lifeline: str, state: State, names: Sequence[str], hidden: str = "") -> str:
+        explainer = MonitorExplainer(self.policy.compiled, lifeline, state, hidden)
+        return "\n".join(explainer.explanation_of(name, None) for name in names)
 
 
 def _text(given: object) -> str:

@@ -1,5 +1,6 @@
 """What an agent's calls are held to, and the checks that a user's options fit the guards."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 
 from hitherto.guards.compiled import Compiled
@@ -8,6 +9,9 @@ from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
+from hitherto_spec.text import did_you_mean
+
+_log = logging.getLogger("hitherto")
 
 
 class _Steps(dict[str, Step]):
@@ -50,6 +54,21 @@ class Policy:
             require_guard(compiled, name, policy.lifeline)
         require_checks(compiled, lifeline, bool(policy.guarded))
         return policy
+
+    def check_tools(self, tools: Iterable[str], owner: str) -> None:
+        """A misspelt name, in `guarded` or in the guards, would leave the real tool unguarded."""
+        names = set(tools)
+        if name := min(self.guarded.keys() - names, default=None):
+            message = f"`guarded` names `{name}`, and the {owner} has no such tool"
+            raise GuardError(message, hint=did_you_mean(name, names))
+        # A label may be another agent's tool, so only a near miss is suspect.
+        formulas = (part.formula for part in self.compiled.plan.parts)
+        labels = set(compared_labels(formulas, remote=True))
+        for label in sorted(labels - names - {"", chat.USER_LABEL, chat.REPLY_LABEL}):
+            if meant := did_you_mean(label, names - labels - self.guarded.keys()):
+                _log.warning(
+                    "the guards name `%s`, and the %s has no such tool; %s", label, owner, meant
+                )
 
     def is_agent(self, name: str) -> bool:
         """Whether the guards know an agent by this name."""
