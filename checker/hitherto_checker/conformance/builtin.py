@@ -70,14 +70,24 @@ def _monitor_verdicts(
     monitors: dict[str, Monitor] = {}
     stamps: dict[str, Stamp] = {}
     verdicts = []
+
+    def clock() -> Any:
+        return line.get("time")
+
     for line in trace:
         if (name := line["lifeline"]) not in monitors:
-            monitors[name] = guards._monitor(name, "conformance", None, None)
-        monitor, update = monitors[name], (line.get("set"), line.get("event", ""))
-        if incoming := [stamps[message] for message in questions.received(line)]:
-            monitor.receive(incoming, *update)
-        else:
-            monitor.act(*update)
+            monitors[name] = guards._monitor(name, "conformance", None, None, clock)
+        # A trace may set a kept name, to no effect (G48). A monitor refuses to be given one.
+        given = line.get("set", {}).items()
+        values = {k: value for k, value in given if k.partition(".")[0] not in within.kept}
+        monitor, incoming = monitors[name], [stamps[one] for one in questions.received(line)]
+        try:
+            if incoming:
+                monitor.receive(incoming, values, line.get("event", ""))
+            else:
+                monitor.act(values, line.get("event", ""))
+        except GuardError as error:
+            raise TraceError._from(error) from None
         if "send" in line:
             stamps[line["send"]] = guards.decode(guards.encode(monitor.stamp))
         verdicts.append(monitor.holds("g"))

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, assert_never
 from hitherto.guards import tables
 from hitherto.guards.atoms import arithmetic_code, atom_code
 from hitherto.guards.source import Source
-from hitherto_spec import values
+from hitherto_spec import limits, values
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.placement import table_in
 from hitherto_spec.guards.syntax import GuardFile, Keep, Loop, Node, Term, Write
+from hitherto_spec.values import UNDEFINED
 
 
 class Function(NamedTuple):
@@ -67,7 +68,7 @@ class Block(ABC):
             self._names.popitem()
 
     def call(self, function: str, inputs: list[str]) -> str:
-        """Of a pure function that may take long."""
+        """Of a pure function that may take long, or that makes a new object each time."""
         return f"{function}({', '.join(inputs)})"
 
     def expression(self, node: Node) -> str:
@@ -84,9 +85,7 @@ class Block(ABC):
             case syntax.Index(whole, key):
                 return self._index(whole, key)
             case syntax.ListOf(items):
-                names = [name(item) for item in items]
-                missing = " or ".join(f"{one} is UNDEFINED" for one in names)
-                return f"UNDEFINED if {missing} else [{', '.join(names)}]"
+                return self.call(code.helper("listed", _listed), [name(item) for item in items])
             case syntax.Conditional(condition, then, otherwise):
                 return f"{name(then)} if {name(condition)} else {name(otherwise)}"
             case syntax.Length(whole) if self._is_table(whole):
@@ -148,14 +147,18 @@ class Block(ABC):
         return f"{self.code.helper('index', values.index)}({of}, {at})"
 
     def _storable(self, keep: Keep, term: Term) -> str:
-        value = self.name(term)
-        if self._is_admitted(term):
-            return value
-        storable = self.code.constant(functools.partial(tables.storable, keep.name))
-        return f"{storable}({value})"
+        value, is_admitted = self.name(term), self._is_admitted(term)
+        storable = self.code.constant(functools.partial(tables.storable, keep.name, is_admitted))
+        if not is_admitted:
+            return self.call(storable, [value])
+        longest = f"{self.code.helper('limits', limits)}.KEPT_SIZE"
+        short = f"type({value}) is str and len({value}) < {longest}"
+        with self.provided(f"not (type({value}) is int or {short})"):
+            self.add(self.call(storable, [value]))
+        return value
 
     def _is_admitted(self, term: Term) -> bool:
-        """Whether its value is one that was held to the limits before, or a piece of one."""
+        """Whether its value is one that a variable could have, or a piece of one."""
         while isinstance(term, syntax.TermCall | syntax.Index):
             term = term.body if isinstance(term, syntax.TermCall) else term.term
         if isinstance(term, syntax.KeptTerm):
@@ -255,6 +258,10 @@ def field_code(whole: str, key: str) -> str:
 
 def entry_code(keep: Keep, table: str, hashed: str) -> str:
     return f"({0 if keep.adds else 'UNDEFINED'} if (e := {table}.get({hashed})) is None else e[1])"
+
+
+def _listed(*items: object) -> object:
+    return UNDEFINED if UNDEFINED in items else list(items)
 
 
 def _finds(pattern: Any, text: object) -> bool:

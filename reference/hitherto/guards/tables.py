@@ -53,10 +53,13 @@ def last_writes(writes: Iterator[tuple[Value, MaybeValue]]) -> list[tuple[Value,
     return list({key_of(write[0]): write for write in writes}.values())
 
 
-def storable(name: str, value: MaybeValue) -> MaybeValue:
-    """A key or a value that a formula has worked out, which may be past the limits (G52)."""
+def storable(name: str, is_admitted: bool, value: MaybeValue) -> MaybeValue:
+    """A key or a value that is within the limits (G52). A variable's is held to all but one."""
+    if value is UNDEFINED:
+        return value
     try:
-        return value if value is UNDEFINED else values.copy_value(value)
+        values.check_kept_size(value)
+        return value if is_admitted else values.copy_value(value)
     except BadValue as error:
         raise GuardError(f"cannot keep `{name}`: {error.message}", hint=error.hint) from None
 

@@ -272,7 +272,11 @@ class Conversation(EventMapper[Stamp]):
     ) -> State:
         # The step takes the variables that the guards read or declare, and ignores the others.
         state = self._states.get(lifeline) or self.state(lifeline)
-        return self.policy.steps[lifeline](state, values, label, incoming)
+        step = self.policy.steps[lifeline]
+        if self._plan.has_cells and self._plan.is_timed(lifeline):
+            now = self.hooks.clock() if self.time is None else self.time
+            return step(state, values, label, incoming, now)
+        return step(state, values, label, incoming)
 
     def _keep(
         self,
