@@ -8,6 +8,7 @@ SUITES = [
     "settling",
     "checking",
     "peers",
+    "policies",
     "footprint",
     "solving",
     "chart",

@@ -1,0 +1,145 @@
+"""A keyed, windowed budget: its speed beside Dogwood's, and its cost as the table and the run grow."""
+
+import functools
+import gc
+import itertools
+import random
+import tracemalloc
+from collections.abc import Callable, Iterator
+
+from dogwood import native
+
+from benchmarks.measure import Result, race
+from hitherto import Guards, Monitor
+
+BUDGET = """
+keep spent[customer] within {seconds}s += amount when event == "refund"
+guard budget: spent[customer] <= 100
+"""
+BUDGET_OF_CALLS = """
+keep spent[args.customer] at Assistant within {seconds}s += args.amount when event == "refund"
+invariant budget at Assistant: event == "refund" -> spent[args.customer] <= 100
+"""
+BUDGET_DOGWOOD = """
+permit(principal, action, resource) when temporal {{
+  (sum a for (a: Long), (t: Timepoint). where formerly within {seconds}s (
+    Action::"refund"::request{{input.customer: context.input.customer, input.amount: a}} && tp(t)
+  )) <= 100
+}};
+"""
+SCHEMA_DOGWOOD = """
+entity User; entity Resource;
+action "refund" appliesTo {
+  principal: [User], resource: [Resource], context: { input: { customer: String, amount: Long } }
+};
+"""
+# The default would also match each event's principal, which is slower.
+EVENTS_DOGWOOD = "decision event <A>::request { ...inputs(A) }"
+
+
+def refunds(count: int, customers: int) -> list[dict]:
+    rng = random.Random(17)
+    return [
+        {"customer": f"c{rng.randrange(customers)}", "amount": rng.randrange(1, 40)}
+        for _ in range(count)
+    ]
+
+
+def ticking() -> Callable[[], float]:
+    """One second for each event, which is the only clock that Dogwood's authorizer has."""
+    return itertools.count(1.8e9).__next__
+
+
+def monitor_of(seconds: int) -> Monitor:
+    return Guards.parse(BUDGET.format(seconds=seconds)).monitor("Agent", clock=ticking())
+
+
+def with_hitherto(monitor: Monitor, events: list[dict]) -> list[bool]:
+    verdicts = []
+    for values in events:
+        monitor.act(values, "refund")
+        verdicts.append(monitor.holds("budget"))
+    return verdicts
+
+
+def with_dogwood(authorizer: native.NativeAuthorizer, events: list[dict]) -> list[bool]:
+    request = "Action::refund", 'User::"u"', 'Resource::"r"'
+    return [authorizer.authorize_request(*request, values) == "Allow" for values in events]
+
+
+def beside_dogwood(seconds: int, customers: int, at_least: float | None) -> Result:
+    events, policy = refunds(3000, customers), BUDGET_DOGWOOD.format(seconds=seconds)
+    authorizer = functools.partial(native.NativeAuthorizer, policy, SCHEMA_DOGWOOD, EVENTS_DOGWOOD)
+    verdicts = with_hitherto(monitor_of(seconds), events)
+    assert verdicts == with_dogwood(authorizer(), events)
+    assert 0 < sum(verdicts) < len(verdicts)
+    monitors, authorizers = zip(
+        *[(monitor_of(seconds), authorizer()) for _ in range(5)], strict=True
+    )
+    fresh, fresh_too = iter(monitors), iter(authorizers)
+    ours, theirs = race(
+        lambda: with_hitherto(next(fresh), events), lambda: with_dogwood(next(fresh_too), events)
+    )
+    detail = f"{ours / len(events) * 1e6:.1f} µs an event, against {theirs / len(events) * 1e6:.0f}"
+    name = f"budget, {seconds} events in the window: times Dogwood's speed"
+    return Result(name, theirs / ours, detail, at_least=at_least)
+
+
+def as_the_table_grows(name: str, start: Callable[[int], Callable[[dict], object]]) -> Result:
+    """Every event adds one customer's refund, and lets the oldest go."""
+
+    def job(keys: int) -> Callable[[], None]:
+        refund = start(keys)
+        customers = itertools.cycle([{"customer": f"c{n}", "amount": 1} for n in range(keys)])
+
+        def run(count: int = 20_000) -> None:
+            for values in itertools.islice(customers, count):
+                refund(values)
+
+        run(2 * keys)
+        return run
+
+    small, large = race(job(100), job(100_000), rounds=7)
+    detail = f"{large / 20_000 * 1e6:.1f} µs, against {small / 20_000 * 1e6:.1f}"
+    return Result(f"{name}: cost with 100,000 keys over 100", large / small, detail, at_most=2)
+
+
+def events_of_a_monitor(keys: int) -> Callable[[dict], object]:
+    monitor = monitor_of(keys)
+
+    def refund(values: dict) -> bool:
+        monitor.act(values, "refund")
+        return monitor.holds("budget")
+
+    return refund
+
+
+def calls_of_a_conversation(keys: int) -> Callable[[dict], object]:
+    guards = Guards.parse(BUDGET_OF_CALLS.format(seconds=2 * keys))  # a call, and its answer
+    conversation = guards.conversation(clock=ticking())
+    return lambda args: conversation.answer(conversation.call("refund", args), "done")
+
+
+def as_the_run_grows() -> Result:
+    """No customer comes twice, so anything that is left of one would add up."""
+    monitor, customers, sizes = monitor_of(1000), itertools.count(), []
+    tracemalloc.start()
+    for count in (10_000, 990_000):
+        for n in itertools.islice(customers, count):
+            monitor.act({"customer": f"c{n:07}", "amount": 1}, "refund")
+        gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    detail = f"{sizes[1] / 1024:,.0f} KB, against {sizes[0] / 1024:,.0f}"
+    return Result(
+        "memory after a million events over 10,000", sizes[1] / sizes[0], detail, at_most=1.1
+    )
+
+
+def results() -> Iterator[Result]:
+    yield beside_dogwood(10, 3, None)
+    yield beside_dogwood(60, 20, 15)
+    yield beside_dogwood(600, 200, 15)
+    yield as_the_table_grows("a monitor's event", events_of_a_monitor)
+    yield as_the_table_grows("a call and its answer", calls_of_a_conversation)
+    yield as_the_run_grows()
