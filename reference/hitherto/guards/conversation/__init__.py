@@ -5,10 +5,12 @@
     the MCP proxy ----+                          +-- monitors, which allow or deny each call
 
 - `messages` has the message types. A front end's whole job is to map its own onto these.
+- `contents` says which text in the user's role is a person's, and what text a tool's parts hold.
 - `events` says, once, which events on which lifelines a message stands for (spec/conversations.md).
 - `conversation` gives those events to the guards as they happen: runtime enforcement. `policy` is
   what its calls are held to, and `hooks` is who hears of them.
-- `saving` writes one as text, and `migration` opens that under guards which have changed.
+- `saving` writes one as text, and `migration` opens that under guards which have changed,
+  if it has what `readings` says that they need.
 - `steps` is what one was told, as data, for an engine to store and replay.
 - `history` reads a framework's message history, in which some calls were never made.
 

@@ -7,13 +7,14 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 
 import contextlib
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from hitherto.guards import wire
 from hitherto.guards.conversation import saving
 from hitherto.guards.conversation.events import EventMapper, OpenCall
 from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.migration import Place
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
@@ -27,6 +28,21 @@ from hitherto_spec.errors import BadValue, GuardError, HithertoError
 # A conversation's monitors are kept, saved and copied together, so none can restart apart from the
 # others. Unless their stamps leave it, they need no identity of their own. Saved states hold this.
 SHARED_IDENTITY = "chat"
+
+_FEW = 16  # earlier states that may lie about before those that nobody knows are dropped
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class _Untold(NamedTuple):
+    """An event that the hooks have yet to hear of."""
+
+    lifeline: str
+    state: State
+    values: dict[str, Any] | None
+    stamps: Sequence[Stamp]
+    violates: bool
 
 
 class Conversation(EventMapper[Stamp]):
@@ -52,6 +68,9 @@ class Conversation(EventMapper[Stamp]):
         self._states: dict[str, State] = {}
         self._saved: dict[str, str] = {}  # the text of each state that has not changed since
         self._waiting: dict[tuple[str, int], OpenCall[Stamp]] = {}  # by their events
+        # From these, an edited `@A(f)` is worked out for a lifeline that knows only an older event.
+        self._earlier: dict[Place, State] = {}
+        self._untold: list[_Untold] = []
 
     def __repr__(self) -> str:
         return f"<Conversation of run {self.run!r}>"
@@ -63,13 +82,11 @@ class Conversation(EventMapper[Stamp]):
 
     def user(self, text: str) -> None:
         """A person has written `text`."""
-        with self._lock:
-            super().user(_text(text))
+        self._whole(super().user, _text(text))
 
     def reply(self, text: str) -> None:
         """The agent has written `text` to the person."""
-        with self._lock:
-            super().reply(_text(text))
+        self._whole(super().reply, _text(text))
 
     def call(self, tool: str, args: Any = None, *, id: str | None = None) -> OpenCall[Stamp]:
         """Counts a call that is about to be made. Raises Denied, and then counts nothing.
@@ -96,16 +113,7 @@ class Conversation(EventMapper[Stamp]):
         result_json: Any = chat.FROM_RESULT,
     ) -> None:
         """The tool has answered. `result_json` is its structured content, if that is apart."""
-        if not isinstance(call, OpenCall):
-            raise TypeError(f"expected what `call` returned, not a {type(call).__name__}")
-        if not call.sent.index:  # it was only observed, and could not be counted
-            return
-        with self._lock:
-            own = self._waiting.get(key := (call.caller, call.sent.index))
-            if own is None or own.tool != call.tool or call.sent.run != self.run:
-                raise HithertoError(f"this call of `{call.tool}` is not waiting for an answer")
-            super().answer(own, result, failed=bool(failed), result_json=result_json)
-            del self._waiting[key]
+        self._whole(self._answer, call, result, bool(failed), result_json)
 
     @property
     def waiting(self) -> list[OpenCall[Stamp]]:
@@ -116,13 +124,17 @@ class Conversation(EventMapper[Stamp]):
     def abandon(self, call: OpenCall[Stamp]) -> None:
         """It will get no answer. Its own event stays."""
         with self._lock:
-            self._waiting.pop((call.caller, call.sent.index), None)
+            if (own := self._own(call)) is not None:
+                del self._waiting[own.caller, own.sent.index]
 
     def save(self) -> str:
         """The whole state as ASCII text, for `Guards.resume`."""
         with self._lock:
             head = (self.run, self._identity, self.speaker, self.context)
-            return saving.dump(self.policy, *head, self.saved_monitors(), self.waiting)
+            self._drop_unknown()
+            kept = self._earlier.items()
+            earlier = [wire.save(self._plan, self._stamp(at, one), one) for (at, _), one in kept]
+            return saving.dump(self.policy, *head, self.saved_monitors(), self.waiting, earlier)
 
     # What front ends build on.
 
@@ -130,7 +142,7 @@ class Conversation(EventMapper[Stamp]):
     def resume(cls, saved: saving.Saved, policy: Policy, hooks: Hooks) -> "Conversation":
         """Raises StampError if it is damaged, or if these guards need a past that it lacks."""
         conversation = cls(policy, hooks, run=saved.run, identity=saved.identity)
-        conversation._states, waiting = saving.states(saved, policy)
+        conversation._states, conversation._earlier, waiting = saving.past(saved, policy)
         conversation._waiting = {(call.caller, call.sent.index): call for call in waiting}
         conversation.speaker, conversation.context = saved.speaker, saved.context
         return conversation
@@ -153,8 +165,24 @@ class Conversation(EventMapper[Stamp]):
         twin = Conversation(self.policy, hooks or self.hooks, run=self.run, identity=self._identity)
         twin.speaker, twin._states, twin._saved = self.speaker, {**self._states}, {**self._saved}
         twin._context, twin._informed = self._context, self._informed
-        twin._waiting = {**self._waiting}
+        twin._waiting, twin._earlier = {**self._waiting}, {**self._earlier}
         return twin
+
+    def outlook(self) -> str:
+        """Two conversations of one policy that are equal in this give the same verdicts hereafter.
+
+        It is the state, with the order of each lifeline's event numbers in place of the numbers.
+        """
+        knowledge, watched = self._knowledge(), len(self._plan.watched)
+        counts = [sorted({0, *(known[slot][0] for known in knowledge)}) for slot in range(watched)]
+        ranked = [
+            [(counts[slot].index(one[0]), one[1:]) for slot, one in enumerate(known[:watched])]
+            + list(known[watched:])
+            for known in knowledge
+        ]
+        states = [(name, state[COUNT + 1 :]) for name, state in sorted(self._states.items())]
+        calls = [(call.caller, call.tool, call.args, call.id) for call in self._waiting.values()]
+        return repr((self.speaker, self._context, states, calls, ranked))
 
     def admit(
         self, tool: str, args: Any, id_: str | None = None
@@ -184,15 +212,18 @@ class Conversation(EventMapper[Stamp]):
 
     def hand_to(self, agent: str) -> None:
         """Makes `agent` the speaker. It receives all that the last one knows."""
-        last, self.speaker = self.speaker, agent
-        if last != agent and last in self._states:
-            self._hear(agent, self.stamp(last))
+        if (last := self.speaker) != agent and last in self._states:
+            self._whole(self._hear, agent, self.stamp(last))
+        self.speaker = agent
 
     def receive(self, stamps: Sequence[Stamp]) -> None:
         """The speaker hears from outside, by stamps that its guards decoded. Raises StampError."""
         for stamp in stamps:
             if stamp.run != self.run:
                 raise StampError(f"the stamp is from run `{stamp.run}`, not from `{self.run}`")
+        self._whole(self._receive_all, stamps)
+
+    def _receive_all(self, stamps: Sequence[Stamp]) -> None:
         values = self._with_context(self.speaker, None)
         incoming = checked_in_turn(self._plan, self.state(self.speaker)[KNOWN], stamps)
         self._keep(self.speaker, self._step(self.speaker, "", values, incoming), values, stamps)
@@ -209,12 +240,77 @@ class Conversation(EventMapper[Stamp]):
             if happened:
                 raise unfit from None
             return self.denial(tool, args, unfit.message)
-        call = super().try_call(tool, own, id_, happened=happened)
+        call = self._whole(self._call, tool, own, id_, happened)
         if isinstance(call, Denied):
             call.arguments = args
-        else:
+        return call
+
+    # Steps.
+
+    def _whole(self, step: Callable[_P, _T], *args: _P.args, **options: _P.kwargs) -> _T:
+        """All of a step's events, or none (V10). The hooks come last, since one may raise."""
+        with self._lock:
+            before = self._states.copy(), self._informed
+            try:
+                result = step(*args, **options)
+            except BaseException:
+                self._states, self._informed = before
+                self._saved.clear()
+                self._untold.clear()
+                raise
+            if self._earlier and len(self._earlier) > _FEW * (1 + len(self._waiting)):
+                self._drop_unknown()
+            if self._untold:
+                self._tell()
+            return result
+
+    def _call(
+        self, tool: str, args: Any, id_: str | None, happened: bool
+    ) -> OpenCall[Stamp] | Denied:
+        call = super().try_call(tool, args, id_, happened=happened)
+        if not isinstance(call, Denied):
+            if self._untold and not happened:  # if a hook raises, the call will not be made
+                self._tell()
             self._waiting[call.caller, call.sent.index] = call
         return call
+
+    def _answer(self, call: OpenCall[Stamp], result: Any, failed: bool, result_json: Any) -> None:
+        if (own := self._own(call)) is not None:
+            super().answer(own, result, failed=failed, result_json=result_json)
+            del self._waiting[own.caller, own.sent.index]
+        elif call.sent.index:  # or else it was only observed, and could not be counted
+            raise HithertoError(f"this call of `{call.tool}` is not waiting for an answer")
+
+    def _own(self, call: OpenCall[Stamp]) -> OpenCall[Stamp] | None:
+        """The one that waits here. `call` may be from before a save, or from a copy."""
+        if not isinstance(call, OpenCall):
+            raise TypeError(f"expected what `call` returned, not a {type(call).__name__}")
+        own = self._waiting.get((call.caller, call.sent.index))
+        is_same = own and (own.tool, own.id, self.run) == (call.tool, call.id, call.sent.run)
+        return own if is_same else None
+
+    def _set_context(self, given: object) -> None:
+        with self._lock:
+            super()._set_context(given)
+
+    def _tell(self) -> None:
+        untold, self._untold = self._untold, []
+        if (record := self.hooks.record) is not None:
+            for lifeline, state, values, stamps, _ in untold:
+                record(trace_line(self._plan, self.run, lifeline, state, values or (), stamps))
+        for one in untold:
+            if one.violates and self.hooks.on_violation is not None:
+                self._report(one.lifeline, one.state, self.hooks.on_violation)
+
+    def _knowledge(self) -> list[Known]:
+        states = [self._states[name][KNOWN] for name in sorted(self._states)]
+        return states + [call.sent._known for call in self._waiting.values()]
+
+    def _drop_unknown(self) -> None:
+        if self._earlier:
+            slots, knowledge = self.policy.compiled.slots.items(), self._knowledge()
+            held = {(name, known[slot][0]) for known in knowledge for name, slot in slots}
+            self._earlier = {place: one for place, one in self._earlier.items() if place in held}
 
     # Events.
 
@@ -283,13 +379,13 @@ class Conversation(EventMapper[Stamp]):
         *,
         quietly: bool = False,
     ) -> Stamp:
+        if lifeline in self.policy.quoted and (last := self._states.get(lifeline)):
+            self._earlier[lifeline, last[COUNT]] = last
         self._states[lifeline] = state
         self._saved.pop(lifeline, None)
-        if (record := self.hooks.record) is not None:
-            plan = self.policy.compiled.plan
-            record(trace_line(plan, self.run, lifeline, state, values or (), stamps))
-        if not (state[SOUND] or quietly) and self.hooks.on_violation is not None:
-            self._report(lifeline, state, self.hooks.on_violation)
+        violates = not (state[SOUND] or quietly)
+        if violates or self.hooks.record is not None:
+            self._untold.append(_Untold(lifeline, state, values, stamps, violates))
         return self._stamp(lifeline, state)
 
     def _stamp(self, lifeline: str, state: State) -> Stamp:

@@ -1,4 +1,4 @@
-"""From messages to events: the one statement of the table in docs/traces.md.
+"""From messages to events: the one statement of spec/conversations.md, V1 to V7.
 
 Each message is a send on one lifeline and a receive on another, as in a message sequence chart:
 
@@ -79,6 +79,9 @@ class EventMapper(ABC, Generic[S]):
 
     @context.setter
     def context(self, given: object) -> None:
+        self._set_context(given)
+
+    def _set_context(self, given: object) -> None:
         if given is None and self._context is None:
             return
         try:

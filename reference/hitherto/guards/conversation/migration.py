@@ -1,17 +1,24 @@
-"""Taking a conversation's state from the guards that it was saved with to edited ones.
+"""Taking a conversation's state from the guards that it was saved with to edited ones (V15, V16).
 
 A state sums up the past only as far as its guards asked. So each piece of the new state is one of:
 
-- *unchanged*: a past subformula, a variable or a record's field that the old guards also had;
-- *present*: it follows from what the lifeline's latest event left, and is worked out again;
+- *unchanged*: a past subformula, a variable or a record's field that the old guards also needed;
+- *present*: it follows from what an event left in a state that is kept, and is worked out again;
+- *idle*: no coming verdict can rest on it. It is left blank, so a later edit must not trust it;
 - *gone*: it needs anything else. Then the run stops, since a guess could allow a call.
+
+The invariant is that what `Readings` says a lifeline's guards need is always right in its state.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import compile_restatement
+from hitherto.guards.conversation import readings
+from hitherto.guards.conversation.events import OpenCall
 from hitherto.guards.conversation.policy import Policy
+from hitherto.guards.conversation.readings import Field, Reading, Readings, variable_of
 from hitherto.guards.errors import StampError
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import (
@@ -31,44 +38,61 @@ from hitherto_spec.guards.printer import show_formula, show_lifeline, show_term
 from hitherto_spec.text import clip
 from hitherto_spec.values import UNDEFINED
 
-Field = int | syntax.Local
+Place: TypeAlias = tuple[str, int]  # an event: its lifeline and number
 
-_OF_AN_ANSWER = chat.answer_values("", {}, None).keys()
+
+class Past(NamedTuple):
+    """All that a conversation has kept of its events."""
+
+    states: dict[str, State]
+    earlier: dict[Place, State]  # of events that are the latest which some other lifeline knows
+    waiting: list[OpenCall[Stamp]]
 
 
 class Migration:
-    _states: Mapping[str, State]
-
     def __init__(self, old: Compiled, policy: Policy, run: str, identity: str) -> None:
         self._old, self._new = old, policy.compiled
         self._tool, self._run, self._identity = policy.tool_lifeline, run, identity
+        self._own = {chat.USER, policy.lifeline, self._tool}
         self._parts = self._new.plan.shared_with(old.plan)
+        self._readings: dict[str, tuple[Readings, Readings]] = {}
+        self._records: dict[Place, Record] = {}  # those that are worked out again
 
-    def of(
-        self, states: Mapping[str, State], stamps: Sequence[Stamp]
-    ) -> tuple[dict[str, State], list[Stamp]]:
-        """`stamps` are those of the calls that wait. Raises StampError if a past is gone."""
+    def of(self, past: Past) -> Past:
+        """Raises StampError if a past is gone."""
         plan = self._new.plan
-        self._states = states
-        for lifeline in states:
-            self._require_past(lifeline)
-        # First each lifeline's own record, from which the copies that others hold are completed.
-        latest = {
-            name: self._state(name, state, {})[KNOWN][plan.watched[name].slot]
-            for name, state in states.items()
+        self._require_whole_states(past.states)
+        kept = {(name, state[COUNT]): state for name, state in past.states.items()}
+        earlier = {
+            place: state
+            for place, state in past.earlier.items()
+            if place[0] in plan.watched and self._lost_from_record(place[0], state) is None
+        }
+        # First each event's own record, from which the copies that others hold are completed.
+        self._records = {
+            (name, count): self._state(name, state)[KNOWN][plan.watched[name].slot]
+            for (name, count), state in (kept | earlier).items()
             if name in plan.watched
         }
-        moved = {name: self._state(name, state, latest) for name, state in states.items()}
-        for name, state in moved.items():
-            if name not in (chat.USER, self._tool):
-                self._require_latest(state[KNOWN], latest, latest.keys() - {name})
-        known = [self._known(stamp._known, latest) for stamp in stamps]
-        for stamp, own in zip(stamps, known, strict=True):
-            self._require_latest(own, latest, latest.keys() & {stamp.lifeline})
-        pairs = zip(stamps, known, strict=True)
-        return moved, [Stamp(s.run, s.lifeline, s.index, plan.digest, own) for s, own in pairs]
+        # One agent always knows the most. Of several, any may yet learn what the others know.
+        agents = past.states.keys() - {chat.USER, self._tool}
+        learners = agents if len(agents) > 1 else set()
+        for name, state in past.states.items():
+            self._require_records(state[KNOWN], {name, *learners})
+        for call in past.waiting:
+            self._require_records(call.sent._known, {self._tool, *learners})
+            self._require_arguments(call)
+        return Past(
+            {name: self._state(name, state) for name, state in past.states.items()},
+            {place: self._state(place[0], state) for place, state in earlier.items()},
+            [call._replace(sent=self._stamp(call.sent)) for call in past.waiting],
+        )
 
-    def _state(self, lifeline: str, state: State, latest: Mapping[str, Record]) -> State:
+    def _stamp(self, old: Stamp) -> Stamp:
+        known = self._known(old._known)
+        return Stamp(old.run, old.lifeline, old.index, self._new.plan.digest, known)
+
+    def _state(self, lifeline: str, state: State) -> State:
         old, new = self._old.plan, self._new.plan
         variables = tuple(
             state[VARIABLES][old.variables[name]] if name in old.variables else UNDEFINED
@@ -79,97 +103,103 @@ class Migration:
             self._parts.get(part) in slots and state[TRUTHS][slots[self._parts[part]]]
             for part in self._new.program(lifeline).slots
         )
-        known = list(self._known(state[KNOWN], latest))
+        known = list(self._known(state[KNOWN]))
         if layout := new.watched.get(lifeline):
             known[layout.slot] = blank_record(layout, self._identity)
         restate = compile_restatement(new, new.role(lifeline))
         return restate((tuple(known), state[COUNT], state[LABEL], variables, truths, True))
 
-    def _known(self, known: Known, latest: Mapping[str, Record]) -> Known:
+    def _known(self, known: Known) -> Known:
         old, new = self._old.plan, self._new.plan
         records = []
         for name, layout in new.watched.items():
             record = list(blank_record(layout))
-            if name in old.watched:
-                held = known[old.watched[name].slot]
+            if former := old.watched.get(name):
+                held = known[former.slot]
                 record[:2] = held[:2]
                 for field, place in layout.fields.items():
-                    if (former := self._place(name, field)) is not None:
-                        record[place] = held[former]
-            is_latest = name in latest and latest[name][0] == record[0]
-            records.append(latest[name] if is_latest else tuple(record))
+                    if (was := former.fields.get(self._as_it_was(field))) is not None:
+                        record[place] = held[was]
+            records.append(self._records.get((name, record[0]), tuple(record)))
         bits = dict(zip(old.sticky, known[len(old.watched) :], strict=True))
         return (*records, *(bits.get(self._parts.get(part, -1), False) for part in new.sticky))
 
-    def _place(self, lifeline: str, field: Field) -> int | None:
-        """Where the old guards had this field of a record."""
-        layout = self._old.plan.watched.get(lifeline)
-        former = self._parts.get(field, -1) if isinstance(field, int) else field
-        return None if layout is None else layout.fields.get(former)
-
-    def _new_fields(self, lifeline: str) -> list[Field]:
-        layout = self._new.plan.watched.get(lifeline)
-        return [f for f in (layout.fields if layout else ()) if self._place(lifeline, f) is None]
+    def _as_it_was(self, field: Field) -> Field:
+        return self._parts.get(field, -1) if isinstance(field, int) else field
 
     # What is gone.
 
-    def _require_past(self, lifeline: str) -> None:
-        plan, slots = self._new.plan, self._old.program(lifeline).slots
-        text = syntax.Variable("text")
-        for part in self._new.program(lifeline).slots:
-            formula = plan.parts[part].formula
-            if isinstance(formula, syntax.Temporal) and self._parts.get(part) not in slots:
-                raise self._gone(show_formula(formula, plan.source))
-            # Every call sets the other variables, and every event of the user or the tools does.
-            is_agent = lifeline not in (chat.USER, self._tool)
-            if is_agent and text in syntax.readings(formula) and not self._was_kept(lifeline, text):
-                raise self._gone("text")
-        for field in self._new_fields(lifeline):
-            if lifeline not in self._old.plan.watched or not self._is_present(lifeline, field):
-                raise self._gone(self._show(lifeline, field))
+    def _read_by(self, lifeline: str) -> tuple[Readings, Readings]:
+        """Under the new guards, and under the old."""
+        if lifeline not in self._readings:
+            special = {chat.USER: readings.OF_USER, self._tool: readings.OF_TOOL}
+            kinds = special.get(lifeline, readings.OF_AGENT)
+            new, old = (Readings(one, lifeline, kinds) for one in (self._new, self._old))
+            self._readings[lifeline] = new, old
+        return self._readings[lifeline]
 
-    def _is_present(self, lifeline: str, field: Field) -> bool:
+    def _added(self, new: Iterable[Reading], old: set[Reading]) -> list[Reading]:
+        added = [(name, field) for name, field in new if (name, self._as_it_was(field)) not in old]
+        return sorted(added, key=lambda reading: self._show(*reading))
+
+    def _require_whole_states(self, states: Mapping[str, State]) -> None:
         plan = self._new.plan
-        if not isinstance(field, int):
-            return self._was_kept(lifeline, field)
-        reads: list[tuple[str, Field]] = []
-        for part in plan.local_parts([field], lifeline):
-            formula, operands = plan.parts[part]
-            if isinstance(formula, syntax.At) and formula.lifeline != lifeline:
-                reads.append((formula.lifeline, operands[0]))
-            for term in syntax.readings(formula):
-                if isinstance(term, syntax.Remote):
-                    reads.append((term.lifeline, term.term))
-                else:
-                    reads.append((lifeline, term))
-        return all(
-            self._is_present(name, read)
-            if name == lifeline
-            else name not in self._states or self._place(name, read) is not None
-            for name, read in reads
-        )
+        for name, layout in plan.watched.items() if states else ():
+            # Nobody has counted its events. One from outside may have been heard of unnoticed.
+            if name not in self._old.plan.watched and (name in states or name not in self._own):
+                raise self._gone(self._show(name, next(iter(layout.fields))))
+        for lifeline, state in states.items():
+            slots = self._old.program(lifeline).slots
+            for part in self._new.program(lifeline).slots:
+                formula = plan.parts[part].formula
+                if isinstance(formula, syntax.Temporal) and self._parts.get(part) not in slots:
+                    raise self._gone(show_formula(formula, plan.source))
+            if (lost := self._lost_from_record(lifeline, state)) is not None:
+                raise self._gone(self._show(*lost))
+            new, old = self._read_by(lifeline)
+            for name, field in self._added(new.carried, old.carried):
+                if name == lifeline and not self._has(lifeline, state, field):
+                    raise self._gone(self._show(name, field))
 
-    def _was_kept(self, lifeline: str, term: syntax.Local) -> bool:
-        if not isinstance(term, syntax.Variable):
+    def _lost_from_record(self, lifeline: str, state: State) -> Reading | None:
+        """What keeps the record of this state's event from being worked out again."""
+        new, old = self._read_by(lifeline)
+        for name, field in self._added(new.published, old.published):
+            if name == lifeline:
+                if not self._has(lifeline, state, field):
+                    return name, field
+            elif self._count(state[KNOWN], name):
+                return name, field
+        return None
+
+    def _has(self, lifeline: str, state: State, field: Field) -> bool:
+        """Whether a variable that the old guards did not need is right all the same."""
+        name = variable_of(field)
+        if name is None or name not in self._read_by(lifeline)[0].settable:
             return True
-        name, _, rest = term.path.partition(".")
-        plan = self._old.plan
-        if name not in plan.variables:
-            return False
-        if name == "args" and (keys := plan.keys_read("args")) is not None:
-            return rest.partition(".")[0] in keys  # an engine gives the guards no other argument
-        # An answer sets all of these, so one that is unset was left so by an earlier migration.
-        is_unset = self._states[lifeline][VARIABLES][plan.variables[name]] is UNDEFINED
-        return not (is_unset and lifeline == self._tool and name in _OF_AN_ANSWER)
+        slot = self._old.plan.variables.get(name)
+        value = UNDEFINED if slot is None else state[VARIABLES][slot]
+        return _has_argument(value, field) if name == "args" else value is not UNDEFINED
 
-    def _require_latest(
-        self, known: Known, latest: Mapping[str, Record], lifelines: Iterable[str]
-    ) -> None:
-        """A new field can be worked out only for a lifeline's latest event."""
-        for name in lifelines:
-            held = known[self._new.plan.watched[name].slot]
-            if 0 < held[0] < latest[name][0] and (fields := self._new_fields(name)):
-                raise self._gone(self._show(name, fields[0]))
+    def _require_records(self, known: Known, readers: Iterable[str]) -> None:
+        for reader in sorted(readers):
+            new, old = self._read_by(reader)
+            for name, field in self._added(new.carried, old.carried):
+                count = self._count(known, name)
+                if name != reader and count and (name, count) not in self._records:
+                    raise self._gone(self._show(name, field))
+
+    def _require_arguments(self, call: OpenCall[Stamp]) -> None:
+        """Its answer will set them again."""
+        new, old = self._read_by(self._tool)
+        for name, field in self._added(new.all, old.all):
+            is_argument = name == self._tool and variable_of(field) == "args"
+            if is_argument and not _has_argument(call.args, field):
+                raise self._gone(self._show(name, field))
+
+    def _count(self, known: Known, lifeline: str) -> int:
+        layout = self._old.plan.watched.get(lifeline)
+        return 0 if layout is None else int(known[layout.slot][0])
 
     def _show(self, lifeline: str, field: Field) -> str:
         plan = self._new.plan
@@ -184,3 +214,9 @@ class Migration:
             f"the guards have changed, and `{clip(what)}` needs a past that {run} has not kept",
             hint="go on with the guards that it had, or start a new run",
         )
+
+
+def _has_argument(args: object, field: Field) -> bool:
+    """Arguments that no guard read may have been left out, so absence proves nothing."""
+    keys = field.path.split(".")[1:] if isinstance(field, syntax.Variable) else []
+    return bool(keys) and isinstance(args, dict) and keys[0] in args

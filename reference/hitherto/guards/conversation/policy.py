@@ -1,5 +1,6 @@
 """What an agent's calls are held to, and the checks that a user's options fit the guards."""
 
+import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -69,6 +70,17 @@ class Policy:
                 _log.warning(
                     "the guards name `%s`, and the %s has no such tool; %s", label, owner, meant
                 )
+
+    @functools.cached_property
+    def quoted(self) -> frozenset[str]:
+        """The lifelines A for which the user or the tools, who hear news late, evaluate `@A(f)`."""
+        parts = self.compiled.plan.parts
+        return frozenset(
+            formula.lifeline
+            for reader in (chat.USER, self.tool_lifeline)
+            for part in self.compiled.program(reader).slots
+            if isinstance(formula := parts[part].formula, syntax.At) and formula.lifeline != reader
+        )
 
     def is_agent(self, name: str) -> bool:
         """Whether the guards know an agent by this name."""

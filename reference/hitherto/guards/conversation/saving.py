@@ -14,10 +14,9 @@ import msgspec
 from hitherto.guards import envelope, wire
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.conversation.events import OpenCall
-from hitherto.guards.conversation.migration import Migration
+from hitherto.guards.conversation.migration import Migration, Past
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.stamps import Stamp
-from hitherto.guards.state import State
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.parser import parse_guards
 
@@ -59,6 +58,7 @@ class Saved(msgspec.Struct, forbid_unknown_fields=True):
     context: Any
     monitors: dict[str, str]
     waiting: list[_SavedCall]
+    earlier: list[str] = []
 
 
 def dump(
@@ -69,12 +69,13 @@ def dump(
     context: Any,
     monitors: Mapping[str, str],
     waiting: Iterable[OpenCall[Stamp]],
+    earlier: list[str],
 ) -> str:
     plan = policy.compiled.plan
     calls = [[c.tool, c.args, wire.encode(plan, c.sent, None, sys.maxsize), c.id] for c in waiting]
     head = {"policy": msgspec.structs.asdict(SavedPolicy.of(policy)), "run": run}
     state = {"speaker": speaker, "context": context, "monitors": monitors, "waiting": calls}
-    return envelope.seal(_FORMAT, {**head, "identity": identity, **state})
+    return envelope.seal(_FORMAT, {**head, "identity": identity, **state, "earlier": earlier})
 
 
 def load(text: str) -> Saved:
@@ -84,16 +85,18 @@ def load(text: str) -> Saved:
         raise envelope.damaged(_FORMAT) from None
 
 
-def states(saved: Saved, policy: Policy) -> tuple[dict[str, State], list[OpenCall[Stamp]]]:
-    """Each lifeline's, and the calls that wait, as `policy`'s guards have them."""
+def past(saved: Saved, policy: Policy) -> Past:
+    """As `policy`'s guards have it."""
     new = policy.compiled
     old = new if saved.policy.guards == new.text else saved.policy.opened().compiled
     found = {name: wire.restore(old, text)[1] for name, text in saved.monitors.items()}
     stamps = [wire.decode(old.plan, call.stamp, None, sys.maxsize) for call in saved.waiting]
-    if old is not new:
-        found, stamps = Migration(old, policy, saved.run, saved.identity).of(found, stamps)
+    restored = (wire.restore(old, text) for text in saved.earlier)
+    earlier = {(stamp.lifeline, stamp.index): state for stamp, state in restored}
     pairs = zip(saved.waiting, stamps, strict=True)
-    return found, [OpenCall(sent.lifeline, c.tool, c.args, sent, c.id) for c, sent in pairs]
+    waiting = [OpenCall(sent.lifeline, c.tool, c.args, sent, c.id) for c, sent in pairs]
+    kept = Past(found, earlier, waiting)
+    return kept if old is new else Migration(old, policy, saved.run, saved.identity).of(kept)
 
 
 @functools.lru_cache(maxsize=16)
