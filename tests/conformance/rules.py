@@ -16,7 +16,7 @@ def rules(*pages):
 
 
 def citable():
-    return rules("guards", "traces", "monitor", "settlement")
+    return rules("guards", "traces", "monitor", "settlement", "conversations")
 
 
 if __name__ == "__main__":

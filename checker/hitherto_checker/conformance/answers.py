@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from hitherto_checker.conformance import conversing
 from hitherto_checker.conformance.questions import OPS, Message, encode
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
@@ -28,6 +29,8 @@ def read(question: Message, reply: Message) -> Any:
         return _one_each(answer, question["trace"], "verdict", "line")
     if op == "settle":
         return _one_each(_actions(answer), question["commands"], "list", "command")
+    if op == "converse":
+        return _one_each(conversing.normal(answer), question["steps"], "outcome", "step")
     if answer is None:
         return None
     return as_data(from_data(answer)) if op == "parse" else _file(answer)
@@ -40,7 +43,7 @@ def same(one: Any, other: Any) -> bool:
 
 def first_difference(question: Message, one: Any, other: Any) -> int | None:
     """The place of the first line or command, from 0, on which two answers differ."""
-    if question["op"] not in ("verdicts", "settle") or one is None or other is None:
+    if question["op"] not in ("verdicts", "settle", "converse") or one is None or other is None:
         return None
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=True)) if a != b), None)
 

@@ -7,9 +7,10 @@ from typing import Any, Protocol
 from hitherto import Guards, Monitor, Stamp
 from hitherto.guards.compiled import Compiled
 from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto_checker.conformance import answers, questions
+from hitherto_checker.conformance import answers, conversing, live_conversation, questions
 from hitherto_checker.conformance.features import FEATURES
 from hitherto_checker.conformance.questions import Message
+from hitherto_spec import conversations
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import oracle, syntax
 from hitherto_spec.guards.data import as_data, file_as_data, from_data
@@ -30,6 +31,7 @@ class Builtin:
     verdicts: Callable[[syntax.Formula, list[Message]], list[bool]]
     machine: Callable[[], Steps] = Machine
     features: Sequence[str] = FEATURES
+    converse: conversing.Converser = conversations.outcomes
 
     def __call__(self, request: Message) -> Message:
         if request["op"] == "hello":
@@ -42,6 +44,8 @@ class Builtin:
         if question["op"] == "settle":
             machine, commands = self.machine(), questions.commands_of(question)
             return [[answers.plain(a) for a in machine.step(command)] for command in commands]
+        if question["op"] == "converse":
+            return conversing.answer(question, self.converse)
         try:
             if question["op"] == "parse":
                 return as_data(parse_formula(question["text"]))
@@ -72,7 +76,7 @@ def _monitor_verdicts(formula: syntax.Formula, trace: list[Message]) -> list[boo
 
 
 SPEC = Builtin("spec", oracle.verdicts, Machine)
-REFERENCE = Builtin("reference", _monitor_verdicts, Scheduler)
+REFERENCE = Builtin("reference", _monitor_verdicts, Scheduler, converse=live_conversation.outcomes)
 
 
 def defined_answer(question: Message) -> Any:

@@ -12,7 +12,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.conformance import answers, display, features, questions, shrinker, suites
+from hitherto_checker.conformance import (
+    answers,
+    conversing,
+    display,
+    features,
+    questions,
+    shrinker,
+    suites,
+)
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.generators.mixture import generate
 from hitherto_checker.conformance.implementations import (
@@ -249,6 +257,8 @@ def cited_rules(question: Message, expected: Any, given: Iterable[Any]) -> list[
     if question["op"] == "verdicts":
         operators = map(operator_in, nodes(question["formula"]))
         cited = {operator.rule for operator in operators if operator.word not in _EVERYWHERE}
+    if question["op"] == "converse":
+        cited = conversing.rules_of(question)
     words: set[object] = set()
     for answer in given if question["op"] == "settle" else ():
         if (place := answers.first_difference(question, expected, answer)) is not None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import hitherto_spec
 from hitherto_checker.chart import text as chart
-from hitherto_checker.conformance import answers, questions
+from hitherto_checker.conformance import answers, conversing, questions
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.guards.data import from_data
@@ -43,7 +43,8 @@ def _rules() -> dict[str, str]:
 
 def lines(question: Message, given: Named) -> list[str]:
     """The lines may hold any character."""
-    show = {"verdicts": _verdicts, "settle": _schedule}.get(question["op"], _parse)
+    kinds = {"verdicts": _verdicts, "settle": _schedule, "converse": _conversation}
+    show = kinds.get(question["op"], _parse)
     return [clip(line, _WIDEST) for line in show(question, given)]
 
 
@@ -57,6 +58,10 @@ def _aligned(rows: Sequence[tuple[str, str]]) -> Iterator[str]:
     width = max((len(name) for name, _ in rows), default=0) + 1
     for name, text in rows:
         yield f"{name + ':':<{width}} {text}"
+
+
+def _conversation(question: Message, given: Named) -> Iterator[str]:
+    return conversing.lines(question, given, _place(question, given))
 
 
 def _parse(question: Message, given: Named) -> Iterator[str]:

@@ -20,8 +20,10 @@ FEATURES = (
     "syntax",
     "declarations",
     "settlement",
+    "conversations",
 )
 _BY_OP = {"parse": "syntax", "parse_file": "declarations", "settle": "settlement"}
+_BY_OP["converse"] = "conversations"
 _SMALL = 10**9
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from hitherto_checker.conformance import conversing
 from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN, Event
@@ -48,6 +49,7 @@ OPS = {
     "parse": (("text",), "formula"),
     "parse_file": (("text",), "file"),
     "settle": (("commands",), "actions"),
+    "converse": (conversing.KEYS, "outcomes"),
 }
 _LINE_KEYS = ("lifeline", "event", "set", "send", "recv")
 
@@ -66,6 +68,10 @@ def check(question: Message, *, strict: bool = False) -> None:
         commands = commands_of(question)
         for data, command in zip(question["commands"], commands, strict=True) if strict else ():
             refuse_unknown(data, ("op", *command.__struct_fields__))
+    elif op == "converse":
+        steps = conversing.check(question)
+        for data, step in zip(question["steps"], steps, strict=True) if strict else ():
+            refuse_unknown(data, ("do", *step.__struct_fields__))
     elif not isinstance(question["text"], str):
         raise BadValue("`text` is a string")
 

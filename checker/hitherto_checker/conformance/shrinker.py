@@ -8,7 +8,7 @@ rank, which is its length and then its text, so the search ends.
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hitherto_checker.conformance import questions
+from hitherto_checker.conformance import conversing, questions
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import Message, received
 from hitherto_spec.guards.data import operator_in
@@ -18,7 +18,8 @@ _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "
 
 def shrink(question: Message, shows: Callable[[Message], bool]) -> Message:
     """Greedy: no single step below makes the result smaller."""
-    smaller = {"verdicts": _verdicts, "settle": _schedules}.get(question["op"], _texts)
+    kinds = {"verdicts": _verdicts, "settle": _schedules, "converse": _conversations}
+    smaller = kinds.get(question["op"], _texts)
     tried: set[str] = set()
     while True:
         limit = _rank(questions.encode(question))
@@ -44,6 +45,10 @@ def _spans(length: int) -> Iterator[tuple[int, int]]:
         for end in range(length, 0, -width):
             yield max(end - width, 0), end
         width //= 2
+
+
+def _conversations(question: Message) -> Iterator[Message]:
+    return conversing.smaller(question, _spans(len(question["steps"])))
 
 
 def _texts(question: Message) -> Iterator[Message]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 import hitherto_spec
-from hitherto_checker.conformance import answers, features, questions
+from hitherto_checker.conformance import answers, conversing, features, questions
 from hitherto_checker.conformance.questions import Message
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import open_source
@@ -32,6 +32,7 @@ _BODY = {
     "parse": ("text", "formula"),
     "parse_file": ("text", "file"),
     "settle": ("steps",),
+    "converse": (*conversing.KEYS, "outcomes"),
 }
 
 
@@ -126,6 +127,8 @@ def _case(topic: str, placed: object) -> Case:
         raise BadValue(f"there is no op `{clip(op)}`", hint=did_you_mean(op, _BODY))
     questions.refuse_unknown(data, _HEADING + _BODY[op])
     body = _from_steps(data.get("steps")) if op == "settle" else dict(data)
+    if op == "converse":
+        body = conversing.DEFAULTS | body
     if op in ("parse", "parse_file") and isinstance(body.get("text"), list):
         body["text"] = _joined(body["text"])
     question = {"op": op, **{key: body[key] for key in questions.OPS[op][0] if key in body}}
@@ -136,6 +139,8 @@ def _case(topic: str, placed: object) -> Case:
         raise BadValue(f"the case's answer is wrong: {error.message}") from None
     if op == "settle":
         _refuse_unknown_fields(body["actions"])
+    for outcome in body["outcomes"] if op == "converse" else ():
+        questions.refuse_unknown(outcome, conversing.OUTCOME_KEYS)
     if op == "verdicts" and "text" in body:
         _check_text(body["text"], body["formula"])
     return Case(f"{topic}/{name}", about, rules, question, expected)

@@ -4,6 +4,7 @@ import itertools
 import random
 
 from hitherto_checker.conformance import answers
+from hitherto_checker.conformance.generators.conversations import Talker
 from hitherto_checker.conformance.generators.guards import Vocabulary
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.generators.schedules import Walk
@@ -11,7 +12,7 @@ from hitherto_checker.conformance.generators.texts import Writer
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
-_SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5}
+_SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5, "conversations": 1.5}
 
 
 def generate(seed: int, number: int, features: frozenset[str]) -> Message:
@@ -20,13 +21,15 @@ def generate(seed: int, number: int, features: frozenset[str]) -> Message:
     if not kinds:
         raise HithertoError(
             "no question can be put to both, so nothing would be checked",
-            hint="they must share `core`, `local`, `syntax`, `declarations` or `settlement`",
+            hint=f"they must share `core`, or one of {', '.join(_SHARES)}",
         )
     rng = RandomSource(random.Random(f"{seed}/{number}").randrange)
     match rng.weighted(kinds):
         case "settlement":
             commands = itertools.islice(Walk(rng).commands(), rng.between(10, 60))
             return {"op": "settle", "commands": [answers.plain(command) for command in commands]}
+        case "conversations":
+            return Talker(rng).question()
         case "syntax":
             return {"op": "parse", "text": Writer(rng, features).formula_text()}
         case "declarations":
