@@ -7,16 +7,19 @@ from hitherto import Guards
 from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import page
 from hitherto_checker.chart.annotations import Annotations
+from hitherto_checker.checking.denials import Denials
 from hitherto_checker.checking.evaluation import causal_order, evaluate, sequential_order
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.report import Report, Undecided
+from hitherto_checker.checking.report import Finding, Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.checking.vocabulary import paths_read
 from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import TraceError
-from hitherto_spec.text import printable
+from hitherto_spec.text import clip, counted, printable
+
+_DENIALS_CHARTED = 20
 
 
 def check(
@@ -63,13 +66,18 @@ def run_check(
     warnings: list[str] = []
     trace, annotations = Trace(compiled.plan), Annotations()
     declared, paths = compiled.plan.source.variables, paths_read(compiled.plan)
-    for file, events in read_inputs(inputs, options, declared, warnings.append, paths):
+    denials = Denials(compiled, trace)
+    for file, lines in read_inputs(inputs, options, declared, warnings.append, paths):
+        events = denials.tap(file, lines)
         trace.add(file, events if html is None else annotations.tap(events), progress)
     trace.close()
     if not trace:
+        warnings += [f"it has only {counted(len(denials), 'denied call')}"] * bool(denials)
         raise TraceError("there is no event to check", hint="; ".join(warnings[:3]))
     evaluation = evaluate(compiled, trace, causal_order(trace), progress)
     findings = Findings(evaluation, warnings.append)
+    denied = denials.findings(findings, warnings.append)
+    not_made = [(before, one) for before, one in denied if not one.recorded]
     warnings += _joined_files(trace)
     mismatches = Mismatches(compiled.plan, trace.vocabulary)
     warnings += mismatches.warnings(trace.place)
@@ -90,6 +98,7 @@ def run_check(
     if html is not None:
         notes = [f"undecided: {reason}" for reason in undecided]
         notes += [f"warning: {w}" for w in map(printable, warnings) if w not in undecided]
+        notes += _noted([one for _, one in not_made])
         page.write_page(html, page.check_page(evaluation, findings, annotations, notes, progress))
     return Report(
         result="violated" if findings.violations else "undecided" if undecided else "holds",
@@ -99,11 +108,22 @@ def run_check(
         violations=Undecided(undecided) if undecided else findings.violations,
         violating_runs=findings.violating_runs,
         decisions=findings.decisions,
-        blocked=findings.blocked,
+        denials=[one for _, one in denied],
+        blocked=findings.blocked(not_made),
         log_order=differing or [],
         verdicts=findings.verdicts() if verdicts else [],
         warnings=[printable(warning) for warning in warnings],
     )
+
+
+def _noted(denials: Sequence[Finding]) -> list[str]:
+    """They are no events, so the chart has no row for them."""
+    notes = [
+        printable(f"blocked: a call of `{clip(one.event)}` at {one.file}:{one.line}")
+        for one in denials[:_DENIALS_CHARTED]
+    ]
+    more = len(denials) - len(notes)
+    return notes + [f"blocked: {counted(more, 'more call')}"] * bool(more)
 
 
 def _joined_files(trace: Trace) -> list[str]:

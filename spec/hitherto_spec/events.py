@@ -28,3 +28,11 @@ class Event(msgspec.Struct, gc=False, forbid_unknown_fields=True):
         if self.recv is None:
             return []
         return [str(one) for one in self.recv] if isinstance(self.recv, list) else [str(self.recv)]
+
+
+class Denial(Event, gc=False):
+    """A line that tells of a call which the guards denied. It is no event (T12)."""
+
+    denied: list[str] = []
+    reason: str = ""
+    observed: bool = False  # the call went ahead all the same, and has an event of its own

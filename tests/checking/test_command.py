@@ -11,7 +11,7 @@ COMMAND = [sys.executable, "-m", "hitherto_checker"]
 
 
 @pytest.mark.parametrize(
-    ("trace", "status", "decisions", "differing"),
+    ("trace", "status", "decisions", "denials", "differing"),
     [
         ("code_review/failure_seen.jsonl", 0, [False, True], []),
         ("code_review/failure_unseen.jsonl", 0, [True], [10]),

@@ -40,7 +40,16 @@ class Findings:
         self._violations = violations
         self.violations = Lazy(violations, self._finding)
         self.decisions = Lazy(self._decided, self._finding)
-        self.blocked = Lazy(blocked, self._finding)
+        self._blocked = blocked
+
+    def blocked(self, denials: Sequence[tuple[int, Finding]]) -> Sequence[Finding]:
+        """The false decisions that are no violations, and `denials`, each before its event."""
+
+        def event_of(key: int) -> int:
+            return denials[~key][0] if key < 0 else self._parts(key)[0]
+
+        keys = array("q", merge(range(-1, ~len(denials), -1), self._blocked, key=event_of))
+        return Lazy(keys, lambda key: denials[~key][1] if key < 0 else self._finding(key))
 
     def bare_violations(self) -> Iterator[tuple[int, str, bool, bool | None]]:
         """Each one's event, name, whether it is a decision, and recorded result, with no reason."""
@@ -123,13 +132,13 @@ class Findings:
             event=trace.labels[event],
             file=trace.file(event),
             line=trace.lines[event],
-            time=_shown(trace.unpack(event)[1]),
+            time=shown_time(trace.unpack(event)[1]),
             reason=reason,
             evidence=evidence,
         )
 
 
-def _shown(time: object) -> object:
+def shown_time(time: object) -> object:
     """A time is only shown, so one that is no value is left out, and stops nothing."""
     try:
         return copy_value(time, json_form)

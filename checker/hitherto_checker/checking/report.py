@@ -23,15 +23,15 @@ class Citation:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """The value of a guard or an invariant at one event."""
+    """The value of a guard or an invariant at one event, or the denial of a call."""
 
     name: str
-    kind: Literal["invariant", "decision"]
+    kind: Literal["invariant", "decision", "denial"]
     value: bool
-    recorded: bool | None  # the decision's `result` in the trace
+    recorded: bool | None  # the decision's `result` in the trace, or whether the call went ahead
     run: str
     lifeline: str
-    index: int
+    index: int  # 0 for a denial, which is no event
     event: str
     file: str
     line: int
@@ -61,7 +61,8 @@ class Report:
     violations: Sequence[Finding]  # if it is undecided, to look into this raises TraceError
     violating_runs: int
     decisions: Sequence[Finding]
-    blocked: Sequence[Finding]  # the false decisions that are no violations
+    denials: Sequence[Finding]  # also those that were only observed
+    blocked: Sequence[Finding]  # the false decisions that are no violations, and calls not made
     log_order: Sequence[Finding]  # empty unless asked for
     verdicts: Sequence[Verdicts]  # empty unless asked for
     warnings: Sequence[str]

@@ -19,11 +19,16 @@ from hitherto_checker.checking.vocabulary import (
     Words,
     mentions,
 )
+from hitherto_spec import chat
 from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.values import prefixes
 
 _MOST_WARNINGS = 50
 _NOUNS = {"label": "event label", "tool": "tool"}
+_SOURCES = {
+    "context": "a transcript has it as `context`, beside its `messages`",
+    "failed": "a tool's answer sets it, and there is none",
+}
 
 
 class Mismatches:
@@ -131,7 +136,9 @@ class Mismatches:
         if not having:
             lets = [let for let in self._plan.source.definitions if "." not in text]
             known = [*self._vocabulary.first_set, *lets]
-            return f"variable `{shown}` is never set", did_you_mean(text, known)
+            is_chat = {chat.USER, chat.ASSISTANT} <= self._vocabulary.lifelines.keys()
+            source = _SOURCES.get(text.partition(".")[0]) if is_chat else None
+            return f"variable `{shown}` is never set", source or did_you_mean(text, known)
         if scope is not None and scope not in having:
             advice = f"did you mean `@{having[0]}.{shown}`?"
             return f"variable `{shown}` is never set on {scope}", advice

@@ -104,6 +104,7 @@ def command(
                     "events",
                     "violations",
                     "decisions",
+                    "denials",
                     "warnings",
                 ]
                 keys += ["log_order"] * log_order + ["verdicts"] * verdicts
@@ -133,8 +134,10 @@ def _guards_and_traces(files: list[str], formula: str | None) -> tuple[Compiled,
 
 
 def _blocks(report: Report, log_order: bool, limit: int | None) -> Iterator[str]:
+    calls = sum(not denial.recorded for denial in report.denials)
+    blocked = "blocked finding" if calls else "blocked decision"
     yield from _section(report.violations, "VIOLATION", "red", "violation", limit)
-    yield from _section(report.blocked, "BLOCKED", "yellow", "blocked decision", limit)
+    yield from _section(report.blocked, "BLOCKED", "yellow", blocked, limit)
     yield from _section(report.log_order, "LOG ORDER", "cyan", "such decision", limit)
     parts = [counted(len(report.violations), "violation") if report.violations else "no violation"]
     if report.undecided:
@@ -145,9 +148,12 @@ def _blocks(report: Report, log_order: bool, limit: int | None) -> Iterator[str]
     if report.violations and report.runs > 1:
         parts[0] += f" in {counted(report.violating_runs, 'run')}"
     if report.decisions:
-        parts.append(
-            f"{counted(len(report.decisions), 'decision')}, {len(report.blocked):,} blocked"
-        )
+        decisions = counted(len(report.decisions), "decision")
+        parts.append(f"{decisions}, {len(report.blocked) - calls:,} blocked")
+    if calls:
+        parts.append(f"{counted(calls, 'call')} blocked")
+    if observed := len(report.denials) - calls:
+        parts.append(f"{counted(observed, 'denial')} only observed")
     if log_order:
         parts.append(f"{len(report.log_order):,} answered otherwise by log order")
     extent = f"{counted(report.events, 'event')} in {counted(report.runs, 'run')}"
@@ -166,7 +172,10 @@ def _section(
 
 
 def _heading(finding: Finding, by_log_order: bool) -> str:
-    parts = [f"{finding.name} at {finding.file}:{finding.line}"]
+    subject = finding.name
+    if finding.kind == "denial":
+        subject = f"a call of `{clip(finding.event)}`" + f" ({clip(subject)})" * bool(subject)
+    parts = [f"{subject} at {finding.file}:{finding.line}"]
     if finding.run:
         parts.append(f"run {clip(finding.run)}")
     if finding.time is not None:

@@ -4,12 +4,16 @@ It goes in three steps. `_conversations` finds the lists of messages in a file. 
 logged message, in OpenAI's or Anthropic's dialect, onto the types of `guards.conversation`. Those
 become events as a live agent's do, and `_Trace` writes them down. What is not understood is an
 error, since it might be a call, and to leave that out would pass a run unchecked.
+
+Only a later message shows that a call was not made. A conversation that has one is read again,
+without it.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from hitherto.guards.conversation.events import EventMapper, UnmatchedAnswer
+from hitherto.guards.conversation.contents import result_of, written_by_a_person
+from hitherto.guards.conversation.events import EventMapper, OpenCall, UnmatchedAnswer
 from hitherto.guards.conversation.messages import (
     Answer,
     Call,
@@ -19,11 +23,12 @@ from hitherto.guards.conversation.messages import (
     parse_arguments,
     parts_of,
 )
-from hitherto_checker.readers import dialects, json_text
+from hitherto.guards.errors import Denied
+from hitherto_checker.readers import dialects, json_text, marks
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
-from hitherto_spec.errors import TraceError
-from hitherto_spec.events import Event
+from hitherto_spec.errors import GuardError, TraceError
+from hitherto_spec.events import Denial, Event
 from hitherto_spec.text import clip
 
 _HOLDERS = ("messages", "traj")
@@ -46,29 +51,52 @@ _SILENT_ROLES = ("system", "developer")
 _STYLES = "OpenAI's messages and Responses items, and Anthropic's messages, are read"
 
 
-def read_chat(source: Source, prefix: str, loaded: list[Any] | None = None) -> Iterator[Located]:
+class ClaimedDenial(Denial, gc=False):
+    """One that only its answer's text shows."""
+
+    if_made: list[Located] = []  # noqa: RUF012  (the run's events, if every such call ran)
+    place: int = 0  # of this call among them
+
+
+class _NotMade(NamedTuple):
+    reason: str
+    is_marked: bool  # by the middleware, and not just in text
+    place: int  # of its event
+
+
+def read_chat(
+    source: Source, prefix: str, loaded: list[Any] | None = None, paths: Collection[str] = ()
+) -> Iterator[Located]:
     """Runs are named by their place in the file, from 1, after `prefix`.
 
-    `loaded` is the file's content, if that is already in memory.
+    `loaded` is the file's content, if that is already in memory. The guards read `paths`.
     """
     values = _top_values(source) if loaded is None else [(loaded, 1)]
     warned: set[str] = set()
+    show_failure: set[bool] = set()
     for place, (holder, messages, line) in enumerate(_conversations(source, values), 1):
-        conversation, start = _Reader(source, f"{prefix}{place}"), line
-        for number, message in enumerate(messages, 1):
-            line = getattr(message, "line", line)
-            for event in conversation.events(message, line, number):
-                yield event, line, number
-        for key, value in _beside(holder):
-            events = conversation.sequel(messages, _reply(key, value), start)
-            yield from events or ()
-            if events is None and key not in warned and (key in _REPLIES or _has_call(value)):
+        reader = _Reader(source, f"{prefix}{place}", {})
+        events = reader.whole(holder, messages, line)
+        for complaint in reader.complaints:
+            source.warn(*complaint)
+        for key in reader.unchecked:
+            if key not in warned:
                 warned.add(key)
                 source.warn(
                     f"`{clip(key)}` is not checked in run {prefix}{place}, nor in any later run "
                     "like it: add what it holds to the conversation's messages",
-                    start,
+                    line,
                 )
+        show_failure |= reader.show_failure
+        if not_made := reader.trace.not_made:
+            marked = {number: one for number, one in not_made.items() if one.is_marked}
+            again = _Reader(source, f"{prefix}{place}", marked)
+            made = [e for e in again.whole(holder, messages, line) if not isinstance(e[0], Denial)]
+            last = _Reader(source, f"{prefix}{place}", marked | again.trace.not_made, made)
+            events = last.whole(holder, messages, line)
+        yield from events
+    if show_failure == {False} and "failed" in paths:
+        source.warn("`failed` is false throughout, since no answer here has an error mark", 1)
 
 
 def is_of_responses(value: Any) -> bool:
@@ -135,6 +163,7 @@ def _beside(holder: Any) -> list[tuple[str, Any]]:
     """The members of an object that are not empty, other than those that hold its conversation."""
     fields = _fields(holder)
     held = [key for key in _HOLDERS if isinstance(fields.get(key), list)][:1] or ["input", "output"]
+    held.append("context")
     return [(key, value) for key, value in fields.items() if value and key not in held]
 
 
@@ -189,11 +218,39 @@ def _fields(value: Any) -> dict[str, Any]:
 class _Trace(EventMapper[str]):
     """A conversation's events as a trace has them. Messages are named m1, m2 and so on."""
 
-    def __init__(self, run: str) -> None:
+    def __init__(self, run: str, left_out: Mapping[int, _NotMade], if_made: list[Located]) -> None:
         super().__init__(chat.ASSISTANT, chat.TOOL)
         self.events: list[Event] = []
-        self._run = run
-        self._sent = 0
+        self.not_made: dict[int, _NotMade] = {}  # as their answers say. Calls count from 1
+        self.is_withheld = False  # whether the coming answer is marked so
+        self._run, self._left_out, self._if_made = run, left_out, if_made
+        self._sent = self._count = self._calls = 0
+        self._made: dict[str, tuple[int, int]] = {}  # each call's number and place, by message
+
+    def _send_call(self, tool: str, values: dict[str, Any], happened: bool) -> str | Denied:
+        self._calls += 1
+        if (one := self._left_out.get(self._calls)) is None:
+            sent = self._send(self.speaker, chat.TOOL, tool, values)
+            self._made[sent] = self._calls, self._count - 1
+            return sent
+        told: dict[str, Any] = {"run": self._run, "reason": one.reason}
+        told |= {} if one.is_marked else {"if_made": self._if_made, "place": one.place}
+        kind = Denial if one.is_marked else ClaimedDenial
+        self.events.append(kind(self.speaker, tool, values, **told))
+        return Denied(one.reason)
+
+    def answer(
+        self,
+        call: OpenCall[str],
+        result: Any,
+        *,
+        failed: bool = False,
+        result_json: Any = chat.FROM_RESULT,
+    ) -> None:
+        if (said := marks.said_of_a_denial(result)) or self.is_withheld:
+            number, place = self._made[call.sent]
+            self.not_made[number] = _NotMade(said or str(result), self.is_withheld, place)
+        super().answer(call, result, failed=failed, result_json=result_json)
 
     def _send(
         self,
@@ -204,25 +261,56 @@ class _Trace(EventMapper[str]):
         received: str | None = None,
     ) -> str:
         self._sent += 1
+        self._count += 1
         sent = f"m{self._sent}"
         self.events.append(Event(lifeline, label, values, sent, received, to, run=self._run))
         return sent
 
     def _receive(self, lifeline: str, received: str, values: dict[str, Any] | None) -> None:
+        self._count += 1
         self.events.append(Event(lifeline, set=values or {}, recv=received, run=self._run))
 
 
 class _Reader:
     """One conversation's logged messages."""
 
-    def __init__(self, source: Source, run: str) -> None:
+    def __init__(
+        self,
+        source: Source,
+        run: str,
+        left_out: Mapping[int, _NotMade],
+        if_made: list[Located] | None = None,
+    ) -> None:
+        self.trace = _Trace(run, left_out, if_made or [])
+        self.complaints: list[tuple[str, int]] = []
+        self.unchecked: list[str] = []  # the keys beside the messages that may hold a call
+        self.show_failure: set[bool] = set()  # whether each answer's form could
         self._source = source
         self._run = run
-        self._trace = _Trace(run)
         self._line = self._number = 0
         self._made: list[Call] = []
         self._continued = False
         self._in_items = False  # whether a response's items are still coming
+
+    def whole(self, holder: Any, messages: list[Any], start: int) -> list[Located]:
+        try:
+            self.trace.context = _fields(holder).get("context")
+        except GuardError as error:
+            raise self._source.error(error.message, start, hint=error.hint) from None
+        found: list[Located] = []
+        line = start
+        for number, message in enumerate(messages, 1):
+            line = getattr(message, "line", line)
+            found += ((event, line, number) for event in self.events(message, line, number))
+        for key, value in _beside(holder):
+            before = dict(self.trace.not_made)
+            if (events := self.sequel(messages, _reply(key, value), start)) is not None:
+                found += events
+                continue
+            self.trace.not_made = before
+            if key in _REPLIES or _has_call(value):
+                self.unchecked.append(key)
+        return found
 
     def sequel(
         self, messages: list[Any], reply: list[Any] | None, line: int
@@ -249,7 +337,7 @@ class _Reader:
     def events(self, message: Any, line: int, number: int) -> list[Event]:
         self._line, self._number = line, number
         events: list[Event] = []
-        self._trace.events = events
+        self.trace.events = events
         fields = _fields(message)
         if _is_item(fields):
             self._item(fields)
@@ -261,18 +349,18 @@ class _Reader:
         if role in ("user", "assistant") and _BODY_KEYS.isdisjoint(fields):
             raise self._error("it has no `content`", _STYLES)
         if role == "user":
-            self._user(_content(fields))
+            self._user(_content(fields), marks.is_from_a_framework(fields))
         elif role == "assistant":
             self._assistant(fields)
         elif role in ("tool", "function"):
             call_id = fields.get("tool_call_id") or fields.get("name")
-            self._answer(call_id, fields.get("content"), ("text",))
+            self._answer(call_id, fields.get("content"), fields)
         elif role not in _SILENT_ROLES:
             hint = "roles are user, assistant, tool, function, system and developer"
             raise self._error(f"its role `{clip(role)}` is unknown", hint)
         return events
 
-    def _user(self, blocks: list[Any]) -> None:
+    def _user(self, blocks: list[Any], is_injected: bool) -> None:
         """Anthropic's tools answer in the user's turn. That is not the user speaking."""
         others = []
         for block in blocks:
@@ -280,10 +368,13 @@ class _Reader:
                 self._answer_block(_fields(block))
             else:
                 others.append(block)
-        text = self._text(others)
-        if text or len(others) == len(blocks):
+        texts = [text for text in map(self._text_of, others) if text is not None]
+        typed = [text for text in map(written_by_a_person, texts) if text is not None]
+        if any(texts) or len(others) == len(blocks):
             self._in_items = False
-            self._trace.read(Prompt(text))
+        is_plain = len(others) == len(blocks) and len(typed) == len(texts)
+        if not is_injected and ((text := "\n".join(typed)) or is_plain):
+            self.trace.read(Prompt(text))
 
     def _assistant(self, fields: dict[str, Any]) -> None:
         given = self._listed_calls(fields)
@@ -299,26 +390,25 @@ class _Reader:
                 also = id_ is not None and any(_fields(call).get("id") == id_ for call in given)
                 content.append(CallBlock(str(id_)) if also else self._call(block))
             elif job == "answer":  # of a tool that the provider ran, in mid-response
-                self._trace.read(Response(parts_of(content)), continues=continues)
+                self.trace.read(Response(parts_of(content)), continues=continues)
                 self._answer_block(_fields(block))
                 content, continues = [], True
             elif (text := self._text_of(block)) is not None:
                 content.append(text)
-        self._trace.read(Response(parts_of(content, listed)), continues=continues)
+        self.trace.read(Response(parts_of(content, listed)), continues=continues)
 
     def _item(self, item: dict[str, Any]) -> None:
         type_ = _type(item)
         call_id = dialects.call_id(type_, item)
         if type_ in dialects.CALL_ITEMS:
             call = self._call(dialects.as_call(type_, item) | {"id": call_id})
-            self._trace.read(Response([call]), continues=self._in_items)
+            self.trace.read(Response([call]), continues=self._in_items)
             self._in_items = True
             held = map(item.get, dialects.CALL_ITEMS[type_].answer)
             if answers := [answer for answer in held if answer is not None]:
-                self._answer(call_id, answers[0])
+                self._answer(call_id, answers[0], item)
         elif type_ in dialects.ANSWER_ITEMS:
-            texts = ("text", "input_text", "output_text")
-            self._answer(call_id, item.get(dialects.ANSWER_ITEMS[type_]), texts)
+            self._answer(call_id, item.get(dialects.ANSWER_ITEMS[type_]), item)
 
     def _listed_calls(self, fields: dict[str, Any]) -> list[Any]:
         calls = fields.get("tool_calls") or []
@@ -344,25 +434,24 @@ class _Reader:
             return parse_arguments(text)
         except (ValueError, RecursionError):
             complaint = f"the arguments of `{clip(tool)}` are not JSON, so `args` is their text"
-            self._source.warn(f"{self._where()}: {complaint}", self._line)
+            self.complaints.append((f"{self._where()}: {complaint}", self._line))
             return text
 
     def _answer_block(self, block: dict[str, Any]) -> None:
-        self._answer(block.get("tool_use_id"), block.get("content", ""), ("text",))
+        self._answer(block.get("tool_use_id"), block.get("content", ""), block)
 
-    def _answer(self, id_: Any, content: Any, texts: tuple[str, ...] = ()) -> None:
-        """Content that has only parts of the types `texts` counts as their text."""
+    def _answer(self, id_: Any, content: Any, holder: dict[str, Any]) -> None:
         call_id, self._in_items = str(id_ or ""), False
-        if isinstance(content, list) and content and all(_is_text(p, texts) for p in content):
-            content = self._text(content)
+        self.show_failure.add(marks.can_show_failure(holder))
+        self.trace.is_withheld = marks.is_withheld(holder)
+        structured = holder.get("structuredcontent", holder.get("structured_content"))
+        json = chat.FROM_RESULT if structured is None else structured
+        answer = Answer(call_id, result_of(content), marks.is_failure(holder), json=json)
         try:
-            self._trace.read(Answer(call_id, content))
+            self.trace.read(answer)
         except UnmatchedAnswer:
             complaint = f"it answers `{clip(call_id)}`, and no such call is waiting"
             raise self._error(complaint) from None
-
-    def _text(self, blocks: list[Any]) -> str:
-        return "\n".join([text for text in map(self._text_of, blocks) if text is not None])
 
     def _text_of(self, block: Any) -> str | None:
         if isinstance(block, str):
@@ -391,7 +480,3 @@ def _content(message: dict[str, Any]) -> list[Any]:
 
 def _job(part: Any) -> str:
     return "other" if type(part) is str else dialects.job_of_block(_type(_fields(part)))
-
-
-def _is_text(part: Any, types: tuple[str, ...]) -> bool:
-    return isinstance(part, dict) and part.get("type") in types and "text" in part

@@ -87,7 +87,7 @@ def _read_jsonl(source: Source, loaded: _Loaded, _: _Reading) -> Iterable[Locate
 
 def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
     prefix = f"{source.name}#" * reading.several
-    return chat.read_chat(source, prefix, None if loaded is None else list(loaded))
+    return chat.read_chat(source, prefix, None if loaded is None else list(loaded), reading.paths)
 
 
 def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[shiviz.Entry]:

@@ -9,7 +9,7 @@ import msgspec
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import exact_json
-from hitherto_spec.events import MISSHAPEN, Event
+from hitherto_spec.events import MISSHAPEN, Denial, Event
 from hitherto_spec.text import clip, closest
 
 _EXPECTED = {
@@ -75,6 +75,7 @@ class _Shaper:
         if not isinstance(value, dict | Mapping):
             hint = 'an event looks like {"lifeline": "A", "set": {"x": 1}}'
             raise self._source.error("expected an object", line, 1, hint)
+        told, value = _denial_in(value)
         fields: dict[str, Any] = {}
         for key, item in value.items():
             name = self._fields.get(key)
@@ -91,7 +92,7 @@ class _Shaper:
             hint = f"is `{near}` meant to be `lifeline`?" if near else "name the event's agent"
             raise self._source.error("the event has no `lifeline`", line, 1, hint)
         try:
-            return msgspec.convert(fields, Event)
+            return msgspec.convert(fields | told, Denial if told else Event)
         except MISSHAPEN:
             name = next(name for name, item in fields.items() if not _fits(name, item))
             message = f"`{name}` must be {_EXPECTED[name]}"
@@ -115,6 +116,21 @@ class _Shaper:
         near = "recv" if key.lower().startswith("rec") else closest(key, _EXPECTED, cutoff=0.7)
         mend = f"did you mean `{near}`?" if near else "variables go under `set`"
         return f"unknown key `{clip(key)}` is ignored; {mend}"
+
+
+def _denial_in(line: Mapping[Any, Any]) -> tuple[dict[str, Any], Mapping[Any, Any]]:
+    """A denial's own members, if the line is one (T12), and the rest."""
+    if not any(type(item) is list for item in line.values()):
+        return {}, line
+    given = {str(key).strip().lower(): item for key, item in line.items() if item is not None}
+    names = given.get("denied")
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        return {}, line
+    if not given.keys().isdisjoint(("send", "recv", "decide")):  # only an event has these
+        return {}, line
+    reason, observed = str(given.get("reason", "")), given.get("observed") is True
+    told = {"denied": names, "reason": reason, "observed": observed}
+    return told, {key: item for key, item in line.items() if str(key).strip().lower() not in told}
 
 
 def _fits(name: str, item: object) -> bool:

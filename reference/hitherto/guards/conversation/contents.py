@@ -1,0 +1,50 @@
+"""Whose text a message holds, and how much of it (spec/conversations.md, V17 and V20)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+# How coding agents begin what they put in the user's role themselves.
+_INJECTED = (
+    *("<task-notification>", "<teammate-message", "<cross-session-message", "<channel source="),
+    *("<local-command-stdout>", "<bash-stdout>", "<subagent_notification>"),
+    *("<environment_context>", "[SYSTEM NOTIFICATION", "Another Claude session sent a message"),
+    *("Stop hook feedback:", "This session is being continued from a previous conversation"),
+)
+_OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"
+
+
+def written_by_a_person(text: str) -> str | None:
+    """What is left of a text in the user's role without what is marked as another's, if any is."""
+    if _OPENS in text:
+        # To the last end mark, since a reminder may quote a file that holds one.
+        before, _, rest = text.partition(_OPENS)
+        after = rest.rpartition(_CLOSES)[2] if _CLOSES in rest else ""
+        if not (text := (before + after).strip()):
+            return None
+    return None if text.lstrip().startswith(_INJECTED) else text
+
+
+def result_of(content: Any) -> Any:
+    """A tool's content as `result`: the text of its parts, or with no such text, as it is."""
+    is_parts = isinstance(content, list) and all(
+        isinstance(part, dict) and "type" in part for part in content
+    )
+    texts = list(_texts(content)) if is_parts else []
+    return "\n".join(texts) if texts else content
+
+
+def _texts(parts: list[Any]) -> Iterator[str]:
+    for part in parts:
+        match part:
+            case (
+                {"type": "text" | "input_text" | "output_text" | "text-plain", "text": str(text)}
+                | {"type": "resource", "resource": {"text": str(text)}}
+                | {"type": "document", "source": {"type": "text", "data": str(text)}}
+                | {"type": "document", "source": {"content": str(text)}}
+            ):
+                yield text
+            case {"type": "document", "source": {"content": list(inner)}} | {
+                "type": "search_result",
+                "content": list(inner),
+            }:
+                yield from _texts(inner)
