@@ -1,6 +1,5 @@
 """A keyed, windowed budget: its speed beside Dogwood's, and its cost as the table and the run grow."""
 
-import functools
 import gc
 import itertools
 import random
@@ -46,7 +45,7 @@ def refunds(count: int, customers: int) -> list[dict]:
 
 
 def ticking() -> Callable[[], float]:
-    """One second for each event, which is the only clock that Dogwood's authorizer has."""
+    """One second for each event."""
     return itertools.count(1.8e9).__next__
 
 
@@ -67,21 +66,24 @@ def with_dogwood(authorizer: native.NativeAuthorizer, events: list[dict]) -> lis
     return [authorizer.authorize_request(*request, values) == "Allow" for values in events]
 
 
-def beside_dogwood(seconds: int, customers: int, at_least: float | None) -> Result:
-    events, policy = refunds(3000, customers), BUDGET_DOGWOOD.format(seconds=seconds)
-    authorizer = functools.partial(native.NativeAuthorizer, policy, SCHEMA_DOGWOOD, EVENTS_DOGWOOD)
-    verdicts = with_hitherto(monitor_of(seconds), events)
-    assert verdicts == with_dogwood(authorizer(), events)
-    assert 0 < sum(verdicts) < len(verdicts)
-    monitors, authorizers = zip(
-        *[(monitor_of(seconds), authorizer()) for _ in range(5)], strict=True
-    )
-    fresh, fresh_too = iter(monitors), iter(authorizers)
+def beside_dogwood(count: int, at_least: float | None) -> Result:
+    """Its authorizer lets no time pass, so the window is one that the run does not outlast."""
+    events, guards = refunds(count, count // 5), Guards.parse(BUDGET.format(seconds=3600))
+    policy, rounds = BUDGET_DOGWOOD.format(seconds=3600), 9
+    monitors = [guards.monitor("Agent") for _ in range(1 + rounds)]
+    authorizers = [
+        native.NativeAuthorizer(policy, SCHEMA_DOGWOOD, EVENTS_DOGWOOD) for _ in monitors
+    ]
+    verdicts = with_hitherto(monitors.pop(), events)
+    assert verdicts == with_dogwood(authorizers.pop(), events)
+    assert 0 < sum(verdicts) < count
     ours, theirs = race(
-        lambda: with_hitherto(next(fresh), events), lambda: with_dogwood(next(fresh_too), events)
+        lambda: with_hitherto(monitors.pop(), events),
+        lambda: with_dogwood(authorizers.pop(), events),
+        rounds=rounds,
     )
-    detail = f"{ours / len(events) * 1e6:.1f} µs an event, against {theirs / len(events) * 1e6:.0f}"
-    name = f"budget, {seconds} events in the window: times Dogwood's speed"
+    detail = f"{ours / count * 1e6:.1f} µs an event, against {theirs / count * 1e6:.0f}"
+    name = f"a budget over {count:,} events: times Dogwood's speed"
     return Result(name, theirs / ours, detail, at_least=at_least)
 
 
@@ -137,9 +139,9 @@ def as_the_run_grows() -> Result:
 
 
 def results() -> Iterator[Result]:
-    yield beside_dogwood(10, 3, None)
-    yield beside_dogwood(60, 20, 15)
-    yield beside_dogwood(600, 200, 15)
+    yield beside_dogwood(50, None)
+    yield beside_dogwood(200, 15)
+    yield beside_dogwood(1000, 15)
     yield as_the_table_grows("a monitor's event", events_of_a_monitor)
     yield as_the_table_grows("a call and its answer", calls_of_a_conversation)
     yield as_the_run_grows()

@@ -317,7 +317,14 @@ class _StepWriter(Block):
         return f"{code.helper('follow', follow)}({variables}, {code.constant(choices)})"
 
 
-class _RestatementWriter(_StepWriter):
+class _Forgetful(_StepWriter):
+    """Code other than the step has no use for a state's memos, which are laid out for the step."""
+
+    def call(self, function: str, inputs: list[str]) -> str:
+        return Block.call(self, function, inputs)
+
+
+class _RestatementWriter(_Forgetful):
     def _tick(self) -> None:
         self.add(f"time = state[{state.TIME}]")
 
@@ -333,7 +340,7 @@ class _RestatementWriter(_StepWriter):
         return "UNDEFINED"
 
 
-class _ReadingWriter(_StepWriter):
+class _ReadingWriter(_Forgetful):
     def write_reading(self, node: Node, names: Sequence[str]) -> Source:
         bound = {syntax.Bound(name): f"b{n}" for n, name in enumerate(names)}
         self._names.update(bound.items())
@@ -348,9 +355,6 @@ class _ReadingWriter(_StepWriter):
     def _embedded(self, formula: syntax.Formula) -> str | None:
         part = None if syntax.free_names(formula) else self._plan.part_of(formula)
         return f"before[{self.slots[part]}]" if part in self.slots else None
-
-    def call(self, function: str, inputs: list[str]) -> str:
-        return Block.call(self, function, inputs)
 
 
 def follow(variables: Variables, choices: Iterable[tuple[int, list[str]]]) -> values.MaybeValue:

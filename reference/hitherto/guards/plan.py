@@ -68,6 +68,11 @@ def _is_closed_formula(node: Node) -> bool:
     return isinstance(node, Formula) and not syntax.free_names(node)
 
 
+def down_to_parts(nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes of a leaf or of a line, and all under them, but nothing under one that is a part."""
+    return walking.walk(*nodes, below=lambda n: () if _is_closed_formula(n) else syntax.children(n))
+
+
 class Plan:
     def __init__(self, source: GuardFile) -> None:
         self.source = source
@@ -171,15 +176,6 @@ class Plan:
             self._keys_read[variable] = None if variable in self._paths else keys
         return self._keys_read[variable]
 
-    def shared_with(self, other: "Plan") -> dict[int, int]:
-        """The number in `other` of each part that it has too."""
-        shared: dict[int, int] = {}
-        for part, (formula, operands) in enumerate(self.parts):
-            theirs = tuple(shared.get(operand, -1) for operand in operands)
-            if (number := other._numbers.get(_identity(formula, theirs))) is not None:
-                shared[part] = number
-        return shared
-
     def _add(self, formula: Formula) -> int:
         if isinstance(formula, syntax.Named):
             if formula.name not in self.names:
@@ -212,9 +208,7 @@ class Plan:
     def _look_into(self, nodes: Iterable[Node]) -> tuple[int, ...]:
         """Notes what the nodes of a leaf or of a line read. Returns the parts among them."""
         inside = []
-        for node in walking.walk(
-            *nodes, below=lambda one: () if _is_closed_formula(one) else syntax.children(one)
-        ):
+        for node in down_to_parts(nodes):
             if isinstance(node, Formula):
                 if _is_closed_formula(node) and not isinstance(node, syntax.Constant):
                     inside.append(self._written.setdefault(node, self._add(node)))

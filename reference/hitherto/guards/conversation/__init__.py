@@ -10,7 +10,7 @@
 - `conversation` gives those events to the guards as they happen: runtime enforcement. `policy` is
   what its calls are held to, and `hooks` is who hears of them.
 - `saving` writes one as text, and `migration` opens that under guards which have changed,
-  if it has what `readings` says that they need.
+  if it has what `readings` says that they need. `likeness` finds what an edit has left alone.
 - `steps` is what one was told, as data, for an engine to store and replay.
 - `history` reads a framework's message history, in which some calls were never made.
 

@@ -2,7 +2,8 @@
 
 A state sums up the past only as far as its guards asked. So each piece of the new state is one of:
 
-- *unchanged*: a past subformula, a variable or a record's field that the old guards also needed;
+- *unchanged*: a past subformula, a kept name, a variable or a record's field that the old guards
+  also needed;
 - *present*: it follows from what an event left in a state that is kept, and is worked out again;
 - *idle*: no coming verdict can rest on it. It is left blank, so a later edit must not trust it;
 - *gone*: it needs anything else. Then the run stops, since a guess could allow a call.
@@ -11,17 +12,20 @@ The invariant is that what `Readings` says a lifeline's guards need is always ri
 """
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from hitherto.guards import demand
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import compile_restatement
 from hitherto.guards.conversation import readings
 from hitherto.guards.conversation.events import OpenCall
+from hitherto.guards.conversation.likeness import likeness
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.conversation.readings import Field, Reading, Readings, variable_of
 from hitherto.guards.errors import StampError
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import (
+    CELLS,
     COUNT,
     KNOWN,
     LABEL,
@@ -30,6 +34,7 @@ from hitherto.guards.state import (
     Known,
     Record,
     State,
+    blank_cell,
     blank_record,
 )
 from hitherto_spec import chat
@@ -54,7 +59,7 @@ class Migration:
         self._old, self._new = old, policy.compiled
         self._tool, self._run, self._identity = policy.tool_lifeline, run, identity
         self._own = {chat.USER, policy.lifeline, self._tool}
-        self._parts = self._new.plan.shared_with(old.plan)
+        self._parts, self._kept = likeness(self._new.plan, old.plan)
         self._readings: dict[str, tuple[Readings, Readings]] = {}
         self._records: dict[Place, Record] = {}  # those that are worked out again
 
@@ -107,7 +112,15 @@ class Migration:
         if layout := new.watched.get(lifeline):
             known[layout.slot] = blank_record(layout, self._identity)
         restate = compile_restatement(new, new.role(lifeline))
-        return restate((tuple(known), state[COUNT], state[LABEL], variables, truths, True))
+        more = (self._cells(lifeline, state), (), None) if new.has_cells else ()
+        return restate((tuple(known), state[COUNT], state[LABEL], variables, truths, True, *more))
+
+    def _cells(self, lifeline: str, state: State) -> tuple[Any, ...]:
+        held: dict[Field, Any] = {}
+        if self._old.plan.has_cells:
+            held.update(zip(self._old.program(lifeline).cells, state[CELLS], strict=True))
+        cells = self._new.program(lifeline).cells
+        return tuple(held.get(self._as_it_was(c), blank_cell(self._new.plan, c)) for c in cells)
 
     def _known(self, known: Known) -> Known:
         old, new = self._old.plan, self._new.plan
@@ -117,14 +130,16 @@ class Migration:
             if former := old.watched.get(name):
                 held = known[former.slot]
                 record[:2] = held[:2]
+                fields: dict[Field, Any] = {one: held[at] for one, at in former.fields.items()}
                 for field, place in layout.fields.items():
-                    if (was := former.fields.get(self._as_it_was(field))) is not None:
-                        record[place] = held[was]
+                    record[place] = fields.get(self._as_it_was(field), record[place])
             records.append(self._records.get((name, record[0]), tuple(record)))
         bits = dict(zip(old.sticky, known[len(old.watched) :], strict=True))
         return (*records, *(bits.get(self._parts.get(part, -1), False) for part in new.sticky))
 
     def _as_it_was(self, field: Field) -> Field:
+        if isinstance(field, syntax.Kept | syntax.Old) and field.name not in self._kept:
+            return -1
         return self._parts.get(field, -1) if isinstance(field, int) else field
 
     # What is gone.
@@ -142,6 +157,18 @@ class Migration:
         added = [(name, field) for name, field in new if (name, self._as_it_was(field)) not in old]
         return sorted(added, key=lambda reading: self._show(*reading))
 
+    def _widened(self, readings: set[Reading], reader: str) -> list[Reading]:
+        """Those of which a saved record has less than the new guards read."""
+        new, old = self._new.plan.watched, self._old.plan.watched
+        return [
+            (name, field)
+            for name, layout in old.items()
+            for field, paths in layout.read.items()
+            if name != reader
+            and (name, field) in readings
+            and not demand.covers(paths, new[name].read.get(field, demand.WHOLE))
+        ]
+
     def _require_whole_states(self, states: Mapping[str, State]) -> None:
         plan = self._new.plan
         for name, layout in plan.watched.items() if states else ():
@@ -149,6 +176,9 @@ class Migration:
             if name not in self._old.plan.watched and (name in states or name not in self._own):
                 raise self._gone(self._show(name, next(iter(layout.fields))))
         for lifeline, state in states.items():
+            for keep in plan.kept_on(plan.role(lifeline)):
+                if keep.name not in self._kept:
+                    raise self._gone(keep.name)
             slots = self._old.program(lifeline).slots
             for part in self._new.program(lifeline).slots:
                 formula = plan.parts[part].formula
@@ -164,9 +194,15 @@ class Migration:
     def _lost_from_record(self, lifeline: str, state: State) -> Reading | None:
         """What keeps the record of this state's event from being worked out again."""
         new, old = self._read_by(lifeline)
-        for name, field in self._added(new.published, old.published):
+        added = self._added(new.published, old.published)
+        layout, former = self._new.plan.watched.get(lifeline), self._old.plan.watched.get(lifeline)
+        truths = {self._as_it_was(f) for f in layout.fields if isinstance(f, int)} if layout else ()
+        if not set(truths) <= set(former.fields if former else ()):
+            added += self._widened(new.published, lifeline)
+        for name, field in added:
             if name == lifeline:
-                if not self._has(lifeline, state, field):
+                was_unkept = isinstance(field, syntax.Old | syntax.Now)
+                if was_unkept or not self._has(lifeline, state, field):
                     return name, field
             elif self._count(state[KNOWN], name):
                 return name, field
@@ -184,7 +220,8 @@ class Migration:
     def _require_records(self, known: Known, readers: Iterable[str]) -> None:
         for reader in sorted(readers):
             new, old = self._read_by(reader)
-            for name, field in self._added(new.carried, old.carried):
+            added = self._added(new.carried, old.carried)
+            for name, field in added + self._widened(new.carried, reader):
                 count = self._count(known, name)
                 if name != reader and count and (name, count) not in self._records:
                     raise self._gone(self._show(name, field))
@@ -206,6 +243,10 @@ class Migration:
         if isinstance(field, int):
             body = show_formula(plan.parts[field].formula, plan.source)
             return f"@{show_lifeline(lifeline)}({body})"
+        if isinstance(field, syntax.Kept):
+            return show_term(syntax.RemoteKept(lifeline, field.name))
+        if isinstance(field, syntax.Old | syntax.Now):
+            return f"@{show_lifeline(lifeline)}({show_term(field)})"
         return show_term(syntax.Remote(lifeline, field))
 
     def _gone(self, what: str) -> StampError:

@@ -1,17 +1,19 @@
 """What each lifeline of a conversation reads that an earlier event has left: `migration`'s needs.
 
-A reading is a lifeline and a field of it: a variable, or what stands after another's `@`.
+A reading is a lifeline and a field of it: a variable, a kept name, the time, or what stands after
+another's `@`.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from hitherto.guards.compiled import Compiled
-from hitherto.guards.plan import Plan
+from hitherto.guards.plan import Plan, down_to_parts
 from hitherto_spec import chat, values
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.syntax import Node
 
-Field: TypeAlias = int | syntax.Local
+Field: TypeAlias = int | syntax.Local | syntax.Kept | syntax.Old | syntax.Now
 Reading: TypeAlias = tuple[str, Field]
 
 
@@ -44,7 +46,10 @@ class Readings:
         self.published.update(self._of([*temporal, *(f for f in fields if isinstance(f, int))]))
         # Those, and what a verdict at a coming event may rest on without that event's setting it.
         self.carried = set(self.published)
-        self.all = set(self.published)
+        for keep in plan.kept_on(plan.role(lifeline)):
+            nodes = [part for write in keep.writes for part in write.parts]
+            self.carried.update(self._of(plan.in_lines[keep.name]), self._terms_in(nodes))
+        self.all = set(self.carried)
         self.settable: set[str] = set()
         for kind in kinds:
             is_call = kind in OF_AGENT and kind.label is None
@@ -68,12 +73,17 @@ class Readings:
             if isinstance(formula, syntax.At) and formula.lifeline != self._lifeline:
                 yield formula.lifeline, operands[0]
                 continue
-            pending += operands
-            for term in syntax.readings(formula):
-                if isinstance(term, syntax.Remote):
-                    yield term.lifeline, term.term
-                else:
-                    yield self._lifeline, term
+            pending += operands or self._plan.embedded.get(part, ())
+            yield from self._terms_in(() if operands else syntax.children(formula))
+
+    def _terms_in(self, nodes: Iterable[Node]) -> Iterator[Reading]:
+        for node in down_to_parts(nodes):
+            if isinstance(node, syntax.Remote):
+                yield node.lifeline, node.term
+            elif isinstance(node, syntax.RemoteKept):
+                yield node.lifeline, syntax.Kept(node.name)
+            elif isinstance(node, syntax.Local | syntax.Kept | syntax.Old | syntax.Now):
+                yield self._lifeline, node
 
 
 def variable_of(field: Field) -> str | None:
