@@ -1,4 +1,4 @@
-"""A keyed, windowed budget: its speed beside Dogwood's, and its cost as the table and the run grow."""
+"""A keyed, windowed budget: its speed beside Dogwood's, and its cost as it grows."""
 
 import gc
 import itertools

@@ -1,4 +1,4 @@
-"""What the oracle cannot say of kept values and time: errors, formats, and the work that is done."""
+"""What the oracle cannot say of kept values and time: errors, formats, and the work done."""
 
 import base64
 import json

@@ -140,12 +140,23 @@ RULES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_edited_guards_stop_or_judge_as_if_they_had_always_been_there(seed):
-    rng, carried = random.Random(seed), 0
+@pytest.mark.parametrize("rule", [rule for rule in RULES if "once" not in rule])
+def test_no_edit_of_a_limit_is_refused(rule):
+    head = f"{KEEPS[0]}\nkeep seen_[args.k] at Tool = result_json\ninvariant g "
+    conversation = Guards.parse(head + rule.format(n=1)).conversation()
+    for tool in "abab":
+        conversation.answer(conversation.count_call(tool, {"k": 1, "n": 1}), {"p": 1, "q": 1})
+    conversation.count_call("a", {"k": 2, "n": 1})
+    resumed = Guards.parse(head + rule.format(n=2)).resume(conversation.save())
+    assert [call.args["k"] for call in resumed.waiting] == [2]
 
-    def guards(keep):
-        rules = [rule.format(n=rng.randrange(1, 4)) for rule in rng.sample(RULES, 2)]
+
+def test_edited_guards_stop_or_judge_as_if_they_had_always_been_there():
+    rng, carried = random.Random(0), 0
+
+    def guards(keep, usual):
+        chosen = [rule if rng.random() < 0.7 else rng.choice(RULES) for rule in usual]
+        rules = [rule.format(n=rng.randrange(1, 4)) for rule in chosen]
         lines = [f"invariant g{n} {rule}" for n, rule in enumerate(rules)]
         watch = "guard w at Assistant: @Tool(@Assistant(true))"
         return Guards.parse(
@@ -156,9 +167,11 @@ def test_edited_guards_stop_or_judge_as_if_they_had_always_been_there(seed):
         args = {"k": rng.randrange(1, 3), "n": rng.randrange(1, 3)}
         return rng.choice("ab"), args, {"p": rng.randrange(1, 4), "q": rng.randrange(1, 4)}
 
-    for _ in range(25):
+    for _ in range(80):
         keep, clock, ticks = rng.choice(KEEPS), Clock(), itertools.count()
-        versions = [guards(keep if rng.random() < 0.9 else rng.choice(KEEPS)) for _ in range(3)]
+        keeps = [keep if rng.random() < 0.9 else rng.choice(KEEPS) for _ in range(3)]
+        usual = rng.sample(RULES, 2)
+        versions = [guards(one, usual) for one in keeps]
         edited, always = (one.conversation(clock=clock) for one in (versions[0], versions[-1]))
         try:
             for version in versions[1:]:
@@ -173,4 +186,4 @@ def test_edited_guards_stop_or_judge_as_if_they_had_always_been_there(seed):
         for tool, args, result in [step() for _ in range(6)]:
             clock.now = next(ticks)
             assert allows(edited, tool, result, **args) == allows(always, tool, result, **args)
-    assert carried > 3
+    assert carried > 10

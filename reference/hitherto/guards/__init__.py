@@ -10,6 +10,10 @@ payload: for each lifeline named after `@`, a record of its latest known event's
 the guards read there, and a bit for each `seen`. A stamp is that knowledge, and a receive keeps
 the newer of each pair of records. `wire` and `envelope` write stamps and saved monitors as text.
 
+Kept values are persistent `tables` and `windows` in that tuple's cells, so one that a denied event
+wrote is simply let go. `expressions` and `lines` write their code, `demand` says which of their
+fields a stamp needs, `cells` writes them as data, and `reading` looks into them.
+
 Invariants. A record describes the latest event of its lifeline in the causal past. `step` is pure,
 so a refused event changes nothing. A stamp from other guards or another run is refused, and so is
 one that shows a lifeline to have forked (`lineage`). Values are copied as they enter (`admission`).

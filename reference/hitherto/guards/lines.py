@@ -14,7 +14,9 @@ def write_lines(block: Block, keep: Keep, cell: str, new_memo: Callable[[], str]
     code = block.code
     if keep.within is not None:
         aged, seconds = code.helper("aged", windows.aged), code.constant(keep.within)
-        block.add(f"{cell} = {aged}({cell}, now, {seconds}, {keep.adds})")
+        block.add(
+            f"if now > {cell}.due:", f"    {cell} = {aged}({cell}, now, {seconds}, {keep.adds})"
+        )
     for write in keep.writes:
         is_closed = not syntax.free_names(write.when)
         with block.provided(block.name(write.when) if is_closed else "True"):

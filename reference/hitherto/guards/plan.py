@@ -69,7 +69,7 @@ def _is_closed_formula(node: Node) -> bool:
 
 
 def down_to_parts(nodes: Iterable[Node]) -> Iterator[Node]:
-    """The nodes of a leaf or of a line, and all under them, but nothing under one that is a part."""
+    """The nodes of a leaf or of a line, and all under them, but nothing under a part."""
     return walking.walk(*nodes, below=lambda n: () if _is_closed_formula(n) else syntax.children(n))
 
 

@@ -23,6 +23,7 @@ _BITS: Final = 4
 _CHUNK: Final = 1 << _BITS
 _MASK: Final = _CHUNK - 1
 _FEW: Final = 32  # writes that are no work to go over again
+_AT_ONCE: Final = -values.INTEGER_BOUND
 
 _add, _subtract = values.ARITHMETIC["+"], values.ARITHMETIC["-"]
 
@@ -43,7 +44,9 @@ class Window(msgspec.Struct):
     end: int
     chunks: "Map[int, tuple[_Queued, ...]]"
     tail: tuple[_Queued, ...]
-    # The only field that changes: a cache of `aged`, and the time that it was made for.
+    # The only fields that change are caches of `aged`. Up to the time `due` it would do nothing.
+    due: int = _AT_ONCE
+    # Its result, and the time that this was made for.
     later: "tuple[Number, Window] | None" = None
 
 
@@ -62,7 +65,7 @@ def assigned(window: Window, key: Value, value: MaybeValue, event: int, now: Num
         return dropped(window, key)
     hashed = key if type(key) is str else key_of(key)
     entries = window.entries.set(hashed, (key, value, event, window.end, 1, 0, 0))
-    return _queued(window, entries, len(entries), (now, hashed, None, event))
+    return _queued(window, entries, len(entries), (now, hashed, None, event), _AT_ONCE)
 
 
 def added(window: Window, key: Value, amount: Any, event: int, now: Number) -> Window:
@@ -79,7 +82,7 @@ def added(window: Window, key: Value, amount: Any, event: int, now: Number) -> W
         amount, spoilt = UNDEFINED, spoilt + 1
     entry = (key, UNDEFINED if spoilt else total, event, first, count + 1, total, spoilt)
     entries = window.entries.set(hashed, entry)
-    return _queued(window, entries, window.living + 1, (now, hashed, amount, event))
+    return _queued(window, entries, window.living + 1, (now, hashed, amount, event), window.due)
 
 
 def dropped(window: Window, key: Value) -> Window:
@@ -89,11 +92,11 @@ def dropped(window: Window, key: Value) -> Window:
     return Window(entries, living, window.start, window.end, window.chunks, window.tail)
 
 
-def _queued(window: Window, entries: Entries, living: int, write: _Queued) -> Window:
+def _queued(window: Window, entries: Entries, living: int, write: _Queued, due: int) -> Window:
     end, chunks, tail = window.end, window.chunks, window.tail + (write,)  # noqa: RUF005 (faster)
     if end & _MASK == _MASK:
         chunks, tail = chunks.set(end >> _BITS, tail), ()
-    return Window(entries, living, window.start, end + 1, chunks, tail)
+    return Window(entries, living, window.start, end + 1, chunks, tail, due)
 
 
 def aged(window: Window, now: Number, seconds: Number, adds: bool) -> Window:
@@ -137,6 +140,9 @@ def aged(window: Window, now: Number, seconds: Number, adds: bool) -> Window:
         window = Window(entries, living, start, end, chunks, window.tail)
     if end - start > 2 * living + _FEW:
         window = replayed(writes(window, adds), adds)
+    elif not gone and living:
+        window.due = int(then) + int(seconds) - 1  # a whole number compares exactly with any
+        return window
     elif gone < _FEW:
         return window
     base.later = now, window

@@ -112,7 +112,7 @@ class Migration:
         if layout := new.watched.get(lifeline):
             known[layout.slot] = blank_record(layout, self._identity)
         restate = compile_restatement(new, new.role(lifeline))
-        more = (self._cells(lifeline, state), (), None) if new.has_cells else ()
+        more: tuple[Any, ...] = (self._cells(lifeline, state), (), None) if new.has_cells else ()
         return restate((tuple(known), state[COUNT], state[LABEL], variables, truths, True, *more))
 
     def _cells(self, lifeline: str, state: State) -> tuple[Any, ...]:
