@@ -13,6 +13,7 @@ EXPORTS = {
     "reversible workflow",
     "hitherto.holes": "Attempt Budget Capability Classified Diagnostic Endpoint HoleError Message "
     "Model ModelError Scripted Typed Verdict agent agent_async check evaluate pure try_agent",
+    "hitherto.integrations.hook": "Reply hook",
     "hitherto.integrations.langchain": "HithertoMiddleware HithertoState",
     "hitherto.integrations.pydantic_ai": "HithertoCapability",
     "hitherto.integrations.mcp": "draft serve",

@@ -1,3 +1,17 @@
-from hitherto_checker.cli import main
+"""The `hitherto` program."""
 
-main()
+import sys
+
+from hitherto_checker import hook_command
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["hook"]:  # it need not wait for every other command to load
+        sys.exit(hook_command.run(sys.argv[2:]))
+    from hitherto_checker import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from hitherto_checker import hook_command
 from hitherto_checker.cli import (
     audit,
     check,
@@ -62,6 +63,16 @@ app.command("serve")(conform.serve)
 app.command("prove")(prove.command)
 app.add_typer(hole.app, name="hole")
 app.command("mcp")(mcp.command)
+
+
+@app.command(
+    "hook",
+    help=hook_command.SUMMARY,
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+)
+def _hook(context: typer.Context) -> None:
+    raise typer.Exit(hook_command.run(context.args))
 
 
 def _show_version(wanted: bool) -> None:

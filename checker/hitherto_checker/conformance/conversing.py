@@ -49,7 +49,8 @@ def check(question: _Message) -> list[Step]:
                 raise BadValue(f"step {number}: an earlier call has the id `{clip(step.id)}`")
             ids.add(step.id)
         elif isinstance(step, conversations.Resume) and step.guards is not None:
-            if not conversations.only_limits_differ(guards, _guards(step.guards, asked.guarded)):
+            edited = _guards(step.guards, asked.guarded)
+            if not conversations.only_limits_differ(guards, edited):
                 raise BadValue(f"step {number}: the guards may differ only in limits (V16)")
     return asked.steps
 

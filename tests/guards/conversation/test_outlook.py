@@ -1,0 +1,36 @@
+"""Conversations with one outlook have one future, whatever their pasts."""
+
+import random
+
+import msgspec
+
+from hitherto_checker.conformance.generators.conversations import Talker
+from hitherto_checker.conformance.generators.random_source import RandomSource
+from hitherto_checker.conformance.live_conversation import Driver
+from hitherto_spec.conversations import Abandon, Answer, Call, Context, Reply, Step, User
+
+
+def test_equal_outlooks_give_equal_outcomes():
+    merged = apart = 0
+    for seed in range(150):
+        rng = RandomSource(random.Random(seed).randrange)
+        talker = Talker(rng)
+        text = talker.filled(talker.template())
+        pair = Driver(text, {"pay": "g"}, True), Driver(text, {"pay": "g"}, True)
+        for driver in pair:
+            for n in range(rng.below(3)):
+                driver.step(User(rng.pick(["yes", "no"])))
+                driver.step(Call(f"p{n}", rng.pick(["pay", "look"]), {"n": rng.below(4)}))
+                driver.step(rng.pick([Abandon(f"p{n}"), Answer(f"p{n}", rng.below(4))]))
+        shared = [Context({}), User("no"), Call("s", "look"), Answer("s", 1), Reply("yes")]
+        for step in shared[: rng.between(1, 5)]:
+            for driver in pair:
+                driver.step(step)
+        if pair[0].talk.outlook() != pair[1].talk.outlook():
+            apart += 1
+            continue
+        merged += pair[0].talk.save() != pair[1].talk.save()
+        for _ in range(10):
+            step = msgspec.convert(talker.step(), Step)
+            assert pair[0].step(step) == pair[1].step(step), f"seed {seed}"
+    assert min(merged, apart) > 20
