@@ -11,7 +11,7 @@ COMMAND = [sys.executable, "-m", "hitherto_checker"]
 
 
 @pytest.mark.parametrize(
-    ("trace", "status", "decisions", "denials", "differing"),
+    ("trace", "status", "decisions", "differing"),
     [
         ("code_review/failure_seen.jsonl", 0, [False, True], []),
         ("code_review/failure_unseen.jsonl", 0, [True], [10]),
@@ -24,7 +24,16 @@ def test_examples(cli, trace, status, decisions, differing):
     result = cli("check", guards, EXAMPLES / trace, "--json", "--log-order")
     report = json.loads(result.stdout)
     assert (result.exit_code, result.stderr) == (status, "")
-    keys = ["result", "undecided", "runs", "events", "violations", "decisions", "warnings"]
+    keys = [
+        "result",
+        "undecided",
+        "runs",
+        "events",
+        "violations",
+        "decisions",
+        "denials",
+        "warnings",
+    ]
     assert list(report) == [*keys, "log_order"]
     assert [decision["value"] for decision in report["decisions"]] == decisions
     assert [decision["line"] for decision in report["log_order"]] == differing

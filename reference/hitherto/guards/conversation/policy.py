@@ -73,13 +73,17 @@ class Policy:
 
     @functools.cached_property
     def quoted(self) -> frozenset[str]:
-        """The lifelines A for which the user or the tools, who hear news late, evaluate `@A(f)`."""
+        """The lifelines A of each `@A(f)` that is evaluated where A's latest event may be unknown.
+
+        The agent always knows that of the tools, but not the user's receive of its last reply.
+        """
         parts = self.compiled.plan.parts
         return frozenset(
             formula.lifeline
-            for reader in (chat.USER, self.tool_lifeline)
+            for reader in (chat.USER, self.tool_lifeline, self.lifeline)
             for part in self.compiled.program(reader).slots
             if isinstance(formula := parts[part].formula, syntax.At) and formula.lifeline != reader
+            if reader != self.lifeline or formula.lifeline == chat.USER
         )
 
     def is_agent(self, name: str) -> bool:

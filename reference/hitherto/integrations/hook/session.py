@@ -128,7 +128,8 @@ class Session(msgspec.Struct, forbid_unknown_fields=True):
         # A person or another hook may have changed the arguments.
         call = msgspec.structs.replace(_call_of(entry), args=event.tool_input)
         entry.step, entry.standing = steps.dump(call), "certain"
-        self._add(steps.Answered(*now, call.number, *p.answer_of(event)))
+        result, failed, structured = p.answer_of(event)
+        self._add(steps.Answered(now.time, now.context, call.number, result, failed, structured))
         self.answered = [*self.answered[1 - _ANSWERS_REMEMBERED :], event.tool_use_id]
 
     # Verdicts.
