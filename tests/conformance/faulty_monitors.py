@@ -288,11 +288,6 @@ class NotInNegatesIn(PlainMonitor):
         return bool(super().occurs(a, b))
 
 
-class InFindsKeys(PlainMonitor):
-    def occurs(self, a, b):
-        return super().occurs(a, list(b) if isinstance(b, dict) else b)
-
-
 class MatchesFromTheStart(PlainMonitor):
     def matches(self, text, pattern):
         return bool(re.match(pattern, text))

@@ -40,6 +40,7 @@ class PlainParser:
         {"<->": 1, "->": 2, "or": 3, "and": 4, "since": 5, "prefix": 6, "+": 8, "-": 8, "*": 9}
         | dict.fromkeys(COMPARISONS, 7)
     )
+    terms = TERMS
     to_the_right = ("->",)
     blank = r"\s+|#[^\r\n]*"
     name = r"(?!\d)\w+"
@@ -122,10 +123,10 @@ class PlainParser:
     def formula(self, node):
         if node[0] == "lit" and isinstance(node[1], bool):
             return ["const", node[1]]
-        return ["cmp", "==", node, ["lit", True]] if node[0] in TERMS else node
+        return ["cmp", "==", node, ["lit", True]] if node[0] in self.terms else node
 
     def term(self, node):
-        require(node[0] in TERMS)
+        require(node[0] in self.terms)
         return node
 
     def operand(self):
@@ -181,11 +182,14 @@ class PlainParser:
             return CONSTANTS[self.tokens.pop()[0]]
         if self.sees("STRING"):
             return self.string(self.take("STRING"))
-        number = Decimal("-" * self.skip("-") + self.take("NUMBER"))
+        is_negative, number = self.skip("-"), self.amount(self.take("NUMBER"))
         _, digits, exponent = number.as_tuple()
         lowest = exponent + len(digits) - len("".join(map(str, digits)).rstrip("0"))
         require(not number or (number.adjusted() < 1000 and lowest >= -1000))
-        return number
+        return number.copy_negate() if is_negative else number
+
+    def amount(self, spelling):
+        return Decimal(spelling)
 
     def string(self, spelling):
         if spelling[0] == "r":

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import find, given, settings
 
@@ -5,8 +7,10 @@ from hitherto import HithertoError
 from hitherto_checker import crosscheck, strategies
 from hitherto_checker.conformance import features, questions
 from hitherto_checker.conformance.builtin import REFERENCE, SPEC
-from hitherto_checker.conformance.generators.mixture import generate
+from hitherto_checker.conformance.generators.mixture import generate, policy
+from hitherto_checker.conformance.generators.random_source import RandomSource
 
+POLICIES = ["collections", "kept", "time", "macros"]
 EXTRAS = ["joins", "values", "structures", "text", "arithmetic", "regex"]
 
 
@@ -17,7 +21,11 @@ EXTRAS = ["joins", "values", "structures", "text", "arithmetic", "regex"]
         ["core"],
         *(["core", extra] for extra in EXTRAS),
         ["local", *EXTRAS[1:]],
+        *(["local", extra] for extra in POLICIES),
         ["syntax"],
+        ["syntax", "collections", "time"],
+        ["declarations"],
+        ["declarations", *POLICIES],
     ],
     ids=",".join,
 )
@@ -34,6 +42,43 @@ def test_answers_are_varied(feature):
     answers = [SPEC.answer(generate(0, n, features.chosen([feature]))) for n in range(300)]
     mixed = [len(set(a)) > 1 if feature in ("local", "core") else a is None for a in answers]
     assert 45 < sum(mixed) < 255
+
+
+def test_policies_mostly_have_both_verdicts():
+    rng = RandomSource(random.Random(0).randrange)
+    answers = [SPEC.answer(policy(rng, features.chosen(None))) for _ in range(200)]
+    assert sum(len(set(answer or ())) == 2 for answer in answers) > 140
+    assert None in answers
+
+
+@settings(max_examples=30)
+@given(strategies.policies())
+def test_the_strategy_of_policies_gives_questions(question):
+    questions.check(question, strict=True)
+    assert SPEC(question) == REFERENCE(question)
+
+
+@pytest.mark.parametrize(
+    ("op", "text", "needs"),
+    [
+        ("parse", "x == [1, [2]] and once within", ""),
+        ("parse", "x == [(1)]", "collections"),
+        ("parse", "x == 1m", "time"),
+        ("parse", "x[", ""),
+        ("parse_file", "let d = d.ok  guard g: d and d.n > 0", ""),
+        ("parse_file", "let f(a) = a  keep s = 1", "kept macros"),
+        ("parse_file", "guard g: d.n > 0  let d = x", "macros"),
+    ],
+)
+def test_what_a_text_needs(op, text, needs):
+    assert features.needed({"op": op, "text": text}) & set(POLICIES) == set(needs.split())
+
+
+@pytest.mark.parametrize(("path", "needs"), [("x", True), ("x.a", False), ("x.b", True)])
+def test_a_search_of_an_object_needs_collections(path, needs):
+    trace = [{"lifeline": "A", "set": {"x": {"a": ["a"], "b": {}}}}]
+    question = {"op": "verdicts", "formula": ["cmp", "in", ["lit", "a"], ["var", path]]}
+    assert ("collections" in features.needed(question | {"trace": trace})) == needs
 
 
 @pytest.mark.slow

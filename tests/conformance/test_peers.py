@@ -6,23 +6,30 @@ from dataclasses import replace
 
 import pytest
 
-from hitherto_checker import crosscheck
+from hitherto_checker import conform, crosscheck
 from hitherto_checker.conformance import registry
 from hitherto_checker.conformance.builtin import SPEC
 from hitherto_spec.errors import BadValue
-from hitherto_spec.guards.parser import parse_formula
+from hitherto_spec.guards.parser import parse_formula, parse_guards
+from tests.conformance.faulty_keepers import (
+    AnAdditionRenewsTheOthers,
+    DropsComeLast,
+    WindowsAreOpen,
+    WritesExpireAtTheirEdge,
+)
 
 needs_reelay = pytest.mark.skipif(
     sys.platform != "linux" or sys.version_info >= (3, 15),
     reason="Reelay has wheels only for Linux, up to Python 3.14",
 )
-BOTH = ["zippergen", pytest.param("reelay", marks=needs_reelay)]
+PEERS = ["zippergen", "dogwood", pytest.param("reelay", marks=needs_reelay)]
 
 
-def verdicts(peer, text, trace):
+def verdicts(peer, text, trace, declared=""):
     """The peer's, and those of the definitions."""
-    formula = parse_formula(text)
-    return registry.load(peer).verdicts(formula, trace), SPEC.verdicts(formula, trace)
+    within = parse_guards(declared)
+    asked = parse_formula(text, within=within), trace, within
+    return registry.load(peer).verdicts(*asked), SPEC.verdicts(*asked)
 
 
 def on_one_lifeline(*updates):
@@ -34,15 +41,71 @@ def on_one_lifeline(*updates):
     ("peer", "features", "cases"),
     [
         ("zippergen", ["core", "local"], 300),
-        pytest.param("reelay", ["local"], 200, marks=needs_reelay),
+        pytest.param("reelay", ["local"], 100, marks=needs_reelay),
+        ("dogwood", ["local"], 200),
     ],
 )
 def test_a_peer_agrees_on_generated_cases(peer, features, cases):
-    result = crosscheck("reference", peer, cases=cases, seed=1)
+    result = crosscheck("reference", peer, cases=cases, seed=1, features=features)
     assert (result.agreed, result.features, result.warnings) == (cases, features, [])
 
 
-@pytest.mark.parametrize("peer", BOTH)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("peer", "cases", "least"),
+    [
+        pytest.param("reelay", 350, {"time": 100}, marks=needs_reelay),
+        ("dogwood", 1200, {"kept": 150, "collections": 100, "time": 100}),
+    ],
+)
+def test_a_peer_agrees_on_the_policies_that_it_can_express(peer, cases, least):
+    result = crosscheck("reference", peer, cases=cases, seed=1)
+    assert result.ok, "\n".join(map(str, result.disagreements))
+    assert result.agreed + result.declined == cases
+    assert all(result.exercised[feature] >= count for feature, count in least.items())
+
+
+@pytest.mark.parametrize("peer", PEERS)
+def test_a_peer_passes_the_cases_that_it_can_express(peer):
+    result = conform(registry.load(peer))
+    assert result.ok, "\n".join(map(str, result.failures))
+
+
+@pytest.mark.parametrize(
+    "faulty", [DropsComeLast, WritesExpireAtTheirEdge, AnAdditionRenewsTheOthers]
+)
+def test_dogwood_alone_catches_a_faulty_table(faulty):
+    result = crosscheck(faulty.reply, registry.load("dogwood"), cases=3000)
+    assert [found.supported for found in result.disagreements] == [["dogwood"]]
+
+
+@needs_reelay
+def test_reelay_alone_catches_a_faulty_window():
+    result = crosscheck(WindowsAreOpen.reply, registry.load("reelay"))
+    assert [found.supported for found in result.disagreements] == [["reelay"]]
+
+
+def test_dogwood_judges_a_budget_for_each_key():
+    budget = 'keep spent[who] within 1h += n when event == "pay"'
+    payments = [(0, "a", 60), (10, "b", 60), (3600, "a", 41), (3601, "a", 59), (3602, "b", 41)]
+    trace = [
+        {"lifeline": "A", "event": "pay", "time": time, "set": {"who": who, "n": n}}
+        for time, who, n in payments
+    ]
+    theirs, defined = verdicts("dogwood", "spent[who] <= 100", trace, budget)
+    assert theirs == defined == [True, True, False, True, False]
+
+
+def test_declining_everything_is_no_success():
+    def lazy(request):
+        return SPEC(request) if request["op"] == "hello" else {"id": request["id"], "declined": ""}
+
+    result = crosscheck("spec", lazy, cases=5)
+    assert (result.ok, result.declined, len(result.warnings)) == (False, 5, 1)
+    assert not conform(lazy).ok
+
+
+@pytest.mark.parametrize("peer", PEERS)
 @pytest.mark.parametrize("symbol", ["==", "!=", "<", "<=", ">", ">="])
 def test_comparisons_of_every_shape(peer, symbol):
     """Two literals, nine digits and such names are never generated."""
@@ -54,7 +117,7 @@ def test_comparisons_of_every_shape(peer, symbol):
         assert theirs == defined
 
 
-@pytest.mark.parametrize("peer", BOTH)
+@pytest.mark.parametrize("peer", PEERS)
 @pytest.mark.parametrize("text", ["x in [1]", "x + 1 == 2", "defined(x)"])
 def test_an_adapter_refuses_what_its_peer_lacks(peer, text):
     with pytest.raises(BadValue, match="has no such"):

@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
 from hitherto import HithertoError
-from hitherto_checker import cases, crosscheck
+from hitherto_checker import cases, conform, crosscheck
 from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import SPEC, Builtin
 from hitherto_checker.conformance.features import FEATURES
@@ -22,6 +22,7 @@ from hitherto_checker.conformance.suites import BUILT_IN
 from hitherto_spec import limits, values
 from hitherto_spec.guards import syntax
 from hitherto_spec.settlement import messages as m
+from tests.conformance.faulty_keepers import AMissingTimeStandsStill, DropsComeLast
 from tests.settlement.scheduler.mutants import NeverLate
 from tests.support import ROOT
 
@@ -73,13 +74,16 @@ def test_a_built_in_suite(path):
     ("faulty", "feature"),
     [
         (Builtin("never late", SPEC.verdicts, NeverLate), "settlement"),
-        (Builtin("always true", lambda _, trace: [True] * len(trace)), "core"),
+        (Builtin("always true", lambda _, trace, __: [True] * len(trace)), "core"),
+        (DropsComeLast.reply, "core kept"),
+        (AMissingTimeStandsStill.reply, "core time"),
     ],
-    ids=["settle", "verdicts"],
+    ids=["settle", "verdicts", "kept", "refused"],
 )
 def test_a_saved_crosscheck(tmp_path, faulty, feature):
-    crosscheck("spec", faulty, features=[feature]).save(path := tmp_path / "saved.json")
+    crosscheck("spec", faulty, features=feature.split()).save(path := tmp_path / "saved.json")
     assert faults(SUITE, json.loads(path.read_text())) == []
+    assert (conform(faulty, cases(path)).wrong, conform("spec", cases(path)).passed) == (1, 1)
 
 
 def test_generated_requests_and_their_replies():
@@ -175,6 +179,13 @@ WRONG_CASES = [
     verdicts(send=1),
     verdicts(recv=[1]),
     verdicts(run="r"),
+    verdicts(time=True),
+    {**verdicts(), "kept": {}},
+    {**verdicts(), "kept": [["s", None, None, "=", []]]},
+    {**verdicts(), "kept": [["s", None, -1, "=", [[[], ONE, [], TRUE]]]]},
+    {**verdicts(), "kept": [["s", None, None, "-=", [[[], ONE, [], TRUE]]]]},
+    {**verdicts(), "kept": [["s", None, None, "=", [[[], TRUE, [], TRUE]]]]},
+    {**verdicts(), "macros": [["f", [1], ONE]]},
     without(parse(), "formula"),
     parse(text=[["a", -1]]),
     parse(text=[["a"]]),
@@ -234,6 +245,7 @@ def test_the_schema_and_the_reader_both_refuse(write, document):
         {"id": 1, "file": [[], [["x", "float"]], []]},
         {"id": 1, "actions": [{"do": "reject"}]},
         {"id": 1, "error": 500},
+        {"id": 1, "declined": True},
     ],
 )
 def test_a_wrong_line(line):

@@ -63,6 +63,10 @@ def test_a_suite_as_people_save_it(write, encoding):
     assert [case.name for case in cases(".", only="mine")] == ["Mine/first"]
 
 
+def keeping(*line):
+    return {**GOOD, "kept": [["s", None, None, "=", [list(line)]]]}
+
+
 def step(command, *actions):
     head = {key: GOOD[key] for key in ("name", "description", "rules")}
     return {**head, "op": "settle", "steps": [{"command": command, "actions": list(actions)}]}
@@ -82,6 +86,12 @@ def step(command, *actions):
         ({**GOOD, "text": "prev false"}, "that is `prev true`"),
         ({**GOOD, "trace": [{"lifeline": "A", "recv": "m"}]}, "no earlier line sends"),
         ({**GOOD, "trace": [{"lifeline": "A", "sett": {}}]}, "did you mean `set`"),
+        ({**GOOD, "verdicts": None}, "not a list of booleans"),
+        (keeping([], ["kept", "s"], [], ["const", True]), "read before its last line"),
+        (keeping([], ["bound", "a"], [], ["const", True]), "no loop binds `a`"),
+        (keeping([], None, [], ["const", True]), "needs a `keep`"),
+        (keeping([["lit", 1]], ["old", "s"], [], ["const", True]), "is a table"),
+        ({**GOOD, "macros": [["f", [], ["term_call", "f"]]]}, "is not a term"),
         (step({"op": "begin", "wiat": True}), "did you mean `wait`"),
         (step({"op": "seal"}), "missing required field `epoch`"),
         (

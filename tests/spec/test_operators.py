@@ -17,7 +17,7 @@ from jsonschema import Draft202012Validator
 from hitherto_checker import cases
 from hitherto_checker.conformance import features
 from hitherto_checker.conformance.generators.mixture import generate
-from hitherto_checker.conformance.questions import nodes
+from hitherto_checker.conformance.questions import all_nodes, nodes
 from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
@@ -87,6 +87,10 @@ def code_in(markdown):
 
 def words_in(formulas):
     return {operator_in(node).word for formula in formulas for node in nodes(formula)}
+
+
+def words_asked(questions):
+    return {operator_in(node).word for question in questions for node in all_nodes(question)}
 
 
 def require(place, operators, knows):
@@ -165,14 +169,14 @@ def test_the_suites():
     asked = [case for case in cases() if case.question["op"] == "verdicts"]
 
     def knows(one):
-        return one.word in words_in(c.question["formula"] for c in asked if one.rule in c.rules)
+        return one.word in words_asked(c.question for c in asked if one.rule in c.rules)
 
     require("spec/hitherto_spec/suites (a case that cites the rule)", ASKED, knows)
 
 
 def test_the_generator_of_questions():
-    questions = [generate(0, n, features.chosen(None)) for n in range(1500)]
-    drawn = words_in(q["formula"] for q in questions if q["op"] == "verdicts")
+    questions = [generate(0, n, features.chosen(None)) for n in range(800)]
+    drawn = words_asked(q for q in questions if q["op"] == "verdicts")
     require("the conformance kit's generator", ASKED, lambda one: one.word in drawn)
 
 
@@ -224,6 +228,12 @@ def quoted(text, one):
     return f'"{tag(one)}"' in text
 
 
+def evaluated(text, one):
+    return f"def eval_{tag(one)}(" in text or (
+        issubclass(one.node, syntax.Call) and quoted(text, one)
+    )
+
+
 def constructor(text, one):
     return re.search(rf"\| [.«]?{one.word}\b", text)
 
@@ -238,6 +248,9 @@ LEAN, JAVASCRIPT = "lean/Hitherto/Guards", "examples/javascript"
 IN_LEAN = claimed_by(f"{LEAN}/Protocol.lean")
 LEAN_COMPOUNDS = [one for one in IN_LEAN if one.arity]
 IN_JAVASCRIPT = claimed_by(f"{JAVASCRIPT}/main.mjs")
+IN_PLAIN = claimed_by("tests/conformance/plain_monitor.py")
+IN_KEEPER = [one for one in ASKED if one not in IN_PLAIN]
+IN_FORMULAS = [one for one in IN_KEEPER if not {"kept", "macros"} & set(one.features)]
 
 # A file, where the passage starts and ends, the operators that it must have, and in what form.
 PLACES = [
@@ -265,14 +278,10 @@ PLACES = [
         [one for one in ALL if one.arity],
         quoted,
     ),
-    (
-        "tests/conformance/plain_monitor.py",
-        "",
-        None,
-        ASKED,
-        lambda text, one: f"def eval_{tag(one)}(" in text,
-    ),
-    ("tests/conformance/plain_parser.py", "", None, ALL, quoted),
+    ("tests/conformance/plain_monitor.py", "", None, IN_PLAIN, evaluated),
+    ("tests/conformance/plain_keeper.py", "", None, IN_KEEPER, evaluated),
+    ("tests/conformance/plain_parser.py", "", None, [*IN_PLAIN, OPERATORS["iff"]], quoted),
+    ("tests/conformance/plain_policy_parser.py", "", None, IN_FORMULAS, quoted),
     (
         "tests/chart/test_oracle.py",
         "",

@@ -12,7 +12,7 @@ from hitherto_spec import GuardError, TraceError, limits, parse_guards, show_gua
 from hitherto_spec import parse_formula as parse
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax, walking
-from hitherto_spec.guards.data import as_data, file_as_data, from_data
+from hitherto_spec.guards.data import as_data, file_as_data, file_from_data, from_data
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.values import UNDEFINED, equal, instant, key_of
 from tests.strategies import mangled
@@ -129,6 +129,8 @@ def test_a_plain_file_has_only_formulas_and_three_members():
         ("let len(x) = 1", 5, "built-in"),
         ("let d = x == true  keep t = d", 29, "formula, not a term"),
         ("keep t = cap  let cap = 5", 10, "before it is defined"),
+        ("guard g: d.f  let d = x", 10, "before it is defined"),
+        ("let d = d.ok  guard g: d.f", 9, "before it is defined"),
         ("let a = g  guard g: p", 9, "before it is defined"),
         ("let f(x) = g  guard g: p", 12, "before it is defined"),
         ("keep n = n + 1", 10, "old(n)"),
@@ -236,7 +238,38 @@ def test_an_argument_is_read_where_its_parameter_stands():
     assert run("let was(v) = prev v == 1  guard g: was(x)", {"x": 1}, {"x": 2}) == [0, 1]
 
 
-@pytest.mark.parametrize("guard", ['d["a"] == 1', "(d).a == 1", "d.a == 1 and len(d) == 1"])
+@pytest.mark.parametrize(
+    ("text", "macros"),
+    [
+        ("let ans = @Tool.result_json  invariant x: ans.total <= 5", "ans"),
+        ("let d = x  let ok = p  guard g: ok and d.a", "d"),
+        ("let d = x  guard g: d and d.a", ""),
+        ("let d = x  keep s = 1  guard g: d and d.a", ""),
+        ("let d = x  guard g: d and d == 1", "d"),
+        ("let d = x  guard g: `d`.a and @A.d.a", ""),
+        ("let d = d.ok", ""),
+        ("let d = x == true  guard g: d.a", ""),
+        ("let d = x == true  let e = d  guard g: e.a", ""),
+        ("var x: any  var d.a: any  let d = x  guard g: d.a", ""),
+        ('var x: any  var d.a: any  let d = x  guard g: d["a"]', "d"),
+        ("let d = x  let e = d  guard g: e.a", "d e"),
+        ("let d = x  let e = d  guard g: d.a", "d"),
+        ("let d = x  let e = d  guard g: e and d.a", ""),
+        ("let d = x  let f(d) = d  guard g: d.a", "d f"),
+        ("let d = x  guard g: all(d for d in d.a)", "d"),
+        ("let d = x  guard g: all(d.a == 1 for d in y)", ""),
+        ("let d = x  keep s = 1 for d in d.a if d when d", "d"),
+        ("let d = x  keep s = (1 if d else 2) when d  drop s when d", ""),
+        ("let d = x  keep s[d] = 1", "d"),
+    ],
+)
+def test_the_uses_of_a_term_let_say_what_it_is(text, macros):
+    source = parse_guards(text)
+    assert list(source.macros) == macros.split()
+    assert parse_guards(show_guards(source)) == source == file_from_data(file_as_data(source))
+
+
+@pytest.mark.parametrize("guard", ["d.a == 1", 'd["a"] == 1', "(d).a == 1", "d.a == len(d)"])
 def test_a_field_of_a_term_let(guard):
     assert run(f"let d = x  guard g: {guard}", {"x": {"a": 1}}) == [1]
 

@@ -1,13 +1,14 @@
 """The features that a question needs (spec/conformance.md, C9)."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hitherto_checker.conformance.questions import DECLARED, Message, all_nodes, received
 from hitherto_spec.errors import GuardError, HithertoError
-from hitherto_spec.guards import walking
+from hitherto_spec.guards import roles, walking
 from hitherto_spec.guards.data import operator_in
-from hitherto_spec.guards.parser import parse_formula, parse_guards
+from hitherto_spec.guards.parser import normalized, parse_formula, parse_guards, parse_tree
 from hitherto_spec.guards.syntax import Bound, Definition, GuardFile, Windowed, operator_of
 from hitherto_spec.guards.tokens import tokens
 from hitherto_spec.text import clip, did_you_mean
@@ -73,6 +74,9 @@ def _of_text(op: str, text: str) -> Iterator[str]:
         else:
             source = parse_guards(text)
     except GuardError:
+        with contextlib.suppress(GuardError):  # without macros, its `let`s might be right (G39)
+            if op == "parse_file" and roles.macro_names(parse_tree(normalized(text), "file")):
+                yield "macros"
         return
     yield from walking.file_features(source)
     yield from ["macros"] * bool(source.macros)
@@ -81,7 +85,7 @@ def _of_text(op: str, text: str) -> Iterator[str]:
             yield from walking.FEATURES.intersection(operator_of(node).features)
     # These two leave no mark in a tree.
     lists = 0
-    for token in tokens(text.removeprefix("\ufeff").replace("\r", "\n")):
+    for token in tokens(normalized(text)):
         lists += (token == "[") - (token == "]")
         yield from ["collections"] * (lists > 0 and token == "(")
         yield from ["time"] * (token.type == "NUMBER" and token[-1].isalpha())

@@ -40,6 +40,8 @@ def of_crosscheck(result: Crosscheck) -> str:
     ]
     tests = [test._replace(message=str(result)) for test in tests]
     passed = _Test("crosscheck", f"{result.agreed} cases from seed {result.seed}", "passed")
+    if not result.agreed:
+        passed = passed._replace(status="errored", message="every case was declined")
     return _document(" and ".join(result.names), tests or [passed])
 
 

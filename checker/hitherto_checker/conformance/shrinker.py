@@ -5,6 +5,7 @@ The first that still shows the fault takes its place, until none does. A variant
 rank, which is its length and then its text, so the search ends.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from hitherto_spec.guards.syntax import Node, children
 from hitherto_spec.guards.walking import with_children
 from hitherto_spec.values import UNDEFINED, instant
 
+_DECLARATIONS = re.compile(r" (?=(?:let|keep|drop|guard|invariant|var) )")
 _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "overlay", "tries")
 
 
@@ -61,6 +63,9 @@ def _spans(length: int) -> Iterator[tuple[int, int]]:
 
 def _texts(question: Message) -> Iterator[Message]:
     text = question["text"]
+    for pieces in (_DECLARATIONS.split(text), text.split(" ")):
+        for start, end in _spans(len(pieces)):
+            yield {**question, "text": " ".join(pieces[:start] + pieces[end:])}
     short = ((n, n + width) for width in range(12, 1, -1) for n in range(len(text) - width + 1))
     for start, end in (*_spans(len(text)), *short):
         yield {**question, "text": text[:start] + text[end:]}

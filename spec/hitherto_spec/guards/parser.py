@@ -169,6 +169,11 @@ def parse_formula(text: str, file: str | None = None, within: GuardFile | None =
     return _parse(text, file, "formula", lambda tree: builder.formula(tree.children[0], 0))
 
 
+def normalized(text: str) -> str:
+    """As `tokens` and `parse_tree` take it (G1)."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def too_large(file: str | None) -> GuardError:
     message = f"the guards are larger than the limit of 1 MB ({limits.GUARD_FILE_BYTES:,} bytes)"
     return GuardError(message, file=file)
@@ -180,8 +185,7 @@ def _parse(
     size = len(text[: limits.GUARD_FILE_BYTES + 1].encode("utf-8", "replace"))
     if size > limits.GUARD_FILE_BYTES:
         raise too_large(file)
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return build(parse_tree(text, start))
+        return build(parse_tree(normalized(text), start))
     except GuardError as error:
         raise GuardError._from(error, file) from None

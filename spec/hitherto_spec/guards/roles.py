@@ -33,7 +33,8 @@ def macro_names(file: ParseTree) -> set[str]:
     uses: defaultdict[str, set[_Use]] = defaultdict(set)
     for item in file.children:
         for name, use in _uses(item, is_term=item.children[1] not in formulas):
-            uses[name].add(use)
+            if name != item.children[1] or item.data != "let":
+                uses[name].add(use)
     for _, name, _, _, body in (let.children for let in reversed(undecided)):
         own = uses[name]
         if _Use.TERM in own or own == {_Use.PATH}:

@@ -44,7 +44,7 @@ _SWAPS = {
     "if": ["if prev", "if once within 1m"],
     "old": ["len", ""],
     "within": ["within within"],
-    "k": ["t", "when", "len", "prev k", "f0", "f0.k"],
+    "k": ["t", "t", "when", "len", "prev k", "f0", "f0.k"],
     "n": ["u", "keep", "n if p else 1", "a", "all"],
     "p": ["within", "for", "sum", "if"],
     "b": ["a", "c"],
@@ -76,10 +76,16 @@ class Writer:
         features = self.features | {"core", "values", "structures", "text", "arithmetic"}
         if not whole and features.isdisjoint(["collections", "time"]):
             return self.formula_text()
+        if not whole and "collections" in features and rng.chance(0.4):
+            return self._text([*self._selection(2), *rng.pick([[], ["==", "1"]])])
+        if whole and "macros" in features and rng.chance(0.25):
+            return self._text(self._lets())
         policy = Policy(rng, features if whole else features - {"kept", "macros"})
         formula, within = formula_of(policy.question())
         source = replace(within, definitions={"g": Definition("guard", "g", formula)})
         lines = show_guards(source).splitlines() if whole else [show_formula(formula)]
+        if within.kept and rng.chance(0.15):
+            lines.append(f"guard h: {rng.pick(['t', 'old(t)', 't[1]', 'len([t]) > 0', 'k in t'])}")
         if rng.chance(0.15):
             lines.insert(rng.below(len(lines)), lines.pop(rng.below(len(lines))))
         words = [str(token) for token in read_tokens("\n".join(lines))][:-1]
@@ -91,6 +97,32 @@ class Writer:
         words = [rng.pick(_DURATIONS) if word in _SECONDS else word for word in words]
         joined = " ".join(words).replace(" .", ".").replace("@ ", "@")
         return self._text(joined.split(" "))
+
+    def _selection(self, depth: int) -> list[str]:
+        """A term of keys, fields, lists and conditionals, seldom bracketed."""
+        rng = self.rng
+        if not depth:
+            return [rng.pick(["x", "x.a", "@A.x", "y", "1", "event", "(1)", "if", "len"])]
+        one, other = self._selection(depth - 1), self._selection(rng.below(depth))
+        return rng.pick(
+            [
+                [*one, "[", *other, "]", *rng.pick([[], [".a"], [".`b.c`"]])],
+                [*one, "[", *other, ",", "k", "]"],
+                ["[", *one, ",", *other, *rng.pick([[], [","]]), "]"],
+                [*one, "if", *rng.pick([["p"], ["p", "or", "q"], ["prev", "p"]]), "else", *other],
+                [*one, rng.pick(_ARITHMETIC), *other],
+                [rng.pick(["len", ""]), "(", *one, ")"],
+            ]
+        )
+
+    def _lets(self) -> list[str]:
+        """Two `let`s of terms, and uses that decide what each is (G39)."""
+        rng = self.rng
+        uses = rng.picks(["d", "d.a", "d.a", "d == 1", "e", "e.a", "e == 1", "`d`.a"], 2)
+        declared = "var x: any var d.a: any" * rng.chance(0.15)
+        bodies = rng.pick(["x", "@A.x", "d.a", "1"]), rng.pick(["d", "x"])
+        text = f"{declared} let d = {bodies[0]} let e = {bodies[1]} guard g: {' and '.join(uses)}"
+        return text.split()
 
     def formula_text(self) -> str:
         rng = self.rng
