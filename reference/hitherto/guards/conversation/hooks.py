@@ -5,11 +5,11 @@ import inspect
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from hitherto.guards.errors import Denied, Violation
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue
@@ -17,7 +17,6 @@ from hitherto_spec.text import clip, printable
 
 Mode: TypeAlias = Literal["enforce", "observe"]
 DenialHandler: TypeAlias = Callable[[Denied], object]
-Clock: TypeAlias = Callable[[], float]
 
 _log = logging.getLogger("hitherto")
 
@@ -51,7 +50,7 @@ class Hooks:
 
     def quiet(self) -> "Hooks":
         """For trying events out, or for going over them again."""
-        return replace(self, record=None, on_denial=None, on_violation=None)
+        return Hooks(self.observes, clock=self.clock)
 
     def report(self, denied: Denied) -> None:
         """Once for each denial, with no lock held."""
