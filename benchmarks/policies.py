@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dogwood import native
 
 from benchmarks.measure import Result, race
-from hitherto import Guards, Monitor
+from hitherto import Engine, Guards, Monitor, irreversible, reads
 
 BUDGET = """
 keep spent[customer] within {seconds}s += amount when event == "refund"
@@ -18,6 +18,10 @@ guard budget: spent[customer] <= 100
 BUDGET_OF_CALLS = """
 keep spent[args.customer] at Assistant within {seconds}s += args.amount when event == "refund"
 invariant budget at Assistant: event == "refund" -> spent[args.customer] <= 100
+"""
+LOOKED_UP = """
+keep known[customer] at Tool = true for customer in result when event == "search"
+invariant looked_up at Assistant: event == "refund" -> args.customer in @Tool.known
 """
 BUDGET_DOGWOOD = """
 permit(principal, action, resource) when temporal {{
@@ -122,6 +126,30 @@ def calls_of_a_conversation(keys: int) -> Callable[[dict], object]:
     return lambda args: conversation.answer(conversation.call("refund", args), "done")
 
 
+def in_an_engine() -> Result:
+    """The table is one that another lifeline keeps, so every call is handed it."""
+
+    @reads("customers")
+    def search(count: int) -> list[int]:
+        return list(range(count))
+
+    @irreversible("refunds")
+    def refund(customer: int) -> None:
+        pass
+
+    with Engine(":memory:", tools=[search, refund], guards=Guards.parse(LOOKED_UP)) as engine:
+
+        def job(keys: int) -> Callable[[], object]:
+            engine.run(lambda: search(keys), run=str(keys))
+            return lambda: [engine.run(lambda: refund(7), run=str(keys)) for _ in range(500)]
+
+        small, large = race(job(100), job(100_000))
+    detail = f"{large / 500 * 1e6:.0f} µs, against {small / 500 * 1e6:.0f}"
+    return Result(
+        "a transaction: cost with 100,000 keys over 100", large / small, detail, at_most=2
+    )
+
+
 def as_the_run_grows() -> Result:
     """No customer comes twice, so anything that is left of one would add up."""
     monitor, customers, sizes = monitor_of(1000), itertools.count(), []
@@ -139,9 +167,13 @@ def as_the_run_grows() -> Result:
 
 
 def results() -> Iterator[Result]:
+    # Dogwood goes over its whole log at each request. The target is for a log at which that costs
+    # it 70 µs an event or more.
     yield beside_dogwood(50, None)
-    yield beside_dogwood(200, 15)
+    yield beside_dogwood(200, None)
+    yield beside_dogwood(500, 15)
     yield beside_dogwood(1000, 15)
     yield as_the_table_grows("a monitor's event", events_of_a_monitor)
     yield as_the_table_grows("a call and its answer", calls_of_a_conversation)
+    yield in_an_engine()
     yield as_the_run_grows()

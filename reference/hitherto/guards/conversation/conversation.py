@@ -20,7 +20,7 @@ from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.monitor import Handler
 from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
-from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, Known, State
+from hitherto.guards.state import COUNT, KNOWN, MEMOS, SOUND, TRUTHS, Known, State
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue, GuardError, HithertoError
@@ -180,7 +180,7 @@ class Conversation(EventMapper[Stamp]):
             + list(known[watched:])
             for known in knowledge
         ]
-        states = [(name, state[COUNT + 1 :]) for name, state in sorted(self._states.items())]
+        states = [(name, state[COUNT + 1 : MEMOS]) for name, state in sorted(self._states.items())]
         calls = [(call.caller, call.tool, call.args, call.id) for call in self._waiting.values()]
         return repr((self.speaker, self._context, states, calls, ranked))
 
