@@ -53,7 +53,7 @@ def chosen(features: Iterable[str] | str | None) -> frozenset[str]:
 
 
 def needed(question: Message) -> frozenset[str]:
-    if (op := question["op"]) == "settle":
+    if (op := question["op"]) in ("settle", "converse"):
         return frozenset({_BY_OP[op]})
     if op != "verdicts":
         return frozenset({_BY_OP[op], *_of_text(op, question["text"])})
