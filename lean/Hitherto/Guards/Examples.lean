@@ -7,8 +7,10 @@ namespace Hitherto.Guards.Examples
 
 open Run
 
+def named (name : String) : Path := [name.toList.map Char.toNat]
+
 def result (passed : Bool) (version : Rat) : List (Path × Value) :=
-  [(["passed"], .bool passed), (["version"], .number version)]
+  [(named "passed", .bool passed), (named "version", .number version)]
 
 /-- "pass" and "scan" are broadcast, "fail" is relayed and overtakes "pass", and "ok" is lost. -/
 abbrev review : Run := #[
@@ -23,8 +25,8 @@ abbrev review : Run := #[
 
 /-- `@Tests(passed) and @Tests.version == 1 and seen on(Security)` -/
 def guard : Formula :=
-  .and (.at "Tests" (.cmp .eq (.here (.path ["passed"])) (.lit (.bool true)))) <|
-  .and (.cmp .eq (.remote "Tests" (.path ["version"])) (.lit (.number 1))) (.seen (.on "Security"))
+  .and (.at "Tests" (.cmp .eq (.here (.path (named "passed"))) (.lit (.bool true)))) <|
+  .and (.cmp .eq (.remote "Tests" (.path (named "version"))) (.lit (.number 1))) (.seen (.on "Security"))
 
 theorem wf : review.WellFormed := by decide +kernel
 

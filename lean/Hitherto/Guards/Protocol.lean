@@ -33,10 +33,10 @@ def value (json : Json) (room := 200) : Except String Value :=
   | .str s, _ => pure (.text (Wire.text s))
   | .arr members, room + 1 => .list <$> members.toList.mapM (value · room)
   | .obj fields, room + 1 =>
-    .object <$> fields.toList.mapM fun (key, field) => (key, ·) <$> value field room
+    .object <$> fields.toList.mapM fun (key, field) => (Wire.text key, ·) <$> value field room
   | _, 0 => throw "a value is nested more than 200 deep"
 
-def path (dotted : String) : Path := dotted.splitOn "."
+def path (dotted : String) : Path := (dotted.splitOn ".").map Wire.text
 
 def lifeline : Json → Except String Lifeline
   | .str "" => throw "a lifeline's name is empty"

@@ -16,7 +16,7 @@ inductive Value where
   | number (value : Rat)
   | text (points : Text)
   | list (members : List Value)
-  | object (fields : List (String × Value))
+  | object (fields : List (Text × Value))
 
 namespace Value
 
@@ -36,12 +36,12 @@ def equalMembers : List Value → List Value → Bool
   | a :: as, b :: bs => equal a b && equalMembers as bs
   | _, _ => false
 
-def fieldsWithin : List (String × Value) → List (String × Value) → Bool
+def fieldsWithin : List (Text × Value) → List (Text × Value) → Bool
   | [], _ => true
   | (key, a) :: rest, b => (b.lookup key).any (equal a) && fieldsWithin rest b
 end
 
-def field : Value → String → Option Value
+def field : Value → Text → Option Value
   | object fields, key => fields.lookup key
   | _, _ => none
 
@@ -63,6 +63,9 @@ def Comparison.onValues : Comparison → Value → Value → Bool
   | notIn, a, .list members => !members.any a.equal
   | isIn, .text a, .text b => a <:+: b
   | notIn, .text a, .text b => ¬ a <:+: b
+  | isIn, .text key, .object fields => (fields.lookup key).isSome
+  | notIn, .text key, .object fields => (fields.lookup key).isNone
+  | notIn, _, .object _ => true
   | _, _, _ => false
 
 /-- G21. `none` is undefined. -/
@@ -82,7 +85,7 @@ def Arithmetic.apply : Arithmetic → Option Value → Option Value → Option V
   | _, _, _ => none
 
 /-- A variable's name, or a path that a formula reads, split at its dots. -/
-abbrev Path := List String
+abbrev Path := List Text
 
 /-- G27. The longest prefix that is set, and then the keys that remain. -/
 def Path.follow (path : Path) (variables : Path → Option Value) : Option Value := do

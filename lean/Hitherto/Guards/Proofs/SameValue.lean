@@ -19,7 +19,7 @@ def sameMembers : List Value → List Value → Bool
   | a :: as, b :: bs => same a b && sameMembers as bs
   | _, _ => false
 
-def sameFields : List (String × Value) → List (String × Value) → Bool
+def sameFields : List (Text × Value) → List (Text × Value) → Bool
   | [], [] => true
   | (k, a) :: as, (l, b) :: bs => k == l && same a b && sameFields as bs
   | _, _ => false
