@@ -19,6 +19,7 @@ COMPARING = {
         "any(equal(item, member) for member in whole)",
         "item in whole",
     ),
+    "objects_hold_their_keys": (VALUES, "whole, str | dict) and item", "whole, str) and item"),
     "generated_comparisons_of_variables": (
         COMPILER,
         'if operator != "==" else ""',

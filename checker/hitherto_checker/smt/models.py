@@ -105,23 +105,31 @@ class Concrete:
             return listed[int(number)]
         if kind == "number":
             return _decimal(number)
-        if kind == "object":
-            return {"": len(self._values)}
-        if kind not in ("string", "list"):
+        if kind not in ("string", "list", "object"):
             return {"undefined": UNDEFINED, "null": None, "boolean": bool(number)}[kind]
         items = [
             self._value(i) for (i, whole), holds in self._within.items() if holds and whole == point
         ]
         members = [item for item in items if item is not UNDEFINED]
-        if kind == "list":
-            return self._list(point, members)
-        return self._string(point, [member for member in members if isinstance(member, str)])
-
-    def _list(self, point: Point, members: list[Value]) -> Value:
-        tests = list(point.domain.tests)
+        if kind == "string":
+            return self._string(point, [member for member in members if isinstance(member, str)])
+        tests = list(domain.tests)
         members += [
             tests[n].literal.value for n, passed in self._signatures.get(point, ()) if passed
         ]
+        return self._list(point, members) if kind == "list" else self._object(point, members)
+
+    def _object(self, point: Point, members: list[Value]) -> Value:
+        """The value under each key tells it from every other object."""
+        keys = [member for member in members if isinstance(member, str)]
+        if not keys:
+            sought = [self._value(item) for item, whole in self._within if whole == point]
+            spare = chain([""], (f"key {n}" for n in count(1)))
+            tested = [test.literal.value for test in point.domain.tests]
+            keys = [next(key for key in spare if key not in sought and key not in tested)]
+        return dict.fromkeys(keys, list(self._values).index(point) + 1)
+
+    def _list(self, point: Point, members: list[Value]) -> Value:
         taken = [*self._values.values(), *(known.value for known in point.domain.lists)]
         fillers: Iterable[list[Value]] = chain([[]], ([{"": -n}] for n in count(1)))
         padded: Iterable[list[Value]] = ([*members, *filler] for filler in fillers)

@@ -5,7 +5,7 @@ mistake in either shows as a disagreement.
 """
 
 from collections.abc import Iterable
-from typing import Protocol, assert_never
+from typing import Protocol
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.smtlib import (
@@ -21,6 +21,7 @@ from hitherto_checker.smt.smtlib import (
 )
 from hitherto_checker.smt.symbolic import Reader, Symbol
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 
 
 class Surroundings(Protocol):
@@ -89,4 +90,4 @@ def _truth(plan: Plan, part: int, encoder: Atoms, event: Surroundings) -> str:
         case syntax.Named():
             raise AssertionError("a plan has replaced each name by its body")
         case _:
-            assert_never(formula)
+            raise not_in_fragment(formula)

@@ -18,6 +18,7 @@ from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.smtlib import FALSE, both, either, every, implies, negate, same, some
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.syntax import Local, Term, Type
 from hitherto_spec.values import Value
@@ -107,7 +108,7 @@ def subterms(atom: syntax.Atom) -> Iterator[Term]:
             case syntax.Literal() | syntax.Variable() | syntax.Label() | syntax.Remote():
                 pass
             case _:
-                assert_never(term)
+                raise not_in_fragment(term)
 
 
 def test_in(atom: syntax.Atom) -> Test | None:
@@ -193,7 +194,7 @@ def describe(domain: Domain, atom: syntax.Atom) -> None:
             case syntax.Variable() | syntax.Label() | syntax.Remote():
                 pass
             case _:
-                assert_never(term)
+                raise not_in_fragment(term)
 
 
 # Symbols, and the atoms about them
@@ -306,10 +307,10 @@ class Encoder:
         domain, test = self._domains.of(atom), test_in(atom)
         match atom:
             case syntax.Defined(term):
-                return self._term(term, domain, read).defined
+                return self.term(term, domain, read).defined
             case syntax.Matches(term):
                 assert test is not None
-                return self._term(term, domain, read).passes[domain.tests[test]]
+                return self.term(term, domain, read).passes[domain.tests[test]]
             case syntax.Compare():
                 return self._comparison(atom, domain, test, read)
             case _:
@@ -318,7 +319,7 @@ class Encoder:
     def _comparison(
         self, atom: syntax.Compare, domain: Domain, test: Test | None, read: Reader
     ) -> str:
-        one, other = self._term(atom.left, domain, read), self._term(atom.right, domain, read)
+        one, other = self.term(atom.left, domain, read), self.term(atom.right, domain, read)
         self.script.require(implies(equal(one, other), every(map(same, one.passes, other.passes))))
         if atom.operator == "==":
             return equal(one, other)
@@ -337,7 +338,7 @@ class Encoder:
             holds = self._membership(one, other, domain)
         return both(_may_hold(one, other), holds if atom.operator == "in" else negate(holds))
 
-    def _term(self, term: Term, domain: Domain, read: Reader) -> Symbol:
+    def term(self, term: Term, domain: Domain, read: Reader) -> Symbol:
         match term:
             case syntax.Literal(value):
                 return self.literal(value, domain)
@@ -346,12 +347,12 @@ class Encoder:
             case syntax.Arithmetic():
                 return self._arithmetic(term, domain, read)
             case _:
-                assert_never(term)
+                raise not_in_fragment(term)
 
     def _arithmetic(self, term: syntax.Arithmetic, domain: Domain, read: Reader) -> Symbol:
         if term.operator not in ("+", "-", "*"):  # the ones that mean the same in SMT-LIB
             raise AssertionError(f"the operation `{term.operator}` has no encoding")
-        one, other = self._term(term.left, domain, read), self._term(term.right, domain, read)
+        one, other = self.term(term.left, domain, read), self.term(term.right, domain, read)
         key = (term.operator, one, other)
         if key not in self._results:
             number = f"({term.operator} {one.number} {other.number})"
@@ -381,9 +382,9 @@ class Encoder:
         if not domain.tests:
             return
         for test, passes in zip(domain.tests, symbol.passes, strict=True):
-            kinds = ["list"] * (test.how == "has") + ["string"] * isinstance(
-                test.literal.value, str
-            )
+            kinds = ["list"] * (test.how == "has")
+            if isinstance(test.literal.value, str):
+                kinds += ["string", "object"] if test.how == "has" else ["string"]
             yield implies(passes, symbol.is_a(*kinds))
             if test.how == "above":
                 rank = self.literal(test.literal.value, domain).number
@@ -413,6 +414,7 @@ class Encoder:
             holds, require = self.script.fresh(), self.script.require
             self.memberships[item, whole] = Membership(domain, item, whole, holds)
             require(implies(holds, _may_hold(item, whole)))
+            require(implies(both(holds, whole.is_a("object")), item.is_a("string")))
             require(implies(equal(item, whole), same(holds, whole.is_a("string"))))
             for known in domain.lists:
                 is_it = equal(whole, self.literal(known.value, domain))
@@ -432,7 +434,8 @@ class Encoder:
 def _may_hold(item: Symbol, whole: Symbol) -> str:
     """Where `in` and `not in` are opposites. Elsewhere both are false."""
     return either(
-        both(item.defined, whole.is_a("list")), both(item.is_a("string"), whole.is_a("string"))
+        both(item.defined, whole.is_a("list", "object")),
+        both(item.is_a("string"), whole.is_a("string")),
     )
 
 

@@ -12,5 +12,6 @@ If neither succeeds in time, the answer is `unknown`. The search runs in the cal
 the proof in another, each with its own Z3. They share the `Problem`, whose domains are refined only
 between races, so there is no lock.
 
-Every match on a formula ends in `assert_never`: mypy lists what a new operator needs here.
+Only a file's `Fragment` is asked about, and the rest of it is `unknown`. Every match on a formula
+ends in `assert_never` or `not_in_fragment`: mypy lists what a new operator needs here.
 """

@@ -12,6 +12,7 @@ from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Pa
 from hitherto_checker.solver.decide import Decision, decide_all
 from hitherto_checker.solver.problem import Question, World, names_used, renamed
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import Fragment
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile
 from hitherto_spec.text import clip
 
@@ -49,24 +50,34 @@ def run_compare(
     deadline = deadline_after(timeout)
     sources = answers.source_of(old), answers.source_of(new)
     before, after = answers.asked_in(sources[0], old), answers.asked_in(sources[1], new)
-    bodies = _both_bodies(*sources)
+    fragments = Fragment(sources[0]), Fragment(sources[1])
+    bodies = _both_bodies(fragments[0].file, fragments[1].file)
     world, questions = _either_world(*sources), []
     shared = [n for n in after if n in before and before[n].keyword == after[n].keyword]
-    for name in shared:
+    left_out = {
+        name: f"in the {side} file, {reason}"
+        for side, fragment in zip(("old", "new"), fragments, strict=True)
+        for name, reason in fragment.left_out.items()
+    }
+    for name in (name for name in shared if name not in left_out):
         at = before[name].at if before[name].at == after[name].at else None
         was, now = _passes("old", before[name], at), _passes("new", after[name], at)
         for one, other in ((now, was), (was, now)):
             questions.append(
                 partial(Question, syntax.And((one, syntax.Not(other))), at, bodies, world)
             )
-    decisions = decide_all(questions, deadline, progress)
+    decisions = iter(decide_all(questions, deadline, progress))
     outcome = Outcome("hitherto compare")
-    for name, more, less in zip(shared, decisions[::2], decisions[1::2], strict=True):
+    for name in shared:
+        if name in left_out:
+            outcome.answers.append(answers.unfollowed(name, left_out[name]))
+            continue
+        more, less = next(decisions), next(decisions)
         # A witness can end in a decision only if both files would ask it there.
         answer = _answer(
             name, after[name] if before[name].at == after[name].at else None, more, less
         )
-        if changed := _retyped(name, *sources):
+        if changed := _retyped(name, fragments[0].file, fragments[1].file):
             note = f" The files declare {changed} differently; the values of either were tried."
             answer = replace(answer, message=answer.message + note)
         outcome.answers.append(answer)
@@ -125,7 +136,7 @@ def _either_world(*sources: GuardFile) -> World:
         for path in source.variables
         if all(path in other.variables or path not in paths for other, paths in read)
     }
-    return World(tuple(lifelines), types)
+    return World(tuple(lifelines), types, sources)
 
 
 def _answer(name: str, guard: Definition | None, more: Decision, less: Decision) -> Answer:

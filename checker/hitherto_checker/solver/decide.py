@@ -84,7 +84,7 @@ def _race(problem: Problem, deadline: float) -> Decision:
             cause = "Z3 stopped early"
         except Refused as error:
             cause = f"Z3 answered {error}"
-        except GuardError as error:  # a regex took too long, on a literal or on a candidate
+        except GuardError as error:  # a regex took too long, or a `keep` refuses a candidate
             search.refusal = error
         except Refine:
             if proof is None or not proof.done() or not proof.result():

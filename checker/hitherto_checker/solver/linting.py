@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import assert_never
 
 from hitherto import Guards
 from hitherto.guards.plan import Plan
@@ -23,6 +22,7 @@ from hitherto_checker.solver.problem import Question, World, names_used, renamed
 from hitherto_checker.solver.witness import Lines
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import Fragment, not_in_fragment
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.printer import show_formula, show_lifeline
 from hitherto_spec.guards.runs import moments
@@ -80,9 +80,11 @@ def _settle(
 
 class _Linter:
     def __init__(self, source: GuardFile, asked: dict[str, Definition]) -> None:
-        self.asked = asked
-        self._source = source
-        self._bodies = answers.bodies_of(source)
+        self._source, self._fragment = source, Fragment(source)
+        self._file = self._fragment.file
+        self.asked = {name: d for name, d in asked.items() if name in self._file.definitions}
+        self._left_out = [name for name in asked if name not in self.asked]
+        self._bodies = answers.bodies_of(self._file)
         self._world = World.of(source)
 
     def _quick(self, formula: Formula, at: str | None) -> Callable[[], Question]:
@@ -120,7 +122,7 @@ class _Linter:
         oracles = []
         for lines in (lines for lines in samples if len(lines) <= 32):
             with suppress(GuardError):  # one guard's regex may take too long on another's text
-                oracles.append(Oracle(moments(lines), self._source))
+                oracles.append(Oracle(moments(lines), self._file))
         alike: dict[object, list[Definition]] = {}
         for name, d in self.asked.items():
             truths = tuple(
@@ -138,8 +140,9 @@ class _Linter:
 
     def redundancy(self) -> Iterator[_Probe]:
         """A part must be idle in everything that uses it, by name or otherwise."""
-        asked = [d for d in self._source.definitions.values() if d.keyword != "let"]
+        asked = [d for d in self._file.definitions.values() if d.keyword != "let"]
         uses = {d.name: names_used(Named(d.name), self._bodies) for d in asked}
+        used_beyond = self._fragment.used_beyond()
         for name, d in self._source.definitions.items():
             users = [user for user in asked if name in uses[user.name]]
             if not any(user.name in self.asked for user in (users if d.keyword == "let" else [d])):
@@ -150,13 +153,18 @@ class _Linter:
                     f"The part `{text}` never matters: with `{spell(neutral)}` in its place, no "
                     f"verdict changes. {_ADVICE[neutral]}"
                 )
-                question = partial(self._deletion_question, d, site, users)
-                yield _Probe(name, question, "unsat", "redundant-part", message, site)
+                result = "redundant-part"
+                if name in used_beyond:
+                    result = "unknown"
+                    message = (
+                        f"The part `{text}` can matter only where `{name}` is used by a `keep`, or "
+                        "with collections, kept values or time, which the solver does not follow."
+                    )
+                question = partial(self._deletion_question, name, site, users)
+                yield _Probe(name, question, "unsat", result, message, site)
 
-    def _deletion_question(
-        self, edited: Definition, site: Site, users: list[Definition]
-    ) -> Question:
-        after = self._bodies | {edited.name: without(edited.body, site)}
+    def _deletion_question(self, edited: str, site: Site, users: list[Definition]) -> Question:
+        after = self._bodies | {edited: without(self._bodies[edited], site)}
         bodies = self._bodies | {f"{n}'": renamed(body, "{}'".format) for n, body in after.items()}
         at = users[0].at if len({user.at for user in users}) == 1 else None
         changes = []
@@ -177,6 +185,11 @@ class _Linter:
             }:
                 continue
             reported |= {(probe.name, probe.site), (probe.name, probe.message)}
+            if probe.result == "unknown":
+                outcome.answers.append(
+                    Answer(name=probe.name, result="unknown", message=probe.message, bound=0)
+                )
+                continue
             definition = self._source.definitions[probe.name]
             witness = answers.as_decision(decision.witness, definition)
             outcome.answers.append(
@@ -195,6 +208,8 @@ class _Linter:
             outcome.answers.append(
                 Answer(name=name, result="unknown", message=message, bound=weakest.bound)
             )
+        for name in self._left_out:
+            outcome.answers.append(answers.unfollowed(name, self._fragment.left_out[name]))
         order = {name: place for place, name in enumerate(self._source.definitions)}
         outcome.answers.sort(key=lambda answer: order[answer.name])
         return outcome
@@ -205,6 +220,8 @@ class _Linter:
 
 def removable(formula: Formula, site: Site = ()) -> Iterator[tuple[Site, Formula, bool]]:
     """Each operand that could be deleted, outer ones first, with the constant to replace it."""
+    if isinstance(formula, syntax.FormulaCall):  # its parts may matter to other arguments
+        return
     for place, operand in enumerate(syntax.operands(formula)):
         if (neutral := _neutral(formula, place)) is not None:
             yield (*site, place), operand, neutral
@@ -238,7 +255,7 @@ def _neutral(formula: Formula, place: int) -> bool | None:
         case syntax.Compare() | syntax.Matches() | syntax.Defined():
             return None
         case _:
-            assert_never(formula)
+            raise not_in_fragment(formula)
 
 
 def heard_from(lifeline: str) -> Formula:
@@ -281,7 +298,7 @@ def distrusting(plan: Plan, name: str, lifeline: str) -> tuple[Formula, Mapping[
                 read = syntax.readings(formula)
                 tests = any(isinstance(t, syntax.Remote) and t.lifeline == lifeline for t in read)
             case _:
-                assert_never(formula)
+                raise not_in_fragment(formula)
         rebuilt = with_operands(formula, same)
         if tests and not surely:
             return syntax.Or((rebuilt, syntax.Not(heard_from(lifeline))))

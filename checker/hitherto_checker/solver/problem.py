@@ -7,6 +7,7 @@ from typing import assert_never
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.symbolic import Domains
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
 
 GOAL = "?goal"  # no name in a file can start like this
@@ -19,10 +20,12 @@ class World:
 
     lifelines: tuple[str, ...] = ()
     types: Mapping[str, tuple[Type, ...]] = field(default_factory=dict)  # a value fits one of them
+    files: tuple[GuardFile, ...] = ()  # whole. A witness has their times, and none refuses it
 
     @classmethod
     def of(cls, source: GuardFile) -> "World":
-        return cls(source.lifelines, {name: (type_,) for name, type_ in source.variables.items()})
+        types = {name: (type_,) for name, type_ in source.variables.items()}
+        return cls(source.lifelines, types, (source,))
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def with_operands(formula: Formula, operands: list[Formula]) -> Formula:
         case syntax.Compare() | syntax.Matches() | syntax.Defined():
             return formula
         case _:
-            assert_never(formula)
+            raise not_in_fragment(formula)
 
 
 def renamed(formula: Formula, rename: Callable[[str], str]) -> Formula:
@@ -125,4 +128,4 @@ def _own(term: Term) -> Term:
         case syntax.Literal() | syntax.Variable() | syntax.Label():
             return term
         case _:
-            assert_never(term)
+            raise not_in_fragment(term)

@@ -8,7 +8,7 @@ clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the f
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt import horn, smtlib
@@ -19,6 +19,7 @@ from hitherto_checker.smt.symbolic import Encoder, Symbol, is_nonlinear, local, 
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.syntax import Local
 
 
@@ -69,7 +70,7 @@ def monotonicity(plan: Plan) -> tuple[set[int], set[int]]:
             case syntax.Named():
                 raise AssertionError("a plan has replaced each name by its body")
             case _:
-                assert_never(formula)
+                raise not_in_fragment(formula)
         rising.update([part] * rises)
         falling.update([part] * falls)
     return rising, falling

@@ -1,5 +1,6 @@
 """`sat` and `valid`."""
 
+from dataclasses import replace
 from functools import partial
 
 from hitherto import Guards
@@ -12,6 +13,7 @@ from hitherto_checker.solver.problem import Question, World
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
+from hitherto_spec.guards.fragment import Fragment
 from hitherto_spec.guards.parser import parse_formula
 from hitherto_spec.guards.syntax import Definition, GuardFile
 
@@ -64,10 +66,9 @@ def ask(
     source = GuardFile() if guards is None else answers.source_of(guards)
     if at is not None:
         check_lifeline(source.lifelines, at)
-    bodies = answers.bodies_of(source)
     if formula is not None:
-        bodies[_FORMULA] = parse_formula(formula, "-e", source)
-        asked = {_FORMULA: Definition("invariant", "formula", bodies[_FORMULA])}
+        body = parse_formula(formula, "-e", source)
+        asked = {_FORMULA: Definition("invariant", "formula", body)}
     else:
         every = answers.asked_in(source, guards)
         asked = {name: d for name, d in every.items() if at is None or d.is_asked_on(at)}
@@ -75,13 +76,20 @@ def ask(
             raise GuardError(f"no guard or invariant is asked at {at}")
     goal = syntax.Named if verb == "sat" else lambda name: syntax.Not(syntax.Named(name))
     world = World.of(source)
-    questions = [
-        partial(Question, goal(name), d.at or at, bodies, world) for name, d in asked.items()
-    ]
+    fragment = Fragment(replace(source, definitions={**source.definitions, **asked}))
+    bodies = answers.bodies_of(fragment.file)
+    questions = {
+        name: partial(Question, goal(name), d.at or at, bodies, world)
+        for name, d in asked.items()
+        if name not in fragment.left_out
+    }
+    decisions = decide_all(list(questions.values()), deadline, progress)
+    decided = dict(zip(questions, decisions, strict=True))
     outcome = Outcome(f"hitherto {verb}")
-    for (key, d), decision in zip(
-        asked.items(), decide_all(questions, deadline, progress), strict=True
-    ):
+    for key, d in asked.items():
+        if (decision := decided.get(key)) is None:
+            outcome.answers.append(answers.unfollowed(d.name, fragment.left_out[key]))
+            continue
         if decision.outcome == "unknown":
             message = answers.undecided(decision)
             answer = Answer(name=d.name, result="unknown", message=message, bound=decision.bound)

@@ -138,7 +138,7 @@ class Search:
             lines = witness.lines_of(run, model, concrete, whole)
             if self._holds(lines):
                 lines = witness.simplest(lines, self._holds)
-                if self._judge.surely(trace := witness.finished(lines)):
+                if self._judge.surely(trace := self._judge.timed(witness.finished(lines))):
                     self.best = trace
                     return lines, concrete.refinement
         return None, concrete.refinement

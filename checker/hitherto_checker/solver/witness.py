@@ -16,10 +16,11 @@ from hitherto.guards.state import KNOWN, TRUTHS, Known, State
 from hitherto_checker.smt.models import Concrete, Model
 from hitherto_checker.solver.problem import GOAL, Problem, Question
 from hitherto_checker.solver.unrolling import Slot, Unrolling
-from hitherto_spec.errors import GuardError, HithertoError
+from hitherto_spec.errors import GuardError, HithertoError, TraceError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
+from hitherto_spec.guards.walking import timed_lifelines
 from hitherto_spec.values import (
     UNDEFINED,
     Number,
@@ -117,8 +118,16 @@ class Judge:
             stamps.append(states[name][KNOWN])
         return states[name][TRUTHS][compiled.program(name).verdicts[GOAL]]
 
+    def timed(self, trace: Lines) -> Lines:
+        """With a time wherever the rest of a file needs one. The formula reads none."""
+        timed = {one for file in self._question.world.files for one in timed_lifelines(file)}
+        return [line | {"time": 0} if timed & {None, line["lifeline"]} else line for line in trace]
+
     def surely(self, trace: Lines) -> bool:
-        """Takes finished lines, and also holds them to the declarations."""
+        """Takes finished lines, and also holds them to the declarations.
+
+        Raises GuardError if a file's kept names refuse them (G52).
+        """
         question, run = self._question, moments(trace)
         world = question.world
         for event in run:
@@ -128,6 +137,13 @@ class Judge:
                 value = look_up(event.variables, path)
                 if value is not UNDEFINED and not any(type_.admits(value) for type_ in types):
                     return False
+        for file in (file for file in world.files if file.kept):
+            try:
+                Oracle(run, file)
+            except TraceError as error:
+                raise GuardError(
+                    f"a `keep` refuses the run that was found: {error.message}"
+                ) from None
         holding = Oracle(run, self._file).named[GOAL]
         return question.at in (None, run[-1].lifeline) and len(run) - 1 in holding
 

@@ -82,10 +82,11 @@ def containers_compare_by_member(inputs: Inputs) -> str:
     same = sorted(keys) == sorted(other_keys) and all(
         member == other[other_keys.index(key)] for key, member in zip(keys, one, strict=True)
     )
+    truths = {"==": same, "!=": not same, "not in": True}
     if lists:
-        _only(left, right, {"==": same, "!=": not same, "not in": True})
+        _only(left, right, truths)
     else:
-        _only(_object(keys, left), _object(other_keys, right), {"==": same, "!=": not same})
+        _only(_object(keys, left), _object(other_keys, right), truths)
     return f"{'equal' if same else 'unequal'} {'lists' if lists else 'objects'}"
 
 
@@ -109,6 +110,27 @@ def membership_is_by_equality(inputs: Inputs) -> str:
     found = (kind, item) in members
     _only(item, whole, {"!=": True, "in": found, "not in": not found})
     return "member" if found else "no member"
+
+
+@contract(
+    "A scalar is `in` an object exactly when it is one of its keys, and `not in` it exactly when "
+    "it is defined and is none of them (G21, G24).",
+    cases=("undefined", "key", "no key"),
+    bound="the keys a and b, and any integers under them; the strings sought are a, b, c and ab",
+)
+def objects_hold_their_keys(inputs: Inputs) -> str:
+    keys = inputs.choice("keys", ("", "a", "ab"))
+    whole = {key: inputs.integer(f"object[{key!r}]") for key in keys}
+    if inputs.flag("a string is sought"):  # it is hashed, so CrossHair would try each in turn
+        kind, item = "string", inputs.choice("item", ("a", "b", "c", "ab"))
+    else:
+        kind, item = _scalar(inputs, "item", _SCALARS[:-1])
+    if kind == "undefined":
+        _only(item, whole, {})
+        return "undefined"
+    found = kind == "string" and item in list(keys)
+    _only(item, whole, {"!=": True, "in": found, "not in": not found})
+    return "key" if found else "no key"
 
 
 class _Atoms:

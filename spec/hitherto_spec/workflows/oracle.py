@@ -9,11 +9,13 @@ from typing import Any, TypeAlias
 
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import verdicts
-from hitherto_spec.values import Value, copy_value
+from hitherto_spec.guards.walking import timed_lifelines
+from hitherto_spec.values import Number, Value, copy_value
 from hitherto_spec.workflows.tree import Act, Block, Expression, If, Program, Send, Test, While
 
 Line: TypeAlias = dict[str, Any]
 Perform: TypeAlias = Callable[[Act, list[Any]], Any]  # an action's result, given its names' values
+Clock: TypeAlias = Callable[[str, int], Number]  # the time of a lifeline's event, by its number
 
 
 class Run:
@@ -25,10 +27,12 @@ class Run:
         arguments: Mapping[str, Any],
         perform: Perform,
         as_value: Callable[[Any], Value] = copy_value,
+        clock: Clock = lambda lifeline, number: 0,
     ) -> None:
         self.chart: list[Line] = []
         self._program, self._arguments = program, dict(arguments)
         self._perform, self._as_value = perform, as_value
+        self._clock, self._timed = clock, timed_lifelines(program.guards)
         self._variables: dict[str, dict[str, Any]] = defaultdict(dict)
         self._counts: dict[str, int] = defaultdict(int)
 
@@ -100,6 +104,8 @@ class Run:
         shown = {name: self._as_value(value) for name, value in values.items()}
         line = {"lifeline": lifeline, **keys, "set": shown}
         self.chart.append({key: value for key, value in line.items() if value})
+        if self._timed & {None, lifeline}:
+            self.chart[-1]["time"] = self._clock(lifeline, self._counts[lifeline])
         return self.chart[-1]
 
     def _inputs(self, lifeline: str, expression: Expression) -> list[Any]:

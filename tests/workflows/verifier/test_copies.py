@@ -21,6 +21,7 @@ from hitherto_checker import verify
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.value_classes import RecursiveValue
 from hitherto_spec import verdicts
+from hitherto_spec.guards.fragment import Fragment
 from hitherto_spec.values import spell
 from tests.workflows import values
 from tests.workflows.sources import define
@@ -212,7 +213,7 @@ def try_seed(seed):
 
 def is_endless(flow):
     try:
-        Model(flow._definition)
+        Model(flow._definition, Fragment(flow._definition.program.guards))
     except RecursiveValue:
         return True
     return False

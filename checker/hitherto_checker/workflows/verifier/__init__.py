@@ -13,5 +13,5 @@ are scheduled. So one order of events stands for all, and only the actions' resu
     decide         gives the search and the proof ever longer turns, in one thread
 
 The model allows every real run, and maybe more. So "never" is a proof, while a violation counts
-only after its replay. Every match on a formula ends in `assert_never`.
+only after its replay. Every match on a formula ends in `assert_never` or `not_in_fragment`.
 """

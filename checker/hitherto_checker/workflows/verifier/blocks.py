@@ -157,7 +157,11 @@ class LoopFreeBlock:
     def _test(self, statement: If | While) -> str:
         test = statement.test
         if isinstance(test.asks, str):
-            answer = self._event(test.owner, {}).truths[self._model.plan.names[test.asks]]
+            truths = self._event(test.owner, {}).truths
+            if test.asks in self._model.left_out:
+                answer = self._symbols.circuit.fresh()
+            else:
+                answer = truths[self._model.plan.names[test.asks]]
             self.decisions.append((self._when, answer))
         else:
             value = self._value(test.owner, self._model.conditions[test], self._when)

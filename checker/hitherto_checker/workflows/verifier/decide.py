@@ -28,7 +28,7 @@ class Status:
     cleared: int = 0  # no run reaches it within this many blocks
     abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often that gave no real run
-    refusal: str = ""  # why a regex had no answer, if that has kept it unknown
+    refusal: str = ""  # why a regex or a `keep` refused a run, if that has kept it unknown
 
 
 def decide(
@@ -131,7 +131,7 @@ class _Turns:
                 status.witness, refinement = witness(
                     self._model, unrolling, goal, self._searcher, self._for_strings
                 )
-            except GuardError as error:  # a regex took too long on this run; another may do
+            except GuardError as error:  # a regex or a `keep` refused this run; another may do
                 status.refusal = error.message
                 return
             if status.witness is not None:

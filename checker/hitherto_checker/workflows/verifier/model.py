@@ -29,6 +29,7 @@ from hitherto_checker.workflows.verifier.symbols import declared_shapes
 from hitherto_checker.workflows.verifier.value_classes import ValueClass, ValueClasses, exactly
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import Fragment
 from hitherto_spec.values import FLOAT_BOUND, Value
 from hitherto_spec.workflows import tree
 from hitherto_spec.workflows.tree import Act, Expression, If, Send, Test, While
@@ -354,12 +355,13 @@ def _compares_as_json(options: list[Shape], operator: type) -> bool:
 
 
 class Model:
-    """Making one may raise RecursiveValue."""
+    """Making one may raise RecursiveValue. A guard that the fragment leaves out goes either way."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, fragment: Fragment) -> None:
         self.definition = definition
         self.program = program = definition.program
-        self.plan = Plan(program.guards) if definition.guards is None else definition.guards.plan
+        self.plan = Plan(fragment.file)
+        self.left_out = fragment.left_out
         self.value_classes = value_classes = ValueClasses()
         self.inference = Inference(program)
         self._python_classes = PythonClasses(definition.codec)

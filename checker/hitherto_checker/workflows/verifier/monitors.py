@@ -15,7 +15,9 @@ from hitherto_checker.smt.smtlib import FALSE, TRUE
 from hitherto_checker.smt.symbolic import Reader, Symbol
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, unset
+from hitherto_checker.workflows.verifier.value_classes import key_sought
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 
 State: TypeAlias = dict[tuple[object, ...], str | Datum]
 
@@ -57,7 +59,7 @@ def _remembered(plan: Plan, part: int, lifeline: str) -> list[tuple[object, ...]
         case syntax.Compare() | syntax.Matches() | syntax.Defined():
             return []
         case _:
-            assert_never(formula)
+            raise not_in_fragment(formula)
 
 
 def terms_of(state: State) -> Iterator[tuple[str, str]]:
@@ -169,12 +171,28 @@ class Event:
 
     def atom(self, atom: syntax.Atom, read: Reader) -> str:
         match atom:
+            case syntax.Compare("in" | "not in"):
+                return self._membership(atom, read)
             case syntax.Compare():
                 return self._comparison(atom, read)
             case syntax.Matches() | syntax.Defined():  # no field of an object bears on these
                 return self._symbols.atom(atom, read)
             case _:
                 assert_never(atom)
+
+    def _membership(self, atom: syntax.Compare, read: Reader) -> str:
+        """An object's keys are those of its fields, and maybe more. Its symbol shows neither."""
+        otherwise, whole = self._comparison(atom, read), self._with_fields(atom.right)
+        if whole is None or (is_object := self.script.name(whole.top.is_a("object"))) == FALSE:
+            return otherwise
+        item = self._symbols.term(atom.left, whole.value_class.domain, read)
+        if (key := key_sought(atom)) is not None:
+            has = whole.fields[key].top.defined
+        else:
+            has = smtlib.both(item.is_a("string"), self._symbols.has_key(whole, item))
+        if atom.operator == "not in":
+            has = smtlib.both(item.defined, smtlib.negate(has))
+        return self._symbols.circuit.choose(is_object, has, otherwise)
 
     def _comparison(self, atom: syntax.Compare, read: Reader) -> str:
         """A symbol alone does not tell two objects apart, since their fields are beside it."""
@@ -199,7 +217,7 @@ class Event:
             case syntax.Literal() | syntax.Arithmetic():
                 return None
             case _:
-                assert_never(term)
+                raise not_in_fragment(term)
 
     def read(self, term: syntax.Local | syntax.Remote) -> Symbol:
         return self._value(term).top

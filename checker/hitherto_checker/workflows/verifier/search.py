@@ -25,7 +25,7 @@ from hitherto_checker.workflows.verifier.blocks import Exit, Goal, LoopFreeBlock
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, declared_shapes
 from hitherto_spec import values
-from hitherto_spec.errors import BadValue
+from hitherto_spec.errors import BadValue, GuardError, TraceError
 from hitherto_spec.guards import declarations
 from hitherto_spec.guards.oracle import Oracle
 from hitherto_spec.guards.runs import moments
@@ -152,7 +152,10 @@ class _Replay(Run):
             for line in islice(self, most_events):
                 self._check_declarations(line)
                 lines.append(line)
-        holding = Oracle(moments(lines), guards).named
+        try:
+            holding = Oracle(moments(lines), guards).named
+        except TraceError as error:
+            raise GuardError(f"a `keep` refuses the run that was found: {error.message}") from None
         earlier: dict[str, None] = {}
         for position, line in enumerate(lines):
             if "decide" in line and line["result"] != (position in holding[line["decide"]]):

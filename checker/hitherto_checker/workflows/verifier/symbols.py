@@ -82,6 +82,7 @@ class Symbols(Encoder):
         self.circuit = circuit
         self._declared = declared
         self._truths: dict[str, str] = {}
+        self._keys: dict[tuple[object, ...], str] = {}
 
     def literal(self, value: Value, domain: Domain) -> Symbol:
         symbol = super().literal(value, domain)
@@ -111,6 +112,13 @@ class Symbols(Encoder):
         return one.refilled(
             self.circuit.choose(condition, a, b, sort) for (a, sort), (b, _) in pairs
         )
+
+    def has_key(self, whole: Datum, key: Symbol) -> str:
+        """Any truth, and the same one whenever it is asked of the same terms."""
+        asked = (whole.value_class, key, *whole.terms())
+        if asked not in self._keys:
+            self._keys[asked] = self.circuit.fresh()
+        return self._keys[asked]
 
     def fits(self, datum: Datum, path: str) -> str:
         """That the guards' `var` for `path` allows it."""

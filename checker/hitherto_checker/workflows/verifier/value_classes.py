@@ -85,6 +85,8 @@ class ValueClasses:
         self._atoms[atom] = value_class = self.new()
         for term in syntax.readings(atom):
             value_class.join(self.at(local(term)))
+        if (key := key_sought(atom)) is not None:
+            value_class.field(key)
 
     def add_shape(self, value_class: ValueClass, shape: Shape) -> None:
         """Values of this shape reach `value_class`."""
@@ -115,6 +117,14 @@ class ValueClasses:
 
     def types(self, term: Local) -> tuple[Type, ...]:
         return (Type("any"),)
+
+
+def key_sought(atom: syntax.Atom) -> str | None:
+    """The field that `"key" in x` asks for, if x is an object and a path could name that field."""
+    match atom:
+        case syntax.Compare("in" | "not in", syntax.Literal(str(key)), _) if "." not in key:
+            return key
+    return None
 
 
 def exactly(value: Value) -> Shape:
