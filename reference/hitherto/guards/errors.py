@@ -14,7 +14,8 @@ class Denied(HithertoError):
     """A call may not be made, and has left no event.
 
     `names` are the guards that are false, and `name` is the first. There is none if the call could
-    not be judged, as when an argument is outside its declared type.
+    not be judged, as when an argument is outside its declared type. `reason` shows the values that
+    decided it. `rules` has only lines of the guards' text, for a reader who may not see those.
     """
 
     def __init__(
@@ -26,9 +27,11 @@ class Denied(HithertoError):
         arguments: Any = None,
         run: str = "",
         lifeline: str = "",
+        rules: tuple[str, ...] = (),
     ) -> None:
         super().__init__(reason)
         self.reason = reason
+        self.rules = rules
         self.names = names
         self.name = names[0] if names else ""
         self.tool = tool

@@ -248,9 +248,9 @@ class Conversation(EventMapper[Stamp]):
         return tuple(name for name in asked if not state[TRUTHS][program.verdicts[name]])
 
     def denial(self, tool: str, args: Any, reason: str, names: tuple[str, ...] = ()) -> Denied:
-        return Denied(
-            reason, names=names, tool=tool, arguments=args, run=self.run, lifeline=self.speaker
-        )
+        where: dict[str, Any] = {"run": self.run, "lifeline": self.speaker}
+        rules = self.policy.rules(names)
+        return Denied(reason, names=names, tool=tool, arguments=args, rules=rules, **where)
 
     def _step(
         self, lifeline: str, label: str, values: dict[str, Any] | None, stamps: Sequence[Stamp]

@@ -1,5 +1,6 @@
 """What an agent's calls are held to, and the checks that a user's options fit the guards."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from hitherto.guards.compiled import Compiled
@@ -7,6 +8,7 @@ from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
+from hitherto_spec.guards.printer import show_formula, show_type
 
 
 class Policy:
@@ -23,6 +25,7 @@ class Policy:
         self.lifeline = lifeline
         self.guarded = dict(guarded or {})
         self.tool_lifeline = tool_lifeline
+        self._rules: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     @classmethod
     def checked(
@@ -39,11 +42,38 @@ class Policy:
         require_checks(compiled, lifeline, bool(policy.guarded))
         return policy
 
+    def rules(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Those guards, and the definitions that they use. For none, the arguments' types."""
+        if names not in self._rules:
+            source = self.compiled.plan.source
+            lines = [
+                f"{name}: {show_formula(source.definitions[name].body, source)}"
+                for name in _with_those_used(names, source)
+            ]
+            self._rules[names] = tuple(lines) or tuple(
+                f"var {path}: {show_type(declared)}"
+                for path, declared in source.variables.items()
+                if path.partition(".")[0] == "args"
+            )
+        return self._rules[names]
+
     def is_agent(self, name: str) -> bool:
         """Whether the guards know an agent by this name."""
         plan = self.compiled.plan
         named = name == self.lifeline or name in plan.lifelines or plan.role(name) is not None
         return named and name not in (chat.USER, self.tool_lifeline)
+
+
+def _with_those_used(names: Iterable[str], source: syntax.GuardFile) -> list[str]:
+    found: dict[str, None] = {}
+    pending: deque[syntax.Formula] = deque(map(syntax.Named, names))
+    while pending:
+        if not isinstance(formula := pending.popleft(), syntax.Named):
+            pending += syntax.operands(formula)
+        elif formula.name not in found:
+            found[formula.name] = None
+            pending.append(source.definitions[formula.name].body)
+    return list(found)
 
 
 def require_lifeline(compiled: Compiled, name: str, mend: str = "") -> None:
