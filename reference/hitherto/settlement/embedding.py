@@ -55,6 +55,7 @@ from hitherto.settlement.runtime.tools import (
     irreversible,
     reads,
     reversible,
+    screening,
 )
 from hitherto.settlement.runtime.transactions import (
     BlockContext,
@@ -62,7 +63,7 @@ from hitherto.settlement.runtime.transactions import (
     refuse_inside_tool,
     seconds,
 )
-from hitherto.settlement.runtime.turns import Run, Utterance
+from hitherto.settlement.runtime.turns import Run, Utterance, checked_context
 from hitherto_spec.settlement import messages as m
 
 __all__ = [
@@ -89,6 +90,7 @@ __all__ = [
     "ToolDefinition",
     "Utterance",
     "buffered",
+    "checked_context",
     "complete",
     "definition_of",
     "definitions",
@@ -98,6 +100,7 @@ __all__ = [
     "reads",
     "refuse_inside_tool",
     "reversible",
+    "screening",
     "seconds",
     "unwrap",
     "view_of",

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from types import EllipsisType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from hitherto.settlement.errors import Aborted, Misuse
 from hitherto.settlement.files import disk, paths
@@ -18,14 +18,37 @@ from hitherto.settlement.ledgers.rows import Ledger
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto.settlement.runtime import transactions
 from hitherto.settlement.runtime.context import TransactionContext
-from hitherto.settlement.runtime.definitions import Call
+from hitherto.settlement.runtime.definitions import Call, GuardView, ToolDefinition
 from hitherto.settlement.runtime.drivers import BlockingDriver, complete
 from hitherto.settlement.runtime.tools import buffered, definitions, reads
 from hitherto.settlement.runtime.transactions import Transaction
 from hitherto_spec.text import printable
 
 _LEFT_ALONE = (disk.Changed, disk.CannotKeep)
+_LABELS = ("exists", "read", "list_folder", "write", "delete")  # in the order of `__iter__`
+_ABSENT = ("missing", "under a file")
 _sightings: weakref.WeakKeyDictionary[TransactionContext, Sightings] = weakref.WeakKeyDictionary()
+
+
+class _FileView(GuardView):
+    """Guards know a file's tools by their methods' names, wherever the root is."""
+
+    def __init__(self, label: str, root: str) -> None:
+        self._label, self._root = label, root
+
+    def label(self, tool: ToolDefinition, args: dict[str, Any]) -> str | None:
+        return None if args.get("with_version") else self._label  # the look before a change
+
+    def arguments(self, tool: ToolDefinition, args: dict[str, Any]) -> dict[str, Any]:
+        return {name: args[name] for name in ("path", "text") if name in args} | {
+            "root": self._root
+        }
+
+    def answer(
+        self, args: dict[str, Any], value: Any, error: BaseException | None
+    ) -> tuple[Any, bool, tuple[Any, ...]]:
+        shown = value.kind not in _ABSENT if isinstance(value, Look) else value
+        return super().answer(args, shown, error)
 
 
 class FileTools:
@@ -56,8 +79,9 @@ class FileTools:
         writes = buffered(scope, idempotent=True, not_done=_LEFT_ALONE, name=name("write"))
         deletes = buffered(scope, idempotent=True, not_done=_LEFT_ALONE, name=name("delete"))
         self._write, self._delete = writes(self._write_now), deletes(self._delete_now)
-        for definition in definitions(self).values():
+        for definition, label in zip(definitions(self).values(), _LABELS, strict=True):
             definition.check_ledger = self._check_ledger
+            definition.view = _FileView(label, str(self.root))
         self._recovered: dict[Path, str] = {}  # the versions that calls of version 1 have written
         self._outside: weakref.WeakSet[Ledger] = weakref.WeakSet()  # ledgers that it does not hold
 
@@ -74,7 +98,7 @@ class FileTools:
 
     def exists(self, path: PathLike) -> bool:
         """Whether there is a file or a folder at this path."""
-        return self._look(self._confined(path)).kind not in ("missing", "under a file")
+        return self._look(self._confined(path)).kind not in _ABSENT
 
     def list_folder(self, path: PathLike = ".") -> list[str]:
         """The names in a folder, sorted. Those of folders end with a slash."""

@@ -196,6 +196,10 @@ class ToolContract:
 class GuardView:
     """What guards see of a tool's call. A tool that stands for another has a view of its own."""
 
+    def label(self, tool: "ToolDefinition", args: dict[str, Any]) -> str | None:
+        """The name of the call's event. None if it is only a step of another, and has none."""
+        return tool.name
+
     def arguments(self, tool: "ToolDefinition", args: dict[str, Any]) -> dict[str, Any]:
         """With defaults, without the tool's own settings, and with `**kwargs` spread out."""
         if not (tool.preset or tool.keywords):

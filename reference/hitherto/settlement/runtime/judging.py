@@ -31,6 +31,7 @@ class Judgement:
         manager: TransactionManager,
         ctx: TransactionContext,
         call: CallContext,
+        label: str,
         args: dict[str, Any],
         watchers: tuple[Journal, ...],
         turn: Turn | None,
@@ -38,7 +39,7 @@ class Judgement:
     ) -> None:
         assert call.tool is not None
         self._manager, self._ctx, self._call, self._turn = manager, ctx, call, turn
-        self._tool, self._bound = call.tool, args
+        self._tool, self._label, self._bound = call.tool, label, args
         self._args = call.tool.view.arguments(call.tool, args)
         self._denials: list[tuple[Journal, Denied]] = []
         self._counted: list[_Hearing] = []
@@ -54,7 +55,7 @@ class Judgement:
             args, unfit = sightings.seen_arguments(journal.plan, self._args), ""
         except BadValue as error:
             args, unfit = {}, f"cannot set `args`: {error.message}"
-        step = Called(journal.hooks.clock(), context, next(journal.numbers), self._tool.name, args)
+        step = Called(journal.hooks.clock(), context, next(journal.numbers), self._label, args)
         return _Hearing(journal, step, unfit)
 
     def judge(self) -> None:

@@ -8,6 +8,7 @@ a reversible one waits for its `run` job, is made on its caller's thread or task
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextvars import ContextVar
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from hitherto.settlement import scopes
@@ -40,6 +41,9 @@ LookUp: TypeAlias = Callable[[Call], bool | Awaitable[bool]]
 _EXAMPLE = 'name what it touches, as in `@reads("account/{name}")`'
 _OWN_WRITE = "give the read an `overlay=`, or make the call before the write"
 _UNAPPLIED = "<a tool's decorator>"
+
+# Is given the label of each call that writes, in any transaction, and raises to refuse it.
+screening: ContextVar[Callable[[str], None] | None] = ContextVar("hitherto_screen", default=None)
 
 
 class Running(Protocol):
@@ -285,6 +289,8 @@ def _prepare(
             f"`{tool.name}` is not among the engine's tools, so recovery could not settle it",
             hint="add it to `tools=`",
         )
+    if (screen := screening.get()) is not None:
+        screen(tool.view.label(tool, bound) or tool.name)
     stored, typed = tool.freeze_arguments(bound, omitted)
     if typed is not None or omitted:
         bound = tool.copy_arguments(bound, stored, typed)
@@ -324,8 +330,9 @@ async def _make(
     try:
         if manager.enforcer is not None or watching.get():
             turn = await transactions.turn_of(block, driver)
-            context = block.run and block.run.context
-            judgement = Judgement(manager, ctx, call, bound, watching.get(), turn, context)
+            context, watchers = block.run and block.run.context, watching.get()
+            if (label := tool.view.label(tool, bound)) is not None:
+                judgement = Judgement(manager, ctx, call, label, bound, watchers, turn, context)
         try:
             with manager.lock:
                 _offer(block, call, judgement)
