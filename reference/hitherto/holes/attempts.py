@@ -47,6 +47,7 @@ from hitherto.settlement.embedding import (
     outwait,
     unwrap,
 )
+from hitherto.settlement.embedding import Run as GuardedRun
 from hitherto.settlement.errors import Aborted
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, counted
@@ -66,6 +67,7 @@ class Hole:
     code: str | None = None  # if it is given, there is no model, and one attempt
     around: prompts.Around | None = None
     on_attempt: Callable[[Attempt], object] | None = None
+    run: GuardedRun | None = None  # a hole in its code has it from the transaction
 
     def fill(self) -> Any:
         """Raises HoleError."""
@@ -77,7 +79,7 @@ class Hole:
                 code = self._ask(tried) if self.code is None else self.code
                 value = self._attempt(code, trail)
             except Halt as stopped:
-                halt = stopped
+                halt = trail.withheld or stopped
             finally:
                 trail.over = True
             tried.append(self._record(code, trail, halt))
@@ -130,7 +132,7 @@ class Hole:
             return value
 
         nest = functools.partial(self._nest, code, trail)
-        return all_or_nothing(self.engine, context, run)
+        return all_or_nothing(self.engine, context, run, self.run)
 
     def _nest(
         self,
@@ -267,7 +269,12 @@ def engine_for(scope: Scope, engine: Engine | None) -> Iterator[EngineHandle | N
         yield None
 
 
-def all_or_nothing(engine: EngineHandle | None, context: Context, work: Callable[[], Any]) -> Any:
+def all_or_nothing(
+    engine: EngineHandle | None,
+    context: Context,
+    work: Callable[[], Any],
+    run: GuardedRun | None = None,
+) -> Any:
     """Raises Halt if another attempt could do better, and Aborted if none could."""
     if engine is None:
         return work()
@@ -284,7 +291,7 @@ def all_or_nothing(engine: EngineHandle | None, context: Context, work: Callable
         return work()
 
     body = work if outer else as_root
-    flow = engine.run(body, CallerDriver(context.caller), timeout=timeout, attempts=_RUNS)
+    flow = engine.run(body, CallerDriver(context.caller), timeout=timeout, attempts=_RUNS, run=run)
     try:
         return unwrap(complete(flow))
     except Aborted as error:
@@ -308,6 +315,8 @@ class Request:
     model: Model | None = None
     worker: Model | None = None
     engine: Engine | None = None
+    run: str | None = None
+    context: object = None
     attempts: int = 3
     budget: Budget | None = None
     on_attempt: Callable[[Attempt], object] | None = None
@@ -365,7 +374,18 @@ class Request:
         context = Context(caller, meter, memory, depth, worker, self.attempts, parent)
         with engine_for(scope, self.engine) as engine:
             task, code = ("", self.text) if self.is_code else (self.text, None)
-            return Hole(task, scope, context, engine, model, code, None, self.on_attempt).fill()
+            run = self._run(engine)
+            return Hole(
+                task, scope, context, engine, model, code, None, self.on_attempt, run
+            ).fill()
+
+    def _run(self, engine: EngineHandle | None) -> GuardedRun | None:
+        if engine is not None:
+            return engine.named_run(self.run, self.context)
+        if self.engine is None and not (self.run is None and self.context is None):
+            hint = "give the hole an `engine` with `guards=`"
+            raise HithertoError("`run` and `context` are for guards", hint=hint)
+        return None
 
 
 def _parent() -> Trail | None:

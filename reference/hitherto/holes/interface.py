@@ -26,6 +26,8 @@ class Options(TypedDict, total=False):
     model: Model | None
     worker: Model | None
     engine: Engine | None
+    run: str | None
+    context: object
     attempts: int
     budget: Budget | None
     on_attempt: Callable[[Attempt], object] | None

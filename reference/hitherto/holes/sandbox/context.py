@@ -16,7 +16,7 @@ from typing import Any
 
 from hitherto.holes.budget import Meter
 from hitherto.holes.chat import Model
-from hitherto.holes.outcomes import Attempt
+from hitherto.holes.outcomes import Attempt, Halt
 from hitherto.settlement.embedding import BlockingDriver, Result, within
 
 _POLL_SECONDS = 0.1
@@ -148,6 +148,13 @@ class Trail:
     output: str = ""
     lasting: str | None = None  # a function that it called, whose effects cannot be rolled back
     over: bool = False
+    withheld: Halt | None = None  # stands for any other ending, which might tell of a secret
+
+    def withhold(self, halt: Halt) -> None:
+        trail: Trail | None = self
+        while trail is not None:
+            trail.withheld = trail.withheld or halt
+            trail = trail.context.parent
 
     def note_lasting(self, name: str) -> None:
         trail: Trail | None = self

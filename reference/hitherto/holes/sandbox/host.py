@@ -5,6 +5,7 @@ import functools
 import reprlib
 from typing import Any
 
+from hitherto.guards.errors import Denied
 from hitherto.holes.marks import Capability, Classified
 from hitherto.holes.outcomes import Diagnostic, Halt, HoleError
 from hitherto.holes.sandbox import declarations, wire
@@ -17,13 +18,15 @@ from hitherto.settlement.embedding import (
     Block,
     Queued,
 )
-from hitherto.settlement.errors import LedgerError, Stuck
+from hitherto.settlement.errors import Aborted, LedgerError, Stuck
 from hitherto.values import annotations
 from hitherto.values import shapes as s
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
 
 Reply = list[Any]  # "return" and a value; or "raise" and an exception, as the prelude makes it
+
+_LONGEST_RULES = 2000
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
@@ -86,7 +89,12 @@ class Host:
             calling.reset(token)
         if error is not None and not isinstance(error, Exception):
             raise error
-        self.check_going_on(error)
+        try:
+            self.check_going_on(error)
+        except Aborted as doom:  # its message may name a scope, or a value that a guard refused
+            if secret and doom.reason == "refused":
+                self.trail.withhold(self._about_a_secret(name, error or doom))
+            raise
         if error is not None:
             return self.failure(name, error, secret)
         try:
@@ -132,9 +140,11 @@ class Host:
 
     def failure(self, name: str, error: Exception, secret: bool = False) -> Reply:
         """An exception for the code to catch, if it may. Otherwise raises Halt."""
-        if secret:  # even that it raised may tell of the secret, so no model hears of it
-            message = f"`{name}` was given a classified value, and raised an exception"
-            raise self.halt("failed", "L22", message, final=True) from error
+        if secret:
+            self.trail.withhold(halt := self._about_a_secret(name, error))
+            raise halt
+        if (denied := _denial_in(error)) is not None:
+            raise self.halt("denied", "L16", _told(name, denied)) from error
         text = error.message if isinstance(error, HithertoError) else _text(error)
         if isinstance(error, HoleError):
             if error._final or error.reason == "denied":
@@ -149,6 +159,13 @@ class Host:
         imitation = declarations.imitation(type(error), self.scope)
         return ["raise", *imitation, [text] * bool(text), self._args(error)]
 
+    def _about_a_secret(self, name: str, error: BaseException) -> Halt:
+        """Even that it raised may tell of the secret, so no model hears of it."""
+        message = f"`{name}` was given a classified value, and raised an exception"
+        halt = self.halt("failed", "L22", message, final=True)
+        halt.__cause__ = error
+        return halt
+
     def _args(self, error: Exception) -> Any:
         """They are given only if they are all that its text shows, which may hide some."""
         owner = next(cls for cls in type(error).__mro__ if "__str__" in vars(cls))
@@ -158,6 +175,30 @@ class Host:
             with contextlib.suppress(s.Mismatch):
                 return self.wire.send(error.args)
         return None
+
+
+def _denial_in(error: BaseException | None) -> Denied | None:
+    """A function may pass it on in a group, or as the cause of an error that quotes it."""
+    pending, met = [error], set()
+    while pending:
+        if isinstance(error := pending.pop(), Denied):
+            return error
+        if error is not None and id(error) not in met and not isinstance(error, HoleError):
+            met.add(id(error))
+            pending += [error.__cause__, error.__context__]
+            pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return None
+
+
+def _told(name: str, denied: Denied) -> str:
+    """Not its reason, which shows the context, and what other calls were given and gave."""
+    call = f"`{name}`" if name == denied.tool else f"`{clip(denied.tool)}`, called by `{name}`,"
+    if denied.names:
+        why = "it would break " + ", ".join(f"`{one}`" for one in denied.names)
+    else:
+        why = "its arguments, or the context, are not what the guards can take"
+    rules = clip("; ".join(denied.rules), _LONGEST_RULES)
+    return f"{call} was denied: {why}" + f" ({rules})" * bool(rules)
 
 
 def _text(error: Exception) -> str:
