@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import io
 import os
 import re
@@ -12,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hitherto import Engine, Guards
 from hitherto.settlement.runtime.tools import definitions
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.runtime.storage import first_writer
@@ -37,6 +39,10 @@ def worker(
         str | None,
         typer.Option("--ledger", metavar="PATH|URL", help="Needed if the workflow writes."),
     ] = None,
+    call_guards: Annotated[
+        str | None,
+        typer.Option("--call-guards", metavar="FILE", help="Guards that judge each tool call."),
+    ] = None,
     # For `hitherto cluster`: see `processes.ReadinessPipe`.
     ready_fd: Annotated[int | None, typer.Option("--ready-fd", hidden=True)] = None,
 ) -> None:
@@ -56,15 +62,25 @@ def worker(
             f"Serving {', '.join(names)} of `{definition.program.name}`, with the fingerprint "
             f"{definition.fingerprint[:8]}, on the ledger {shown(ledger)}"
         )
-        settings = workflow.using(ledger=ledger, temporal=temporal)._settings
-        work = serve(
-            definition,
-            settings,
-            names,
-            lambda: _say(said) if ready_fd is None else os.write(ready_fd, b"\n"),
-        )
+        guards = None if call_guards is None else Guards.load(call_guards)
+
+        def ready() -> None:
+            if ready_fd is None:
+                _say(said)
+            else:
+                os.write(ready_fd, b"\n")
+
+        async def work(ledger: str | Engine) -> None:
+            async with contextlib.AsyncExitStack() as stack:
+                if guards is not None and isinstance(ledger, str):
+                    ledger = await Engine.aopen(ledger, tools=definition.tools, guards=guards)
+                    await stack.enter_async_context(ledger)
+                settings = workflow.using(ledger=ledger, temporal=temporal)._settings
+                # The file may give its runs a context, which they bring with them.
+                await serve(definition, dataclasses.replace(settings, context=None), names, ready)
+
         with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
-            asyncio.run(_until_terminated(work))
+            asyncio.run(_until_terminated(work(ledger)))
 
 
 def _own_file(definition: Definition, lifelines: list[str]) -> str:

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hitherto import Guards, RunFailed, Violation, Workflow, WorkflowError
+from hitherto import Denied, Guards, RunFailed, Violation, Workflow, WorkflowError
 from hitherto.values import forms, shapes
 from hitherto.values.encoding import as_value
 from hitherto.values.packing import Packed
@@ -264,7 +264,7 @@ def _report(failure: RunFailed) -> None:
 
 def _as_data(failure: RunFailed) -> dict[str, object]:
     fields = ("lifeline", "action", "file", "line", "message")
-    invariant = failure.name if isinstance(failure, Violation) else None
+    invariant = failure.name if isinstance(failure, Violation | Denied) else None
     return {name: getattr(failure, name) for name in fields} | {"invariant": invariant}
 
 

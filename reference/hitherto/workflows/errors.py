@@ -1,8 +1,9 @@
 """How a workflow is refused, and how a run fails."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
-from hitherto.guards.errors import Violation
+from hitherto.guards.errors import Denied, Violation
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
 from hitherto_spec.workflows.tree import Place
@@ -32,6 +33,16 @@ class RunViolated(RunFailed, Violation):
         return f"{HithertoError.__str__(self)}\n{self.reason}"
 
 
+class RunDenied(RunFailed, Denied):
+    def __str__(self) -> str:
+        return f"{HithertoError.__str__(self)}\n{Denied.__str__(self)}"
+
+    def for_call(self, tool: str, names: Sequence[str], reason: str) -> Self:
+        self.tool, self.names, self.reason = tool, tuple(names), reason
+        self.name, self.arguments, self.rules = names[0] if names else "", None, ()
+        return self
+
+
 def refusal(place: Place, message: str, hint: str = "") -> WorkflowError:
     return WorkflowError(message, hint=hint, file=place.file, line=place.line)
 
@@ -43,6 +54,11 @@ def failure(run: str, lifeline: str, action: str, place: Place, cause: BaseExcep
     if isinstance(cause, Violation):
         error = violated = RunViolated(f"{who}: it breaks the invariant `{cause.name}`", **where)
         violated.name, violated.index, violated.reason = cause.name, cause.index, cause.reason
+    elif isinstance(cause, Denied):
+        by = f" by `{cause.name}`" * bool(cause.name)
+        denied = RunDenied(f"{who}: its call of `{clip(cause.tool)}` was denied{by}", **where)
+        error = denied.for_call(cause.tool, cause.names, cause.reason)
+        denied.arguments, denied.rules = cause.arguments, cause.rules
     elif isinstance(cause, HithertoError):
         error = RunFailed(f"{who}: {cause.message}", hint=cause.hint, **where)
     else:

@@ -12,6 +12,7 @@ from hitherto.settlement.embedding import (
     Block,
     Engine,
     Tool,
+    checked_context,
     definitions,
     seconds,
 )
@@ -24,6 +25,8 @@ from hitherto.workflows.language.parser import Reader
 from hitherto.workflows.language.source import Source
 from hitherto.workflows.runtime import local
 from hitherto.workflows.runtime.settings import Settings
+from hitherto.workflows.runtime.storage import has_guards
+from hitherto_spec.values import spell
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -57,13 +60,15 @@ class Workflow(Defined, Generic[P, R]):
         record: Callable[[dict[str, Any]], object] | None = None,
         answer: Callable[[str], object] | None = None,
         timeout: float | None = None,
+        context: object = None,
         temporal: "str | Client | None" = None,
     ) -> "Workflow[P, R]":
         """The same workflow, run otherwise.
 
         With a `ledger`, a run is durable, and the same `id` resumes it. Without one, a workflow
         that writes is refused an `id`. `record` is given each event as a trace line. `answer` is
-        given each question of `ask`. `timeout` is each action's.
+        given each question of `ask`. `timeout` is each action's. If the `ledger` is an engine
+        with guards, the run's id is their `run`, and they are given `context`.
         With `temporal`, which is HOST:PORT or a client, it is run by workers: see `serve`.
         """
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= _LONGEST_ID):
@@ -72,12 +77,16 @@ class Workflow(Defined, Generic[P, R]):
             raise WorkflowError("`record` must be a function, and not an async one")
         if answer is not None and not callable(answer):
             raise WorkflowError("`answer` must be a function of the question")
+        if ledger is not None and has_guards(self._settings.ledger) and not has_guards(ledger):
+            message = "the workflow has an engine with guards, and this ledger would drop them"
+            raise WorkflowError(message, hint="give it another engine with guards")
         changes: dict[str, Any] = {
             "ledger": ledger if ledger is None or isinstance(ledger, Engine) else os.fspath(ledger),
             "id": id,
             "record": record,
             "answer": None if answer is None else lambda question: answer(question.text),
             "timeout": None if timeout is None else seconds("timeout", timeout),
+            "context": None if context is None else spell(checked_context(context)),
             "temporal": temporal,
         }
         given = {name: value for name, value in changes.items() if value is not None}

@@ -504,7 +504,7 @@ async def test_a_worker_whose_ledger_fails_ends_and_the_run_does_not(ledger):
 @in_time
 async def test_a_newer_format_waits_for_a_newer_worker(ledger, caplog):
     flow = remote(flow_of("with A:\n    return 'format'", signature="() -> str"))
-    start = json.loads(records.text_of(records.Start(2, "", {}, None, records.Tuning(), {})))
+    start = json.loads(records.text_of(records.Start(3, "", {}, None, records.Tuning(), {})))
     handle = await (await client()).start_workflow(
         records.RUN,
         start,
@@ -513,7 +513,7 @@ async def test_a_newer_format_waits_for_a_newer_worker(ledger, caplog):
     )
     with caplog.at_level(logging.WARNING):
         async with serving(flow, ledger):
-            await until(lambda: "has format 2" in caplog.text)
+            await until(lambda: "has format 3" in caplog.text)
     assert (await handle.describe()).status.name == "RUNNING"
     with pytest.raises(WorkflowError, match="upgrade Hitherto"):
         await flow()

@@ -18,6 +18,7 @@ from hitherto.values import shapes
 from hitherto.values.packing import Codec, Packed
 from hitherto.workflows.errors import refusal
 from hitherto.workflows.language.fingerprint import MARK, fingerprint, reads_a_marked_value
+from hitherto.workflows.language.labels import UsedLabels
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.workflows.projection import (
     Branch,
@@ -83,6 +84,10 @@ class Definition:
         plan = self.guards.plan
         mark = MARK if reads_a_marked_value(self.program, plan, self.codec) else ""
         return mark + fingerprint(self.program, plan.digest, self.codec)
+
+    @cached_property
+    def used_labels(self) -> UsedLabels | None:
+        return (self.guards and UsedLabels(self.guards.plan, self.program)) or None
 
     @cached_property
     def packed_defaults(self) -> dict[str, Packed]:

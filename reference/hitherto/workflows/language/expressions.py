@@ -17,7 +17,7 @@ from hitherto.settlement.embedding import (
 )
 from hitherto.values import shapes
 from hitherto.values.packing import Codec
-from hitherto.workflows.language import sets
+from hitherto.workflows.language import labels, sets
 from hitherto.workflows.language.lifelines import Lifeline
 from hitherto.workflows.language.source import UNKNOWN, Source
 from hitherto.workflows.questions import ask
@@ -28,6 +28,7 @@ _PURE = "abs all any bool dict float int len list max min round sorted str sum t
 PURE_BUILTINS = {name: getattr(builtins, name) for name in _PURE.split()}
 _MUTATORS = "add append clear extend insert pop popitem remove reverse setdefault sort update"
 _AWAITABLES = (abc.Awaitable, abc.Coroutine)
+_OWN_CALL = "_call_statement_"
 _OWN_STATEMENT = "assign it in a statement of its own, inside `with`"
 
 
@@ -74,7 +75,10 @@ class Expressions:
             helper = self._source.resolve(inner.func)
             if helper is ask or not (isinstance(helper, type) or self._is_pure_builtin(inner.func)):
                 raise self._misplaced(inner)
-        evaluate = self._source.compile(node, names)
+        own = ast.copy_location(ast.Name(_OWN_CALL, ast.Load()), node)
+        through = ast.copy_location(ast.Call(own, [node.func, *node.args], node.keywords), node)
+        compiled = self._source.compile(through, [_OWN_CALL, *names])
+        evaluate = functools.partial(compiled, labels.call_statement)
         return Expression(ast.unparse(node), node, names, evaluate, self._settings_in(node))
 
     def _settings_in(self, call: ast.Call) -> dict[str, object]:

@@ -22,18 +22,21 @@ from hitherto.settlement.embedding import (
     EngineHandle,
     LoopDriver,
     QuestionRow,
+    Run,
+    screening,
     unwrap,
 )
 from hitherto.values import forms
 from hitherto.values.encoding import as_value
 from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
+from hitherto.workflows.language.labels import Permit
 from hitherto.workflows.language.stepper import Stepper
 from hitherto.workflows.questions import AttemptQuestions, Question, Unanswered, current_questions
 from hitherto.workflows.runtime import storage
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.threads import in_thread
-from hitherto_spec import values
+from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip, printable
 from hitherto_spec.workflows.tree import Act
@@ -64,6 +67,9 @@ class ActionRunner:
         self._engine, self._settings, self._stepper = EngineHandle.of(engine), settings, stepper
         self._timeout = settings.timeout or self._engine.timeout
         self._limit = _TimeLimit(self._timeout)
+        # Undeclared, so that an action takes the run's turn only if it calls a tool.
+        context = None if settings.context is None else exact_json.loads(settings.context)
+        self._run = Run(stepper.run, context, declared=False) if self._engine.policy else None
 
     def close(self) -> None:
         self._limit.close()
@@ -90,17 +96,18 @@ class ActionRunner:
         return self._block is not None and self._block.committed
 
     async def _settle(self) -> Packed:
-        stepper, engine, timeout = self._stepper, self._engine, self._timeout
+        stepper, engine, timeout, run = self._stepper, self._engine, self._timeout, self._run
         while True:
             self._questions = None
             try:
                 if not engine.durable:
-                    return await engine.run_lazily(self._attempt, timeout, self._limit.loop)
+                    return await engine.run_lazily(self._attempt, timeout, self._limit.loop, run)
                 key = storage.action_key(stepper.run, stepper.lifeline, stepper.count + 1)
                 if not self._answers and _only_asks(self._act):
                     await self._ask_ahead(key)
                 driver = engine.loop_driver()
-                result = unwrap(await engine.run(self._attempt, driver, key=key, timeout=timeout))
+                flow = engine.run(self._attempt, driver, key=key, timeout=timeout, run=run)
+                result = unwrap(await flow)
             except Unanswered:
                 await self._get_answer(self._questions)
                 continue
@@ -117,6 +124,8 @@ class ActionRunner:
         )
         evaluate, inputs = act.expression.evaluate, stepper.inputs(act.expression)
         current_questions.set(questions)
+        if (used := stepper.definition.used_labels) is not None:
+            screening.set(Permit(used, act.label))
         self._limit.start()
         try:
             value = await (evaluate(*inputs) if act.awaited else _blocking(evaluate, inputs))
@@ -130,6 +139,8 @@ class ActionRunner:
                 raise self._overdue()
         finally:
             current_questions.set(None)  # a gate, or a call after the commit, cannot ask
+            if used is not None:
+                screening.set(None)
         if self._stopping():
             raise asyncio.CancelledError
         if questions.open is not None:

@@ -5,6 +5,7 @@ only when they all have, so each action has been committed or undone by then.
 """
 
 import asyncio
+import dataclasses
 import uuid
 from typing import Any
 
@@ -30,14 +31,27 @@ async def run(
 ) -> Any:
     """With None for `arguments`, a durable run has those that it began with."""
     _refuse_an_id_in_memory(definition, settings)
+    _refuse_an_unread_context(settings)
     name = settings.id or uuid.uuid4().hex
     async with engine_for(settings.ledger, definition.tools) as engine:
         if is_durable(engine):
-            arguments = await storage.begin(engine, definition, name, arguments)
+            arguments, context = await storage.begin(
+                engine, definition, name, arguments, settings.context
+            )
+            settings = dataclasses.replace(settings, context=context)
+            _refuse_an_unread_context(settings)
             await asyncio.sleep(0)  # a cancellation that came after that commit is raised here
         elif arguments is None:
             arguments = definition.pack_arguments((), {})
         return await _Run(definition, settings, engine, name).finish(arguments)
+
+
+def _refuse_an_unread_context(settings: Settings) -> None:
+    if settings.context is not None and not storage.has_guards(settings.ledger):
+        raise WorkflowError(
+            "the run has a `context`, which is for an engine's guards, and its engine has none",
+            hint="give it `ledger=Engine(..., guards=...)`",
+        )
 
 
 def _refuse_an_id_in_memory(definition: Definition, settings: Settings) -> None:

@@ -38,5 +38,6 @@ class Settings:
     record: Callable[[dict[str, Any]], object] | None = None
     answer: Callable[[Question], object] | None = None
     timeout: float | None = None
+    context: str | None = None  # for the engine's guards: JSON, with exact numbers
     temporal: "str | Client | None" = None
     observer: Observer = Observer()  # noqa: RUF009 (it has no state)

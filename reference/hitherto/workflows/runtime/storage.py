@@ -13,15 +13,17 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
 from hitherto.settlement.embedding import (
     Engine,
     EngineHandle,
+    LoopDriver,
     Tool,
     ToolDefinition,
+    unwrap,
 )
 from hitherto.settlement.errors import Misuse
 from hitherto.values import marks
@@ -30,9 +32,12 @@ from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.fingerprint import MARK
 from hitherto_spec.errors import BadValue
+from hitherto_spec.exact_json import loads
+from hitherto_spec.values import equal
 
 VERSION = 1
 _WITH_DEFAULTS = 2  # the version of a header that has their marks
+_WITH_CONTEXT = 3
 _NEW_ID = "give this run another id"
 
 
@@ -44,26 +49,33 @@ def action_key(run: str, lifeline: str, index: int) -> str:
     return json.dumps(["workflow", run, lifeline, index])
 
 
-def header(definition: Definition, arguments: dict[str, Packed]) -> dict[str, Any]:
-    return {
+def header(
+    definition: Definition, arguments: dict[str, Packed], context: str | None
+) -> dict[str, Any]:
+    whole = {
         "version": VERSION,
         "workflow": definition.program.name,
         "fingerprint": definition.fingerprint,
         "arguments": arguments,
     }
+    return whole if context is None else whole | {"version": _WITH_CONTEXT, "context": context}
 
 
 async def begin(
-    engine: Engine, definition: Definition, run: str, arguments: dict[str, Packed] | None
-) -> dict[str, Packed]:
-    """The run's arguments. With None, it must have begun before."""
+    engine: Engine,
+    definition: Definition,
+    run: str,
+    arguments: dict[str, Packed] | None,
+    context: str | None,
+) -> tuple[dict[str, Packed], str | None]:
+    """The run's arguments and context. For None, it has those that it began with."""
 
     def first_time() -> dict[str, Any]:
         given = definition.pack_arguments((), {}) if arguments is None else arguments
-        return _without_defaults(header(definition, given), definition)
+        return _without_defaults(header(definition, given, context), definition)
 
-    stored = await engine.arun(first_time, key=run_key(run))
-    problem = mismatch(stored, definition, arguments)
+    stored = await keyed(engine, run_key(run), first_time)
+    problem = mismatch(stored, definition, arguments, context)
     kept: dict[str, Packed] = dict(stored["arguments"])
     for name, mark in stored.get("defaults", {}).items() if problem is None else ():
         kept[name] = (definition.packed_defaults if arguments is None else arguments).get(name)
@@ -74,7 +86,12 @@ async def begin(
         raise WorkflowError(
             f"run `{run}` {problem[0]}", hint=problem[1], file=EngineHandle.of(engine).ledger_name
         )
-    return kept
+    return kept, stored.get("context")
+
+
+async def keyed(engine: Engine, key: str, function: Callable[[], object]) -> Any:
+    """As `Engine.arun`. It calls no tool, so it is no part of any run of the engine's guards."""
+    return unwrap(await EngineHandle.of(engine).run(function, LoopDriver(), key=key))
 
 
 def _without_defaults(whole: dict[str, Any], definition: Definition) -> dict[str, Any]:
@@ -85,7 +102,7 @@ def _without_defaults(whole: dict[str, Any], definition: Definition) -> dict[str
     if not left:
         return whole
     return whole | {
-        "version": _WITH_DEFAULTS,
+        "version": max(whole["version"], _WITH_DEFAULTS),
         "arguments": {name: value for name, value in given.items() if name not in left},
         "defaults": {name: marks.mark(canonical(given[name])) for name in left},
     }
@@ -99,11 +116,14 @@ def _is_same(definition: Definition, stored: Packed, given: Packed) -> bool:
 
 
 def mismatch(
-    stored: dict[str, Any], definition: Definition, arguments: dict[str, Packed] | None
+    stored: dict[str, Any],
+    definition: Definition,
+    arguments: dict[str, Packed] | None,
+    context: str | None,
 ) -> tuple[str, str] | None:
     """Why a run with this header cannot be resumed, and the mend."""
-    if (version := stored["version"]) > _WITH_DEFAULTS:
-        return f"has format {version}, and this knows up to {_WITH_DEFAULTS}", "upgrade Hitherto"
+    if (version := stored["version"]) > _WITH_CONTEXT:
+        return f"has format {version}, and this knows up to {_WITH_CONTEXT}", "upgrade Hitherto"
     if stored["workflow"] != definition.program.name:
         return f"belongs to the workflow `{stored['workflow']}`", _NEW_ID
     if MARK + stored["fingerprint"] == definition.fingerprint:
@@ -118,6 +138,8 @@ def mismatch(
     for name, value in stored["arguments"].items():
         if arguments is not None and not _is_same(definition, value, arguments[name]):
             return f"was begun with another `{name}`", f"give the same arguments, or {_NEW_ID}"
+    if context is not None and not equal(loads(context), loads(stored.get("context", "null"))):
+        return "was begun with another `context`", f"leave it out, or {_NEW_ID}"
     return None
 
 
@@ -172,6 +194,10 @@ async def engine_for(ledger: str | Engine, tools: list[Tool]) -> AsyncIterator[E
 
 def is_durable(ledger: str | Engine) -> bool:
     return EngineHandle.of(ledger).durable if isinstance(ledger, Engine) else ledger != ":memory:"
+
+
+def has_guards(ledger: object) -> bool:
+    return isinstance(ledger, Engine) and EngineHandle.of(ledger).policy is not None
 
 
 def first_writer(tools: Mapping[str, ToolDefinition]) -> str | None:

@@ -97,7 +97,12 @@ class Activities:
 
         async def begin(_: _Attempt) -> Joined:
             try:
-                await storage.begin(self._engine, self._definition, join.run, join.arguments)
+                _arguments, context = await storage.begin(
+                    self._engine, self._definition, join.run, join.arguments, join.context
+                )
+                if context is not None and join.context is None:  # Temporal has forgotten it
+                    message = f"run `{clip(join.run)}` was begun with a `context`"
+                    raise WorkflowError(message, hint="give the same one")
             except WorkflowError as error:
                 said = records.payload([error.message, error.hint, self.ledger.name])
                 raise ApplicationError(
@@ -124,7 +129,7 @@ class Activities:
         self._check_ledger(piece.role.run, piece.role.lifeline, piece.role.ledger)
 
         async def store(_: _Attempt) -> None:
-            await self._engine.arun(lambda: piece.text, key=_key_of(piece))
+            await storage.keyed(self._engine, _key_of(piece), lambda: piece.text)
 
         return await self._on_application_loop(store)
 
@@ -152,7 +157,9 @@ class Activities:
         act, timeout = stepper.instruction, role.timeout or self._settings.timeout
         assert isinstance(act, Act)
         attempt.position = stepper.position
-        settings = dataclasses.replace(self._settings, timeout=timeout, observer=attempt)
+        settings = dataclasses.replace(
+            self._settings, timeout=timeout, observer=attempt, context=role.context
+        )
         runner = ActionRunner(self._engine, settings, stepper, lambda: attempt.stopping)
         failure = None
         try:
@@ -177,7 +184,7 @@ class Activities:
         key = storage.action_key(job.role.run, job.role.lifeline, job.progress.count + 1)
         # This waits until any attempt that is under way has settled, or is stuck.
         with contextlib.suppress(LookupError, Aborted, Stuck):
-            await self._engine.arun(_lacking, key=key)
+            await storage.keyed(self._engine, key, _lacking)
         stored = await self._handle.result_of(key, LoopDriver(), settled=False)
         return Reply([] if stored is None else [json.loads(stored)], replayed=True)
 

@@ -129,7 +129,7 @@ class _RunClient:
 
     async def _begin(self, arguments: dict[str, Packed] | None) -> str:
         """Temporal's id for the attempt to watch."""
-        histories, definition = self._histories, self._definition
+        histories, definition, context = self._histories, self._definition, self._settings.context
         while True:
             ledgers: dict[str, Ledger] = {}
             with contextlib.suppress(Gone):
@@ -140,15 +140,15 @@ class _RunClient:
                     raise WorkflowError(f"Temporal has another kind of workflow named {self._id}")
                 header, ledgers = await self._earlier(found.run_id)
                 if header is not None:
-                    if problem := storage.mismatch(header, definition, arguments):
+                    if problem := storage.mismatch(header, definition, arguments, context):
                         raise WorkflowError(f"run `{self._name}` {problem[0]}", hint=problem[1])
-                    arguments = header["arguments"]
+                    arguments, context = header["arguments"], header.get("context")
                 if found.status in (Status.RUNNING, Status.COMPLETED):
                     return found.run_id
             if arguments is None:
                 arguments = definition.pack_arguments((), {})
             with contextlib.suppress(WorkflowAlreadyStartedError):  # by another client, just now
-                return await self._start(arguments, ledgers)
+                return await self._start(arguments, context, ledgers)
 
     async def _earlier(self, attempt: str) -> tuple[dict[str, Any] | None, dict[str, Ledger]]:
         """An attempt's header, unless a ledger refused that, and its lifelines' ledgers."""
@@ -168,14 +168,18 @@ class _RunClient:
         refused = failure.application_failure_info.type == records.REFUSED
         return None if refused else start.header, ledgers
 
-    async def _start(self, arguments: dict[str, Packed], ledgers: dict[str, Ledger]) -> str:
+    async def _start(
+        self, arguments: dict[str, Packed], context: str | None, ledgers: dict[str, Ledger]
+    ) -> str:
         definition, timeout = self._definition, self._settings.timeout
         try:
-            records.size_within(arguments, "the arguments")
+            records.size_within(
+                arguments if context is None else [arguments, context], "the arguments"
+            )
         except BadValue as error:
             raise refusal(definition.program.place, error.message, error.hint) from None
-        header = storage.header(definition, arguments)
-        start = Start(records.FORMAT, self._name, header, timeout, TUNING, ledgers)
+        header = storage.header(definition, arguments, context)
+        start = Start(records.format_for(context), self._name, header, timeout, TUNING, ledgers)
         handle = await self._histories.retrying(
             lambda: self._histories.client.start_workflow(
                 records.RUN,

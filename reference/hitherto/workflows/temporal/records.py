@@ -1,4 +1,4 @@
-"""What Temporal stores for a run: names and payloads, of format 1, and how they are made.
+"""What Temporal stores for a run: names and payloads, and how they are made.
 
 A history is replayed by later releases. So a change to these, to the numbers here, or to when a
 workflow gives which command, needs a new format, and the old behaviour for the old one.
@@ -20,7 +20,7 @@ from hitherto.guards import wire
 from hitherto.guards.stamps import Stamp
 from hitherto.guards.state import KNOWN, Known
 from hitherto.values.packing import Packed
-from hitherto.workflows.errors import RunFailed, RunViolated
+from hitherto.workflows.errors import RunDenied, RunFailed, RunViolated
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Message, Stepper
 from hitherto_spec.errors import BadValue, HithertoError
@@ -29,7 +29,7 @@ from hitherto_spec.text import clip
 T = TypeVar("T")
 
 
-FORMAT = 1
+FORMAT = 2  # the newest. Only a run with a context needs it, so any other has format 1
 RUN, LIFELINE = "hitherto.run", "hitherto.lifeline"  # workflows
 POST = "hitherto.post"  # the signal
 JOIN, ACT, REST = "hitherto.join", "hitherto.act", "hitherto.rest"  # activities
@@ -72,6 +72,7 @@ class Join(Struct, frozen=True):
     lifeline: str
     arguments: dict[str, Packed]
     ledger: Ledger | None
+    context: str | None = None
 
 
 class Joined(Struct, frozen=True):
@@ -88,6 +89,7 @@ class Role(Struct, frozen=True):
     ledger: Ledger
     timeout: float | None
     tuning: Tuning
+    context: str | None = None
 
 
 class Leg(Struct, frozen=True):
@@ -166,6 +168,7 @@ class Failure(Struct, frozen=True):
     hint: str = ""
     notes: list[str] = []
     violation: tuple[str, int, str] | None = None  # the invariant, the event, and the reason
+    denial: tuple[str, list[str], str] | None = None  # the tool, the guards, and the reason
 
 
 class Reply(Struct, frozen=True):
@@ -215,6 +218,11 @@ def payload(record: object) -> RawValue:
 
 def read(raw: RawValue, kind: type[T]) -> T:
     return parse(raw.payload.data, kind)
+
+
+def format_for(context: str | None) -> int:
+    """A worker that would drop the context must leave the run alone."""
+    return 1 if context is None else FORMAT
 
 
 def check_format(raw: RawValue) -> None:
@@ -294,20 +302,23 @@ def as_record(error: RunFailed) -> Failure:
     if cause is not None and not isinstance(cause, HithertoError):
         for frame in traceback.extract_tb(cause.__traceback__)[-1:]:
             notes.append(f"  raised at {frame.filename}:{frame.lineno}, in {frame.name}")
-    violation = None
+    violation = denial = None
     if isinstance(error, RunViolated):
         violation = error.name, error.index, clip(error.reason, 5 * _LONGEST_TEXT)
+    elif isinstance(error, RunDenied):
+        denial = error.tool, list(error.names), clip(error.reason, 5 * _LONGEST_TEXT)
     message, hint = (clip(text, _LONGEST_TEXT) for text in (error.message, error.hint))
-    return Failure(
-        error.lifeline, error.action, error.file, error.line, message, hint, notes, violation
-    )
+    where = error.lifeline, error.action, error.file, error.line
+    return Failure(*where, message, hint, notes, violation, denial)
 
 
 def as_error(run: str, failure: Failure) -> RunFailed:
     fields = ("lifeline", "action", "file", "line", "hint")
     where: dict[str, Any] = {"run": run} | {name: getattr(failure, name) for name in fields}
     error: RunFailed
-    if failure.violation is None:
+    if failure.denial is not None:
+        error = RunDenied(failure.message, **where).for_call(*failure.denial)
+    elif failure.violation is None:
         error = RunFailed(failure.message, **where)
     else:
         error = violated = RunViolated(failure.message, **where)

@@ -68,6 +68,9 @@ async def serve(
     if settings.temporal is None:
         hint = 'write `.using(temporal="HOST:PORT", ledger=...).serve()`'
         raise WorkflowError("a worker needs Temporal's address", hint=hint)
+    if settings.context is not None:
+        message = "on Temporal, the `context` belongs to a run, and not to the workers"
+        raise WorkflowError(message, hint="give it where the run is started")
     if not is_durable(ledger):
         raise WorkflowError(
             "a worker needs a ledger that outlives it, or a retried action could repeat an effect",

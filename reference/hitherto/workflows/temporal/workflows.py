@@ -119,9 +119,9 @@ class RunWorkflow(_HostedWorkflow):
         info, program = workflow.info(), self.definition.program
         # A signal of an earlier attempt, which may still be stopping, must not reach this one.
         attempt = f"{info.workflow_id}/{info.run_id[-12:]}"
-        arguments, legs = start.header["arguments"], []
+        arguments, context, legs = start.header["arguments"], start.header.get("context"), []
         for lifeline in self.definition.instructions:  # in turn, since the arguments may be large
-            join = Join(start.run, lifeline, arguments, start.ledgers.get(lifeline))
+            join = Join(start.run, lifeline, arguments, start.ledgers.get(lifeline), context)
             queue = records.task_queue(self.definition, lifeline)
             handle = start_activity(
                 records.JOIN, records.payload(join), start.tuning, queue=queue, summary=lifeline
@@ -133,8 +133,8 @@ class RunWorkflow(_HostedWorkflow):
                 ledger = records.read(handle.result(), Joined).ledger
             except TemporalError as error:  # the ledger has another run of this id
                 raise error.cause or error from None
-            role = Role(start.run, lifeline, attempt, ledger, start.timeout, start.tuning)
-            legs.append(Leg(records.FORMAT, role, arguments if lifeline == program.start else None))
+            role = Role(start.run, lifeline, attempt, ledger, start.timeout, start.tuning, context)
+            legs.append(Leg(start.format, role, arguments if lifeline == program.start else None))
         await asyncio.gather(*map(self._run_child, legs))
 
     async def _run_child(self, leg: Leg) -> None:
@@ -333,7 +333,8 @@ class LifelineWorkflow(_HostedWorkflow):
             for late in self._take_arrived():
                 text += "\n" + late.decode(errors="replace").replace("\n", " ")
             if len(text) <= most:
-                return Leg(records.FORMAT, self._role, None, self._stepper.count, kept, text)
+                format_ = records.format_for(self._role.context)
+                return Leg(format_, self._role, None, self._stepper.count, kept, text)
             piece, text = text[:most], text[most:]
             kept.append(hashlib.sha256(piece.encode()).hexdigest())
             await self._call(records.KEEP, Piece(self._role, kept[-1], piece))
