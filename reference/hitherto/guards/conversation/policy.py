@@ -4,11 +4,22 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from hitherto.guards.compiled import Compiled
+from hitherto.guards.compiler import Step
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
 from hitherto_spec.guards.printer import show_formula, show_type
+
+
+class _Steps(dict[str, Step]):
+    """Each lifeline's step function, compiled when it is first needed."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+
+    def __missing__(self, lifeline: str) -> Step:
+        return self.setdefault(lifeline, self._compiled.program(lifeline).step)
 
 
 class Policy:
@@ -22,6 +33,7 @@ class Policy:
         tool_lifeline: str = chat.TOOL,
     ) -> None:
         self.compiled = compiled
+        self.steps = _Steps(compiled)
         self.lifeline = lifeline
         self.guarded = dict(guarded or {})
         self.tool_lifeline = tool_lifeline
