@@ -13,7 +13,7 @@ Progress: TypeAlias = Callable[[str, int, int | None], object]  # a stage, done,
 @dataclass(frozen=True)
 class Claim:
     name: str
-    statement: str  # one English sentence
+    statement: str  # in English
     method: Method
     status: Status
     detail: str = ""  # the bound, the counterexample, or why there is no answer

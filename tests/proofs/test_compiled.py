@@ -15,12 +15,15 @@ from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_proofs.proving import prove
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import Beyond
 from hitherto_spec.guards.printer import show_guards
+from tests.solver.test_policies import FORMS
 from tests.strategies import guard_files
 
 START, MERGE, UPDATES = "code_starts_blank", "code_merges_stamps", "code_applies_updates"
 TRUTHS, VERDICTS = "code_follows_the_recurrences", "code_gives_the_verdicts"
 HANDED_ON, TYPES = "code_hands_on_what_it_knows", "code_keeps_shortcuts_to_their_types"
+KEPT = "keep k = x\nkeep t[x] += 1\nguard g: "
 
 
 def quietly(*_):
@@ -53,7 +56,28 @@ def test_the_samples_are_proved():
     assert [claim.status for claim in proof.claims_on_samples(quietly)] == ["proved"] * 7
 
 
-def test_the_samples_have_every_operator():
+@pytest.mark.parametrize(("formula", "form"), FORMS.items())
+def test_nothing_is_claimed_of_collections_kept_values_or_time(formula, form):
+    claims = unproved(
+        f"guard plain: p\nguard g: {formula}" if "kept" not in form else KEPT + formula
+    )
+    reason = "`k` (line 1) is a kept name" if "kept" in form else f"`g` (line 2) uses {form}"
+    detail = f"{reason}. Collections, kept values and time are tested, and not proved."
+    assert [(claim.status, claim.detail) for claim in claims.values()] == [("unknown", detail)] * 7
+
+
+def test_the_command_exits_with_3_for_a_keep_that_nothing_reads(cli, tmp_path):
+    (file := tmp_path / "a.cpl").write_text("guard g: p\nkeep n += 1\n")
+    done = cli("prove", "--guards", str(file))
+    assert (done.exit_code, "`n` (line 2) is a kept name" in done.stdout) == (3, True)
+
+
+def test_shared_expansions_are_proved_once():
+    terms = "".join(f"let t{n + 1}(t) = t{n}(t) + t{n}(t)\n" for n in range(30))
+    assert not unproved(f"let t0(t) = t\n{terms}guard g: t30(x) > 1")
+
+
+def test_the_samples_have_every_operator_that_is_proved():
     def nodes(node):
         yield node
         for field in dataclasses.fields(node):
@@ -64,7 +88,8 @@ def test_the_samples_have_every_operator():
 
     files = [Guards.parse(text)._compiled.plan.source for text in SAMPLES.values()]
     found = [node for file in files for d in file.definitions.values() for node in nodes(d.body)]
-    assert {*map(type, found)} == {*typing.get_args(syntax.Formula | syntax.Term)}
+    wanted = {*typing.get_args(syntax.Formula | syntax.Term)} - {*typing.get_args(Beyond)}
+    assert {*map(type, found)} == wanted
     operators = {node.operator for node in found if hasattr(node, "operator")}
     assert operators == {*values.COMPARISONS, *values.ARITHMETIC}
 

@@ -22,16 +22,18 @@ from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.data import as_data, from_data, operator_in
+from hitherto_spec.guards.fragment import Beyond
 from hitherto_spec.guards.parser import parse_formula, parse_guards
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.guards.syntax import CONNECTIVES, MANY, OPERATORS, SPELT, WINDOWED, Memory
-from hitherto_spec.guards.walking import walk, with_children
+from hitherto_spec.guards.walking import roots, walk, with_children
 from tests.support import ROOT
 
 ALL = list(OPERATORS.values())
 SPELT_OUT = [one for one in ALL if one.spellings]
 ASKED = [one for one in ALL if one.word not in ("name", "iff")]  # in `verdicts` questions (C5)
 TEMPORAL = [one for one in ALL if issubclass(one.node, syntax.Temporal | syntax.At)]
+FOLLOWED = [one for one in ALL if not issubclass(one.node, Beyond)]  # by the solver and the proofs
 LOCAL = [one for one in ASKED if not one.features]
 X = syntax.Variable("x")
 F = syntax.Defined(X)
@@ -178,8 +180,8 @@ def test_the_generator_of_questions():
 
 def test_the_samples_on_which_the_compiler_is_proved():
     files = map(parse_guards, SAMPLES.values())
-    used = words_in(as_data(d.body) for file in files for d in file.definitions.values())
-    require("proofs/hitherto_proofs/compiled/samples.py", ALL, lambda one: one.word in used)
+    used = {syntax.operator_of(node).word for file in files for node in walk(*roots(file))}
+    require("proofs/hitherto_proofs/compiled/samples.py", FOLLOWED, lambda one: one.word in used)
 
 
 def test_the_rules():
@@ -245,7 +247,7 @@ PLACES = [
     ("spec/guards.md", "**G5.", "**G6.", SPELT_OUT, spellings),
     ("spec/guards.md", "## Formulas as data", None, ALL, tagged),
     ("spec/monitor.md", "| Formula | Truth |", "\n\n", TEMPORAL, listed),
-    ("spec/solver.md", "| Part | Rising if |", "\n\n", TEMPORAL, listed),
+    ("spec/solver.md", "| Part | Rising if |", "\n\n", {*TEMPORAL} & {*FOLLOWED}, listed),
     ("spec/conformance.md", "| `core` |", "\n\n", ASKED, tagged),
     ("docs/guards.md", "| Formula |", None, SPELT_OUT, listed_with_aliases),
     ("docs/chart.md", "| `@A(f)` |", "\n\n", TEMPORAL, listed),

@@ -65,11 +65,13 @@ class Generated:
         return define(self.text, self.guards, Tint=Tint, Box=Box, Literal=Literal, **actions)
 
 
-def generate(seed, *, size=9, invariants=0, blocking=True):
+def generate(seed, *, size=9, invariants=0, blocking=True, policies=False):
     """The first that is accepted: a guard may read what its lifeline never holds."""
     chance = random.Random(seed)
     while True:
-        generated = _Writer(chance, size, blocking).whole(invariants)
+        generated = (_PolicyWriter if policies else _Writer)(chance, size, blocking).whole(
+            invariants
+        )
         try:
             generated.define()
         except WorkflowError as error:
@@ -240,6 +242,45 @@ class _Writer:
             "pack": [f"{term}.ok", f'{term}.tint == "red"', f"{term}.tint != {peer}.tint"],
         }[TYPES[name]]
         return self.chance.choice([*options, f"{term} == {peer}", f"defined({term})"])
+
+
+class _PolicyWriter(_Writer):
+    """Its guards also keep values, loop over them and tell time."""
+
+    def whole(self, invariants):
+        self.kept = []
+        generated = super().whole(invariants)
+        return Generated(generated.text, "\n".join([*self.kept, generated.guards]))
+
+    def formula(self, who, depth):
+        choose, inner = self.chance.choice, super().formula
+        shape = choose(["plain", "window", "kept", "kept", "loop"])
+        seconds = choose([0, 1, 2, 5])
+        if shape == "window":
+            word = choose(["once", "historically", f"({inner(who, 0)}) since"])
+            return f"{word} within {seconds} ({inner(who, depth)})"
+        if shape == "loop":
+            return f"any(a == {self.number(who)} and once ({inner(who, 0)}) for a in [0, 1])"
+        if shape == "plain":
+            return inner(who, depth)
+        keeper = choose(sorted({one for one, _ in self.ever}))
+        name, key, number = f"k{len(self.kept)}", self.number(keeper), self.number(who)
+        place = f"at {keeper}{choose(['', f' within {seconds}'])}"
+        read = name if keeper == who else f"@{keeper}.{name}"
+        line, test = choose(
+            [
+                (f"{name} {place} += 1", f"{read} > {choose([0, 1, 2])}"),
+                (f"{name} {place} = now()", f"now() - {read} <= {seconds}"),
+                (f"{name}[{key}] {place} += 1", f"{read}[{number}] < 2"),
+                (f"{name}[{key}] {place} = event", f"{number} in {read}"),
+                (f"{name}[{key}] {place} = [{key}]", f"sum(v[0] for _k, v in {read}) > 0"),
+            ]
+        )
+        self.kept.append(f"keep {line} when {choose(['true', self.atom(keeper)])}")
+        return test
+
+    def number(self, who):
+        return "x" if who == "A" else self.chance.choice(["@A.x", "1"])
 
 
 def _indented(lines):

@@ -43,8 +43,9 @@ theorem monitors_stay_coherent (wf : run.WellFormed) (guard : Formula) (e : run.
       monitor.Coherent guard (some e) :=
   play_coherent wf guard e
 
-/-- For every guard without `matches`, at every event of every well-formed run, the Lean monitor
-gives a verdict, which is true exactly when the guard holds there. -/
+/-- For every guard without `matches`, collections, kept values or time, at every event of every
+well-formed run, the Lean monitor gives a verdict, which is true exactly when the guard holds
+there. -/
 theorem verdict_is_the_truth (wf : run.WellFormed) (guard : Formula) (e : run.Event) :
     ∃ verdict, (verdicts guard run)[e.val]? = some verdict ∧ (verdict = true ↔ Holds guard e) :=
   verdict_iff wf guard e

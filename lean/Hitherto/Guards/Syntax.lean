@@ -1,6 +1,9 @@
 import Hitherto.Guards.Proofs.SameValue
 
-/-! Terms and formulas (spec/guards.md, "Formulas as data"), without `matches` and names. -/
+/-!
+Terms and formulas (spec/guards.md, "Formulas as data"), without `matches`, names, macros,
+collections, kept values and time.
+-/
 
 namespace Hitherto.Guards
 

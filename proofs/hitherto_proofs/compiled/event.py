@@ -8,7 +8,6 @@ import ast
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
-from typing import assert_never
 
 from hitherto.guards.compiler import Program
 from hitherto_proofs.compiled.executor import Executor
@@ -35,6 +34,7 @@ from hitherto_proofs.compiled.python_model import (
 )
 from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.printer import show_lifeline, show_term
 from hitherto_spec.text import clip
@@ -58,6 +58,7 @@ class Readings:
             for watched, items in layout.records.items()
             for item, field in zip(items, known.records[watched].fields, strict=True)
         }
+        self._calls: dict[syntax.TermCall, Term] = {}
         self.used: list[tuple[object, Term]] = []  # what was read, for a counterexample
 
     def matches(self, formula: syntax.Matches) -> Term:
@@ -80,7 +81,11 @@ class Readings:
                 return self._use(Quoted(term), self._path(path))
             case syntax.Label():
                 return self._use("the label", self._label)
-        assert_never(term)
+            case syntax.TermCall(body=body):
+                if term not in self._calls:
+                    self._calls[term] = self.value(body)
+                return self._calls[term]
+        raise not_in_fragment(term)
 
     def _path(self, path: str) -> Term:
         """G27."""

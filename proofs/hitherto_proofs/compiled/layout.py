@@ -7,13 +7,14 @@ is the records and `seen` bits of that layout, as terms.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar, assert_never
+from typing import TypeAlias, TypeVar
 
 from hitherto.guards.compiler import Program
 from hitherto.guards.plan import Plan
 from hitherto_proofs.compiled.python_model import Object, Row, as_term, items_of, terms_of
 from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.guards.syntax import Formula, GuardFile, Local
 from hitherto_spec.text import clip
@@ -23,7 +24,7 @@ _NAMING = (syntax.At, syntax.On, syntax.Remote)
 
 @dataclass(frozen=True, eq=False)
 class Subformula:
-    """There is one of these for all trees that are equal once names are expanded."""
+    """There is one of these for all trees that are equal once names and calls are expanded."""
 
     formula: syntax.Expanded
     operands: tuple["Subformula", ...]
@@ -53,8 +54,11 @@ class Subformulas:
         self.lifelines = list(dict.fromkeys(name for name in named if name is not None))
 
     def of(self, formula: Formula, within: str = "") -> Subformula:
-        while isinstance(formula, syntax.Named):
-            formula = self.file.definitions[formula.name].body
+        while isinstance(formula, syntax.Named | syntax.FormulaCall):
+            if isinstance(formula, syntax.Named):
+                formula = self.file.definitions[formula.name].body
+            else:
+                formula = formula.body
         if id(formula) not in self._met:
             operands = tuple([self.of(operand, within) for operand in syntax.operands(formula)])
             key: object
@@ -65,7 +69,7 @@ class Subformulas:
             elif isinstance(formula, syntax.At):
                 key = syntax.At, formula.lifeline, operands
             else:
-                assert_never(formula)
+                raise not_in_fragment(formula)
             one = self._distinct.setdefault(key, Subformula(formula, operands, within))
             self._met[id(formula)] = formula, one
         return self._met[id(formula)][1]

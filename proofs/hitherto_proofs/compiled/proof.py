@@ -19,19 +19,26 @@ from hitherto_proofs.compiled.layout import (
 from hitherto_proofs.compiled.obligations import Finding, Prover, Topic
 from hitherto_proofs.compiled.python_model import Unmodelled
 from hitherto_proofs.compiled.samples import SAMPLES
+from hitherto_spec.guards.fragment import first_beyond
 from hitherto_spec.guards.printer import show_lifeline
 from hitherto_spec.values import UNDEFINED
 
 _MOST_FINDINGS = 8  # for one claim
+_ONLY_TESTED = "Collections, kept values and time are tested, and not proved."
 
 
 def claims(guards: Guards, progress: Progress) -> list[Claim]:
+    # One function evaluates all of a lifeline's guards, so nothing is claimed of a part of it.
+    if (reason := first_beyond(guards._compiled.plan.source)) is not None:
+        words = f"{reason}. {_ONLY_TESTED}"
+        return [_claim("these guards", one, [Finding(one, "unknown", words)]) for one in Topic]
     return _claims("these guards", {"": guards}, progress)
 
 
 def claims_on_samples(progress: Progress) -> list[Claim]:
     files = {f"in the sample `{name}`, ": Guards.parse(text) for name, text in SAMPLES.items()}
-    return _claims(f"{len(files)} sample guard files", files, progress)
+    found = _claims(f"{len(files)} sample guard files", files, progress)
+    return [replace(one, statement=f"{one.statement} {_ONLY_TESTED}") for one in found]
 
 
 def _claims(subject: str, files: Mapping[str, Guards], progress: Progress) -> list[Claim]:

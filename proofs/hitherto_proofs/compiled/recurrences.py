@@ -1,12 +1,12 @@
 """The truth of a subformula at an event, from the table in M5 and the rules for terms."""
 
-from typing import assert_never
 
 from hitherto_proofs.compiled.event import Event, Quoted, Readings
 from hitherto_proofs.compiled.layout import Misplaced, Subformula
 from hitherto_proofs.compiled.obligations import words
 from hitherto_proofs.compiled.terms import FALSE, TRUE, ZERO, Term
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.fragment import not_in_fragment
 
 
 class Recurrences(Readings):
@@ -38,9 +38,11 @@ class Recurrences(Readings):
                 return terms.test("defined", self.value(term))
             case syntax.Matches():
                 return self.matches(formula)
-            case syntax.Compare("in" | "not in" as operator, left, syntax.Literal(whole)):
-                return terms.compare(operator, self.value(left), terms.collection(whole))
             case syntax.Compare(operator, left, right):
+                while isinstance(right, syntax.TermCall):
+                    right = right.body
+                if operator in ("in", "not in") and isinstance(right, syntax.Literal):
+                    return terms.compare(operator, self.value(left), terms.collection(right.value))
                 return terms.compare(operator, self.value(left), self.value(right))
             case syntax.Not():
                 return terms.no(self.now(operands[0]))
@@ -70,7 +72,7 @@ class Recurrences(Readings):
                 return self.now(operands[0])
             case syntax.At(lifeline):
                 return self._field(lifeline, operands[0])
-        assert_never(formula)
+        raise not_in_fragment(formula)
 
     def _old(self, one: Subformula) -> Term:
         old = self._event.old.truths[self._slot(one)]

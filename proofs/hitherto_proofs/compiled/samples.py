@@ -1,4 +1,6 @@
-"""Guard files that together have every operator, every shortcut and every kind of role."""
+"""Guard files that together have every shortcut, every kind of role, and every operator but those
+of collections, kept values and time.
+"""
 
 SAMPLES = {
     "time": """
@@ -30,5 +32,12 @@ SAMPLES = {
             or order.note matches "rush" or event matches "^re"
         guard sums: a + 1 < b * 2 or a - @Peer.a == 0 or defined(2 * 3)
         guard paths: order.total.net > @Peer.order.total or defined(order.id)
+    """,
+    "macros": """
+        let limit = 100
+        let ours = ["x", "y"]
+        let twice(t) = t + t
+        let kept_to(t, most) = historically twice(t) <= most
+        guard modest: kept_to(a, limit) and not @Peer(kept_to(twice(a), b)) and b in ours
     """,
 }

@@ -61,6 +61,7 @@ class Workflow(Defined, Generic[P, R]):
         answer: Callable[[str], object] | None = None,
         timeout: float | None = None,
         context: object = None,
+        clock: Callable[[], float] | None = None,
         temporal: "str | Client | None" = None,
     ) -> "Workflow[P, R]":
         """The same workflow, run otherwise.
@@ -68,7 +69,8 @@ class Workflow(Defined, Generic[P, R]):
         With a `ledger`, a run is durable, and the same `id` resumes it. Without one, a workflow
         that writes is refused an `id`. `record` is given each event as a trace line. `answer` is
         given each question of `ask`. `timeout` is each action's. If the `ledger` is an engine
-        with guards, the run's id is their `run`, and they are given `context`.
+        with guards, the run's id is their `run`, and they are given `context`. `clock` gives
+        the seconds for the workflow's own guards, if they use time.
         With `temporal`, which is HOST:PORT or a client, it is run by workers: see `serve`.
         """
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= _LONGEST_ID):
@@ -77,6 +79,8 @@ class Workflow(Defined, Generic[P, R]):
             raise WorkflowError("`record` must be a function, and not an async one")
         if answer is not None and not callable(answer):
             raise WorkflowError("`answer` must be a function of the question")
+        if clock is not None and not callable(clock):
+            raise WorkflowError("`clock` must be a function that gives seconds")
         if ledger is not None and has_guards(self._settings.ledger) and not has_guards(ledger):
             message = "the workflow has an engine with guards, and this ledger would drop them"
             raise WorkflowError(message, hint="give it another engine with guards")
@@ -87,6 +91,7 @@ class Workflow(Defined, Generic[P, R]):
             "answer": None if answer is None else lambda question: answer(question.text),
             "timeout": None if timeout is None else seconds("timeout", timeout),
             "context": None if context is None else spell(checked_context(context)),
+            "clock": clock,
             "temporal": temporal,
         }
         given = {name: value for name, value in changes.items() if value is not None}
@@ -97,7 +102,7 @@ class Workflow(Defined, Generic[P, R]):
     async def serve(self, *lifelines: Lifeline | str) -> None:
         """Be a Temporal worker for these lifelines, or for all, until this is cancelled.
 
-        Its `temporal` and `ledger`, and any `answer` or `timeout`, are given with `using`.
+        Its `temporal` and `ledger`, and any `answer`, `timeout` or `clock`, come from `using`.
         """
         from hitherto.workflows.temporal import worker  # temporalio is an extra
 

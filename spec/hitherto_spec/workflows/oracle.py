@@ -90,22 +90,27 @@ class Run:
         yield line
         taken = answer != test.negated
         for other in if_taken if taken else if_not:
-            yield from self._message(test.owner, other, {})
+            yield from self._message(test.owner, other, {}, line.get("time"))
         return taken
 
-    def _message(self, sender: str, receiver: str, values: dict[str, Any]) -> Iterator[Line]:
+    def _message(
+        self, sender: str, receiver: str, values: dict[str, Any], time: Number | None = None
+    ) -> Iterator[Line]:
         message = f"{sender}#{self._counts[sender] + 1}"
-        yield self._event(sender, {}, send=message, to=receiver)
+        yield self._event(sender, {}, time, send=message, to=receiver)
         yield self._event(receiver, values, recv=message)
 
-    def _event(self, lifeline: str, values: dict[str, Any], **keys: str) -> Line:
+    def _event(
+        self, lifeline: str, values: dict[str, Any], time: Number | None = None, /, **keys: str
+    ) -> Line:
         self._counts[lifeline] += 1
         self._variables[lifeline] |= values
         shown = {name: self._as_value(value) for name, value in values.items()}
         line = {"lifeline": lifeline, **keys, "set": shown}
         self.chart.append({key: value for key, value in line.items() if value})
         if self._timed & {None, lifeline}:
-            self.chart[-1]["time"] = self._clock(lifeline, self._counts[lifeline])
+            number = self._counts[lifeline]
+            self.chart[-1]["time"] = self._clock(lifeline, number) if time is None else time
         return self.chart[-1]
 
     def _inputs(self, lifeline: str, expression: Expression) -> list[Any]:

@@ -17,9 +17,10 @@ from hitherto.settlement.embedding import (
 from hitherto.values import shapes
 from hitherto.values.packing import Codec, Packed
 from hitherto.workflows.errors import refusal
-from hitherto.workflows.language.fingerprint import MARK, fingerprint, reads_a_marked_value
+from hitherto.workflows.language.fingerprint import fingerprint, marks
 from hitherto.workflows.language.labels import UsedLabels
 from hitherto_spec.errors import BadValue, HithertoError
+from hitherto_spec.guards.walking import timed_lifelines
 from hitherto_spec.workflows.projection import (
     Branch,
     Decide,
@@ -82,12 +83,18 @@ class Definition:
         if self.guards is None:
             return fingerprint(self.program, "", self.codec)
         plan = self.guards.plan
-        mark = MARK if reads_a_marked_value(self.program, plan, self.codec) else ""
-        return mark + fingerprint(self.program, plan.digest, self.codec)
+        digest = fingerprint(self.program, plan.digest, self.codec)
+        return marks(self.program, plan, self.codec) + digest
+
+    @cached_property
+    def timed(self) -> frozenset[str]:
+        """The lifelines whose events have a time (G54)."""
+        timed = timed_lifelines(self.program.guards)
+        return frozenset(one for one in self.program.lifelines if timed & {None, one})
 
     @cached_property
     def used_labels(self) -> UsedLabels | None:
-        return (self.guards and UsedLabels(self.guards.plan, self.program)) or None
+        return UsedLabels(self.program) or None
 
     @cached_property
     def packed_defaults(self) -> dict[str, Packed]:

@@ -6,6 +6,8 @@ annotations and the bodies of actions are no part of it.
 It begins with `MARK` if a guard may read a model's Decimal or the order of its set.
 A run whose fingerprint lacks the mark was decided on pydantic's own JSON, where a Decimal field is
 a string and a set has any order. To resume it might take another branch, and repeat effects.
+Likewise it begins with `KEYS_MARK` if a guard may seek a key in an object, since for a run that
+lacks that mark both `in` and `not in` were false there.
 """
 
 import ast
@@ -17,10 +19,12 @@ from typing import Any
 
 from hitherto.guards.plan import Plan
 from hitherto.values import models, shapes
+from hitherto.values.encoding import as_seen
 from hitherto.values.packing import Codec
 from hitherto.values.shapes import Instance, Record, Shape
 from hitherto.workflows.language.inference import Inference
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.walking import file_features
 from hitherto_spec.workflows.tree import Act, Block, Expression, If, Program, Send, Test
 
 _INCIDENTAL = ("ctx", "kind", "type_comment")
@@ -70,10 +74,55 @@ def _syntax(node: Any) -> Any:
     return [_syntax(item) for item in node] if isinstance(node, list) else node
 
 
-MARK = "2-"  # before the fingerprint
+KEYS_MARK, MARK = "3-", "2-"  # before the fingerprint, in this order
 
 
-def reads_a_marked_value(program: Program, plan: Plan, codec: Codec) -> bool:
+def marks(program: Program, plan: Plan, codec: Codec) -> str:
+    if program.guards.macros or file_features(program.guards):
+        return ""  # no run that lacks a mark can have had these guards
+    keys, values = _searches_an_object(program, plan), _reads_a_marked_value(program, plan, codec)
+    return KEYS_MARK * keys + MARK * values
+
+
+def _searches_an_object(program: Program, plan: Plan) -> bool:
+    """In doubt, it does."""
+    variables = Inference(program).variables
+    for atom, _ in plan.parts:
+        if isinstance(atom, syntax.Compare) and atom.operator in ("in", "not in"):
+            whole = atom.right.term if isinstance(atom.right, syntax.Remote) else atom.right
+            if not isinstance(whole, syntax.Variable):
+                continue
+            name, *keys = whole.path.split(".")
+            held = (shape for (_, other), shape in variables.items() if other == name)
+            is_open = program.guards.variables.get(whole.path, syntax.Type("any")).name == "any"
+            if is_open and any(_may_be_object(shape, keys) for shape in held):
+                return True
+    return False
+
+
+def _may_be_object(shape: Shape, keys: list[str]) -> bool:
+    """Of the JSON at this path in a value."""
+
+    def may_be(option: Shape) -> bool:
+        match option:
+            case shapes.Scalar() | shapes.Row():
+                return False
+            case shapes.Only(_, value):
+                return isinstance(as_seen(value), dict)
+            case shapes.Items(cls, item):
+                return cls is dict and (not keys or _may_be_object(item, keys[1:]))
+            case Record(cls, fields) if keys and keys[0] not in option.rewritten:
+                is_plain = not (models.is_model(cls) and models.is_irregular(cls))
+                field = dict(fields).get(keys[0], shapes.ANYTHING)
+                return not is_plain or _may_be_object(field, keys[1:])
+            case Instance(cls):
+                return not issubclass(cls, set | frozenset | bytes)
+        return True
+
+    return any(map(may_be, shapes.options(shape)))
+
+
+def _reads_a_marked_value(program: Program, plan: Plan, codec: Codec) -> bool:
     """Whether some atom may read a place that `marked_dump` marks. In doubt, it does."""
     known = [cls for cls in codec.classes if models.is_model(cls)]
     if not known:

@@ -1,6 +1,7 @@
 """Refusing guards that speak of what their workflow never has (W13)."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from hitherto.guards.compiled import Compiled
 from hitherto.values import shapes
@@ -8,14 +9,18 @@ from hitherto.values.encoding import as_seen
 from hitherto.values.shapes import Only, Record, Scalar, Shape
 from hitherto.workflows.errors import WorkflowError, refusal
 from hitherto.workflows.language.inference import Inference, is_all, present
+from hitherto.workflows.language.labels import unwrapped
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import declarations, syntax
 from hitherto_spec.guards.printer import show_type
-from hitherto_spec.guards.syntax import Definition, Formula
+from hitherto_spec.guards.syntax import Definition
 from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.workflows import tree
 
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string"}
+
+# A term or a formula, where it is evaluated, and the words and the line for what has it.
+_Part: TypeAlias = tuple[syntax.Node, frozenset[str], tuple[str, int]]
 
 
 def check_fit(program: tree.Program, guards: Compiled | None) -> None:
@@ -28,7 +33,7 @@ def check_fit(program: tree.Program, guards: Compiled | None) -> None:
             declarations.check_lifeline(program.guards.lifelines, lifeline)
     except GuardError as error:
         raise WorkflowError._from(error, *program.place) from None
-    _check_declared_types(program, inference)
+    _check_settings(program, inference)
     vocabulary = _Vocabulary(program, inference, guards.file)
     for definition in guards.plan.asked.values():
         if definition.keyword == "invariant" or definition.at in (None, *program.lifelines):
@@ -50,13 +55,16 @@ def _tests(program: tree.Program) -> list[tree.Test]:
     return [one.test for one in tree.walk(program.body) if isinstance(one, tree.If | tree.While)]
 
 
-def _check_declared_types(program: tree.Program, inference: Inference) -> None:
-    """Whatever is set must be able to fit its `var`. Whether it does is seen when it is set."""
+def _check_settings(program: tree.Program, inference: Inference) -> None:
+    """What is set must be no kept name, and be able to fit its `var`, which is checked then."""
     settings = [(program.place, name, shape) for name, shape in program.parameters.items()]
     for act in tree.walk(program.body):
         if isinstance(act, tree.Act):
             settings += [(act.place, name, shape) for (_, name), shape in inference.assigned(act)]
     for place, name, shape in settings:
+        if name in program.guards.kept:
+            message = f"the guards keep `{name}`, so the workflow cannot set it"
+            raise refusal(place, message, "give the variable another name")
         declared = program.guards.variables.get(name)
         if declared and not any(_may_fit(one, declared) for one in shapes.options(shape)):
             message = f"`{name}` is {clip(shapes.show(shape))} here"
@@ -80,49 +88,72 @@ class _Vocabulary:
         self._variables = inference.variables
         acts = (one for one in tree.walk(program.body) if isinstance(one, tree.Act))
         self._labels = {(act.lifeline, act.label) for act in acts}
-        self._checked: set[tuple[str, frozenset[str]]] = set()
+        self._checked: set[tuple[syntax.Node, frozenset[str]]] = set()
 
     def check(self, definition: Definition) -> None:
-        self._definition = definition
         deciders = {test.owner for test in _tests(self._program) if test.asks == definition.name}
+        self._subject = subject = f"the {definition.keyword} `{definition.name}`", definition.line
         if definition.at is not None:
             places = [self._only(definition.at)]
         else:
             places = [frozenset([owner]) for owner in sorted(deciders)] or [self._everyone]
-        pending: list[tuple[Formula, frozenset[str]]] = [(definition.body, at) for at in places]
+        pending: list[_Part] = [(definition.body, at, subject) for at in places]
         while pending:
-            pending += self._check(*pending.pop())
+            node, at, self._subject = pending.pop()
+            pending += self._check(node, at)
 
-    def _check(
-        self, formula: Formula, at: frozenset[str]
-    ) -> Iterator[tuple[Formula, frozenset[str]]]:
-        """`at` is where `formula` is evaluated. Gives its operands, likewise."""
-        match formula:
-            case syntax.Named(name) if (name, at) not in self._checked:
-                self._checked.add((name, at))
-                yield self._program.guards.definitions[name].body, at
+    def _check(self, node: syntax.Node, at: frozenset[str]) -> Iterator[_Part]:
+        """`at` is where `node` is evaluated. Gives what it rests on, likewise."""
+        if isinstance(node, syntax.Named | syntax.Call | syntax.KeptTerm):
+            if (node, at) in self._checked:
+                return
+            self._checked.add((node, at))
+        match node:
+            case syntax.Named(name):
+                yield self._program.guards.definitions[name].body, at, self._subject
+            case syntax.Kept(name) | syntax.Old(name):
+                yield from self._lines_of(name, at)
+            case syntax.RemoteKept(lifeline, name):
+                yield from self._lines_of(name, self._only(lifeline))
             case syntax.At(lifeline):
                 at = self._only(lifeline)
             case syntax.On(lifeline):
                 self._only(lifeline)
+            case syntax.Seen():
+                at = self._everyone  # any lifeline may set the bit
             case syntax.Compare("==" | "!=" | "in" | "not in" as operator, left, right):
-                self._check_literal(left, right, "in" in operator, at)
+                self._check_literal(left, unwrapped(right), "in" in operator, at)
                 if "in" not in operator:
-                    self._check_literal(right, left, False, at)
-        if syntax.operator_of(formula).remembers is syntax.Memory.STICKY_BIT:
-            at = self._everyone  # any lifeline may set the bit
-        for term in syntax.readings(formula):
-            local, where = self._located(term, at)
-            if isinstance(local, syntax.Variable):
-                self._shape_at(local.path, where)
-        yield from ((operand, at) for operand in syntax.operands(formula))
+                    self._check_literal(right, unwrapped(left), False, at)
+            case syntax.Variable() | syntax.Remote() | syntax.Index():
+                local, where = self._located(node, at)
+                if isinstance(local, syntax.Variable):
+                    self._shape_at(local.path, where)
+        yield from ((child, at, self._subject) for child in reversed(syntax.children(node)))
+
+    def _lines_of(self, name: str, at: frozenset[str]) -> Iterator[_Part]:
+        keep = self._program.guards.kept[name]
+        if keep.at is not None:
+            if not self._only(keep.at) & at:
+                hint = f"read it as `@{keep.at}.{name}`"
+                raise self._error(f"reads `{clip(name)}` where only {keep.at} keeps it", hint)
+            at = self._only(keep.at)
+        for write in keep.writes:
+            subject = f"the `{'drop' if write.value is None else 'keep'}` of `{name}`", write.line
+            yield from ((part, at, subject) for part in write.parts)
 
     def _located(self, term: syntax.Term, at: frozenset[str]) -> tuple[syntax.Term, frozenset[str]]:
-        return (
-            (term.term, self._only(term.lifeline))
-            if isinstance(term, syntax.Remote)
-            else (term, at)
-        )
+        """What is read, and where. A variable's field is its path, since no name has a dot."""
+        match unwrapped(term):
+            case syntax.Remote(lifeline, local):
+                return local, self._only(lifeline)
+            case syntax.Index(whole, syntax.Literal(str(key))) if "." not in key:
+                outer, where = self._located(whole, at)
+                if isinstance(outer, syntax.Variable):
+                    return syntax.Variable(f"{outer.path}.{key}"), where
+            case bare:
+                return bare, at
+        return term, at
 
     def _only(self, lifeline: str) -> frozenset[str]:
         if lifeline not in self._everyone:
@@ -188,10 +219,9 @@ class _Vocabulary:
         return shape
 
     def _error(self, complaint: str, hint: str) -> WorkflowError:
-        definition = self._definition
-        where = f" ({self._file}:{definition.line})" if self._file else ""
-        message = f"the {definition.keyword} `{definition.name}`{where} {complaint}"
-        return refusal(self._program.place, message, hint)
+        subject, line = self._subject
+        where = f" ({self._file}:{line})" if self._file else ""
+        return refusal(self._program.place, f"{subject}{where} {complaint}", hint)
 
 
 def _of(lifelines: frozenset[str]) -> str:

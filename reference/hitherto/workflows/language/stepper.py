@@ -17,8 +17,8 @@ from hitherto_spec.workflows.projection import Decide, Hear, Tell
 from hitherto_spec.workflows.tree import Act, Expression, Place
 
 Line: TypeAlias = dict[str, Any]
-# An action to perform and `finish`, a message, a turn for the others, or nothing more.
-Need: TypeAlias = Act | Literal["message", "turn", "nothing"]
+# An action to perform and `finish`, a message, a `time`, a turn for the others, or nothing more.
+Need: TypeAlias = Act | Literal["message", "time", "turn", "nothing"]
 
 _STEPS_A_TURN = 200
 
@@ -31,7 +31,11 @@ class Message(NamedTuple):
 
 
 class Stepper:
-    """Every method that makes an event raises RunFailed, and the stepper is then of no more use."""
+    """Every method that makes an event raises RunFailed, and the stepper is then of no more use.
+
+    If it `is_timed`, the driver sets `time` before `start`, and whenever that is the need. An
+    action's time is in its outcome instead, so that one commit stores both (W39).
+    """
 
     def __init__(
         self,
@@ -46,6 +50,8 @@ class Stepper:
         self.variables: dict[str, Packed] = {}
         self.position = self.count = 0
         self.state: State | None = None
+        self.is_timed = lifeline in definition.timed
+        self.time: float | None = None  # for the next step, which uses it up
         self._post, self._record = post, record
         self._code = definition.instructions[lifeline]
         self._unpack = definition.codec.unpack
@@ -76,6 +82,7 @@ class Stepper:
         """The start lifeline's first event."""
         try:
             self._event(arguments)
+            self.time = None
         except Exception as error:
             place = self.definition.program.place
             raise failure(self.run, self.lifeline, "", place, error) from error
@@ -87,6 +94,8 @@ class Stepper:
                 if self.position == len(code):
                     return "nothing"
                 step, target = code[self.position], self.position + 1
+                if self.is_timed and self.time is None and self._is_due(step):
+                    return "time"
                 if type(step) is Hear:
                     if self._receive(step.message.sender) is None:
                         return "message"
@@ -107,6 +116,8 @@ class Stepper:
                 elif type(step) is Jump:
                     target = step.target
                 self.position = target
+                if type(step) is not Jump:
+                    self.time = None
         except Exception as error:
             raise self.failure(error) from error
         return "turn"
@@ -123,18 +134,27 @@ class Stepper:
                 message = f"it changed only a copy of `{act.receiver}`"
                 raise WorkflowError(message, hint="have it return a new value, and assign that")
 
-    def weigh(self, act: Act, result: Packed) -> None:
+    def outcome(self, result: Packed, time: float | None) -> Packed:
+        """What is stored of an action."""
+        return {"result": result, "time": time} if self.is_timed else result
+
+    def parts_of(self, outcome: Packed) -> tuple[Packed, float | None]:
+        return (outcome["result"], outcome["time"]) if self.is_timed else (outcome, None)
+
+    def weigh(self, act: Act, outcome: Packed) -> None:
         """Raises what the event would, and changes nothing. This comes before the commit."""
         if self.state is not None:
+            result, time = self.parts_of(outcome)
             values = self._readable(_assignments(act, result))
-            self._check(self._program.step(self.state, values, act.label, ()))
+            self._check(self._step(self.state, values, act.label, (), time))
 
-    def finish(self, act: Act, result: Packed) -> None:
+    def finish(self, act: Act, outcome: Packed) -> None:
         try:
+            result, self.time = self.parts_of(outcome)
             self._event(_assignments(act, result), act.label)
         except Exception as error:
             raise self.failure(error) from error
-        self.position += 1
+        self.position, self.time = self.position + 1, None
 
     def result(self) -> Any:
         """The run's, at the lifeline that returns it."""
@@ -150,6 +170,17 @@ class Stepper:
     def failure(self, cause: BaseException) -> RunFailed:
         action = getattr(self.instruction, "label", "")
         return failure(self.run, self.lifeline, action, self.place, cause)
+
+    def _is_due(self, step: Instruction) -> bool:
+        """Whether this step makes its event at once. No time is read ahead of a wait."""
+        match step:
+            case Hear(message):
+                return bool(self.inbox[message.sender])
+            case Fork(on):
+                return type(on) is Decide or bool(self.inbox[on.test.owner])
+            case Act():
+                return not step.is_action
+        return type(step) is Tell
 
     def _decide(self, on: Decide) -> bool:
         asks = on.test.asks
@@ -190,8 +221,8 @@ class Stepper:
     ) -> None:
         if (state := self.state) is not None:
             incoming = () if heard is None else (heard.known,)
-            state = self._program.step(state, values and self._readable(values), label, incoming)
-            self.state = state
+            readable = values and self._readable(values)
+            self.state = state = self._step(state, readable, label, incoming, self.time)
         self.count += 1
         if values:
             self.variables.update(values)
@@ -207,9 +238,22 @@ class Stepper:
                 "to": to,
             }
             decision = {"decide": decides, "result": self._verdict(decides)} if decides else {}
-            self._record({key: value for key, value in line.items() if value} | decision)
+            when = {"time": self.time} if self.is_timed else {}
+            self._record({key: value for key, value in line.items() if value} | when | decision)
         if state is not None and not state[SOUND]:
             self._check(state)
+
+    def _step(
+        self,
+        state: State,
+        values: dict[str, Any] | None,
+        label: str,
+        incoming: Iterable[Known],
+        time: float | None,
+    ) -> State:
+        if self.is_timed:
+            return self._program.step(state, values, label, incoming, time)
+        return self._program.step(state, values, label, incoming)
 
     def _readable(self, values: dict[str, Packed]) -> dict[str, Any]:
         """What the monitor is given. A packed scalar is itself."""

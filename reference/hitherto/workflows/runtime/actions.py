@@ -33,7 +33,7 @@ from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.labels import Permit
 from hitherto.workflows.language.stepper import Stepper
 from hitherto.workflows.questions import AttemptQuestions, Question, Unanswered, current_questions
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.threads import in_thread
 from hitherto_spec import exact_json, values
@@ -113,7 +113,9 @@ class ActionRunner:
                 continue
             if self._questions is None:  # it is from the ledger, and the annotation may be newer
                 definition = stepper.definition
-                return definition.pack_result(self._act, definition.codec.unpack(result))
+                packed, time = stepper.parts_of(result)
+                checked = definition.pack_result(self._act, definition.codec.unpack(packed))
+                return stepper.outcome(checked, time)
             return result
 
     async def _attempt(self) -> Packed:
@@ -147,7 +149,9 @@ class ActionRunner:
             questions.check_progress()
             raise Unanswered
         stepper.check_unchanged(act, inputs)
-        self._result = stepper.definition.pack_result(act, value)
+        packed = stepper.definition.pack_result(act, value)
+        time = times.read(self._settings.clock) if stepper.is_timed else None
+        self._result = stepper.outcome(packed, time)
         try:
             stepper.weigh(act, self._result)
         except Violation as violation:

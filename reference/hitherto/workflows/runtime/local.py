@@ -18,7 +18,7 @@ from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Message, Stepper
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.storage import engine_for, first_writer, is_durable
@@ -85,7 +85,9 @@ class _Run:
         self._ending: BaseException | None = None  # the first failure, or the cancellation
 
     async def finish(self, arguments: dict[str, Packed]) -> Any:
-        self._steppers[self._program.start].start(arguments)
+        if (first := self._steppers[self._program.start]).is_timed:
+            await self._read_time(first)
+        first.start(arguments)
         self._tasks = [
             asyncio.create_task(self._live(stepper), name=f"{self._program.name}: {lifeline}")
             for lifeline, stepper in self._steppers.items()
@@ -110,6 +112,8 @@ class _Run:
             while self._ending is None and (need := stepper.advance()) != "nothing":
                 if isinstance(need, Act):
                     await runner.perform(need)
+                elif need == "time":
+                    await self._read_time(stepper)
                 elif need == "turn":
                     await asyncio.sleep(0)
                 else:
@@ -121,6 +125,18 @@ class _Run:
             self._stop(error)
         finally:
             runner.close()
+
+    async def _read_time(self, stepper: Stepper) -> None:
+        engine, clock = self._engine, self._settings.clock
+        await asyncio.sleep(0)  # the others' turn, since such a stepper never asks for one
+        try:
+            if is_durable(engine):
+                event = stepper.run, stepper.lifeline, stepper.count + 1
+                stepper.time = await times.stored(engine, clock, *event)
+            else:
+                stepper.time = times.read(clock)
+        except Exception as error:
+            raise stepper.failure(error) from error
 
     def _post(self, to: str, message: Message) -> None:
         self._steppers[to].inbox[message.sender].append(message)

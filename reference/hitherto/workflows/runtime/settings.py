@@ -1,5 +1,6 @@
 """How a workflow is to be run."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ class Settings:
     record: Callable[[dict[str, Any]], object] | None = None
     answer: Callable[[Question], object] | None = None
     timeout: float | None = None
+    clock: Callable[[], float] = time.time
     context: str | None = None  # for the engine's guards: JSON, with exact numbers
     temporal: "str | Client | None" = None
     observer: Observer = Observer()  # noqa: RUF009 (it has no state)

@@ -1,8 +1,8 @@
 """A run's ledger: the engine that it shares with other runs, and what it keeps there.
 
 A durable run keeps a keyed result for each action, and one for its start: the header, which has
-the workflow's fingerprint and the arguments. Nothing else is needed to resume it, since its events
-follow from those.
+the workflow's fingerprint and the arguments. If its guards use time, it also keeps the times of its
+events. Nothing else is needed to resume it, since its events follow from those.
 
 All runs that name one ledger use one reference-counted engine, so that their transactions are
 isolated from each other. `_lock` guards the counts, and is never held across an `await`.
@@ -30,7 +30,7 @@ from hitherto.values import marks
 from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.definition import Definition
-from hitherto.workflows.language.fingerprint import MARK
+from hitherto.workflows.language.fingerprint import KEYS_MARK, MARK
 from hitherto_spec.errors import BadValue
 from hitherto_spec.exact_json import loads
 from hitherto_spec.values import equal
@@ -47,6 +47,10 @@ def run_key(run: str) -> str:
 
 def action_key(run: str, lifeline: str, index: int) -> str:
     return json.dumps(["workflow", run, lifeline, index])
+
+
+def time_key(run: str, lifeline: str, index: int) -> str:
+    return json.dumps(["workflow", run, lifeline, index, "time"])
 
 
 def header(
@@ -126,7 +130,13 @@ def mismatch(
         return f"has format {version}, and this knows up to {_WITH_CONTEXT}", "upgrade Hitherto"
     if stored["workflow"] != definition.program.name:
         return f"belongs to the workflow `{stored['workflow']}`", _NEW_ID
-    if MARK + stored["fingerprint"] == definition.fingerprint:
+    if KEYS_MARK + stored["fingerprint"] == definition.fingerprint:
+        return (
+            "was begun when `in` found no key in an object, so it might now take another branch",
+            "finish it with the Hitherto that began it, or annotate what its guards search as a "
+            f"list or a string if it is one, or {_NEW_ID}",
+        )
+    if MARK + stored["fingerprint"] == definition.fingerprint.removeprefix(KEYS_MARK):
         return (
             "was begun when its guards did not see a model's Decimal as a number, or its set as "
             "sorted, so it might now take another branch",

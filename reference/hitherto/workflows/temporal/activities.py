@@ -25,11 +25,11 @@ from hitherto.workflows.errors import RunFailed, WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Stepper
 from hitherto.workflows.questions import Question
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Observer, Settings
 from hitherto.workflows.temporal import records
-from hitherto.workflows.temporal.records import Asked, Job, Join, Joined, Ledger, Piece, Reply
+from hitherto.workflows.temporal.records import Asked, Due, Job, Join, Joined, Ledger, Piece, Reply
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip, printable
 from hitherto_spec.workflows.tree import Act
@@ -88,7 +88,7 @@ class Activities:
         self.ledger = Ledger(self._handle.ledger_id, self._handle.ledger_address)
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.join, self.act, self.keep, self.fetch, self.rest]
+        return [self.join, self.act, self.keep, self.fetch, self.rest, self.time]
 
     @activity.defn(name=records.JOIN)
     async def join(self, given: RawValue) -> RawValue:
@@ -149,6 +149,27 @@ class Activities:
     async def rest(self, given: RawValue) -> RawValue:
         """It only ends a long workflow task. A timer would take a second."""
         return given
+
+    @activity.defn(name=records.TIME)
+    async def time(self, given: RawValue) -> RawValue:
+        due = records.read(given, Due)
+        run, lifeline = due.role.run, due.role.lifeline
+        self._check_ledger(run, lifeline, due.role.ledger)
+
+        async def read(_: _Attempt) -> Reply:
+            clock = self._settings.clock
+            try:
+                return Reply(
+                    [await times.stored(self._engine, clock, run, lifeline, due.count + 1)]
+                )
+            except Exception as error:
+                if self._is_to_blame(error):
+                    raise
+                stepper = Stepper(self._definition, run, lifeline, lambda *_: None, None)
+                stepper.position, stepper.count = due.position, due.count
+                return Reply(failure=records.as_record(stepper.failure(error)))
+
+        return await self._on_application_loop(read)
 
     async def _perform(self, job: Job, attempt: _Attempt) -> Reply:
         role = job.role

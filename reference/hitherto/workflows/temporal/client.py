@@ -56,7 +56,11 @@ async def run(
 ) -> Any:
     """With None for `arguments`, a run that Temporal has keeps its own."""
     assert settings.temporal is not None
-    for name, given in (("ledger", settings.ledger != ":memory:"), ("answer", settings.answer)):
+    for name, given in (
+        ("ledger", settings.ledger != ":memory:"),
+        ("answer", settings.answer),
+        ("clock", settings.clock is not Settings.clock),
+    ):
         if given:
             message = f"on Temporal, the `{name}` belongs to the workers, and not to a run"
             raise WorkflowError(message, hint="give it to them")

@@ -1,8 +1,8 @@
 """Reading a run's histories as they grow, through any outage, and making its trace from them.
 
-A run's events depend only on the actions' results (W9). So Temporal stores no trace: the client
-steps each lifeline again, on the results in its history, and only as far as that shows it to have
-gone.
+A run's events depend only on the actions' results and its times (W9). So Temporal stores no trace:
+the client steps each lifeline again, on those in its history, and only as far as that shows it to
+have gone.
 """
 
 import asyncio
@@ -16,12 +16,13 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from hitherto.values.packing import Packed
 from hitherto.workflows.errors import RunFailed, WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Line, Message, Stepper
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.temporal import connection, records
-from hitherto.workflows.temporal.records import Ending, Job, Leg, Post, Reply
+from hitherto.workflows.temporal.records import Due, Ending, Job, Leg, Post, Reply
 from hitherto_spec.workflows.tree import Act
 
 T = TypeVar("T")
@@ -134,6 +135,8 @@ class TraceReplayer:
         self._jobs: dict[
             str, int
         ] = {}  # the event of each lifeline's latest activity for an action
+        self._readings: dict[str, int] = {}  # likewise, for a time
+        self._arguments: dict[str, dict[str, Packed]] = {}  # while the first event awaits its time
         self._busy: dict[str, Act] = {}
         self._followers: list[asyncio.Task[None] | None] = []
         self._failed: set[str] = set()
@@ -171,7 +174,9 @@ class TraceReplayer:
         match kind:
             case "workflow_execution_started":
                 leg = await read(facts.input, Leg)
-                if leg.arguments is not None:
+                if leg.arguments is not None and stepper.is_timed:
+                    self._arguments[lifeline] = leg.arguments
+                elif leg.arguments is not None:
                     stepper.start(leg.arguments)
                 await self._reach(stepper, leg.count)
             case "signal_external_workflow_execution_initiated":
@@ -186,6 +191,17 @@ class TraceReplayer:
                         raise _Diverged
                 self._jobs[lifeline], self._busy[lifeline] = event.event_id, act
                 self._settings.observer.began(act)
+            case "activity_task_scheduled" if facts.activity_type.name == records.TIME:
+                await self._reach(stepper, (await read(facts.input, Due)).count)
+                self._readings[lifeline] = event.event_id
+            case "activity_task_completed" if facts.scheduled_event_id == self._readings.get(
+                lifeline
+            ):
+                del self._readings[lifeline]
+                for time in (await read(facts.result, Reply)).result:
+                    stepper.time = time
+                    if lifeline in self._arguments:
+                        stepper.start(self._arguments.pop(lifeline))
             case "activity_task_completed" if facts.scheduled_event_id == self._jobs.get(lifeline):
                 reply, act = await read(facts.result, Reply), self._busy.pop(lifeline)
                 del self._jobs[lifeline]

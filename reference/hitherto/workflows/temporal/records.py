@@ -33,7 +33,7 @@ FORMAT = 2  # the newest. Only a run with a context needs it, so any other has f
 RUN, LIFELINE = "hitherto.run", "hitherto.lifeline"  # workflows
 POST = "hitherto.post"  # the signal
 JOIN, ACT, REST = "hitherto.join", "hitherto.act", "hitherto.rest"  # activities
-KEEP, FETCH = "hitherto.keep", "hitherto.fetch"
+KEEP, FETCH, TIME = "hitherto.keep", "hitherto.fetch", "hitherto.time"
 FAILED, REFUSED = "RunFailed", "RunRefused"  # how a run's workflow fails
 
 # Temporal takes 2 MB in a payload, 4 MB in a workflow task's commands, and 50 MB in a history.
@@ -153,6 +153,14 @@ class Job(Struct, frozen=True):
     only_look: bool = False  # for whether it has committed
 
 
+class Due(Struct, frozen=True):
+    """An event that waits for its time. The `Reply` has that as its result."""
+
+    role: Role
+    position: int
+    count: int  # of the events before it
+
+
 class Piece(Struct, frozen=True):
     role: Role
     key: str
@@ -172,7 +180,7 @@ class Failure(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    result: list[Packed] = []  # one if the action has its event, and else none
+    result: list[Packed] = []  # the action's outcome if it has its event, and else none
     replayed: bool = False
     failure: Failure | None = None
 

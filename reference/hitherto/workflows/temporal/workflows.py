@@ -34,6 +34,7 @@ from hitherto.workflows.language.stepper import Need
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import (
+    Due,
     Ending,
     Failure,
     Job,
@@ -207,8 +208,20 @@ class LifelineWorkflow(_HostedWorkflow):
         info, stepper = workflow.info(), self._stepper
         events = info.get_current_history_length() + self._role.tuning.events
         size = info.get_current_history_size() + records.GROWTH
+
+        def is_long() -> bool:
+            # A server with lower limits suggests it sooner. It might do so in every leg.
+            suggested = info.is_continue_as_new_suggested() and not leg.kept
+            return (
+                info.get_current_history_length() >= events
+                or info.get_current_history_size() >= size
+                or (suggested and stepper.count > leg.count)
+            )
+
         try:
             if leg.arguments is not None:
+                if stepper.is_timed and (failure := await self._read_time()) is not None:
+                    return self._ending(failure)
                 stepper.start(leg.arguments)
             while not is_stopping():
                 need = self._work()
@@ -221,17 +234,16 @@ class LifelineWorkflow(_HostedWorkflow):
                 if isinstance(need, Act):
                     if (failure := await self._perform(need)) is not None:
                         return self._ending(failure)
+                elif need == "time":
+                    if stepper.count == leg.count or not is_long():
+                        if (failure := await self._read_time()) is not None:
+                            return self._ending(failure)
+                        continue  # to its event, since a new leg would forget the time
                 elif need == "turn":
                     await self._call(records.REST, None)
                 else:
                     await workflow.wait_condition(lambda: bool(self._arrived) or is_stopping())
-                # A server with lower limits suggests it sooner. It might do so in every leg.
-                suggested = info.is_continue_as_new_suggested() and not leg.kept
-                if (
-                    info.get_current_history_length() >= events
-                    or info.get_current_history_size() >= size
-                    or (suggested and stepper.count > leg.count)
-                ) and (following := await self._next_leg()) is not None:
+                if is_long() and (following := await self._next_leg()) is not None:
                     return following
         except RunFailed as error:
             return self._ending(records.as_record(error))
@@ -280,6 +292,15 @@ class LifelineWorkflow(_HostedWorkflow):
         reply = records.read(answer, Reply)
         for result in reply.result:
             stepper.finish(act, result)
+        return reply.failure
+
+    async def _read_time(self) -> Failure | None:
+        """From the ledger, since a later attempt at the run has another history."""
+        stepper = self._stepper
+        due = Due(self._role, stepper.position, stepper.count)
+        reply = records.read(await self._call(records.TIME, due), Reply)
+        for time in reply.result:
+            stepper.time = time
         return reply.failure
 
     async def _deliver(self, to: str, post: Post) -> None:
