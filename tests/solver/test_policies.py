@@ -10,10 +10,12 @@ import pytest
 from hitherto import Guards
 from hitherto_checker import check, compare, lint, sat, valid
 from hitherto_checker.smt.z3_process import Z3
+from hitherto_checker.solver.unrolling import Unrolling
 from hitherto_spec import parse_formula, verdicts
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.fragment import Beyond
 from hitherto_spec.guards.walking import walk
+from hitherto_spec.values import kind
 from tests.solver.test_soundness import assert_allowed, description
 
 TIME = 600  # seconds, so that no result depends on speed
@@ -187,8 +189,14 @@ def test_nothing_that_a_run_with_objects_shows_is_ruled_out():
                 {"lifeline": "A", "set": values[1], "recv": "m"},
             ]
             texts = [atom(rng) for _ in range(8)]
-            # All that a formula can say of a kind: it is no list and no string, yet holds a key.
             texts += [f"1 not in {name}" for name in "xyz"] + ['"a" in x', 'x matches ""']
             keys_found += isinstance(values[1]["x"], dict) and verdicts('"a" in x', trace)[-1]
-            assert_allowed(description(list(map(parse_formula, texts)), trace, "A"), 2, z3)
+            problem = description(list(map(parse_formula, texts)), trace, "A")
+            assert_allowed(problem, 2, z3)
+            # A list of its keys could stand in for an object, so the kinds are pinned too.
+            run = Unrolling(problem, 2, z3.poll)
+            for name, value in values[1].items():
+                run.script.require(run.slots[-1].values[syntax.Variable(name)].is_a(kind(value)))
+            z3.send("(reset)" + run.script.text())
+            assert z3.check() == "sat", (texts, trace)
     assert keys_found >= 5
