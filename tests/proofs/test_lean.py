@@ -7,6 +7,8 @@ import pytest
 
 from hitherto_checker import conform, crosscheck
 from hitherto_proofs.lean import sources
+from hitherto_spec import parse_formula, verdicts
+from hitherto_spec.guards.data import as_data
 from tests.support import ROOT
 
 THEOREMS = sources.theorems(sources.PROJECT)
@@ -76,3 +78,19 @@ def test_the_executable_can_be_served(lean, cli):
     requests = '{"op": "hello", "protocol": 1}\r\n\nnonsense\n'
     hello, error = map(json.loads, cli("serve", "lean", stdin=requests).stdout.splitlines())
     assert (hello["name"], "error" in error) == ("lean", True)
+
+
+def test_the_executable_finds_the_keys_that_the_oracle_finds(lean, cli):
+    keys = ["a", "", "a.b", "\ud800", "\ufffd", "\ufffdd800", "\U0001f600"]
+    wholes = [{}, *({key: "a"} for key in keys)]
+    trace = [
+        {"lifeline": "A", "set": {"k": item, "x": whole}}
+        for item in [*keys, 1, None, ["a"], {}]
+        for whole in wholes
+    ]
+    formulas = [parse_formula(text) for text in ("k in x", "k not in x", "u not in x", "x.a == k")]
+    questions = [{"op": "verdicts", "formula": as_data(one), "trace": trace} for one in formulas]
+    lines = cli("serve", "lean", stdin="".join(f"{json.dumps(one)}\n" for one in questions)).stdout
+    assert [json.loads(line)["verdicts"] for line in lines.splitlines()] == [
+        verdicts(one, trace) for one in formulas
+    ]
