@@ -16,6 +16,7 @@ class Denied(HithertoError):
     `names` are the guards that are false, and `name` is the first. There is none if the call could
     not be judged, as when an argument is outside its declared type. `reason` shows the values that
     decided it. `rules` has only lines of the guards' text, for a reader who may not see those.
+    `for_model` is the reason without the values of `context`, which a model may not know.
     """
 
     def __init__(
@@ -28,10 +29,12 @@ class Denied(HithertoError):
         run: str = "",
         lifeline: str = "",
         rules: tuple[str, ...] = (),
+        for_model: str = "",
     ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.rules = rules
+        self.for_model = for_model or reason
         self.names = names
         self.name = names[0] if names else ""
         self.tool = tool
