@@ -40,6 +40,7 @@ class RunDenied(RunFailed, Denied):
     def for_call(self, tool: str, names: Sequence[str], reason: str) -> Self:
         self.tool, self.names, self.reason = tool, tuple(names), reason
         self.name, self.arguments, self.rules = names[0] if names else "", None, ()
+        self.for_model = self.message
         return self
 
 
@@ -59,6 +60,7 @@ def failure(run: str, lifeline: str, action: str, place: Place, cause: BaseExcep
         denied = RunDenied(f"{who}: its call of `{clip(cause.tool)}` was denied{by}", **where)
         error = denied.for_call(cause.tool, cause.names, cause.reason)
         denied.arguments, denied.rules = cause.arguments, cause.rules
+        denied.for_model = cause.for_model
     elif isinstance(cause, HithertoError):
         error = RunFailed(f"{who}: {cause.message}", hint=cause.hint, **where)
     else:
