@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 
-from hitherto import Aborted, Transaction
+from hitherto import Aborted, Denied, Transaction
 from tests.settlement.simulation.history import Act, Attempt
 from tests.settlement.simulation.network import NoReply, Rejected
 from tests.settlement.simulation.promises import PROMISES
@@ -43,14 +43,14 @@ class Block:
         return getattr(self, step.verb)(step, savepoints)
 
     async def read(self, step, savepoints):
-        await self._call(Act("read", savepoints, step.tool, step.scope), step.scope)
+        await self._call(Act("read", savepoints, step.tool, step.scope, role=step.role), step.scope)
 
     async def write(self, step, savepoints):
-        await self._call(Act("write", savepoints, step.tool, step.cell), step.scope, step.cell)
+        await self._call(Act("write", savepoints, step.tool, step.cell, role=step.role), step.scope, step.cell)
 
     async def _call(self, act, *arguments):
         acts = self.attempt.acts
-        act.token = f"{self.attempt.name}.{next(self.numbers)}"
+        act.token = f"{self.attempt.name}.{next(self.numbers)}" + f":{act.role}" * bool(act.role)
         act.scope, act.asked, act.asked_at = arguments[0], self._stamp(), self.loop.time()
         acts.append(act)
         try:
@@ -60,6 +60,8 @@ class Block:
             act.outcome, act.value = "done", None if queued else reply
         except Rejected:
             act.outcome = "failed"
+        except Denied:
+            act.outcome = "denied"
         except (Aborted, NoReply):
             act.outcome = "doomed"
             if not self.visit.job.careless:

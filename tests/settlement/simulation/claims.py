@@ -12,7 +12,8 @@ def certain(fates, attempt):
 
 def possible(visit, attempts):
     key = {(f"#run/{visit.job.key}", True)} if visit.job.key else set()
-    return key | of(act for attempt in attempts for act in attempt.acts)
+    turn = {(f"#conversation/{visit.job.run}/", True)} if visit.job.run else set()
+    return key | turn | of(act for attempt in attempts for act in attempt.acts)
 
 
 def conflict(ours, theirs):

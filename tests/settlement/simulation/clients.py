@@ -3,7 +3,8 @@
 import asyncio
 import functools
 
-from hitherto import Aborted, Declined, HithertoError, LedgerError, Stuck
+from hitherto import Aborted, Declined, Denied, HithertoError, LedgerError, Stuck
+from hitherto.settlement.embedding import EngineHandle, LoopDriver, Run, unwrap
 from tests.settlement.simulation.blocks import Block, GaveUp
 from tests.settlement.simulation.network import NoReply
 from tests.settlement.simulation.person import halt_of
@@ -24,6 +25,8 @@ async def attend(process, visit):
             process.history.declines.append(error.epoch)
     except Stuck as error:
         told, detail = "stuck", halt_of(error, process)
+    except Denied as error:
+        told, detail = "denied", error.name
     except (GaveUp, NoReply) as error:
         told, detail = "raised", type(error).__name__
     except asyncio.CancelledError:
@@ -48,6 +51,7 @@ async def attend(process, visit):
 async def _submit(process, visit):
     engine, job = process.engine, visit.job
     options = {"reads": list(job.reads), "writes": list(job.writes), "timeout": job.timeout}
+    options["run"] = job.run
 
     def perform(plan):
         return Block(process, visit).perform(plan)
@@ -60,7 +64,10 @@ async def _submit(process, visit):
 
     plans = [functools.partial(perform, plan) for plan in job.plans]
     if job.form == "speculate":
-        return await engine.aspeculate(plans, choose=choose, timeout=job.timeout)
+        return await engine.aspeculate(plans, choose=choose, timeout=job.timeout, run=job.run)
+    if job.lazy:  # as a workflow's action
+        options = {"key": job.key, "timeout": job.timeout, "run": Run(job.run, declared=False)}
+        return unwrap(await EngineHandle.of(engine).run(plans[0], LoopDriver(), **options))
     if job.form == "run":
         return await engine.arun(plans[0], key=job.key, **options)
     async with engine.transaction(wait=job.wait, **options):

@@ -22,7 +22,7 @@ def _objection(fates, visit, attempt):
         return "its block did not end well"
     if attempt.ended_at >= attempt.began_at + visit.job.timeout:
         return "its deadline had passed"
-    refused = visit.told in ("aborted", "raised") and visit.detail != "declined"
+    refused = visit.told in ("aborted", "raised", "denied") and visit.detail != "declined"
     if refused or attempt.epoch in fates.said_aborted:
         return "it was said to have aborted"
     if visit.job.form == "speculate" and not attempt.chosen:

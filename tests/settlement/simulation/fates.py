@@ -1,6 +1,7 @@
 """Which attempts committed, as far as the world and the clients can tell."""
 
 from collections import defaultdict
+from functools import cached_property
 
 
 class Fates:
@@ -22,6 +23,13 @@ class Fates:
         self.declined = [attempt for attempt in self.decided if self._came_to_nothing(attempt)]
         self.committed = [attempt for attempt in self.decided if attempt not in self.declined]
         self.names = {attempt.name for attempt in self.committed}
+
+    @cached_property
+    def undone(self):
+        """The tokens of the writes that no commit has kept."""
+        kept = {act for attempt in self.committed for act in attempt.kept("write")}
+        acts = (act for _, attempt in self.history.attempts() for act in attempt.acts)
+        return {act.token for act in acts if act.verb == "write" and act not in kept}
 
     def requests(self, act, *verbs):
         return [r for r in self._requests[act.token] if not verbs or r.verb in verbs]

@@ -38,13 +38,14 @@ class Act:
     tool: str = ""
     path: str = ""
     token: str = ""
-    outcome: str | None = None  # done, failed or doomed; None if the block never learnt it
+    outcome: str | None = None  # done, failed, denied or doomed; None if the block never learnt it
     value: object = None
     scope: str = ""  # as it was claimed, which may be more than `path`
     asked: int | None = None
     asked_at: float = 0
     answered: float = float("inf")
     answered_at: float = float("inf")
+    role: str = ""
 
     @property
     def kind(self):
@@ -88,7 +89,7 @@ class Visit:
     attempts: list[Attempt] = field(default_factory=list)
     cancelled: int | None = None  # the stamp of the first request
     cancelled_next: bool = False  # at the first await after it was told
-    told: str | None = None  # result, aborted, raised, stuck, cancelled or stopped
+    told: str | None = None  # result, aborted, raised, denied, stuck, cancelled or stopped
     detail: object = None
     epoch: int = 0  # that its `Aborted` named; a retry may end before its block begins
     told_at: float | None = None

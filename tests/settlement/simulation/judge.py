@@ -6,11 +6,11 @@ import tempfile
 
 from hitherto_checker import audit
 from tests import servers
-from tests.settlement.simulation import blocking, declines, effects, endings, halts, serial
+from tests.settlement.simulation import blocking, declines, effects, endings, halts, serial, verdicts
 from tests.settlement.simulation.fates import Fates
 from tests.settlement.simulation.simulation import simulate
 
-_SUBJECTS = (effects, serial, endings, halts, declines, blocking)
+_SUBJECTS = (effects, serial, endings, halts, declines, blocking, verdicts)
 _CHECKS = [check for subject in _SUBJECTS for check in subject.CHECKS]
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
@@ -26,10 +26,10 @@ def scratch_ledger():
         yield os.path.join(folder, "ledger.db")
 
 
-def trial(seed, *, shared=False):
+def trial(seed, *, shared=False, guarded=False):
     """A run's history, and each (rule, evidence) that it breaks."""
     with contextlib.nullcontext(servers.new_ledger()) if shared else scratch_ledger() as path:
-        history = simulate(seed, path)
+        history = simulate(seed, path, guarded=guarded)
         verdict = audit(path)
     return history, violations(history) + list(_objections(history, verdict))
 
@@ -47,12 +47,13 @@ def _objections(history, verdict):
         yield "audit", f"{verdict.result}, with {verdict.unsettled} unsettled"
 
 
-def clean_history(seed, *, shared=False):
+def clean_history(seed, *, shared=False, guarded=False):
     """Raises unless the run breaks no rule."""
     command = f"python -m tests.settlement.simulation {seed}" + " postgres" * shared
+    command += " guarded" * guarded
     replay = f"seed {seed}; replay it with `{command}`"
     try:
-        history, found = trial(seed, shared=shared)
+        history, found = trial(seed, shared=shared, guarded=guarded)
     except Exception as error:
         error.add_note(replay)
         raise

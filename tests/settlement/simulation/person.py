@@ -28,7 +28,9 @@ class Person(logging.Handler):
         self.paged = asyncio.Event()
 
     def emit(self, record):
-        (news,), process = record.args, self.simulation.process
+        (news, *denial), process = record.args, self.simulation.process
+        if denial:
+            return
         if isinstance(news, Stuck) and news.key:
             process.history.pages.append(halt_of(news, process))
         elif isinstance(news, Declined):

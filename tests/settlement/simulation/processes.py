@@ -5,6 +5,7 @@ of it reaches the ledger, the world or a client.
 """
 
 import asyncio
+import contextlib
 import traceback
 
 from hitherto import Aborted, Engine, LedgerError, Stuck
@@ -12,6 +13,7 @@ from tests.settlement.simulation.blocks import GaveUp
 from tests.settlement.simulation.clients import means_stopped
 from tests.settlement.simulation.history import Ending
 from tests.settlement.simulation.network import CHORE_SECONDS, Dead, NoReply
+from tests.settlement.simulation.roles import GUARDS
 from tests.settlement.simulation.toolkit import toolkit
 
 
@@ -29,6 +31,7 @@ class Process:
         self.closed = False
         self._manager = None
         self._tasks = simulation.tasks
+        self._guards = GUARDS if simulation.casting else None
 
     @property
     def dead(self):
@@ -43,6 +46,7 @@ class Process:
                 attach(self._manager)
 
         options = {"timeout": CHORE_SECONDS, "attempts": 3, "backoff": 0.25, "keep": keep}
+        options["guards"] = self._guards
         self.engine = await Watched.aopen(path, tools=self.tools.values(), lease=3600, **options)
 
     async def close(self):
@@ -66,6 +70,8 @@ class Process:
     def _attach(self, manager):
         self._manager = manager
         if manager.remote:
+            if self._guards:
+                self._attach_to_a_server(manager.ledger)
             return
         write, close = manager.ledger.write, manager.ledger.close
 
@@ -76,6 +82,24 @@ class Process:
 
         manager.ledger.write = write_or_fail
         manager.ledger.close = lambda next_epoch: close(None if self.dead else next_epoch)
+
+    def _attach_to_a_server(self, ledger):
+        """A dead process's lease ends at once, so the next to open the ledger takes over."""
+        append, leave = ledger.append, ledger.leave
+
+        def append_or_fail(entries):
+            self._at_the_ledger("before a write")
+            lines = append(entries)
+            self._at_the_ledger("after a write")
+            return lines
+
+        def leave_or_vanish(*, sound):
+            if not self.dead:
+                return leave(sound=sound)
+            with contextlib.closing(ledger.link):
+                ledger.link.execute("UPDATE members SET lease = '0', expires = now()")
+
+        ledger.append, ledger.leave = append_or_fail, leave_or_vanish
 
     def _at_the_ledger(self, where):
         if self.moment(where) == "ledger failure" or self.dead:
@@ -138,7 +162,7 @@ class Process:
 class Chaos:
     """Deals a run's blows, of which there are only so many."""
 
-    def __init__(self, random, *, shared):
+    def __init__(self, random, *, shared, guarded):
         self.random = random
         self.rate = random.choice((0.01, 0.03, 0.1))
         self.left = {
@@ -147,7 +171,7 @@ class Chaos:
             "cancellation": random.choice((0, 0, 2, 6)),
             "close": random.choice((0, 0, 0, 2)),
         }
-        if shared:  # there, what follows a crash hangs on leases, which run in the server's time
+        if shared and not guarded:  # there, what follows a crash hangs on leases, which run in the server's time
             self.left |= {"crash": 0, "ledger failure": 0, "cancellation": 6}
 
     def draw(self, where, recovering):

@@ -21,6 +21,7 @@ class Step:
     seconds: float | None = None
     passes: bool = True
     steps: tuple["Step", ...] = ()
+    role: str = ""  # under guards
 
     def walk(self):
         yield self
@@ -41,6 +42,8 @@ class Job:
     declares_all: bool = False
     wait: bool = False
     careless: bool = False  # it catches what it should not, and goes on
+    run: str | None = None  # under guards
+    lazy: bool = False  # it takes its run's turn at its first call
 
     def uses(self, verb):
         return any(s.verb == verb for plan in self.plans for step in plan for s in step.walk())

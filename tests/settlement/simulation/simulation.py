@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import threading
 from random import Random
@@ -16,15 +17,16 @@ from tests.settlement.simulation.loop import Hang, VirtualLoop
 from tests.settlement.simulation.network import Network
 from tests.settlement.simulation.person import Person
 from tests.settlement.simulation.processes import Chaos, Process
+from tests.settlement.simulation.roles import Casting
 from tests.settlement.simulation.scenario import PATIENT, Author, Job, Step
 from tests.settlement.simulation.world import World
 
 _LAST_LOOK = Job("block", ((Step("read", "look", "/"),),), writes=("/",), wait=True)
 
 
-def simulate(seed, path):
+def simulate(seed, path, *, guarded=False):
     """The history of the run that `seed` decides, on a new ledger at `path`, which may be a URL."""
-    simulation, loop = Simulation(seed, path), VirtualLoop()
+    simulation, loop = Simulation(seed, path, guarded), VirtualLoop()
     surprises = simulation.history.surprises
     loop.set_exception_handler(lambda _, context: surprises.append(("error", repr(context))))
     paging = {"handlers": [simulation.person], "propagate": False}
@@ -58,14 +60,17 @@ def _clear_away(simulation, loop):
 
 
 class Simulation:
-    def __init__(self, seed, path):
+    def __init__(self, seed, path, guarded):
         self.path = path
         self.random = random = Random(seed)
         self.history = History()
         declining = random.random() < 0.15
         self.jobs = Author(random, brief=declining).jobs()
+        self.casting = Casting(seed) if guarded else None
+        if guarded:
+            self.jobs = list(map(self.casting.cast, self.jobs))
         self.network = Network(World(self.history), random, refusing=declining)
-        self.chaos = Chaos(random, shared=is_address(path))
+        self.chaos = Chaos(random, shared=is_address(path), guarded=guarded)
         self.person = Person(self)
         self.tasks = []  # a loop keeps them only weakly
         self.process = None
@@ -81,14 +86,23 @@ class Simulation:
         # Once all is calm: every key is run again, and nothing may still hold a claim.
         self.chaos.rate = self.network.fault_rate = 0
         await asyncio.sleep(PATIENT)
+        runs = self.casting.runs if self.casting else [None]
         for key in sorted({job.key for job in self.jobs if job.key}):
-            await self._visit(Job("run", ((),), key=key))
-        await self._visit(_LAST_LOOK)
+            await self._visit(Job("run", ((),), key=key, run=runs[0]))
+        for run in runs if self.casting else ():
+            await self._visit(self._probe(run))
+        await self._visit(dataclasses.replace(_LAST_LOOK, run=runs[0]))
         self._finished = True
         self.process.doomed.set()
         await reopening
         person.cancel()
         await asyncio.sleep(PATIENT)
+
+    def _probe(self, run):
+        """Asks the guards about each role, so that all that they remember is judged."""
+        roles = [role for role in self.casting.writes if role != "charge"]
+        steps = tuple(Step("write", "send_keyed", "a/0", "a/0", role=role) for role in roles)
+        return Job("block", (steps,), run=run)
 
     async def running(self):
         while not self._up.is_set():
