@@ -172,6 +172,8 @@ async def turn_of(block: BlockContext, driver: IODriver) -> Turn | None:
     manager, ctx, root = block.manager, block.ctx, block.root
     if manager.enforcer is None:
         return None
+    if (turn := root.turn) is not None and turn.journal is not None and not turn.queue:
+        return turn
     if root.run is None:
         raise turns.unnamed()
     with manager.lock:
@@ -182,14 +184,20 @@ async def turn_of(block: BlockContext, driver: IODriver) -> Turn | None:
             turn = Turn(manager, ctx, root.run)
             turn.ask()
             root.turn = turn
-    turn = root.turn
-    assert turn is not None
-    if is_first:
-        await turn.take(driver)
-    elif turn.journal is None:
-        await completion.wait_or_abort(
-            manager, ctx, driver, ctx.waiters, lambda: turn.journal or ctx.reason
-        )
+        turn = root.turn
+        assert turn is not None
+        turn.queue.append(place := object())
+    try:
+        if is_first:
+            await turn.take(driver)
+        else:
+            await completion.wait_or_abort(
+                manager, ctx, driver, ctx.waiters, lambda: turn.is_next(place) or ctx.reason
+            )
+    finally:
+        with manager.lock:
+            turn.queue.remove(place)
+            notify(ctx.waiters)
     if turn.journal is None:
         raise abort_reasons.aborted(ctx)
     return turn

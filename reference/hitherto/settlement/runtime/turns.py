@@ -99,6 +99,8 @@ class Turn:
         assert manager.enforcer is not None
         self.manager, self.ctx, self.run = manager, ctx, run
         self.enforcer: Enforcer = manager.enforcer
+        # Those who wait for it. They go on in the order in which they came, as their calls must.
+        self.queue: list[object] = []
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
         self._told = False
@@ -124,6 +126,9 @@ class Turn:
         if ctx.tx.phase == "open" and not ctx.abort_reason:
             call.offer()
             manager.submit(ctx, call, self._refused)
+
+    def is_next(self, place: object) -> bool:
+        return self.journal is not None and self.queue[0] is place
 
     def _refused(self, refusal: m.Refusal) -> None:
         self._call.offer(False)
