@@ -87,3 +87,22 @@ def test_no_call_is_judged_before_the_run_has_heard_the_user(shop, open_engine):
 
     asyncio.run(lazily(engine, block, said=said))
     assert shop.log == []
+
+
+def test_a_block_does_not_commit_without_a_call_that_waits_for_the_turn(sending):
+    engine, send, sent = sending
+    calls = []
+
+    async def block(let_go):
+        calls.append(asyncio.create_task(send(1)))
+        await asyncio.sleep(0)
+        let_go.set()
+
+    async def main():
+        async with turn_held(engine) as let_go:
+            with pytest.raises(Aborted, match="while a call waited for its run's turn"):
+                await lazily(engine, lambda: block(let_go))
+        await asyncio.gather(*calls, return_exceptions=True)
+
+    asyncio.run(main())
+    assert sent == []

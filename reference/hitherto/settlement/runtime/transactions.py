@@ -132,6 +132,8 @@ class BlockContext:
         """Work that the block began and that would be lost if it ended well now."""
         if self.unawaited:
             return "an async tool was called, and never awaited"
+        if self.turn is not None and self.turn.queue:
+            return "the block ended while a call waited for its run's turn"
         holder = self.root.holder
         if holder is not None and holder is not self and self in holder.lineage():
             return "the block ended while a savepoint in it was still running"
@@ -467,7 +469,7 @@ def _seal(block: BlockContext, error: Raised) -> None:
         pass
     elif error is not None:
         manager.step(m.Fail(ctx.epoch, "raised"))
-    elif (block.unawaited or block.holder) and (problem := block.loose_end()):
+    elif (block.unawaited or block.holder or block.turn) and (problem := block.loose_end()):
         block.refuse(problem)
     else:
         if not ctx.gated:
