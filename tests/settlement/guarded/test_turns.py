@@ -106,3 +106,24 @@ def test_a_block_does_not_commit_without_a_call_that_waits_for_the_turn(sending)
 
     asyncio.run(main())
     assert sent == []
+
+
+def test_a_retry_takes_the_turn_first_so_that_a_plain_tool_need_not_wait(shop, open_engine):
+    @irreversible("post")
+    async def send():
+        pass
+
+    async def plain():
+        shop.refund(1)
+
+    async def block(let_go):
+        let_go.set()
+        await asyncio.gather(send(), plain())
+
+    async def main():
+        async with turn_held(engine) as let_go:
+            await lazily(engine, lambda: block(let_go))
+
+    engine = open_engine([*shop.tools, send], guards=Guards.parse(ONCE))
+    asyncio.run(main())
+    assert shop.log == [("refund", 1)]

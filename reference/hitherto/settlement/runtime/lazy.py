@@ -48,7 +48,7 @@ async def run(
             again := transactions.next_attempt(m.Begin(), block, error, attempts - 1, driver)
         ) is not None:
             value, error = await transactions.run(
-                manager, function, again, timeout, attempts - 1, driver, guarded
+                manager, function, again, timeout, attempts - 1, driver, block.run_again()
             )
     if error is not None:
         raise error

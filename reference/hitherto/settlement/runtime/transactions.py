@@ -111,6 +111,10 @@ class BlockContext:
             root.holder = None if self.parent is root else self.parent
             notify(self.ctx.waiters)
 
+    def run_again(self) -> Run | None:
+        """For a retry. If this attempt needed the turn, that one waits for it before it starts."""
+        return self.run and (replace(self.run, declared=True) if self.turn else self.run)
+
     def count_unawaited(self, change: int) -> None:
         self.unawaited += change
 
@@ -667,7 +671,7 @@ async def _attempts(
             return await _earlier_result(manager, key, timeout, driver) or (None, error)
         if (again := next_attempt(begin, block, error, attempts - attempt, driver)) is None:
             break
-        begin = again
+        begin, guarded = again, block.run_again()
     return value, error
 
 
