@@ -111,6 +111,10 @@ class BlockContext:
             root.holder = None if self.parent is root else self.parent
             notify(self.ctx.waiters)
 
+    def run_again(self) -> Run | None:
+        """For a retry. If this attempt needed the turn, that one waits for it before it starts."""
+        return self.run and (replace(self.run, declared=True) if self.turn else self.run)
+
     def count_unawaited(self, change: int) -> None:
         self.unawaited += change
 
@@ -132,6 +136,8 @@ class BlockContext:
         """Work that the block began and that would be lost if it ended well now."""
         if self.unawaited:
             return "an async tool was called, and never awaited"
+        if self.turn is not None and self.turn.queue:
+            return "the block ended while a call waited for its run's turn"
         holder = self.root.holder
         if holder is not None and holder is not self and self in holder.lineage():
             return "the block ended while a savepoint in it was still running"
@@ -172,6 +178,8 @@ async def turn_of(block: BlockContext, driver: IODriver) -> Turn | None:
     manager, ctx, root = block.manager, block.ctx, block.root
     if manager.enforcer is None:
         return None
+    if (turn := root.turn) is not None and turn.journal is not None and not turn.queue:
+        return turn
     if root.run is None:
         raise turns.unnamed()
     with manager.lock:
@@ -182,14 +190,20 @@ async def turn_of(block: BlockContext, driver: IODriver) -> Turn | None:
             turn = Turn(manager, ctx, root.run)
             turn.ask()
             root.turn = turn
-    turn = root.turn
-    assert turn is not None
-    if is_first:
-        await turn.take(driver)
-    elif turn.journal is None:
-        await completion.wait_or_abort(
-            manager, ctx, driver, ctx.waiters, lambda: turn.journal or ctx.reason
-        )
+        turn = root.turn
+        assert turn is not None
+        turn.queue.append(place := object())
+    try:
+        if is_first:
+            await turn.take(driver)
+        else:
+            await completion.wait_or_abort(
+                manager, ctx, driver, ctx.waiters, lambda: turn.is_next(place) or ctx.reason
+            )
+    finally:
+        with manager.lock:
+            turn.queue.remove(place)
+            notify(ctx.waiters)
     if turn.journal is None:
         raise abort_reasons.aborted(ctx)
     return turn
@@ -459,7 +473,7 @@ def _seal(block: BlockContext, error: Raised) -> None:
         pass
     elif error is not None:
         manager.step(m.Fail(ctx.epoch, "raised"))
-    elif (block.unawaited or block.holder) and (problem := block.loose_end()):
+    elif (block.unawaited or block.holder or block.turn) and (problem := block.loose_end()):
         block.refuse(problem)
     else:
         if not ctx.gated:
@@ -657,7 +671,7 @@ async def _attempts(
             return await _earlier_result(manager, key, timeout, driver) or (None, error)
         if (again := next_attempt(begin, block, error, attempts - attempt, driver)) is None:
             break
-        begin = again
+        begin, guarded = again, block.run_again()
     return value, error
 
 
