@@ -86,7 +86,7 @@ def test_a_finished_run_gives_the_same_trace_a_day_later(durable):
     assert by_lifeline(payment.run(**durable)) == by_lifeline(first)
     assert payment.calls == ["approve", "prepare", "draft", "pay"]
     assert {line["time"] for line in first} == {1000.5}
-    assert audit(durable["ledger"]).ok
+    assert audit(durable["ledger"]).result == "holds"
 
 
 @pytest.mark.parametrize(("seconds", "is_fresh"), [(600, True), (601, False)])
