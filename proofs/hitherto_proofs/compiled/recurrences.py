@@ -1,6 +1,5 @@
 """The truth of a subformula at an event, from the table in M5 and the rules for terms."""
 
-
 from hitherto_proofs.compiled.event import Event, Quoted, Readings
 from hitherto_proofs.compiled.layout import Misplaced, Subformula
 from hitherto_proofs.compiled.obligations import words

@@ -8,14 +8,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import closing
 
 import pytest
 
-from hitherto import Guards, RunFailed, Violation, WorkflowError, irreversible
+from hitherto import Guards, RunFailed, Violation, WorkflowError, ask, irreversible, reads
 from hitherto.values.encoding import as_value
-from hitherto_checker import audit, check
+from hitherto_checker import answer, audit, check
 from hitherto_spec.workflows.oracle import Run
 from tests.support import ROOT
 from tests.workflows.generating import RESULTS, generate
@@ -112,6 +113,42 @@ def test_a_decision_stands_and_the_action_after_it_is_weighed_at_its_own_time(du
     ]
 
 
+@pytest.mark.parametrize(
+    ("statement", "is_dated"),
+    [('ask[bool]("Pay?")', True), ("approve()", True), ("approve_and_pay()", False)],
+)
+def test_an_answer_that_came_while_the_run_was_down_has_its_own_time(durable, statement, is_dated):
+    @irreversible("bank")
+    def pay() -> None:
+        pass
+
+    @reads("bank")
+    def balance() -> None:
+        pass
+
+    async def approve() -> bool:
+        balance()
+        return await ask[bool]("Pay?")
+
+    async def approve_and_pay() -> bool:
+        approved = await approve()
+        pay()
+        return approved
+
+    def crash(_):
+        raise ConnectionError
+
+    body = f'with A:\n    ok = await {statement}\nif A.decides("fresh"):\n    pass'
+    guards = 'guard fresh: once within 1d (ok and event != "")'
+    actions = {"approve": approve, "approve_and_pay": approve_and_pay}
+    flow, lines = flow_of(body, guards, tools=[pay], **actions).using(**durable), []
+    with pytest.raises(RunFailed, match="ConnectionError"):
+        asyncio.run(flow.using(answer=crash)())
+    answer(durable["ledger"], "r", True)
+    asyncio.run(flow.using(clock=lambda: time.time() + 2 * 86_400, record=lines.append)())
+    assert decisions(lines) == [not is_dated]
+
+
 def test_no_time_is_read_ahead_of_a_wait():
     now, lines = [0], []
 
@@ -151,10 +188,10 @@ def test_a_loop_that_waits_for_the_time_lets_the_others_run():
     asyncio.run(asyncio.wait_for(flow.using(clock=lambda: now[0])(), 120))
 
 
-@pytest.mark.parametrize("time", [None, "noon", True, float("nan")])
-def test_a_clock_that_gives_no_time_fails_the_run_and_stores_nothing(durable, time):
+@pytest.mark.parametrize("given", [None, "noon", True, float("nan")])
+def test_a_clock_that_gives_no_time_fails_the_run_and_stores_nothing(durable, given):
     payment = Payment()
-    payment.now = time
+    payment.now = given
     with pytest.raises(RunFailed, match="the `clock` gave"):
         payment.run(**durable)
     payment.now = 0

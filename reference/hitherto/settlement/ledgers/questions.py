@@ -66,4 +66,4 @@ class Questions:
     def _select(self, where: str, *values: str) -> list[QuestionRow]:
         found = self._db.execute(f"SELECT {_COLUMNS} FROM questions WHERE {where}", values)
         rows = [self._tables.opened(row, "a question") for row in found.fetchall()]
-        return [QuestionRow._make((*map(json.loads, row[:5]), row[5])) for row in rows]
+        return [QuestionRow._make((*map(json.loads, row[:5]), *row[5:7])) for row in rows]

@@ -90,6 +90,7 @@ class QuestionRow(NamedTuple):
     text: str
     form: Any  # JSON
     answer: str | None = None  # JSON text
+    updated_at: float = 0.0  # the ledger sets it. Once there is an answer, it is when that came
 
 
 class Ledger(Protocol):

@@ -10,6 +10,7 @@ import asyncio
 import functools
 import inspect
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -55,6 +56,7 @@ class ActionRunner:
 
     _act: Act
     _answers: dict[str, str]
+    _answered_at: float  # when the ledger got the latest of those
     _questions: AttemptQuestions | None  # of the latest attempt
     _block: Block | None
     _result: Packed
@@ -76,7 +78,7 @@ class ActionRunner:
 
     async def perform(self, act: Act) -> None:
         stepper, observer = self._stepper, self._settings.observer
-        self._act, self._answers = act, {}
+        self._act, self._answers, self._answered_at = act, {}, math.inf
         self._block = self._violation = None
         observer.began(act)
         try:
@@ -150,14 +152,21 @@ class ActionRunner:
             raise Unanswered
         stepper.check_unchanged(act, inputs)
         packed = stepper.definition.pack_result(act, value)
-        time = times.read(self._settings.clock) if stepper.is_timed else None
-        self._result = stepper.outcome(packed, time)
+        self._result = stepper.outcome(packed, self._time() if stepper.is_timed else None)
         try:
             stepper.weigh(act, self._result)
         except Violation as violation:
             self._violation = violation
             raise
         return self._result
+
+    def _time(self) -> float:
+        """An approval that was given while the run was down must not seem new. A write is new."""
+        now = times.read(self._settings.clock)
+        if now <= self._answered_at or self._block is None:
+            return now
+        writes = any(call.kind != "read" for call in self._block.calls())
+        return now if writes else self._answered_at
 
     def _overdue(self) -> WorkflowError:
         message = f"it took more than {self._timeout:g} seconds"
@@ -190,6 +199,7 @@ class ActionRunner:
         announce = functools.partial(settings.observer.asked, self._act)
         waiter = AnswerWaiter(self._engine, stepper.run, event, settings.answer, announce)
         self._answers[questions.open.id] = await waiter.answer(questions.open)
+        self._answered_at = waiter.answered_at
 
 
 def _only_asks(act: Act) -> bool:
@@ -266,6 +276,7 @@ class AnswerWaiter:
     ) -> None:
         self._engine, self._run, self._event = engine, run, event
         self._reply, self._announce = reply, announce
+        self.answered_at = math.inf  # until a ledger has an answer
 
     async def answer(self, question: Question) -> str:
         """As JSON that fits the question's type."""
@@ -331,7 +342,10 @@ class AnswerWaiter:
         return stored.answer
 
     async def _stored(self, question: Question) -> QuestionRow | None:
-        return await self._engine.question(self._run, question.id, LoopDriver())
+        stored = await self._engine.question(self._run, question.id, LoopDriver())
+        if stored is not None and stored.answer:
+            self.answered_at = stored.updated_at
+        return stored
 
     async def _put(self, question: Question, answer: str | None) -> QuestionRow:
         """Gives what the ledger then has, which may be an earlier answer."""
