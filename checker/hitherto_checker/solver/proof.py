@@ -192,7 +192,7 @@ class Abstraction:
     def _layout(self, role: Role) -> Layout:
         parts = self.plan.needed(role)
         fields = self.plan.watched[role].fields if role in self.plan.watched else {}
-        shown = [item for item in fields if not isinstance(item, int)]
+        shown = [item for item in fields if isinstance(item, Local)]
         read = [
             local(term)
             for part in parts

@@ -97,10 +97,15 @@ def claimed_layout(plan: Plan, program: Program, subformulas: Subformulas) -> La
     def part(number: int) -> Subformula:
         return subformulas.of(plan.parts[number].formula)
 
+    def field(item: int | Local | syntax.Kept) -> Item:
+        if isinstance(item, syntax.Kept):
+            raise not_in_fragment(item)
+        return part(item) if isinstance(item, int) else item
+
     records: dict[str, list[Item]] = {}
     for lifeline in _in_order((name, watch.slot) for name, watch in plan.watched.items()):
         items = _in_order((item, n - 2) for item, n in plan.watched[lifeline].fields.items())
-        records[lifeline] = [part(item) if isinstance(item, int) else item for item in items]
+        records[lifeline] = list(map(field, items))
     truths = [part(number) for number in _in_order(program.slots.items())]
     return Layout(records, list(map(part, plan.sticky)), _in_order(plan.variables.items()), truths)
 

@@ -34,7 +34,7 @@ def initial(model: Model) -> State:
             state |= dict.fromkeys(_remembered(plan, part, lifeline), FALSE)
         for watched, watch in plan.watched.items():
             for item in watch.fields:
-                blank = FALSE if isinstance(item, int) else unset(value_classes.at(item))
+                blank = unset(value_classes.at(item)) if isinstance(item, syntax.Local) else FALSE
                 state["record", lifeline, watched, item] = blank
     for watched in plan.watched:
         for pair in permutations([name for name in lifelines if name != watched], 2):
@@ -111,6 +111,8 @@ class Event:
         if ("begun", lifeline) in state:
             state["begun", lifeline] = TRUE
         for item in plan.watched[lifeline].fields if lifeline in plan.watched else ():
+            if isinstance(item, syntax.Kept):
+                raise not_in_fragment(item)
             now = self.truths[item] if isinstance(item, int) else self._value(item)
             state["record", lifeline, lifeline, item] = now
 
