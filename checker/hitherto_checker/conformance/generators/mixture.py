@@ -7,6 +7,7 @@ from hitherto_checker.conformance import answers
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.features import needed
 from hitherto_checker.conformance.generators import policies
+from hitherto_checker.conformance.generators.conversations import Talker
 from hitherto_checker.conformance.generators.guards import Vocabulary
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.generators.schedules import Walk
@@ -15,7 +16,7 @@ from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
 _TRIES = 2
-_SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5}
+_SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5, "conversations": 1.5}
 
 
 def generate(seed: int, number: int, features: frozenset[str]) -> Message:
@@ -24,7 +25,7 @@ def generate(seed: int, number: int, features: frozenset[str]) -> Message:
     if not kinds:
         raise HithertoError(
             "no question can be put to both, so nothing would be checked",
-            hint="they must share `core`, `local`, `syntax`, `declarations` or `settlement`",
+            hint=f"they must share `core`, or one of {', '.join(_SHARES)}",
         )
     rng = RandomSource(random.Random(f"{seed}/{number}").randrange)
     kind = rng.weighted(kinds)
@@ -44,7 +45,8 @@ def policy(rng: RandomSource, features: frozenset[str]) -> Message:
 
 
 def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message:
-    if kind != "settlement" and not features.isdisjoint(policies.FEATURES) and rng.chance(0.6):
+    is_of_guards = kind not in ("settlement", "conversations")
+    if is_of_guards and not features.isdisjoint(policies.FEATURES) and rng.chance(0.6):
         if kind == "local":
             return policy(rng, features)
         op = "parse" if kind == "syntax" else "parse_file"
@@ -53,6 +55,8 @@ def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message
         case "settlement":
             commands = itertools.islice(Walk(rng).commands(), rng.between(10, 60))
             return {"op": "settle", "commands": [answers.plain(command) for command in commands]}
+        case "conversations":
+            return Talker(rng).question()
         case "syntax":
             return {"op": "parse", "text": Writer(rng, features).formula_text()}
         case "declarations":
