@@ -15,7 +15,8 @@ class Denied(HithertoError):
 
     `names` are the guards that are false, and `name` is the first. There is none if the call could
     not be judged, as when an argument is outside its declared type. `for_model` is the reason
-    without the values of `context`, which a model may not be meant to know.
+    without the values of `context`, which a model may not be meant to know. `rules` has only
+    lines of the guards' text, for a reader who may not see other calls' values either.
     """
 
     def __init__(
@@ -28,10 +29,12 @@ class Denied(HithertoError):
         run: str = "",
         lifeline: str = "",
         for_model: str = "",
+        rules: tuple[str, ...] = (),
     ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.for_model = for_model or reason
+        self.rules = rules
         self.names = names
         self.name = names[0] if names else ""
         self.tool = tool

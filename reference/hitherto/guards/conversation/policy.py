@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from hitherto.guards.compiled import Compiled
@@ -10,6 +11,7 @@ from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.declarations import check_lifeline
+from hitherto_spec.guards.printer import show_formula, show_type
 from hitherto_spec.text import did_you_mean
 
 _log = logging.getLogger("hitherto")
@@ -40,6 +42,7 @@ class Policy:
         self.lifeline = lifeline
         self.guarded = dict(guarded or {})
         self.tool_lifeline = tool_lifeline
+        self._rules: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     @classmethod
     def checked(
@@ -55,6 +58,21 @@ class Policy:
             require_guard(compiled, name, policy.lifeline)
         require_checks(compiled, lifeline, bool(policy.guarded))
         return policy
+
+    def rules(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Those guards, and the definitions that they use. For none, the arguments' types."""
+        if names not in self._rules:
+            source = self.compiled.plan.source
+            lines = [
+                f"{name}: {show_formula(source.definitions[name].body, source)}"
+                for name in _with_those_used(names, source)
+            ]
+            self._rules[names] = tuple(lines) or tuple(
+                f"var {path}: {show_type(declared)}"
+                for path, declared in source.variables.items()
+                if path.partition(".")[0] == "args"
+            )
+        return self._rules[names]
 
     def check_tools(self, tools: Iterable[str], owner: str) -> None:
         """A misspelt name, in `guarded` or in the guards, would leave the real tool unguarded."""
@@ -91,6 +109,18 @@ class Policy:
         plan = self.compiled.plan
         named = name == self.lifeline or name in plan.lifelines or plan.role(name) is not None
         return named and name not in (chat.USER, self.tool_lifeline)
+
+
+def _with_those_used(names: Iterable[str], source: syntax.GuardFile) -> list[str]:
+    found: dict[str, None] = {}
+    pending: deque[syntax.Formula] = deque(map(syntax.Named, names))
+    while pending:
+        if not isinstance(formula := pending.popleft(), syntax.Named):
+            pending += syntax.operands(formula)
+        elif formula.name not in found:
+            found[formula.name] = None
+            pending.append(source.definitions[formula.name].body)
+    return list(found)
 
 
 def require_lifeline(compiled: Compiled, name: str, mend: str = "") -> None:

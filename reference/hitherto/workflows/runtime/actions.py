@@ -10,6 +10,7 @@ import asyncio
 import functools
 import inspect
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,18 +23,21 @@ from hitherto.settlement.embedding import (
     EngineHandle,
     LoopDriver,
     QuestionRow,
+    Run,
+    screening,
     unwrap,
 )
 from hitherto.values import forms
 from hitherto.values.encoding import as_value
 from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
+from hitherto.workflows.language.labels import Permit
 from hitherto.workflows.language.stepper import Stepper
 from hitherto.workflows.questions import AttemptQuestions, Question, Unanswered, current_questions
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.threads import in_thread
-from hitherto_spec import values
+from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip, printable
 from hitherto_spec.workflows.tree import Act
@@ -52,6 +56,7 @@ class ActionRunner:
 
     _act: Act
     _answers: dict[str, str]
+    _answered_at: float  # when the ledger got the latest of those
     _questions: AttemptQuestions | None  # of the latest attempt
     _block: Block | None
     _result: Packed
@@ -64,13 +69,16 @@ class ActionRunner:
         self._engine, self._settings, self._stepper = EngineHandle.of(engine), settings, stepper
         self._timeout = settings.timeout or self._engine.timeout
         self._limit = _TimeLimit(self._timeout)
+        # Undeclared, so that an action takes the run's turn only if it calls a tool.
+        context = None if settings.context is None else exact_json.loads(settings.context)
+        self._run = Run(stepper.run, context, declared=False) if self._engine.policy else None
 
     def close(self) -> None:
         self._limit.close()
 
     async def perform(self, act: Act) -> None:
         stepper, observer = self._stepper, self._settings.observer
-        self._act, self._answers = act, {}
+        self._act, self._answers, self._answered_at = act, {}, math.inf
         self._block = self._violation = None
         observer.began(act)
         try:
@@ -90,23 +98,26 @@ class ActionRunner:
         return self._block is not None and self._block.committed
 
     async def _settle(self) -> Packed:
-        stepper, engine, timeout = self._stepper, self._engine, self._timeout
+        stepper, engine, timeout, run = self._stepper, self._engine, self._timeout, self._run
         while True:
             self._questions = None
             try:
                 if not engine.durable:
-                    return await engine.run_lazily(self._attempt, timeout, self._limit.loop)
+                    return await engine.run_lazily(self._attempt, timeout, self._limit.loop, run)
                 key = storage.action_key(stepper.run, stepper.lifeline, stepper.count + 1)
                 if not self._answers and _only_asks(self._act):
                     await self._ask_ahead(key)
                 driver = engine.loop_driver()
-                result = unwrap(await engine.run(self._attempt, driver, key=key, timeout=timeout))
+                flow = engine.run(self._attempt, driver, key=key, timeout=timeout, run=run)
+                result = unwrap(await flow)
             except Unanswered:
                 await self._get_answer(self._questions)
                 continue
             if self._questions is None:  # it is from the ledger, and the annotation may be newer
                 definition = stepper.definition
-                return definition.pack_result(self._act, definition.codec.unpack(result))
+                packed, time = stepper.parts_of(result)
+                checked = definition.pack_result(self._act, definition.codec.unpack(packed))
+                return stepper.outcome(checked, time)
             return result
 
     async def _attempt(self) -> Packed:
@@ -117,6 +128,8 @@ class ActionRunner:
         )
         evaluate, inputs = act.expression.evaluate, stepper.inputs(act.expression)
         current_questions.set(questions)
+        if (used := stepper.definition.used_labels) is not None:
+            screening.set(Permit(used, act.label))
         self._limit.start()
         try:
             value = await (evaluate(*inputs) if act.awaited else _blocking(evaluate, inputs))
@@ -130,19 +143,30 @@ class ActionRunner:
                 raise self._overdue()
         finally:
             current_questions.set(None)  # a gate, or a call after the commit, cannot ask
+            if used is not None:
+                screening.set(None)
         if self._stopping():
             raise asyncio.CancelledError
         if questions.open is not None:
             questions.check_progress()
             raise Unanswered
         stepper.check_unchanged(act, inputs)
-        self._result = stepper.definition.pack_result(act, value)
+        packed = stepper.definition.pack_result(act, value)
+        self._result = stepper.outcome(packed, self._time() if stepper.is_timed else None)
         try:
             stepper.weigh(act, self._result)
         except Violation as violation:
             self._violation = violation
             raise
         return self._result
+
+    def _time(self) -> float:
+        """An approval that was given while the run was down must not seem new. A write is new."""
+        now = times.read(self._settings.clock)
+        if now <= self._answered_at or self._block is None:
+            return now
+        writes = any(call.kind != "read" for call in self._block.calls())
+        return now if writes else self._answered_at
 
     def _overdue(self) -> WorkflowError:
         message = f"it took more than {self._timeout:g} seconds"
@@ -175,6 +199,7 @@ class ActionRunner:
         announce = functools.partial(settings.observer.asked, self._act)
         waiter = AnswerWaiter(self._engine, stepper.run, event, settings.answer, announce)
         self._answers[questions.open.id] = await waiter.answer(questions.open)
+        self._answered_at = waiter.answered_at
 
 
 def _only_asks(act: Act) -> bool:
@@ -251,6 +276,7 @@ class AnswerWaiter:
     ) -> None:
         self._engine, self._run, self._event = engine, run, event
         self._reply, self._announce = reply, announce
+        self.answered_at = math.inf  # until a ledger has an answer
 
     async def answer(self, question: Question) -> str:
         """As JSON that fits the question's type."""
@@ -316,7 +342,10 @@ class AnswerWaiter:
         return stored.answer
 
     async def _stored(self, question: Question) -> QuestionRow | None:
-        return await self._engine.question(self._run, question.id, LoopDriver())
+        stored = await self._engine.question(self._run, question.id, LoopDriver())
+        if stored is not None and stored.answer:
+            self.answered_at = stored.updated_at
+        return stored
 
     async def _put(self, question: Question, answer: str | None) -> QuestionRow:
         """Gives what the ledger then has, which may be an earlier answer."""

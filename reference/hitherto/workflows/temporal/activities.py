@@ -25,11 +25,11 @@ from hitherto.workflows.errors import RunFailed, WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Stepper
 from hitherto.workflows.questions import Question
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Observer, Settings
 from hitherto.workflows.temporal import records
-from hitherto.workflows.temporal.records import Asked, Job, Join, Joined, Ledger, Piece, Reply
+from hitherto.workflows.temporal.records import Asked, Due, Job, Join, Joined, Ledger, Piece, Reply
 from hitherto_spec.errors import BadValue, HithertoError
 from hitherto_spec.text import clip, printable
 from hitherto_spec.workflows.tree import Act
@@ -88,7 +88,7 @@ class Activities:
         self.ledger = Ledger(self._handle.ledger_id, self._handle.ledger_address)
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.join, self.act, self.keep, self.fetch, self.rest]
+        return [self.join, self.act, self.keep, self.fetch, self.rest, self.time]
 
     @activity.defn(name=records.JOIN)
     async def join(self, given: RawValue) -> RawValue:
@@ -97,7 +97,12 @@ class Activities:
 
         async def begin(_: _Attempt) -> Joined:
             try:
-                await storage.begin(self._engine, self._definition, join.run, join.arguments)
+                _arguments, context = await storage.begin(
+                    self._engine, self._definition, join.run, join.arguments, join.context
+                )
+                if context is not None and join.context is None:  # Temporal has forgotten it
+                    message = f"run `{clip(join.run)}` was begun with a `context`"
+                    raise WorkflowError(message, hint="give the same one")
             except WorkflowError as error:
                 said = records.payload([error.message, error.hint, self.ledger.name])
                 raise ApplicationError(
@@ -124,7 +129,7 @@ class Activities:
         self._check_ledger(piece.role.run, piece.role.lifeline, piece.role.ledger)
 
         async def store(_: _Attempt) -> None:
-            await self._engine.arun(lambda: piece.text, key=_key_of(piece))
+            await storage.keyed(self._engine, _key_of(piece), lambda: piece.text)
 
         return await self._on_application_loop(store)
 
@@ -145,6 +150,27 @@ class Activities:
         """It only ends a long workflow task. A timer would take a second."""
         return given
 
+    @activity.defn(name=records.TIME)
+    async def time(self, given: RawValue) -> RawValue:
+        due = records.read(given, Due)
+        run, lifeline = due.role.run, due.role.lifeline
+        self._check_ledger(run, lifeline, due.role.ledger)
+
+        async def read(_: _Attempt) -> Reply:
+            clock = self._settings.clock
+            try:
+                return Reply(
+                    [await times.stored(self._engine, clock, run, lifeline, due.count + 1)]
+                )
+            except Exception as error:
+                if self._is_to_blame(error):
+                    raise
+                stepper = Stepper(self._definition, run, lifeline, lambda *_: None, None)
+                stepper.position, stepper.count = due.position, due.count
+                return Reply(failure=records.as_record(stepper.failure(error)))
+
+        return await self._on_application_loop(read)
+
     async def _perform(self, job: Job, attempt: _Attempt) -> Reply:
         role = job.role
         stepper = _ActionStepper(self._definition, role.run, role.lifeline, lambda *_: None, None)
@@ -152,7 +178,9 @@ class Activities:
         act, timeout = stepper.instruction, role.timeout or self._settings.timeout
         assert isinstance(act, Act)
         attempt.position = stepper.position
-        settings = dataclasses.replace(self._settings, timeout=timeout, observer=attempt)
+        settings = dataclasses.replace(
+            self._settings, timeout=timeout, observer=attempt, context=role.context
+        )
         runner = ActionRunner(self._engine, settings, stepper, lambda: attempt.stopping)
         failure = None
         try:
@@ -177,7 +205,7 @@ class Activities:
         key = storage.action_key(job.role.run, job.role.lifeline, job.progress.count + 1)
         # This waits until any attempt that is under way has settled, or is stuck.
         with contextlib.suppress(LookupError, Aborted, Stuck):
-            await self._engine.arun(_lacking, key=key)
+            await storage.keyed(self._engine, key, _lacking)
         stored = await self._handle.result_of(key, LoopDriver(), settled=False)
         return Reply([] if stored is None else [json.loads(stored)], replayed=True)
 
