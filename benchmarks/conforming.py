@@ -43,7 +43,7 @@ def against(peer: str) -> Result:
 
 
 def on_policies(peer: str) -> Result:
-    """Only a case whose formula reads a kept name or has a window counts, if the peer can say it."""
+    """A case counts if its formula reads a kept name or uses time, and the peer can say it."""
     adapter, counts = load(peer), Counter[str]()
 
     def asked(request: Message) -> Message:

@@ -37,7 +37,7 @@ def runs(
 
 
 def policies(features: Iterable[str] | None = None) -> st.SearchStrategy[dict[str, Any]]:
-    """Whole `verdicts` questions: kept names, macros, a formula, and a timed run that suits them."""
+    """Whole `verdicts` questions: kept names, macros, a formula, and a timed run for them."""
     if (allowed := _for_guards(features)).isdisjoint(FEATURES):
         raise HithertoError(f"policies need one of the features {', '.join(FEATURES)}")
     drawn = _drawn(lambda rng: Policy(rng, allowed).question())

@@ -1,4 +1,4 @@
-"""The plain monitor with collections, kept names, time and macros. It is correct, as that one is."""
+"""The plain monitor with collections, kept names, time and macros. It too is correct."""
 
 import datetime
 import itertools

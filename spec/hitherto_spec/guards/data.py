@@ -101,6 +101,8 @@ def file_from_data(data: object) -> GuardFile:
     It is refused if a macro or a kept name is misused. Its lifelines, variables and definitions'
     names are taken as they are: only the parser holds formulas to those.
     """
+    macros: list[Any]
+    kept: list[Any]
     match data:
         case [list(lifelines), list(variables), list(definitions)]:
             macros, kept = [], []
@@ -315,7 +317,7 @@ def _are_names(names: list[Any]) -> bool:
     return all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
 
 
-def _heading(data: object) -> Keep:
+def _heading(data: Any) -> Keep:
     """A kept name whose lines have the right shape, and are still to be read."""
     match data:
         case [str(name), str() | None as at, seconds, "=" | "+=" as sign, list(lines)] if (

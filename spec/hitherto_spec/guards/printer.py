@@ -41,7 +41,7 @@ def show_guards(guards: GuardFile) -> str:
 
 
 def _reads_past_a_definition(guards: GuardFile) -> bool:
-    """Whether a variable's path starts with a definition's name, which G39 may take for a term's."""
+    """Whether a path starts with a definition's name, which G39 might then make a macro's."""
     paths = (node.path for node in walk(*roots(guards)) if isinstance(node, syntax.Variable))
     return any(path.partition(".")[0] in guards.definitions for path in paths)
 

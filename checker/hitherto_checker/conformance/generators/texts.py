@@ -71,7 +71,7 @@ class Writer:
         self.features = features
 
     def policy_text(self, *, whole: bool) -> str:
-        """A random policy, or only a formula, with some of its brackets gone or its words changed."""
+        """A random policy, or only a formula, with some brackets gone or words changed."""
         rng = self.rng
         features = self.features | {"core", "values", "structures", "text", "arithmetic"}
         if not whole and features.isdisjoint(["collections", "time"]):
