@@ -1,6 +1,5 @@
-"""A keyed, windowed budget: its speed beside Dogwood's, and its cost as the table and the run grow."""
+"""A keyed, windowed budget: its speed beside Dogwood's, and its cost as it grows."""
 
-import functools
 import gc
 import itertools
 import random
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dogwood import native
 
 from benchmarks.measure import Result, race
-from hitherto import Guards, Monitor
+from hitherto import Engine, Guards, Monitor, irreversible, reads
 
 BUDGET = """
 keep spent[customer] within {seconds}s += amount when event == "refund"
@@ -19,6 +18,10 @@ guard budget: spent[customer] <= 100
 BUDGET_OF_CALLS = """
 keep spent[args.customer] at Assistant within {seconds}s += args.amount when event == "refund"
 invariant budget at Assistant: event == "refund" -> spent[args.customer] <= 100
+"""
+LOOKED_UP = """
+keep known[customer] at Tool = true for customer in result when event == "search"
+invariant looked_up at Assistant: event == "refund" -> args.customer in @Tool.known
 """
 BUDGET_DOGWOOD = """
 permit(principal, action, resource) when temporal {{
@@ -46,7 +49,7 @@ def refunds(count: int, customers: int) -> list[dict]:
 
 
 def ticking() -> Callable[[], float]:
-    """One second for each event, which is the only clock that Dogwood's authorizer has."""
+    """One second for each event."""
     return itertools.count(1.8e9).__next__
 
 
@@ -67,21 +70,24 @@ def with_dogwood(authorizer: native.NativeAuthorizer, events: list[dict]) -> lis
     return [authorizer.authorize_request(*request, values) == "Allow" for values in events]
 
 
-def beside_dogwood(seconds: int, customers: int, at_least: float | None) -> Result:
-    events, policy = refunds(3000, customers), BUDGET_DOGWOOD.format(seconds=seconds)
-    authorizer = functools.partial(native.NativeAuthorizer, policy, SCHEMA_DOGWOOD, EVENTS_DOGWOOD)
-    verdicts = with_hitherto(monitor_of(seconds), events)
-    assert verdicts == with_dogwood(authorizer(), events)
-    assert 0 < sum(verdicts) < len(verdicts)
-    monitors, authorizers = zip(
-        *[(monitor_of(seconds), authorizer()) for _ in range(5)], strict=True
-    )
-    fresh, fresh_too = iter(monitors), iter(authorizers)
+def beside_dogwood(count: int, at_least: float | None) -> Result:
+    """Its authorizer lets no time pass, so the window is one that the run does not outlast."""
+    events, guards = refunds(count, count // 5), Guards.parse(BUDGET.format(seconds=3600))
+    policy, rounds = BUDGET_DOGWOOD.format(seconds=3600), 9
+    monitors = [guards.monitor("Agent") for _ in range(1 + rounds)]
+    authorizers = [
+        native.NativeAuthorizer(policy, SCHEMA_DOGWOOD, EVENTS_DOGWOOD) for _ in monitors
+    ]
+    verdicts = with_hitherto(monitors.pop(), events)
+    assert verdicts == with_dogwood(authorizers.pop(), events)
+    assert 0 < sum(verdicts) < count
     ours, theirs = race(
-        lambda: with_hitherto(next(fresh), events), lambda: with_dogwood(next(fresh_too), events)
+        lambda: with_hitherto(monitors.pop(), events),
+        lambda: with_dogwood(authorizers.pop(), events),
+        rounds=rounds,
     )
-    detail = f"{ours / len(events) * 1e6:.1f} µs an event, against {theirs / len(events) * 1e6:.0f}"
-    name = f"budget, {seconds} events in the window: times Dogwood's speed"
+    detail = f"{ours / count * 1e6:.1f} µs an event, against {theirs / count * 1e6:.0f}"
+    name = f"a budget over {count:,} events: times Dogwood's speed"
     return Result(name, theirs / ours, detail, at_least=at_least)
 
 
@@ -120,6 +126,30 @@ def calls_of_a_conversation(keys: int) -> Callable[[dict], object]:
     return lambda args: conversation.answer(conversation.call("refund", args), "done")
 
 
+def in_an_engine() -> Result:
+    """The table is one that another lifeline keeps, so every call is handed it."""
+
+    @reads("customers")
+    def search(count: int) -> list[int]:
+        return list(range(count))
+
+    @irreversible("refunds")
+    def refund(customer: int) -> None:
+        pass
+
+    with Engine(":memory:", tools=[search, refund], guards=Guards.parse(LOOKED_UP)) as engine:
+
+        def job(keys: int) -> Callable[[], object]:
+            engine.run(lambda: search(keys), run=str(keys))
+            return lambda: [engine.run(lambda: refund(7), run=str(keys)) for _ in range(500)]
+
+        small, large = race(job(100), job(100_000))
+    detail = f"{large / 500 * 1e6:.0f} µs, against {small / 500 * 1e6:.0f}"
+    return Result(
+        "a transaction: cost with 100,000 keys over 100", large / small, detail, at_most=2
+    )
+
+
 def as_the_run_grows() -> Result:
     """No customer comes twice, so anything that is left of one would add up."""
     monitor, customers, sizes = monitor_of(1000), itertools.count(), []
@@ -137,9 +167,13 @@ def as_the_run_grows() -> Result:
 
 
 def results() -> Iterator[Result]:
-    yield beside_dogwood(10, 3, None)
-    yield beside_dogwood(60, 20, 15)
-    yield beside_dogwood(600, 200, 15)
+    # Dogwood goes over its whole log at each request. The target is for a log at which that costs
+    # it 70 µs an event or more.
+    yield beside_dogwood(50, None)
+    yield beside_dogwood(200, None)
+    yield beside_dogwood(500, 15)
+    yield beside_dogwood(1000, 15)
     yield as_the_table_grows("a monitor's event", events_of_a_monitor)
     yield as_the_table_grows("a call and its answer", calls_of_a_conversation)
+    yield in_an_engine()
     yield as_the_run_grows()
