@@ -105,6 +105,12 @@ class Plan:
                 if not isinstance(formula, syntax.At) or formula.lifeline == role:
                     pending += reversed(operands)
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether a verdict may depend on an earlier event, and so on how events are grouped."""
+        formulas = (part.formula for part in self.parts)
+        return bool(self.watched) or any(isinstance(one, syntax.Temporal) for one in formulas)
+
     def keys_read(self, variable: str) -> frozenset[str] | None:
         """Those of an object that the guards read or declare. None if they use it whole."""
         if variable not in self._keys_read:

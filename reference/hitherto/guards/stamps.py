@@ -1,12 +1,13 @@
 """What a message carries, and how a trace names it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import msgspec
 
+from hitherto.guards.lineage import are_strangers
 from hitherto.guards.plan import Plan
-from hitherto.guards.state import COUNT, LABEL, VARIABLES, Known, State, check_sender
+from hitherto.guards.state import COUNT, LABEL, VARIABLES, Known, State, blank_record, check_sender
 from hitherto_spec.values import copy_value
 
 
@@ -41,6 +42,24 @@ def checked_in_turn(plan: Plan, known: Known, stamps: Iterable[Stamp]) -> Iterat
                 latest[name] = offered
             elif name == stamp.lifeline:
                 check_sender(latest[name], offered, name)
+
+
+def without_records(plan: Plan, stamp: Stamp, lifelines: Container[str], identity: str) -> Stamp:
+    """`stamp`, less what it says of the monitors with these names and this identity."""
+    known = list(stamp._known)
+    for name, layout in plan.watched.items():
+        if name in lifelines and not are_strangers(known[layout.slot][1], identity):
+            known[layout.slot] = blank_record(layout)
+    index = 0 if stamp.lifeline in lifelines else stamp.index
+    return Stamp(stamp.run, stamp.lifeline, index, stamp._digest, tuple(known))
+
+
+def seen_by_both(plan: Plan, stamp: Stamp, other: Stamp) -> Stamp:
+    """`stamp`, with only those sticky bits that `other` has too."""
+    known, first = list(stamp._known), len(plan.watched)
+    for place in range(first, first + len(plan.sticky)):
+        known[place] = known[place] and other._known[place]
+    return Stamp(stamp.run, stamp.lifeline, stamp.index, stamp._digest, tuple(known))
 
 
 def trace_line(

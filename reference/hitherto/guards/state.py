@@ -42,6 +42,15 @@ def with_identity(state: State, layout: RecordLayout, identity: str) -> State:
     return ((*known[:slot], record, *known[slot + 1 :]), *state[1:])
 
 
+def with_count(state: State, layout: RecordLayout | None, count: int) -> State:
+    """`state`, with another number for its latest event. `layout` is that of its own lifeline."""
+    known = state[KNOWN]
+    if layout is not None:
+        slot = layout.slot
+        known = (*known[:slot], (count, *known[slot][1:]), *known[slot + 1 :])
+    return (known, count, *state[2:])
+
+
 def reconcile(held: Record, offered: Record, lifeline: str) -> Record:
     """The record to keep of another lifeline, when the numbers alone do not settle it."""
     if not held[0]:

@@ -23,6 +23,7 @@ from hitherto.guards.conversation.steps import Called
 from hitherto.settlement.engine import Engine, run_of, unwrap
 from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
+from hitherto.settlement.ledgers.addresses import is_address
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.settlement.ledgers.standing import TURN
@@ -45,6 +46,7 @@ from hitherto.settlement.runtime.drivers import (
     complete,
     within,
 )
+from hitherto.settlement.runtime.held import HeldTurn, retell
 from hitherto.settlement.runtime.journal import Journal, watching
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.outbox import Outbox, Outcome
@@ -76,6 +78,7 @@ __all__ = [
     "FileTools",
     "GuardView",
     "HeldTransaction",
+    "HeldTurn",
     "IODriver",
     "Journal",
     "LoopDriver",
@@ -94,6 +97,7 @@ __all__ = [
     "definitions",
     "in_a_tool",
     "irreversible",
+    "is_address",
     "outwait",
     "reads",
     "refuse_inside_tool",
@@ -253,6 +257,13 @@ class EngineHandle:
             )
         return found and abort_reasons.held_by(*found)
 
+    async def retell(self, since: int, driver: IODriver) -> int:
+        """Gives `record` the runs that have changed from the epoch `since` on, and gives the next.
+
+        From then on it also hears of each row that a turn reads, so it must ignore repeats.
+        """
+        return await retell(self._manager, since, driver)
+
     def subscribe(self) -> "Subscription":
         return Subscription(self._manager)
 
@@ -408,6 +419,10 @@ class HeldTransaction:
     def block(self) -> Block | None:
         """None until `begin` is under way."""
         return None if (block := self._transaction._block) is None else Block(block)
+
+    def turn(self) -> HeldTurn | None:
+        """Once it has begun. None if the engine has no guards."""
+        return None if (turn := self._transaction._entered().turn) is None else HeldTurn(turn)
 
     async def begin(self) -> None:
         transactions.current.set(None)

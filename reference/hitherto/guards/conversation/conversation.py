@@ -18,8 +18,8 @@ from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.monitor import Handler
-from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line
-from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, Known, State
+from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line, without_records
+from hitherto.guards.state import COUNT, KNOWN, SOUND, TRUTHS, Known, State, with_count
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue, GuardError, HithertoError
@@ -35,6 +35,8 @@ class Conversation(EventMapper[Stamp]):
     Only a call can be denied. Any other event has already happened, so an invariant that fails
     there is given to `on_violation`. A value outside its declared type raises GuardError.
     """
+
+    floor = 0  # each lifeline's next event gets a higher number than this
 
     def __init__(
         self, policy: Policy, hooks: Hooks, *, run: str = "", identity: str = SHARED_IDENTITY
@@ -153,7 +155,7 @@ class Conversation(EventMapper[Stamp]):
         twin = Conversation(self.policy, hooks or self.hooks, run=self.run, identity=self._identity)
         twin.speaker, twin._states, twin._saved = self.speaker, {**self._states}, {**self._saved}
         twin._context, twin._informed = self._context, self._informed
-        twin._waiting = {**self._waiting}
+        twin._waiting, twin.floor = {**self._waiting}, self.floor
         return twin
 
     def admit(
@@ -197,6 +199,14 @@ class Conversation(EventMapper[Stamp]):
         incoming = checked_in_turn(self._plan, self.state(self.speaker)[KNOWN], stamps)
         self._keep(self.speaker, self._step(self.speaker, "", values, incoming), values, stamps)
         self._inform(self.speaker)
+
+    def news_in(self, stamp: Stamp) -> Stamp:
+        """`stamp`, less its word on this speaker and its tools, whose events may have been undone.
+
+        Others know of those only from here, so nothing else is lost.
+        """
+        own = (self.speaker, self.policy.tool_lifeline)
+        return without_records(self._plan, stamp, own, self._identity)
 
     def try_call(
         self, tool: str, args: Any, id_: str | None = None, *, happened: bool = False
@@ -272,7 +282,10 @@ class Conversation(EventMapper[Stamp]):
     ) -> State:
         # The step takes the variables that the guards read or declare, and ignores the others.
         state = self._states.get(lifeline) or self.state(lifeline)
-        return self.policy.steps[lifeline](state, values, label, incoming)
+        state = self.policy.steps[lifeline](state, values, label, incoming)
+        if state[COUNT] <= self.floor:  # afterwards, since a step knows a first event by its count
+            return with_count(state, self._plan.watched.get(lifeline), self.floor + 1)
+        return state
 
     def _keep(
         self,

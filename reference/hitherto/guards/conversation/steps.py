@@ -48,7 +48,13 @@ class Received(_Step, frozen=True):
     stamps: tuple[str, ...]
 
 
-Step: TypeAlias = Said | Called | Answered | Received
+class Numbered(_Step, frozen=True):
+    """No event. Those that follow are numbered from above `floor`."""
+
+    floor: int
+
+
+Step: TypeAlias = Said | Called | Answered | Received | Numbered
 Waiting: TypeAlias = dict[int, OpenCall[Stamp]]  # the calls that have no answer, by number
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -71,6 +77,9 @@ def load(text: str) -> Step:
 
 def take(conversation: Conversation, step: Step, calls: Waiting) -> None:
     """One that has happened."""
+    if isinstance(step, Numbered):
+        conversation.floor = step.floor
+        return
     conversation.time, conversation.context = step.time, step.context
     if isinstance(step, Called):
         try:

@@ -107,6 +107,9 @@ class Ledger(Protocol):
     def run_rows(self, run: str, after: int) -> list[RunRow]:
         """Those of later epochs, in order. Of those, none comes before one with a state."""
 
+    def runs_since(self, epoch: int) -> list[str]:
+        """The names of those that have a row of that epoch, or of a later one."""
+
     def compact(self, row: RunRow) -> None:
         """Its state replaces its run's rows up to its epoch."""
 
@@ -240,6 +243,10 @@ class Tables:
             [RunRow(run, row[1], row[2], json.loads(row[3]), row[4]) for row in rows]
         )
 
+    def runs_since(self, epoch: int) -> list[str]:
+        query = "SELECT run FROM runs WHERE epoch >= ? GROUP BY run ORDER BY min(epoch)"
+        return [json.loads(name) for (name,) in self._db.execute(query, (epoch,)).fetchall()]
+
     def policy(self, digest: str) -> str | None:
         row = self._db.execute("SELECT * FROM policies WHERE digest = ?", (digest,)).fetchone()
         return None if row is None else str(self.opened(row, "the guards of a run")[1])
@@ -300,6 +307,9 @@ class MemoryLedger:
     def run_rows(self, run: str, after: int) -> list[RunRow]:
         rows = self._runs.get(run, [])
         return rows[bisect.bisect(rows, after, key=_EPOCH) :]
+
+    def runs_since(self, epoch: int) -> list[str]:
+        return [name for name, rows in self._runs.items() if rows[-1].epoch >= epoch]
 
     def compact(self, row: RunRow) -> None:
         self._runs[row.run] = [row, *self.run_rows(row.run, row.epoch)]

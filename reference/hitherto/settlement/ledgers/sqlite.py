@@ -218,6 +218,10 @@ class SqliteLedger:
         with file.explaining(self.name):
             return self._tables.run_rows(run, after)
 
+    def runs_since(self, epoch: int) -> list[str]:
+        with file.explaining(self.name):
+            return self._tables.runs_since(epoch)
+
     def compact(self, row: RunRow) -> None:
         self._commit(self._replace_run, self._tables.sealed(run_values(row)))
 

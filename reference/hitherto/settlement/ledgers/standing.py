@@ -18,9 +18,15 @@ RUNS = "#conversation"  # the first segment of a run's scope
 DETAIL = "guards"  # the key of a sighting in a call's detail
 
 # A stored format. Each step is a pair: its place in the transaction's order, and its text.
-#   of a turn:  run, policy; and if there are any: branch, notes, rollbacks, denials
+#   of a turn:  run, policy; and if there are any: branch, notes, rollbacks, denials, numbered, and
+#               closing: the step of the call that commits it, and the text of its answer
 #   of a call:  call; and if there are any: answer, unsure, result (whether a guard reads that)
 Sighting: TypeAlias = dict[str, Any]
+
+# A stamp that has left cannot be taken back, so its events' numbers must never go to others. A
+# `numbered` transaction takes its numbers from its epoch, which not even a crash hands out twice.
+# If it aborts, what stands of it is numbered afresh, from this many further on.
+MOST_NUMBERED = 500_000
 
 _MAY_HAVE_LANDED = ("started", "done", "undoing", "abandoned")
 # The scheduler gives these reasons only once it has validated the reads (S13, S16).
@@ -99,6 +105,10 @@ def _saw(tx: Txn, read: Entry, undone: Holders, last_to_see: dict[int, int]) -> 
     )
 
 
+def floor_of(epoch: int, *, aborted: bool) -> int:
+    return (2 * epoch + aborted) * MOST_NUMBERED
+
+
 def run_row(tx: Txn, sightings: Sequence[Sighting | None]) -> RunRow | None:
     """Of one that has settled. None if it adds nothing to a run."""
     if not sightings or (turn := sightings[0]) is None:
@@ -108,6 +118,8 @@ def run_row(tx: Txn, sightings: Sequence[Sighting | None]) -> RunRow | None:
     unsure = {number for number, one in seen.items() if "unsure" in one}
     found = standing(tx, turn.get("rollbacks", ()), answered, unsure, branch="branch" in turn)
     placed, released = list(turn.get("notes", ())), []
+    closing = turn.get("closing", ()) if tx.reason is None else ()
+    placed += [call for call, _ in closing]
     for number in found.calls & seen.keys():
         one, entry = seen[number], tx.calls[number - 1]
         placed.append(one["call"])
@@ -121,6 +133,10 @@ def run_row(tx: Txn, sightings: Sequence[Sighting | None]) -> RunRow | None:
     for entry in sorted(released, key=release_rank):
         one = seen[entry.number]
         texts.append(one["answer"][1] if "answer" in one else _lost_answer(one["call"][1]))
+    texts += [answer for _, answer in closing]
+    if texts and "numbered" in turn:
+        floor = floor_of(tx.epoch, aborted=tx.reason is not None)
+        texts.insert(0, steps.dump(steps.Numbered(0, None, floor)))
     return RunRow(turn["run"], tx.epoch, turn["policy"], texts) if texts else None
 
 

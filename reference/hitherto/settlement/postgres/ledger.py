@@ -188,6 +188,11 @@ class PostgresLedger:
         rows = {row.epoch: row for row in (*recent, *self._tables.run_rows(run, after))}
         return since_state([rows[epoch] for epoch in sorted(rows)])
 
+    def runs_since(self, epoch: int) -> list[str]:
+        recent = self.log.replica.runs.items()
+        names = (name for name, rows in recent if any(row.epoch >= epoch for row in rows))
+        return list(dict.fromkeys((*self._tables.runs_since(epoch), *names)))
+
     def compact(self, row: RunRow) -> None:
         values = self._tables.sealed(run_values(row))
         self.link.execute(_COMPACT, (*values[:2], *values))

@@ -204,6 +204,12 @@ class GuardView:
         more = seen.pop(tool.keywords, {})
         return {k: v for k, v in more.items() if tool.preset.get(k, seen) is not v} | seen
 
+    def counted(self, args: dict[str, Any], number: int) -> None:
+        """The engine's guards have counted the call, as that step of its turn.
+
+        It is told under the engine's lock. A HithertoError refuses the call, which leaves no event.
+        """
+
     def answer(
         self, args: dict[str, Any], value: Any, error: BaseException | None
     ) -> tuple[Any, bool, tuple[Any, ...]]:

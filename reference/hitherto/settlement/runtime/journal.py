@@ -20,6 +20,7 @@ from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.steps import Answered, Called, Step, Waiting
 from hitherto.guards.errors import Denied, Violation
+from hitherto.guards.stamps import Stamp
 from hitherto.settlement.ledgers.standing import Standing, standing
 from hitherto.settlement.runtime.context import CallContext, TransactionContext
 
@@ -121,6 +122,24 @@ class Journal:
                     steps.take(live, entry.step, self._waiting)
                 self._live, self._as_of = live, now
             return self._live
+
+    @property
+    def violations(self) -> list[Violation]:
+        """The invariants that have failed at its events so far. One may be listed twice."""
+        return self._violations[:]
+
+    def sent(self, number: int) -> Stamp:
+        """The stamp of a call that waits for its answer."""
+        with self._lock:
+            self.live()
+            return self._waiting[number].sent
+
+    def if_aborted(self) -> Conversation:
+        """The conversation as it would be if its transactions were to abort now."""
+        with self._lock:
+            conversation = self._start.copy(self.hooks.quiet())
+            steps.replay(conversation, [entry.step for entry in self._standing(loses=True)])
+            return conversation
 
     def head_start(self, taken: Sequence[Step]) -> tuple[Conversation, Waiting, int] | None:
         """The live conversation, if it has had just the first so many of these, and all held."""

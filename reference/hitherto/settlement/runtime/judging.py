@@ -14,7 +14,7 @@ from hitherto.settlement.runtime.context import CallContext, TransactionContext
 from hitherto.settlement.runtime.journal import Journal
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.turns import Turn
-from hitherto_spec.errors import BadValue, GuardError
+from hitherto_spec.errors import BadValue, GuardError, HithertoError
 
 
 class _Hearing(NamedTuple):
@@ -80,6 +80,12 @@ class Judgement:
                 if not journal.hooks.observes:
                     self.retract()
                     raise denied
+            if counted and is_own:
+                try:
+                    self._tool.view.counted(self._bound, step.number)
+                except HithertoError:
+                    self.retract()
+                    raise
 
     def retract(self) -> None:
         while self._counted:

@@ -123,6 +123,7 @@ class Enforcer:
         record = hooks.record and functools.partial(_tell, "record", hooks.record)
         report = hooks.on_violation and functools.partial(_tell, "on_violation", hooks.on_violation)
         self.after_the_end = replace(hooks, record=record, on_violation=report)
+        self.folding = self.quiet  # the hooks that hear of rows as they are read from the ledger
         # By run: what tells the hooks of its latest turn, if that has not been done.
         self.untold: dict[str, Callable[[], None]] = {}
         self._lock = threading.Lock()

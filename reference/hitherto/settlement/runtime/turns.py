@@ -18,7 +18,7 @@ from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.steps import Step
 from hitherto.guards.errors import Denied
 from hitherto.settlement.errors import Misuse, warn_of
-from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting
+from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting, floor_of
 from hitherto.settlement.runtime import abort_reasons, completion
 from hitherto.settlement.runtime.context import CallContext, TransactionContext, notify
 from hitherto.settlement.runtime.drivers import IODriver
@@ -51,6 +51,7 @@ class Run:
     # What has been said, latest first. It is read back to the first that the run has heard.
     said: Callable[[], Iterable[Utterance]] | None = None
     inside: TransactionContext | None = None  # one that cannot end before this one does
+    numbered: bool = False  # its stamps go out, so no event's number may be used twice
 
     @staticmethod
     def checked(name: object, context: object, **more: Any) -> "Run":
@@ -88,6 +89,7 @@ class Turn:
 
     journal: Journal | None = None  # from when the turn has come
     state: RunState  # likewise: the run before this transaction
+    after: RunState | None = None  # once the hooks have been told
 
     def __init__(
         self,
@@ -109,6 +111,8 @@ class Turn:
         self._sighting: Sighting = {"run": run.name, "policy": self.enforcer.row.digest}
         if branch is not None:
             self._sighting["branch"] = True
+        if run.numbered:
+            self._sighting["numbered"] = True
         call.sight(self._sighting)
 
     def ask(self) -> None:
@@ -180,7 +184,7 @@ class Turn:
             return rows
 
         rows = await completion.query(manager, driver, look)
-        found = reader.fold(cached, rows, enforcer.quiet)
+        found = reader.fold(cached, rows, enforcer.folding)
         state = reader.under(enforcer.row.digest, found, name, enforcer.quiet)
         if state.wants_compacting:
             state, row = state.compacted()
@@ -191,7 +195,11 @@ class Turn:
 
     def begin(self, state: RunState) -> None:
         """Takes the lock."""
-        self.state, journal = state, Journal(state.conversation, self.enforcer.hooks)
+        start = state.conversation
+        if self.run.numbered:
+            start = start.copy()
+            start.floor = floor_of(self.ctx.epoch, aborted=False)
+        self.state, journal = state, Journal(start, self.enforcer.hooks)
         with self.manager.lock:
             self.journal = journal
             notify(self.ctx.waiters)
@@ -253,6 +261,15 @@ class Turn:
         assert self.journal is not None
         return [next(self.journal.numbers), call.keep_step(step)]
 
+    def note_closing(self, call: Step, answer: Step) -> None:
+        """Steps that stand only if the transaction commits. The answer comes after the releases."""
+        self._add("closing", [self.placed(call, self._call), self._call.keep_step(answer)])
+
+    def save_notes(self) -> None:
+        """Takes the lock. Otherwise they are durable only with the transaction's next record."""
+        with self.manager.lock:
+            self.manager.save_ending(self.ctx, self._call)
+
     def note_rollback(self, first: int, last: int) -> None:
         self._add("rollbacks", [first, last])
 
@@ -282,6 +299,7 @@ class Turn:
             except HithertoError as error:  # the run's next transaction meets it too, and stops
                 warn_of(error)
             else:
+                self.after = state
                 enforcer.cache(name, state)
             if enforcer.untold.get(name) == self.tell:
                 enforcer.untold.pop(name, None)
