@@ -35,7 +35,7 @@ CONFIG = """\
 version = 1
 ledger = "{ledger}"
 server = {{ {server} }}
-guards.file = "guards.cpl"
+guards = {{ file = "guards.cpl", runs = "session" }}
 tools.price = {{ class = "read", scopes = ["room/{{args.room}}"] }}
 tools.mail = {{ class = "irreversible", scopes = ["mail/{{args.room}}"] }}
 """

@@ -98,14 +98,15 @@ class World:
         self.config, self.ledger = folder / "proxy.toml", folder / "proxy.db"
         (folder / "journal").touch()
 
-    def configure(self, rest, *, command=None, guards=None, options=""):
+    def configure(self, rest, *, command=None, guards=None, options="", runs="session"):
         """The server is the hotel over HTTP, unless there is a `command`."""
         server = f"command = {json.dumps(command)}"
         if command is None:
             server = f'url = "{self.url}"\nheaders.x-world = {json.dumps(str(self.folder))}'
         if guards is not None:
             (self.folder / "guards.cpl").write_text(guards)
-            rest += f'\n[guards]\nfile = "guards.cpl"\n{options}'
+            rest += f'\n[guards]\nfile = "guards.cpl"\n{options}\n'
+            rest += f'runs = "{runs}"\n' if runs else ""
         self.config.write_text(f'version = 1\nledger = "proxy.db"\n[server]\n{server}\n{rest}')
 
     def lines(self, what):

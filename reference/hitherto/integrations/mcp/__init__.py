@@ -1,15 +1,15 @@
-"""A proxy that puts guards and transactions in front of an MCP server (docs/mcp.md).
+"""A proxy that puts guards and transactions in front of MCP servers (docs/mcp.md).
 
 A message goes from the client to the server through:
 
     server, http       the two fronts: standard streams, and streamable HTTP
     session            one client. All but tool calls passes straight to its link
-    calls              a tool call: `catalog` checks its arguments, and `guards` judges it
-    transactions       the engine runs it, queues it, or undoes it, as a saga
-    upstream, links    the connections to the server, by `child` or `remote`
+    calls              a tool call: `catalog` checks its arguments, and `guards` finds its run
+    transactions       the engine judges it, and runs, queues or undoes it, by `effects`
+    upstream, links    the connections to a server, by `child` or `remote`; `hub` joins several
 
 `config` reads the file, and `proxy` holds what all sessions share. `status_messages` is what the
-model is told of a call that was not simply made.
+model is told of a call that was not simply made, and `record` writes the trace.
 
 All of it runs on one event loop, so state changes only between awaits. What the server gets is
 written afresh from what was judged, never from the client's bytes. An error counts as "it did not

@@ -10,7 +10,7 @@ import json
 
 from hitherto import processes
 from hitherto.integrations.mcp import messages
-from hitherto.integrations.mcp.config import Server
+from hitherto.integrations.mcp.endpoints import Server
 from hitherto.integrations.mcp.links import Link, Unsent, log
 from hitherto_spec.text import printable
 

@@ -1,155 +1,57 @@
-"""The guards at the proxy: runs, their stamps, and which run each session is in.
+"""The guards at the proxy: which run each session is in, and the stamps in `_meta`.
 
-A run is a `Conversation` of the caller and the tools, so its events and verdicts are those of a
-transcript. The proxy adds only stamps in `_meta`, and the record. No method here awaits, so on the
-proxy's one event loop none needs a lock.
+The engine judges the calls, and keeps each run in the ledger. A run hears of anything only in a
+transaction that has its turn. So what must count, but comes when none is open, waits in `unheard`
+for the run's next: the stamp on a refused call or on a release's result, or a late `abort`.
+
+No method here awaits, so on the proxy's one event loop none needs a lock.
 """
 
+import collections
+import contextlib
+import functools
+import itertools
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hitherto.guards import errors, lineage
-from hitherto.guards.conversation.conversation import Conversation
-from hitherto.guards.conversation.events import OpenCall
-from hitherto.guards.conversation.hooks import Hooks
-from hitherto.guards.conversation.policy import Policy
-from hitherto.guards.errors import StampError, Violation
-from hitherto.guards.monitor import Recorder
+from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.stamps import Stamp
 from hitherto.integrations.mcp import messages, results
-from hitherto.integrations.mcp.config import GuardConfig
+from hitherto.integrations.mcp.effects import ProxiedCall
+from hitherto.integrations.mcp.guard_config import GuardConfig
 from hitherto.integrations.mcp.links import Link, log
 from hitherto.integrations.mcp.messages import Json, member
 from hitherto.integrations.mcp.requests import PendingRequest
+from hitherto.integrations.mcp.transactions import ProxyTransaction
+from hitherto.settlement.embedding import EngineHandle, HeldTurn, Run
+from hitherto.settlement.errors import Aborted
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, printable
 
-_MOST_RUNS = 100_000
-_LONGEST_NAME = 1000
+News = Callable[[HeldTurn], None]
 
-
-class Denied(Exception):
-    """A guard or an invariant is false, for this reason."""
-
-
-class GuardedRun:
-    """A conversation whose stamps come and go, and whose events are recorded."""
-
-    def __init__(
-        self, guard_config: GuardConfig, policy: Policy, run: str, record: Recorder | None
-    ) -> None:
-        self.run = run
-        self._guard_config = guard_config
-        self._record = record
-        self._missed = ""  # why an answer could not be counted
-        self._lines: list[Json] = []  # held until it is sure that their events stand
-        self._violations: list[Violation] = []
-        self._conversation = Conversation(
-            policy,
-            Hooks(
-                record=self._lines.append if record else None, on_violation=self._violations.append
-            ),
-            run=run,
-            identity=lineage.new_name(),
-        )
-
-    def receive_stamps(self, stamps: list[Stamp]) -> None:
-        """Raises StampError, and counts nothing; or Denied, and counts the event."""
-        self._conversation.receive(stamps)
-        self._publish()
-
-    def call(self, tool: str, args: Json, *, anyway: bool = False) -> tuple[OpenCall[Stamp], Json]:
-        """The call's event and its `_meta`. Raises Denied or HithertoError, and counts nothing."""
-        if self._missed and not anyway:
-            raise Denied(f"this run is over, since the guards missed an answer: {self._missed}")
-        before, self._conversation = self._conversation, self._conversation.copy()
-        try:
-            call = self._conversation.try_call(tool, args, happened=anyway)
-            if isinstance(call, errors.Denied):
-                raise Denied(call.reason) if call.names else HithertoError(call.reason)
-            stamped = self.encode()  # one that is too large must stop the call before it counts
-        except (Denied, HithertoError):
-            self._conversation = before
-            self._lines.clear()
-            raise
-        finally:
-            self._violations.clear()
-        self._publish()
-        return call, stamped
-
-    def answer(self, call: OpenCall[Stamp], text: str) -> None:
-        """These events cannot be refused. Raises Denied if an invariant fails at one.
-
-        One that cannot be counted ends the run, or a guard would go by an older answer.
-        """
-        try:
-            self._conversation.answer(call, text)
-        except HithertoError as error:
-            self._missed = error.message
-            raise
-        self._publish()
-
-    def encode(self) -> Json:
-        """The caller's stamp, for `_meta`. It holds values, so none goes out unless asked for."""
-        guard_config = self._guard_config
-        if self._missed or not guard_config.takes_stamps:
-            return {}
-        stamp = self._conversation.stamp(guard_config.caller)
-        return {messages.STAMP: guard_config.guards.encode(stamp, key=guard_config.key)}
-
-    def _publish(self) -> None:
-        lines, reasons = self._lines[:], [violation.reason for violation in self._violations]
-        self._lines.clear()
-        self._violations.clear()
-        if self._record is not None:
-            for line in lines:
-                self._record(line)
-        if reasons:
-            raise Denied("\n".join(reasons))
-
-
-class GuardedRuns:
-    """Runs that have a name outlast their sessions, so that to connect again forgets nothing."""
-
-    def __init__(
-        self, guard_config: GuardConfig, guarded: Mapping[str, str], record: Recorder | None
-    ) -> None:
-        self._guard_config = guard_config
-        self._policy = Policy(
-            guard_config.guards._compiled, guard_config.caller, guarded, guard_config.tool
-        )
-        self._record = record
-        self._named: dict[str, GuardedRun] = {}
-
-    def of(self, run: str | None) -> GuardedRun:
-        if run is None:
-            return GuardedRun(self._guard_config, self._policy, secrets.token_hex(8), self._record)
-        if run not in self._named:
-            if len(run) > _LONGEST_NAME:
-                raise HithertoError(f"a run's name has at most {_LONGEST_NAME:,} characters")
-            if len(self._named) >= _MOST_RUNS:
-                raise HithertoError(f"the proxy already follows {_MOST_RUNS:,} named runs")
-            self._named[run] = GuardedRun(self._guard_config, self._policy, run, self._record)
-        return self._named[run]
-
-    def stamps(self, meta: Json) -> list[Stamp]:
-        if messages.STAMP not in meta:
-            return []
-        guard_config, given = self._guard_config, meta[messages.STAMP]
-        if not guard_config.takes_stamps:
-            raise StampError("the proxy trusts no stamp, since [guards] has no `key_env`")
-        texts: list[Any] = given if isinstance(given, list) else [given]
-        return [guard_config.guards.decode(text, key=guard_config.key) for text in texts]
+SHARED = "shared"  # the run of all calls that name none, under `runs = "shared"`
+_MOST_UNHEARD = 1000
 
 
 class Refusal(Exception):
     """A call that is not made, and is no event."""
 
-    def __init__(self, why: str, status: str = "refused") -> None:
+    def __init__(self, why: str, status: str = "refused", *, logged: bool = False) -> None:
         super().__init__(why)
         self.status = status
+        self.logged = logged
+
+    @staticmethod
+    def of(error: HithertoError) -> "Refusal":
+        """The guards have said no, or have no verdict."""
+        if isinstance(error, Denied) and error.names:
+            return Refusal(error.reason, "denied", logged=True)
+        why = f"the guards cannot judge it: {error.message}"
+        why += f" ({error.hint})" if error.hint else ""
+        return Refusal(why, "denied", logged=isinstance(error, Denied))
 
 
 @dataclass
@@ -160,103 +62,243 @@ class ToolRequest:
     arguments: Json
     pending: PendingRequest
     link: Link
-    event: OpenCall[Stamp] | None = None  # until it is answered
+    stamps: list[Stamp] = field(default_factory=list)  # until its run has heard them
     notes: list[str] = field(default_factory=list)
+
+
+class Runs:
+    """What the sessions share."""
+
+    def __init__(self, config: GuardConfig) -> None:
+        self.config = config
+        self.unheard: dict[str, collections.deque[News]] = {}
+        self._listeners: list[tuple[str, list[str]]] = []
+        self._prefix = f"calls-{secrets.token_hex(4)}-"
+        self._lent: set[str] = set()
+
+    def named(self, name: object) -> Run:
+        return Run.checked(name, self.config.context, numbered=self.config.takes_stamps)
+
+    def lend(self, engine: EngineHandle) -> Run:
+        """For guards that need no past: a run that nobody holds, so that no call waits for one."""
+        runs = (self.named(f"{self._prefix}{number}") for number in itertools.count(1))
+        free = (run for run in runs if run.name not in self._lent)
+        run = next(run for run in free if not engine.blocker([run.scope], writes=True))
+        self._lent.add(run.name)
+        return run
+
+    def take_back(self, run: Run) -> None:
+        self._lent.discard(run.name)
+
+    def on_violation(self, violation: Violation) -> None:
+        """For the engine, once the event's transaction has settled."""
+        warn(violation.reason)
+        for run, reasons in self._listeners:
+            if run == violation.run and self.config.mode == "enforce":
+                reasons.append(violation.reason)
+
+    @contextlib.contextmanager
+    def listening(self, run: str, reasons: list[str]) -> Iterator[None]:
+        self._listeners.append(listener := (run, reasons))
+        try:
+            yield
+        finally:
+            self._listeners = [other for other in self._listeners if other is not listener]
+
+    def stamps(self, meta: Json) -> list[Stamp]:
+        if messages.STAMP not in meta:
+            return []
+        config, given = self.config, meta[messages.STAMP]
+        if not config.takes_stamps:
+            raise StampError("the proxy trusts no stamp, since [guards] has no `key_env`")
+        texts: list[Any] = given if isinstance(given, list) else [given]
+        return [config.guards.decode(text, key=config.key) for text in texts]
+
+    def meta_of(self, stamp: Stamp) -> Json:
+        return {messages.STAMP: self.config.guards.encode(stamp, key=self.config.key)}
 
 
 class SessionGuard:
     """With no guard file it does nothing, and stamps pass through like any other `_meta`."""
 
-    def __init__(self, runs: GuardedRuns | None, name: str | None) -> None:
+    def __init__(self, runs: Runs | None, name: str | None) -> None:
+        self.missed = ""  # why an answer could not be counted
         self._runs = runs
         self._name = name
-        self._run: GuardedRun | None = None
+        self._run: Run | None = None  # from its first call on
+        self._borrows = False  # each transaction has a run from `lend`
+        self._latest: ProxyTransaction | None = None
+        self._reported = 0  # of that one's violations
 
-    def receive_stamps(self, meta: Json) -> None:
-        """Takes in a client's stamps, which count whatever becomes of the call.
-
-        Raises Refusal for a bad one, and Denied if an invariant fails on their arrival.
-        """
-        if self._runs is None:
-            return
+    def stamps_in(self, meta: Json) -> list[Stamp]:
+        """A client's. Its first call chooses the session's run. Raises Refusal."""
+        if (runs := self._runs) is None:
+            return []
         try:
-            stamps = self._runs.stamps(meta)
-            run = meta.get(messages.RUN, stamps[0].run if stamps else None)
-            if not isinstance(run, str | None):
+            stamps = runs.stamps(meta)
+            name = meta.get(messages.RUN, stamps[0].run if stamps else None)
+            if not isinstance(name, str | None):
                 raise HithertoError(f"`{messages.RUN}` must be a string")
-            guarded = self._run or self._runs.of(self._name if run is None else run)
-            if run is not None and run != guarded.run:
-                raise StampError(
-                    f"this session is in the run `{clip(guarded.run)}`, not in `{clip(run)}`; "
-                    f"its first call chooses, by a stamp or by `{messages.RUN}`"
-                )
-            try:
-                if stamps:
-                    guarded.receive_stamps(stamps)
-            except Denied:
-                self._run = guarded
-                raise
-            self._run = guarded
+            run = self._run or self._first_run(runs, self._name if name is None else name)
+            for other in (name, *(stamp.run for stamp in stamps)):
+                if other not in (None, run.name):
+                    raise StampError(
+                        f"this session is in the run `{clip(run.name)}`, not in "
+                        f"`{clip(str(other))}`; its first call chooses, by a stamp or by "
+                        f"`{messages.RUN}`"
+                    )
         except HithertoError as error:
             raise Refusal(error.message, "bad stamp") from None
+        self._run = run
+        return stamps
 
-    def receive_server_stamps(self, meta: Json) -> list[str]:
-        """Takes in the server's stamps, and says what was wrong."""
+    def _first_run(self, runs: Runs, name: str | None) -> Run:
+        config = runs.config
+        self._borrows = name is None and config.runs is None and not config.takes_stamps
+        if name is None:
+            name = SHARED if config.runs == "shared" else secrets.token_hex(8)
+        return runs.named(name)
+
+    def next_run(self, engine: EngineHandle) -> tuple[Run | None, Callable[[], None]]:
+        """That of a new transaction, and what to call at its end. Raises Refusal."""
+        if self._runs is None or self._run is None:
+            return None, lambda: None
+        if self._borrows:
+            run = self._runs.lend(engine)
+            return run, functools.partial(self._runs.take_back, run)
+        if obstacle := engine.blocker([self._run.scope], writes=True):
+            raise Refusal(
+                f"the guards cannot know what stands in this run: {obstacle} until a person "
+                "settles it. Tell the user."
+            )
+        return self._run, lambda: None
+
+    def begun(self, tx: ProxyTransaction) -> None:
+        self._latest, self._reported = tx, 0
+
+    # What the run must hear.
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._runs and self._run and self._run.name in self._runs.unheard)
+
+    def postpone(self, news: News) -> None:
+        if self._runs is not None and self._run is not None:
+            waiting = collections.deque[News](maxlen=_MOST_UNHEARD)
+            self._runs.unheard.setdefault(self._run.name, waiting).append(news)
+
+    def postpone_stamps(self, stamps: list[Stamp]) -> None:
+        if stamps:
+            self.postpone(lambda turn: turn.receive(stamps))
+
+    def postpone_call(self, request: ToolRequest, reply: Json) -> None:
+        """One of the proxy's own tools, which nothing may deny."""
+        name, arguments = request.name, request.arguments
+        text, failed, _ = results.answer_of(reply)
+        self.postpone(lambda turn: turn.count(name, arguments, text, failed=failed))
+
+    def tell_news(self, tx: ProxyTransaction) -> list[str]:
+        """If `tx` is open. Says which of them could not be counted."""
+        if not self.has_news or tx.turn is None or not tx.is_open:
+            return []
+        assert self._runs is not None
+        assert self._run is not None
+        waiting, problems = self._runs.unheard[self._run.name], []
+        while waiting:
+            try:
+                waiting[0](tx.turn)
+            except Aborted:
+                return problems
+            except HithertoError as error:
+                problems.append(_warned(f"a stamp or an event was refused: {error.message}"))
+            waiting.popleft()
+        del self._runs.unheard[self._run.name]
+        tx.turn.save()
+        return problems
+
+    def hear(self, tx: ProxyTransaction, stamps: list[Stamp], *, lasting: bool) -> None:
+        """Takes in a client's stamps, and empties the list, unless `tx` is not open.
+
+        Raises Refusal for a bad one. They are saved at once if the transaction is `lasting`.
+        """
+        if not stamps or tx.turn is None or not tx.is_open:
+            return
         try:
-            if self._runs and self._run and (stamps := self._runs.stamps(meta)):
-                self._run.receive_stamps(stamps)
+            tx.turn.receive(stamps)
+        except Aborted:
+            return
         except HithertoError as error:
-            return [_warned(f"the server's stamp was refused: {error.message}")]
-        except Denied as denial:
-            return [_warned(str(denial))]
-        return []
+            stamps.clear()
+            raise Refusal(error.message, "bad stamp") from None
+        stamps.clear()
+        if lasting:
+            tx.turn.save()
 
-    def admit(self, request: ToolRequest) -> Json:
-        """Counts the call, and gives what the server is to get in `_meta`. Raises Refusal."""
+    def violations(self, tx: ProxyTransaction) -> str:
+        """The invariants that have failed in `tx` since this was last asked, if that binds."""
+        if self._runs is None or self._runs.config.mode == "observe" or tx.turn is None:
+            return ""
+        found = tx.turn.violations if tx.is_open and tx is self._latest else []
+        fresh, self._reported = found[self._reported :], max(self._reported, len(found))
+        return "\n".join(dict.fromkeys(violation.reason for violation in fresh))
+
+    def late_violations(
+        self, tx: ProxyTransaction, reasons: list[str]
+    ) -> contextlib.AbstractContextManager[None]:
+        """Collects those at the answers to its releases, which come too late to abort it."""
+        if self._runs is None or tx.run is None or not tx.is_open:
+            return contextlib.nullcontext()
+        return self._runs.listening(tx.run.name, reasons)
+
+    # Stamps to and from the server.
+
+    def passed_on(self, request: ToolRequest) -> Json:
+        """What the server gets of the client's `_meta`."""
         meta = member(request.pending.params, "_meta")
         passed = {key: value for key, value in meta.items() if not key.startswith(messages.OURS)}
         if messages.CAPABILITIES in meta:
             offered = member(meta, messages.CAPABILITIES)
             passed[messages.CAPABILITIES] = messages.without_tasks(offered)
-        if self._runs is None:
-            return passed | {
-                key: meta[key] for key in (messages.STAMP, messages.RUN) if key in meta
-            }
-        assert self._run is not None
-        try:
-            request.event, stamped = self._run.call(request.name, request.arguments)
-        except Denied as denial:
-            raise Refusal(str(denial), "denied") from None
-        except HithertoError as error:
-            raise Refusal(f"the guards cannot judge it: {error.message}", "denied") from None
-        return passed | stamped
+        unread = (messages.STAMP, messages.RUN) if self._runs is None else ()
+        return passed | {key: meta[key] for key in unread if key in meta}
 
-    def count(self, request: ToolRequest) -> None:
-        """For the one call that nothing may deny."""
-        try:
-            if self._run is not None:
-                request.event, _ = self._run.call(request.name, request.arguments, anyway=True)
-        except HithertoError as error:
-            request.notes.append(_warned(error.message))
+    def attend(self, tx: ProxyTransaction, proxied: ProxiedCall) -> None:
+        """A stamp holds values, so none goes out unless the file asks for them."""
+        if (runs := self._runs) is None or (turn := tx.turn) is None:
+            return
 
-    def answer(self, request: ToolRequest, reply: Json) -> list[str]:
-        """Counts a call's answer, once, and says what was wrong."""
-        event, request.event = request.event, None
+        def counted(number: int) -> None:
+            for_now, when_sure = map(runs.meta_of, turn.stamps_of(number))
+            proxied.meta |= for_now
+            proxied.sure_meta = when_sure
+
+        proxied.receive_stamps = functools.partial(self._receive_server_stamps, runs, tx)
+        if runs.config.takes_stamps:
+            proxied.on_counted = counted
+
+    def _receive_server_stamps(self, runs: Runs, tx: ProxyTransaction, meta: Json) -> list[str]:
         try:
-            if self._run is not None and event is not None:
-                self._run.answer(event, results.text_of(reply))
-        except HithertoError as error:
-            return [_warned(f"the guards cannot take in the answer: {error.message}")]
-        except Denied as denial:
-            return [_warned(str(denial))]
+            stamps = runs.stamps(meta)
+            if tx.run is not None and (others := {one.run for one in stamps} - {tx.run.name}):
+                raise StampError(f"it is from the run `{clip(others.pop())}`")
+            self.hear(tx, stamps, lasting=False)
+        except (HithertoError, Refusal) as error:
+            return [_warned(f"the server's stamp was refused: {error}")]
+        self.postpone_stamps(stamps)
         return []
 
     def stamped(self, reply: Json) -> Json:
-        if self._run is None or "result" not in reply:
+        if self._runs is None or "result" not in reply:
             return reply
         member(reply["result"], "_meta").pop(messages.STAMP, None)
+        turn = self._latest and self._latest.turn
+        if turn is None or self.missed or not self._runs.config.takes_stamps:
+            return reply
         try:
-            return results.extended(reply, meta=self._run.encode())
+            stamp = turn.stamp()
+            return results.extended(
+                reply, meta=None if stamp is None else self._runs.meta_of(stamp)
+            )
         except HithertoError as error:
             return results.extended(reply, _warned(f"this result has no stamp: {error.message}"))
 

@@ -22,7 +22,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from hitherto.integrations.mcp import messages
-from hitherto.integrations.mcp.config import Config, is_loopback
+from hitherto.integrations.mcp.config import Config
+from hitherto.integrations.mcp.endpoints import is_loopback
 from hitherto.integrations.mcp.guards import warn
 from hitherto.integrations.mcp.messages import Json, Malformed, member
 from hitherto.integrations.mcp.proxy import Proxy, shielded
@@ -288,7 +289,7 @@ class Endpoint:
             # A client that is refused its greeting falls back to `initialize`.
             if not 0 < len(name := request.headers.get(_NAME, "")) <= _LONGEST_NAME:
                 return refusal(400, _NEEDS_SESSION, message["id"])
-            if self._proxy.upstream.sessionless:
+            if self._proxy.servers.sessionless:
                 key = (_NAME, name)
                 if (client := self._clients.get(key) or self._admit(key, not greeting)) is None:
                     return refusal(503, "there are too many sessions", message["id"])

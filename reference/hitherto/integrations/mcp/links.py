@@ -22,6 +22,8 @@ from hitherto_spec.text import printable
 
 log = logging.getLogger("hitherto")
 
+_MOST_PAGES = 1000
+
 
 class Lost(Exception):
     """No reply will come. The server may have had the request."""
@@ -29,6 +31,10 @@ class Lost(Exception):
 
 class Unsent(Lost):
     """The request never left, or was turned away unread."""
+
+
+class TurnedAway(Unsent):
+    """For its credentials or its rate, so to send it again at once would not help."""
 
 
 class UnknownSession(Unsent):
@@ -48,6 +54,7 @@ class Link:
 
     def __init__(self, after: "Link | None") -> None:
         self.ended = ""  # why, once it has
+        self.renewals = 0  # how often the server has forgotten the session
         self.listener: Send | None = None  # of what belongs to no request
         self.on_end: Callable[[], object] = lambda: None
         self._pending: dict[int, _Pending] = {}
@@ -67,6 +74,13 @@ class Link:
     async def close(self) -> None:
         self._end("the proxy closed the connection")
         await asyncio.wait([self.task])
+
+    def part(self, server: str) -> "Link":
+        """The link that reaches that server. Only a hub has several."""
+        return self
+
+    def note_result(self, server: str, result: Json) -> None:
+        """That server has given a tool's result, which may link to its resources."""
 
     def retire(self) -> None:
         """Ends it once each open request has met its own fate."""
@@ -168,6 +182,27 @@ class Link:
             pending.relay(message | {"params": _renamed(params, pending)})
 
 
+async def all_pages(link: Link, method: str, key: str, params: Json) -> Json:
+    """A reply that has the whole list under `key`, or the first error. Raises Lost.
+
+    Some servers give a cursor on their last page too, so the list ends at one that was seen before.
+    """
+    params = {name: value for name, value in params.items() if name != "cursor"}
+    pages: list[Json] = []
+    cursors: list[object] = []
+    while len(pages) < _MOST_PAGES:
+        reply = await link.request(method, params | {"cursor": cursors[-1]} if cursors else params)
+        if "result" not in reply:
+            return reply
+        pages.append(reply["result"])
+        if not (cursor := pages[-1].pop("nextCursor", None)) or cursor in cursors:
+            items = (item for page in pages for item in messages.objects(page, key))
+            unique = {messages.encode(item): item for item in items}
+            return {"result": pages[0] | {key: list(unique.values())}}
+        cursors.append(cursor)
+    raise Lost(f"the server's answer to `{method}` has more than {_MOST_PAGES:,} pages")
+
+
 def unattended(request: Json) -> Json:
     """The answer to a server's request when no client is there to give one."""
     refusal = messages.failure(messages.METHOD_NOT_FOUND, "no client is connected")
@@ -251,6 +286,7 @@ class RenewingLink(Link):
             raise Unsent(f"the server has ended the session, and gave no new one: {why}") from None
         else:
             self._current = new
+            self.renewals += 1
             log.warning("the server had ended the session, so a new one has begun")
         finally:
             (old if self._current is new else new).retire()

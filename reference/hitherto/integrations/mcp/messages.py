@@ -10,6 +10,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, Final, NoReturn, TypeAlias
 
 from hitherto_spec.text import clip
@@ -84,6 +85,12 @@ def member(holder: Any, key: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def objects(holder: Json, key: str) -> list[Json]:
+    """Those in the list under `key`."""
+    items = holder.get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
 def is_sessionless(message: Json) -> bool:
     return message.get("method") != "initialize" and REVISION in meta_of(message)
 
@@ -118,8 +125,15 @@ def from_client(data: bytes) -> Json:
             flaws.append("an object has the same key twice")
         return found
 
+    def number(spelling: str) -> float:
+        value = float(spelling)
+        if math.isfinite(value) and not _is_spelt(value, spelling):
+            flaws.append(f"the number {clip(spelling)} would be rounded: send it as a string")
+        return value
+
     try:
-        given = json.loads(data.decode("utf-8-sig"), object_pairs_hook=unique, parse_constant=_no)
+        text = data.decode("utf-8-sig")
+        given = json.loads(text, object_pairs_hook=unique, parse_float=number, parse_constant=_no)
     except (ValueError, RecursionError) as error:
         raise Malformed(f"this is not JSON: {clip(str(error))}", PARSE_ERROR) from None
     if not isinstance(given, dict):
@@ -133,6 +147,16 @@ def from_client(data: bytes) -> Json:
         raise Malformed(argument_error, request=request)
     keys = ("method", "params") if "method" in given else ("result", "error")
     return {key: given[key] for key in ("jsonrpc", "id", *keys) if given.get(key) is not None}
+
+
+def _is_spelt(value: float, spelling: str) -> bool:
+    """Whether the spelling is that float's, to as many digits as it has."""
+    if spelling == repr(value):
+        return True
+    digits = re.sub(r"[-.]|[eE].*", "", spelling).strip("0")
+    if not (value and digits):
+        return not digits
+    return Decimal(spelling) in (Decimal(repr(value)), Decimal(f"{value:.{len(digits) - 1}e}"))
 
 
 def _no(word: str) -> NoReturn:

@@ -6,56 +6,69 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
-from hitherto.guards.monitor import Recorder
 from hitherto.integrations.mcp.catalog import Catalog
-from hitherto.integrations.mcp.config import Config, GuardConfig, commit_warnings, guard_warnings
-from hitherto.integrations.mcp.guards import GuardedRuns
+from hitherto.integrations.mcp.config import Config, commit_warnings
+from hitherto.integrations.mcp.effects import Effects
+from hitherto.integrations.mcp.guard_config import GuardConfig, guard_warnings
+from hitherto.integrations.mcp.guards import Runs
 from hitherto.integrations.mcp.links import log
-from hitherto.integrations.mcp.transactions import Effects
-from hitherto.integrations.mcp.upstream import Upstream
-from hitherto.settlement.embedding import Engine
+from hitherto.integrations.mcp.record import Record
+from hitherto.integrations.mcp.upstream import Servers
+from hitherto.settlement.embedding import Engine, EngineHandle
+from hitherto_spec.errors import HithertoError
 
 
 @dataclass(frozen=True)
 class Proxy:
     config: Config
-    upstream: Upstream
+    servers: Servers
     catalog: Catalog
     effects: Effects
     engine: Engine
-    runs: GuardedRuns | None
+    runs: Runs | None
 
 
 @contextlib.asynccontextmanager
 async def opened(config: Config) -> AsyncIterator[Proxy]:
-    """The server comes first and goes last, since recovery and the last undos need it. The file
-    is checked against its tools before the ledger is touched."""
+    """The servers come first and go last, since recovery and the last undos need them. The file
+    is checked against their tools before the ledger is touched."""
     stack = contextlib.AsyncExitStack()
     try:
-        upstream = Upstream(config.server)
-        stack.push_async_callback(upstream.close)
-        with config.source.locating("server"):
-            await upstream.start()
-        catalog = Catalog(config, upstream.tools)
+        servers = Servers(config.servers)
+        stack.push_async_callback(servers.close)
+        await servers.start(config.source)
+        catalog = Catalog(config, {name: server.tools for name, server in servers.each.items()})
         for warning in commit_warnings(config):
             log.warning("%s", warning)
-        runs = None
+        runs, record, guarding = None, None, dict[str, Any]()
         if (guard_config := config.guard_config) is not None:
-            runs = GuardedRuns(
-                guard_config, config.guarded, stack.enter_context(_recording(guard_config))
-            )
-            for warning in guard_warnings(config, guard_config):
+            for warning in guard_warnings(guard_config, config.offered):
                 log.warning("%s", warning)
-        effects = Effects(upstream, catalog, list(config.rules.values()))
+            if guard_config.record:
+                with _writing_record(guard_config):
+                    record = stack.enter_context(contextlib.closing(Record(guard_config.record)))
+            runs = Runs(guard_config)
+            guarding = {
+                "guards": guard_config.policy,
+                "mode": guard_config.mode,
+                "on_violation": runs.on_violation,
+                "record": record and record.write,
+            }
+        effects = Effects(servers, catalog, list(config.rules.values()))
         engine = await Engine.aopen(
-            config.ledger, tools=effects.tools.values(), timeout=config.tx_config.timeout
+            config.ledger,
+            tools=effects.tools.values(),
+            timeout=config.tx_config.timeout,
+            **guarding,
         )
         stack.push_async_callback(engine.aclose)
-        if not upstream.sessionless:
-            await upstream.rest()
-        yield Proxy(config, upstream, catalog, effects, engine, runs)
+        if record is not None and guard_config is not None:
+            handle = EngineHandle.of(engine)
+            await _complete(record, handle, guard_config)
+            if handle.durable:
+                stack.push_async_callback(_complete_at_last, record, handle, guard_config)
+        await servers.rest()
+        yield Proxy(config, servers, catalog, effects, engine, runs)
     finally:
         await shielded(stack.aclose())
 
@@ -74,21 +87,24 @@ async def shielded(work: Coroutine[Any, Any, object]) -> None:
 
 
 @contextlib.contextmanager
-def _recording(guard_config: GuardConfig) -> Iterator[Recorder | None]:
-    if not guard_config.record:
-        yield None
-        return
-    encode = msgspec.json.Encoder(decimal_format="number").encode
-
-    def record(line: dict[str, Any]) -> None:
-        try:
-            stream.write(encode(line) + b"\n")
-        except (OSError, ValueError) as error:
-            log.warning("an event is missing from the record: %s", error)
-
+def _writing_record(guard_config: GuardConfig) -> Iterator[None]:
     try:
-        stream = open(guard_config.record, "ab", buffering=0)  # noqa: SIM115
+        yield
     except OSError as error:
-        raise guard_config.source.error("record", f"cannot write there: {error.strerror}") from None
-    with stream:
-        yield record
+        why = error.strerror or error
+        raise guard_config.source.error("record", f"cannot write there: {why}") from None
+
+
+async def _complete(record: Record, handle: EngineHandle, guard_config: GuardConfig) -> None:
+    """Adds what a crash, a recovery or another proxy has left out of the record."""
+    with _writing_record(guard_config):
+        since = record.follow(handle.ledger_id, durable=handle.durable)
+        record.complete_to(await handle.retell(since, handle.loop_driver()))
+
+
+async def _complete_at_last(record: Record, handle: EngineHandle, config: GuardConfig) -> None:
+    """So that the next start has little to go over."""
+    try:
+        await _complete(record, handle, config)
+    except HithertoError as error:
+        log.warning("the record will be completed at the next start: %s", error)

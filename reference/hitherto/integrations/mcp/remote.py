@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,13 +15,14 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from hitherto.integrations.mcp import messages
-from hitherto.integrations.mcp.config import Server, is_loopback
-from hitherto.integrations.mcp.links import Link, Lost, UnknownSession, Unsent, log
+from hitherto.integrations.mcp.endpoints import Server, is_loopback
+from hitherto.integrations.mcp.links import Link, Lost, TurnedAway, UnknownSession, Unsent, log
 from hitherto.integrations.mcp.messages import Json, Send, member
 
 # The transport hands each message over with the context of the request on whose stream it came.
 _request: contextvars.ContextVar[int | None] = contextvars.ContextVar("request", default=None)
 _GRACE = 5.0
+_REFUSALS = {401: "Unauthorized", 403: "Forbidden", 429: "Too Many Requests"}
 
 
 class RemoteLink(Link):
@@ -46,7 +48,7 @@ class RemoteLink(Link):
             timeout=httpx2.Timeout(server.timeout, read=None),
             limits=httpx2.Limits(max_connections=None),  # a subscription holds one for good
             trust_env=not is_loopback(urlsplit(server.url).hostname or ""),
-            event_hooks={"response": [_gone_is_ended]},
+            event_hooks={"response": [_gone_is_ended, self._note_refusal]},
         )
         transport = streamable_http_client(
             server.url,
@@ -65,6 +67,18 @@ class RemoteLink(Link):
                 reading.cancel()
                 leaving.reschedule(asyncio.get_running_loop().time() + _GRACE)
         return self.ended
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        """The transport would make up an error like that of a lost reply. It then finds no taker.
+
+        Only a POST's own status counts: a GET resumes the reply to a request that did arrive.
+        """
+        request, status = response.request, response.status_code
+        if status in _REFUSALS and request.method == "POST":
+            sent = json.loads(await request.aread())
+            why = f"the server turned the request away: HTTP {status} {_REFUSALS[status]}"
+            if "method" in sent:
+                self._settle(sent.get("id"), TurnedAway(why))
 
     def _wrap(self, message: Json) -> SessionMessage | None:
         try:

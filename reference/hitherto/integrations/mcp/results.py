@@ -1,10 +1,17 @@
 """Reading the server's replies to tool calls, and making the proxy's own."""
 
+import base64
+import contextlib
 import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.messages import Json, member
+from hitherto_spec import chat
+
+_TEXTUAL = re.compile(r"^text/|json|xml|yaml", re.IGNORECASE)
 
 
 def own(status: str, text: str, *, epoch: int | None = None, failed: bool = True) -> Json:
@@ -40,17 +47,50 @@ def succeeded(reply: Json) -> bool:
 
 
 def content_of(reply: Json) -> list[Json]:
-    content = member(reply, "result").get("content")
-    return [part for part in content if isinstance(part, dict)] if type(content) is list else []
+    return messages.objects(member(reply, "result"), "content")
 
 
 def text_of(reply: Json) -> str:
-    """What a transcript would hold as the tool's answer."""
+    """Its own words, without the resources that it holds."""
     if "result" not in reply:
         return str(member(reply, "error").get("message", ""))
     texts = [str(part.get("text")) for part in content_of(reply) if part.get("type") == "text"]
     structured = member(reply, "result").get("structuredContent")
     return json.dumps(structured) if not texts and structured is not None else "\n".join(texts)
+
+
+def answer_of(reply: Json) -> tuple[str, bool, tuple[Any, ...]]:
+    """For the guards: `result`, `failed`, and `result_json` unless that is `result` parsed."""
+    words, failed = text_of(reply), not succeeded(reply)
+    texts = [text for part in content_of(reply) for text in _texts_in(part)]
+    whole = "\n".join(texts) if texts else words
+    structured = member(reply, "result").get("structuredContent")
+    if structured is None or _is_box(structured, words):
+        return whole, failed, () if whole == words else (_parsed(words),)
+    return whole, failed, (structured,)
+
+
+def _texts_in(part: Json) -> Iterator[str]:
+    if part.get("type") == "resource_link":
+        yield from (str(part[k]) for k in ("uri", "name", "title", "description") if k in part)
+    resource = member(part, "resource")
+    yield from (str(holder["text"]) for holder in (part, resource) if "text" in holder)
+    if "blob" in resource and _TEXTUAL.search(str(resource.get("mimeType"))):
+        with contextlib.suppress(ValueError):  # then no client can read it either
+            yield base64.b64decode(str(resource["blob"])).decode("utf-8", "replace")
+
+
+def _is_box(structured: Any, words: str) -> bool:
+    """Structured content must be an object, so SDKs give any other value as {"result": value}."""
+    if not isinstance(structured, dict) or list(structured) != ["result"]:
+        return False
+    with contextlib.suppress(ValueError, RecursionError):
+        return bool(structured["result"] == words or structured["result"] == json.loads(words))
+    return False
+
+
+def _parsed(words: str) -> Any:
+    return chat.answer_values("", {}, words)["result_json"]
 
 
 def value_of(reply: Json) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from hitherto.integrations.mcp import config
+from hitherto.integrations.mcp import config, endpoints
 from hitherto.integrations.mcp.catalog import needs_a_task
 from hitherto.integrations.mcp.messages import Json, member
 from hitherto.integrations.mcp.proxy import shielded
@@ -22,6 +22,12 @@ ledger = "mcp.db"
 [transaction]
 ends = "call"  # or "explicit", which adds the tools `commit` and `abort`
 
+# [guards]
+# file = "guards.cpl"
+# Guards that look at the past need one of these two lines, to say whose past that is.
+# runs = "shared"   # one for all clients: "only once" holds, but one's login serves the others
+# runs = "session"  # one for each connection: to connect again resets "only once"
+
 [server]"""
 _HINTS = {
     "readOnlyHint": 'it only reads. If you agree: class = "read"',
@@ -36,14 +42,14 @@ async def draft(server: str | Sequence[str], *, headers: Mapping[str, str] | Non
     """
     headers = headers or {}
     if isinstance(server, str):
-        sent = {name: config.header(name, value) for name, value in headers.items()}
-        upstream = Upstream(config.Server(url=config.address(server), headers=sent))
+        sent = {name: endpoints.header(name, value) for name, value in headers.items()}
+        upstream = Upstream(endpoints.Server(url=endpoints.address(server), headers=sent))
         lines = [f"url = {_string(server)}"]
         lines += [f"headers.{_key(name)} = {_string(value)}" for name, value in headers.items()]
     elif headers or not server:
         raise HithertoError("give the server's command, or else its address and any headers")
     else:
-        upstream = Upstream(config.Server(tuple(server)))
+        upstream = Upstream(endpoints.Server(tuple(server)))
         lines = [f"command = [{', '.join(map(_string, server))}]"]
     try:
         await upstream.start()

@@ -7,7 +7,8 @@ from typing import Any
 
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.calls import Calls
-from hitherto.integrations.mcp.links import Link, Lost, log, unattended
+from hitherto.integrations.mcp.catalog import tools_on
+from hitherto.integrations.mcp.links import Link, Lost, all_pages, log, unattended
 from hitherto.integrations.mcp.messages import Json, Send, member
 from hitherto.integrations.mcp.proxy import Proxy
 from hitherto.integrations.mcp.requests import Exchange, PendingRequest
@@ -111,13 +112,13 @@ class Session:
         return task
 
     def _route(self, message: Json) -> Link:
-        upstream = self._proxy.upstream
+        servers = self._proxy.servers
         if self._link is not None:
             return self._link
-        if upstream.sessionless and (messages.is_sessionless(message) or "id" not in message):
-            link = upstream.shared()
+        if servers.sessionless and (messages.is_sessionless(message) or "id" not in message):
+            link = servers.shared()
         else:
-            link = self._link = upstream.open(alone=self._only)
+            link = self._link = servers.open(alone=self._only)
             link.on_end = lambda: self._lose(link.ended)
         if link is self._link or self._only:
             link.listener = lambda message: self._pass_on(link, message)
@@ -137,7 +138,7 @@ class Session:
         self._send(message)
 
     async def _notify(self, message: Json) -> None:
-        if self._send is not None or self._proxy.upstream.sessionless:
+        if self._send is not None or self._proxy.servers.sessionless:
             self._route(message).send(message)
 
     async def _run(self, pending: PendingRequest) -> None:
@@ -155,20 +156,33 @@ class Session:
     async def _answer(self, pending: PendingRequest) -> Json:
         request = pending.exchange.request
         method = request["method"]
-        if messages.is_sessionless(request) and not self._proxy.upstream.sessionless:
+        if messages.is_sessionless(request) and not self._proxy.servers.sessionless:
             return messages.failure(messages.METHOD_NOT_FOUND, "the server needs `initialize`")
         link = self._route(request)
         if method == messages.CALL:
             return await self._calls.call(pending, link)
+        if method == messages.LIST:
+            return await self._list_tools(link, pending.params)
         reply = await link.request(method, request.get("params"), pending.relay, request["id"])
         if "result" not in reply:
             return reply
         result = reply["result"]
-        if method == messages.LIST:
-            result = self._proxy.catalog.listing(result, first=not pending.params.get("cursor"))
-        elif method in ("initialize", messages.DISCOVER):
+        if method in ("initialize", messages.DISCOVER):
             result["capabilities"] = messages.without_tasks(member(result, "capabilities"))
         return {"result": result}
+
+    async def _list_tools(self, link: Link, params: Json) -> Json:
+        """In one page, so that no server's cursor can send the client round in circles."""
+        pages = {}
+        for server in self._proxy.servers.each:
+            reply = await all_pages(link.part(server), messages.LIST, "tools", params)
+            if "result" in reply:
+                pages[server] = reply["result"]
+            else:
+                return reply
+        tools = self._proxy.catalog.listing({name: tools_on(page) for name, page in pages.items()})
+        first, *others = pages.values()
+        return {"result": ({} if others else first) | {"tools": tools}}
 
     def _resume(self, exchange: Exchange) -> None:
         params = exchange.request["params"]

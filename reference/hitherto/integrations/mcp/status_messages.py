@@ -2,8 +2,9 @@
 
 from hitherto.integrations.mcp import messages, results
 from hitherto.integrations.mcp.config import TransactionConfig
+from hitherto.integrations.mcp.effects import ProxiedCall
 from hitherto.integrations.mcp.messages import Json
-from hitherto.integrations.mcp.transactions import ProxiedCall, ProxyTransaction
+from hitherto.integrations.mcp.transactions import ProxyTransaction
 from hitherto.settlement.errors import Aborted, Declined, Stuck
 
 _STATES = {
@@ -63,9 +64,13 @@ def declined(outcome: Declined, tx: ProxyTransaction, tx_config: TransactionConf
     return results.extended(reply, text)
 
 
+def committed_text(tx: ProxyTransaction) -> str:
+    return f"Transaction {tx.epoch} committed."
+
+
 def committed(tx: ProxyTransaction, last: ProxiedCall | None, tx_config: TransactionConfig) -> Json:
     """`last` is the call that committed it, whose own result comes first."""
-    text = f"Transaction {tx.epoch} committed."
+    text = committed_text(tx)
     others = _releases(tx, last)
     if last is None:
         reply = results.own("committed", text, epoch=tx.epoch, failed=False)
@@ -125,9 +130,13 @@ def nothing_open(last: ProxyTransaction | None, *, committing: bool) -> Json:
     return results.extended(reply, *_releases(last)) if last.committed else reply
 
 
+def undone(tx: ProxyTransaction) -> Json:
+    text = f"Transaction {tx.epoch} aborted. Its calls were undone or dropped."
+    return results.own("aborted", text, epoch=tx.epoch, failed=False)
+
+
 def aborted(outcome: Aborted | Stuck, tx: ProxyTransaction) -> Json:
     """The answer to `abort`."""
     if isinstance(outcome, Aborted):
-        text = f"Transaction {tx.epoch} aborted. Its calls were undone or dropped."
-        return results.own("aborted", text, epoch=tx.epoch, failed=False)
+        return undone(tx)
     return results.own("stuck", _describe(outcome, tx), epoch=tx.epoch)

@@ -5,6 +5,7 @@ what an error says the value must be. Neither library knows places, so `_places`
 and column from the text, and only when there is an error to report.
 """
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -108,6 +109,12 @@ class Table:
         if key not in self.data:
             owner = f"[{clip('.'.join(self.path))}]" if self.path else "the file"
             raise self.error(None, f"{owner} has no `{key}`", f"add `{key} = {example}`")
+
+    def path_at(self, key: str, given: str) -> str:
+        """Clients start the proxy anywhere, so a path is relative to the file."""
+        if re.match(r"\w[\w+]+://", given):
+            raise self.error(key, f"`{key}` is a path, not an address")
+        return os.path.join(os.path.dirname(self.file), os.path.expanduser(given))
 
     def table(self, key: str) -> "Table":
         return Table(self.get(key, Subtable, {}), (*self.path, key), self.file, self._text)

@@ -1,4 +1,4 @@
-"""The server: opening links to it, and the proxy's own link, which needs no client.
+"""The servers: opening links to each, and the proxy's own link, which needs no client.
 
 A connection speaks one revision, and a handshake tells of one client. So each client that shakes
 hands gets a link to itself. Requests without a session share the proxy's own.
@@ -6,19 +6,21 @@ hands gets a link to itself. Requests without a session share the proxy's own.
 
 import asyncio
 import functools
+from collections.abc import Mapping
 from importlib import metadata
 
 from hitherto.integrations.mcp import messages, results
 from hitherto.integrations.mcp.catalog import tools_on
 from hitherto.integrations.mcp.child import ChildLink
-from hitherto.integrations.mcp.config import Server
-from hitherto.integrations.mcp.links import Link, Lost, RenewingLink, Unsent
+from hitherto.integrations.mcp.endpoints import Server
+from hitherto.integrations.mcp.hub import Hub
+from hitherto.integrations.mcp.links import Link, Lost, RenewingLink, Unsent, all_pages
 from hitherto.integrations.mcp.messages import Json, member
+from hitherto.integrations.mcp.tables import Table
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip
 
 _PROBE_SECONDS = 10.0  # a server of the older revisions may ignore what it does not know
-_MOST_PAGES = 1000
 
 
 class Upstream:
@@ -98,7 +100,7 @@ class Upstream:
                 await self._list_tools()
         except TimeoutError:
             message = f"the server did not list its tools in {self._server.timeout:g} seconds"
-            raise HithertoError(message, hint="`timeout` in [server] gives it longer") from None
+            raise HithertoError(message, hint="`timeout` in its table gives it longer") from None
         except Lost as error:
             raise HithertoError(str(error), hint="see that the server works by itself") from None
 
@@ -136,14 +138,45 @@ class Upstream:
 
     async def _list_tools(self) -> None:
         link, meta = await self.own()
-        params = {"_meta": meta} if meta else {}
-        for _ in range(_MOST_PAGES):
-            page = _result(await link.request(messages.LIST, params), messages.LIST)
-            self.tools |= {tool["name"]: tool for tool in tools_on(page)}
-            if not page.get("nextCursor"):
-                return
-            params = params | {"cursor": page["nextCursor"]}
-        raise Lost(f"the server's list of tools has more than {_MOST_PAGES:,} pages")
+        reply = await all_pages(link, messages.LIST, "tools", {"_meta": meta} if meta else {})
+        self.tools |= tools_on(_result(reply, messages.LIST))
+
+
+class Servers:
+    """All of the file's. To a client, several are one server, of the revisions with a handshake."""
+
+    def __init__(self, servers: Mapping[str, Server]) -> None:
+        self.each = {name: Upstream(server) for name, server in servers.items()}
+        self._only = next(iter(self.each.values())) if len(servers) == 1 else None
+
+    @property
+    def sessionless(self) -> bool:
+        return self._only is not None and self._only.sessionless
+
+    def shared(self) -> Link:
+        assert self._only is not None
+        return self._only.shared()
+
+    def open(self, *, alone: bool) -> Link:
+        if self._only is not None:
+            return self._only.open(alone=alone)
+        return Hub({name: upstream.open(alone=alone) for name, upstream in self.each.items()})
+
+    async def start(self, root: Table) -> None:
+        """All at once. Raises the error of the first that fails, at its table."""
+        starts = (upstream.start() for upstream in self.each.values())
+        errors = await asyncio.gather(*starts, return_exceptions=True)
+        for name, error in zip(self.each, errors, strict=True):
+            with root.table("servers").locating(name) if name else root.locating("server"):
+                if error is not None:
+                    raise error
+
+    async def rest(self) -> None:
+        if not self.sessionless:
+            await asyncio.gather(*(upstream.rest() for upstream in self.each.values()))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(upstream.close() for upstream in self.each.values()))
 
 
 def _result(reply: Json, method: str) -> Json:
