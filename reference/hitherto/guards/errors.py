@@ -44,13 +44,17 @@ class Denied(HithertoError):
 
 
 class Violation(HithertoError):
-    """An invariant failed at an event, which the monitor has counted."""
+    """An invariant failed at an event, which the monitor has counted.
+
+    `for_model` is the reason without the values of a conversation's `context`.
+    """
 
     def __init__(
         self, reason: str, *, name: str = "", run: str = "", lifeline: str = "", index: int = 0
     ) -> None:
         super().__init__(reason)
         self.reason = reason
+        self.for_model = reason
         self.name = name
         self.run = run
         self.lifeline = lifeline

@@ -409,9 +409,10 @@ class Conversation(EventMapper[Stamp]):
         for name, slot in self.policy.compiled.program(lifeline).invariants.items():
             if not state[TRUTHS][slot]:
                 reason, index = self._explain(lifeline, state, [name]), state[COUNT]
-                on_violation(
-                    Violation(reason, name=name, run=self.run, lifeline=lifeline, index=index)
-                )
+                found = Violation(reason, name=name, run=self.run, lifeline=lifeline, index=index)
+                if "context" in self._plan.variables:
+                    found.for_model = self._explain(lifeline, state, [name], hidden="context")
+                on_violation(found)
 
     def _explain(self, lifeline: str, state: State, names: Sequence[str], hidden: str = "") -> str:
         explainer = MonitorExplainer(self.policy.compiled, lifeline, state, hidden)
