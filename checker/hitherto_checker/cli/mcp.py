@@ -40,7 +40,7 @@ def command(
         typer.Option(metavar="'NAME: VALUE'", help="With --init. VALUE may hold ${VARIABLE}."),
     ] = None,
 ) -> None:
-    """Put guards and transactions in front of an MCP server. Exit 1 if something is left stuck."""
+    """Put guards and transactions in front of MCP servers. Exit 1 if something is left stuck."""
     with terminal.reporting_errors(), _showing_warnings():
         if not words or (listen is not None if init else header or len(words) > 1):
             raise HithertoError(

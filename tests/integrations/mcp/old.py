@@ -37,6 +37,10 @@ def call(params):
         LINGERING.append(child)
     if "error" in args:
         return {"error": args["error"]}
+    if "result" in args:
+        return {"result": args["result"]}
+    if "offer" in args:
+        TOOLS.append(args["offer"])
     text = json.dumps(os.environ.get(args["variable"])) if "variable" in args else "done"
     return {"result": {"content": [{"type": "text", "text": text}], "novel": [1]}}
 
@@ -51,6 +55,8 @@ def answer(method, params):
     if method == "tools/list":
         at = int(params.get("cursor", 0))
         more = {"nextCursor": str(at + 1)} if TOOLS[at + 1 :] else {}
+        if Path("circular").exists():
+            more = more or {"nextCursor": "0"}
         return {"result": {"tools": TOOLS[at : at + 1], **more}}
     if method == "tools/call":
         return call(params)

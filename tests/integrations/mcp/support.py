@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -98,7 +99,9 @@ class World:
         self.config, self.ledger = folder / "proxy.toml", folder / "proxy.db"
         (folder / "journal").touch()
 
-    def configure(self, rest, *, command=None, guards=None, options="", runs="session"):
+    def configure(
+        self, rest, *, command=None, guards=None, options="", runs="session", ledger="proxy.db"
+    ):
         """The server is the hotel over HTTP, unless there is a `command`."""
         server = f"command = {json.dumps(command)}"
         if command is None:
@@ -107,7 +110,7 @@ class World:
             (self.folder / "guards.cpl").write_text(guards)
             rest += f'\n[guards]\nfile = "guards.cpl"\n{options}\n'
             rest += f'runs = "{runs}"\n' if runs else ""
-        self.config.write_text(f'version = 1\nledger = "proxy.db"\n[server]\n{server}\n{rest}')
+        self.config.write_text(f'version = 1\nledger = "{ledger}"\n[server]\n{server}\n{rest}')
 
     def lines(self, what):
         whole = (self.folder / "journal").read_text().split("\n")[:-1]
@@ -154,6 +157,17 @@ class World:
                 yield proxy
             finally:
                 proxy.kill()
+
+
+@contextlib.asynccontextmanager
+async def doomed(world):
+    """The official client of a proxy that is a process, which is killed when the block ends."""
+    with world.process("--listen", "0") as proxy:
+        url = proxy.stderr.readline().split()[-1].decode()
+        async with connected(url, {"hitherto-session": "trip"}) as client:
+            yield client
+            proxy.kill()
+            assert proxy.wait() == -signal.SIGKILL
 
 
 class Wire:

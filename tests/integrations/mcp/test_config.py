@@ -28,6 +28,7 @@ scopes = ["room/{args.room}"]
 undo = { tool = "unbook", arguments = { id = "{result.id}" } }
 """
 END = '}" } }\n'
+GUARDED = 'guard = "may"\n[guards]\nfile = "g.cpl"\n'
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,17 @@ END = '}" } }\n'
         (END, END + '[guards]\nfile = "g.cpl"\nkey_env = "SHORT"', "11:1", "shorter than 16"),
         (END, END + '[transaction]\nends = "tool"\ncommit = "bok"', "11:1", "mean `book`?"),
         (END, END + '[transaction]\nends = "explicit"\nabort = "book"', "11:1", "two tools"),
+        (END, END + '[guards]\nfile = "g.cpl"\nruns = "all"', "11:1", "one of session, shared"),
+        (END, END + 'guard = "may"\n[guards]\nfile = "past.cpl"', "10:2", 'with `runs = "shared"`'),
+        (END, END + GUARDED + "context.day = 2026-01-01", "12:9", "put a date in quotes"),
+        (END, END + GUARDED + 'mode = "watch"', "12:1", "one of enforce, observe"),
+        (END, END + 'server = "shop"', "9:1", "there is no server `shop`"),
+        (END, END + '[servers.a]\nurl = "http://a"', "3:2", "cannot go with [servers]"),
+        ("[server]", '[servers."a.b"]', "3:10", "only letters, digits"),
+        ("[server]", '[servers.a]\ncommand = ["a"]\n[servers.b]', "7:8", 'add `server = "a"`'),
+        (END, END + 'before = { tool = "a", absent = true }', "8:1", "has no `if_absent`"),
+        ('"unbook",', '"unbook", if_absent.tool = "a",', "8:27", "needs `absent` in `before`"),
+        ('"proxy.db"', '"${SHORT}"', "2:1", "must be a postgresql:// URL"),
         (END, END + "[transaction]\ntimeout = nan", "10:1", "a number of seconds"),
         (END, END + '[transaction]\ncommit = "done"', "10:1", 'needs `ends = "explicit"`'),
     ],
@@ -79,6 +91,7 @@ END = '}" } }\n'
 def test_a_bad_file_gets_a_located_error(cli, write, monkeypatch, old, new, place, said):
     monkeypatch.setenv("SHORT", "secret")
     write("g.cpl", "guard may at Assistant: true")
+    write("past.cpl", 'guard may at Assistant: once event == "book"')
     result = cli("mcp", write("proxy.toml", GOOD.replace(old, new, 1)))
     assert (result.exit_code, result.stdout) == (2, "")
     assert result.stderr.startswith(f"error: proxy.toml:{place}: ")
@@ -166,6 +179,7 @@ async def test_the_draft_is_safe_as_it_stands(world):
     assert {"price", "book", "mail"} <= tools.keys()
     assert all(tool == {"class": "irreversible", "scopes": ["/"]} for tool in tools.values())
     assert "The server hints that it only reads" in drafted
+    assert '# runs = "shared"' in drafted
     assert world["call"] == []
 
     world.config.write_text(drafted)
@@ -227,7 +241,7 @@ def test_the_protocols_constants_are_the_librarys():
 def test_the_example():
     script = ROOT / "examples" / "mcp" / "agent.py"
     shown = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert "`book` was not called: may_book is false" in shown.stdout
+    assert "this call was not made. may_book is false" in shown.stdout
     assert [line for line in shown.stdout.splitlines() if line.startswith("The hotel")] == [
         'The hotel: {"rooms": {}, "outbox": []}',
         'The hotel: {"rooms": {"14": "ann"}, "outbox": ["ann: You have room 14."]}',

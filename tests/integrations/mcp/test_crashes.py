@@ -18,7 +18,7 @@ from tests.integrations.mcp.support import (
     OLD,
     PATIENCE,
     Wire,
-    connected,
+    doomed,
     hotel,
     is_running,
     reads,
@@ -30,17 +30,6 @@ from tests.integrations.mcp.support import (
 pytestmark = pytest.mark.anyio
 
 GUESTS = ["ann", "bob", "eve"]
-
-
-@contextlib.asynccontextmanager
-async def doomed(world):
-    """The official client of a proxy that is a process, which is killed when the block ends."""
-    with world.process("--listen", "0") as proxy:
-        url = proxy.stderr.readline().split()[-1].decode()
-        async with connected(url, {"hitherto-session": "trip"}) as client:
-            yield client
-            proxy.kill()
-            assert proxy.wait() == -signal.SIGKILL
 
 
 async def kill_in_mid_commit(world, obstacle):

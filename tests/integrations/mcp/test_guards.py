@@ -138,7 +138,7 @@ async def test_a_guard_on_the_commit_leaves_the_transaction_open(world):
 
 
 async def test_an_invariant_that_fails_at_an_answer_aborts(world):
-    source = 'invariant cheap at Tool: event == "price" -> result_json < 200'
+    source = 'invariant cheap at Tool: event == "price" -> result_json.result < 200'
     world.configure(EXPLICIT + PRICE + BOOK + MAIL, guards=source)
     async with world.client() as client:
         await client.call_tool("book", ROOM)

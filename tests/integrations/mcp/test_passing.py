@@ -149,7 +149,7 @@ async def test_an_older_server_and_what_no_revision_knows(world):
         assert wire.ask("novel/other", {}) == {"jsonrpc": "2.0", "id": "a", "error": error}
         wire.send({"method": "notifications/novel", "params": {"a": 1}})
         page = wire.ask("tools/list", {})["result"]
-        assert ([tool["name"] for tool in page["tools"]], page["nextCursor"]) == (["do"], "1")
+        assert ([tool["name"] for tool in page["tools"]], list(page)) == (["do", "undo"], ["tools"])
         assert wire.call("do", chatter=True)["result"]["novel"] == [1]
         assert wire.call("do", error=error)["error"] == error
         assert world["told"][-1]["params"] == {"a": 1}

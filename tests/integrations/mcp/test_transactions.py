@@ -24,7 +24,7 @@ from tests.integrations.mcp.support import (
 
 pytestmark = pytest.mark.anyio
 
-CHEAP = "guard cheap at Assistant: @Tool.args.room == args.room and @Tool.result_json < 200"
+CHEAP = "guard cheap at Assistant: @Tool.args.room == args.room and @Tool.result_json.result < 200"
 VOIDING_BOOK = """[tools.book]
 class = "reversible"
 scopes = ["room"]
@@ -51,7 +51,7 @@ async def test_denied_aborted_and_committed(world, front, command, mode):
         await client.call_tool("price", {"room": "suite"})
         denied = await client.call_tool("book", {"room": "suite"})
         assert (denied.is_error, status(denied)) == (True, "denied")
-        assert "@Tool.result_json = 900" in text(denied)
+        assert "@Tool.result_json.result = 900" in text(denied)
         assert world["call"] == ["price"]
 
         for room, guest, ending in (("12", "ann", "abort"), ("14", "bob", "commit")):

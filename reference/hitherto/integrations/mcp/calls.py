@@ -183,7 +183,7 @@ class Calls:
     def _refused(self, name: str, refusal: Refusal) -> Json:
         if not refusal.logged:
             warn(f"refused `{clip(name)}`: {refusal}")
-        return results.own(refusal.status, f"`{clip(name)}` was not called: {refusal}")
+        return status_messages.not_made(refusal.status, str(refusal))
 
     async def _begin(self, only: ProxiedCall | None = None, *, bounded: bool) -> ProxyTransaction:
         """Raises Refusal. The wait for the run is `bounded` if its holder may well be idle."""
@@ -352,27 +352,33 @@ class Calls:
 
     async def _commit_as_asked(self, request: ToolRequest) -> Json:
         """The added `commit`, which the guards judge even if there is nothing to commit."""
-        self._require_all_answers()
-        if self._tx is None:
-            reply = status_messages.nothing_open(self._last, committing=True)
-            if self._proxy.runs is None:
-                return reply
-            tx = await self._begin(bounded=True)
+        if (tx := self._tx) is not None:
+            await self._judge_commit(tx, request, status_messages.committed_text(tx), failed=False)
+            return await self._commit(tx, request, None)
+        reply = status_messages.nothing_open(self._last, committing=True)
+        if self._proxy.runs is not None:
             text, failed, _ = results.answer_of(reply)
-        else:
-            tx, text, failed = self._tx, status_messages.committed_text(self._tx), False
+            try:
+                tx = await self._begin(bounded=True)
+                await self._judge_commit(tx, request, text, failed=failed)
+            except Refusal:
+                request.notes.append(text)  # a retry must learn what became of the first
+                raise
+            await self._end(tx, request)
+        return reply
+
+    async def _judge_commit(
+        self, tx: ProxyTransaction, request: ToolRequest, answer: str, *, failed: bool
+    ) -> None:
         try:
+            self._require_all_answers()
             self._hear(tx, request)
             if tx.turn is not None:
                 with contextlib.suppress(Aborted):  # the commit then says why
-                    tx.turn.close_with(request.name, request.arguments, text, failed=failed)
+                    tx.turn.close_with(request.name, request.arguments, answer, failed=failed)
         except (Refusal, Denied, GuardError) as error:
             await self._leave_if_idle(tx)
             raise error if isinstance(error, Refusal) else Refusal.of(error) from None
-        if tx is self._tx:
-            return await self._commit(tx, request, None)
-        await self._end(tx, request)
-        return reply
 
     async def _commit(
         self, tx: ProxyTransaction, request: ToolRequest, last: ProxiedCall | None

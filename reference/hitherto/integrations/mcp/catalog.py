@@ -1,7 +1,7 @@
 """The servers' tools, held against the configuration, and as the client is shown them."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hitherto.integrations.mcp import messages, schemas, templates
@@ -49,6 +49,19 @@ class Catalog:
         filled: Json = schemas.with_defaults(self._inputs(rule), arguments)
         return {name: value for name, value in filled.items() if name != rule.key_argument}
 
+    def warnings(self) -> Iterator[HithertoError]:
+        """Structured content is always an object, so SDKs put any other value under `result`."""
+        if (config := self._config.guard_config) is None:
+            return
+        plan = config.policy.compiled.plan
+        if "result_json" not in plan.variables or plan.keys_read("result_json") is not None:
+            return
+        for name, rule in self._config.rules.items():
+            if list(member(self._outputs(rule), "properties")) == ["result"]:
+                message = f"the guards read `result_json` whole, and that of `{name}` is an object"
+                yield config.source.error("file", message, "its value is `result_json.result`")
+                return
+
     def learn(self, server: str, listed: Tools) -> None:
         """Takes up new tools and changed schemas, and holds the file against them."""
         known = self._tools[server]
@@ -68,7 +81,7 @@ class Catalog:
 
     def listing(self, listed: Mapping[str, Tools]) -> list[Json]:
         """What the client gets, given each server's list."""
-        tx_config, shown = self._config.tx_config, []
+        tx_config, shown = self._config.tx_config, list[Json]()
         for server, tools in listed.items():
             self.learn(server, tools)
         for server, tools in listed.items():

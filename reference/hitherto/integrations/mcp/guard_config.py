@@ -45,6 +45,11 @@ class _GuardsKeys(msgspec.Struct):
     record: Text = ""
 
 
+class _FilePolicy(Policy):
+    def check_tools(self, tools: Iterable[str], owner: str) -> None:
+        """`guard_warnings` does, with the place. It also knows the tools that the proxy adds."""
+
+
 @dataclass(frozen=True)
 class GuardConfig:
     source: Table
@@ -89,7 +94,7 @@ def read_guards(root: Table, askers: Iterable[tuple[Table, Iterable[str]]]) -> G
         with asker.locating("guard"):
             require_guard(compiled, asker.data["guard"], keys.caller)
         guarded |= dict.fromkeys(tools, asker.data["guard"])
-    policy = Policy(compiled, keys.caller, guarded, keys.tool)
+    policy = _FilePolicy(compiled, keys.caller, guarded, keys.tool)
     _require_checks(table, policy)
     if compiled.plan.looks_back and "runs" not in table.data:
         message = "the guards look at the past, so [guards] needs `runs`, to say whose past that is"

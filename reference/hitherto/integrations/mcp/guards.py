@@ -48,8 +48,9 @@ class Refusal(Exception):
     def of(error: HithertoError) -> "Refusal":
         """The guards have said no, or have no verdict."""
         if isinstance(error, Denied) and error.names:
-            return Refusal(error.reason, "denied", logged=True)
-        why = f"the guards cannot judge it: {error.message}"
+            return Refusal(error.for_model, "denied", logged=True)
+        why = error.for_model if isinstance(error, Denied) else error.message
+        why = f"the guards cannot judge it: {why}"
         why += f" ({error.hint})" if error.hint else ""
         return Refusal(why, "denied", logged=isinstance(error, Denied))
 
@@ -95,7 +96,7 @@ class Runs:
         warn(violation.reason)
         for run, reasons in self._listeners:
             if run == violation.run and self.config.mode == "enforce":
-                reasons.append(violation.reason)
+                reasons.append(violation.for_model)
 
     @contextlib.contextmanager
     def listening(self, run: str, reasons: list[str]) -> Iterator[None]:
@@ -203,7 +204,7 @@ class SessionGuard:
             return []
         assert self._runs is not None
         assert self._run is not None
-        waiting, problems = self._runs.unheard[self._run.name], []
+        waiting, problems = self._runs.unheard[self._run.name], list[str]()
         while waiting:
             try:
                 waiting[0](tx.turn)
@@ -240,7 +241,7 @@ class SessionGuard:
             return ""
         found = tx.turn.violations if tx.is_open and tx is self._latest else []
         fresh, self._reported = found[self._reported :], max(self._reported, len(found))
-        return "\n".join(dict.fromkeys(violation.reason for violation in fresh))
+        return "\n".join(dict.fromkeys(violation.for_model for violation in fresh))
 
     def late_violations(
         self, tx: ProxyTransaction, reasons: list[str]
@@ -291,7 +292,7 @@ class SessionGuard:
         if self._runs is None or "result" not in reply:
             return reply
         member(reply["result"], "_meta").pop(messages.STAMP, None)
-        turn = self._latest and self._latest.turn
+        turn = self._latest.turn if self._latest else None
         if turn is None or self.missed or not self._runs.config.takes_stamps:
             return reply
         try:

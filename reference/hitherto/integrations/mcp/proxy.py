@@ -38,7 +38,7 @@ async def opened(config: Config) -> AsyncIterator[Proxy]:
         stack.push_async_callback(servers.close)
         await servers.start(config.source)
         catalog = Catalog(config, {name: server.tools for name, server in servers.each.items()})
-        for warning in commit_warnings(config):
+        for warning in (*commit_warnings(config), *catalog.warnings()):
             log.warning("%s", warning)
         runs, record, guarding = None, None, dict[str, Any]()
         if (guard_config := config.guard_config) is not None:
@@ -62,7 +62,7 @@ async def opened(config: Config) -> AsyncIterator[Proxy]:
             **guarding,
         )
         stack.push_async_callback(engine.aclose)
-        if record is not None and guard_config is not None:
+        if record is not None and record.is_file and guard_config is not None:
             handle = EngineHandle.of(engine)
             await _complete(record, handle, guard_config)
             if handle.durable:

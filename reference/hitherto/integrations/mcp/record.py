@@ -13,6 +13,7 @@ different name.
 import contextlib
 import json
 import os
+import stat
 import sys
 import threading
 from collections.abc import Iterator
@@ -48,7 +49,8 @@ class Record:
     def __init__(self, path: str) -> None:
         """Raises OSError."""
         self._file = open(path, "ab+", buffering=0)  # noqa: SIM115
-        self._mark_path = f"{path}.mark"
+        self.is_file = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)  # a pipe is only written
+        self._mark_path = f"{os.path.realpath(path)}.mark"
         self._mark = _Mark("", 0, 0)
         self._durable = False
         self._mutex = threading.Lock()
@@ -95,7 +97,8 @@ class Record:
 
     def _flush(self) -> None:
         with self._locked():
-            self._catch_up()
+            if self.is_file:
+                self._catch_up()
             while self._unwritten:
                 self._append(self._unwritten[0])
                 del self._unwritten[0]
@@ -129,8 +132,10 @@ class Record:
             stream.seek(self._read_to)
             for data in stream:
                 if not data.endswith(b"\n"):
-                    self._file.truncate(self._read_to)
-                    break
+                    if self._read_to >= self._mark.start:
+                        self._file.truncate(self._read_to)
+                        break
+                    self._file.write(b"\n")  # the ledger could not give this line again
                 self._note(data, ours=self._durable and self._read_to >= self._mark.start)
                 self._read_to += len(data)
 

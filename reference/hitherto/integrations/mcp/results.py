@@ -9,7 +9,6 @@ from typing import Any
 
 from hitherto.integrations.mcp import messages
 from hitherto.integrations.mcp.messages import Json, member
-from hitherto_spec import chat
 
 _TEXTUAL = re.compile(r"^text/|json|xml|yaml", re.IGNORECASE)
 
@@ -65,9 +64,7 @@ def answer_of(reply: Json) -> tuple[str, bool, tuple[Any, ...]]:
     texts = [text for part in content_of(reply) for text in _texts_in(part)]
     whole = "\n".join(texts) if texts else words
     structured = member(reply, "result").get("structuredContent")
-    if structured is None or _is_box(structured, words):
-        return whole, failed, () if whole == words else (_parsed(words),)
-    return whole, failed, (structured,)
+    return whole, failed, () if structured is None else (structured,)
 
 
 def _texts_in(part: Json) -> Iterator[str]:
@@ -78,19 +75,6 @@ def _texts_in(part: Json) -> Iterator[str]:
     if "blob" in resource and _TEXTUAL.search(str(resource.get("mimeType"))):
         with contextlib.suppress(ValueError):  # then no client can read it either
             yield base64.b64decode(str(resource["blob"])).decode("utf-8", "replace")
-
-
-def _is_box(structured: Any, words: str) -> bool:
-    """Structured content must be an object, so SDKs give any other value as {"result": value}."""
-    if not isinstance(structured, dict) or list(structured) != ["result"]:
-        return False
-    with contextlib.suppress(ValueError, RecursionError):
-        return bool(structured["result"] == words or structured["result"] == json.loads(words))
-    return False
-
-
-def _parsed(words: str) -> Any:
-    return chat.answer_values("", {}, words)["result_json"]
 
 
 def value_of(reply: Json) -> Any:

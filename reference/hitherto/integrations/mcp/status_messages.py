@@ -1,5 +1,6 @@
 """What the client, and so its model, is told of a call that was not simply made."""
 
+from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations.mcp import messages, results
 from hitherto.integrations.mcp.config import TransactionConfig
 from hitherto.integrations.mcp.effects import ProxiedCall
@@ -7,12 +8,19 @@ from hitherto.integrations.mcp.messages import Json
 from hitherto.integrations.mcp.transactions import ProxyTransaction
 from hitherto.settlement.errors import Aborted, Declined, Stuck
 
+_NOT_MADE = "This call was not made, for this reason:"
 _STATES = {
     "done": "was made",
     "queued": "is not made yet, and will be",
     "started": "is stuck",
     "abandoned": "was given up by a person",
 }
+
+
+def not_made(status: str, why: str) -> Json:
+    """By these first words, `hitherto check` knows in a transcript that the call is no event."""
+    start = DENIED if status == "denied" else _NOT_MADE
+    return results.own(status, f"{start} {why}")
 
 
 def queued(name: str, tx: ProxyTransaction, tx_config: TransactionConfig) -> Json:
@@ -87,7 +95,7 @@ def committed(tx: ProxyTransaction, last: ProxiedCall | None, tx_config: Transac
 
 def repeated(tx: ProxyTransaction, proxied: ProxiedCall, tx_config: TransactionConfig) -> Json:
     """The answer to a call that is the same as `proxied`'s, whose own answer was never heard."""
-    text = f"`{proxied.rule.name}` was not called again. The same call was cancelled too late, and "
+    text = "This call was not made. The same call was cancelled too late, and "
     blocks: list[str | Json] = []
     if tx.under_way:
         text += "is still under way. Call again later, to learn what became of it."
