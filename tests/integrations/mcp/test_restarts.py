@@ -39,6 +39,7 @@ async def test_a_proxy_on_standard_streams_goes_on_with_the_clients_handshake(wo
             proxy.stdin.close()
             assert proxy.wait(PATIENCE) == 0
         assert sent["_meta"]["hitherto/status"] == "committed"
+        assert "what it kept for it is lost" in sent["content"][-1]["text"]
         assert proxy.stderr.read().decode().splitlines() == [
             "warning: the server had ended the session, so a new one has begun"
         ]

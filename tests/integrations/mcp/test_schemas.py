@@ -2,6 +2,7 @@
 
 import pytest
 
+from hitherto.integrations._agents.schemas import with_defaults
 from hitherto.integrations.mcp import messages, schemas
 
 
@@ -42,15 +43,20 @@ def test_defaults_at_every_depth():
             "pay": {"oneOf": [card, cash]},
         },
     }
-    assert schemas.with_defaults(schema, {}) == {"one": None, "force": True}
+    assert with_defaults({}, schema) == {"one": None, "force": True}
     given = {"lines": [{"more": {}}, {"n": 2}], "one": {}, "pay": {"by": "b"}, "force": None}
-    assert schemas.with_defaults(schema, given) == {
+    assert with_defaults(given, schema) == {
         "lines": [{"n": 1, "more": {"n": 1}}, {"n": 2}],
         "one": {"n": 1},
         "pay": {"by": "b", "fee": "b"},
         "force": None,
     }
     assert given["one"] == {}
+
+
+def test_the_defaults_of_a_schema_that_refers_to_itself_end():
+    schema = {"properties": {"next": {"$ref": "#", "default": {}}, "n": {"default": 1}}}
+    assert with_defaults({}, schema) == {"next": {"n": 1}, "n": 1}
 
 
 def call_with(number):

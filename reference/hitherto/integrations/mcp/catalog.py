@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hitherto.integrations._agents.schemas import referred, with_defaults
 from hitherto.integrations.mcp import messages, schemas, templates
 from hitherto.integrations.mcp.config import Config
 from hitherto.integrations.mcp.links import log
@@ -46,7 +47,7 @@ class Catalog:
         return member(self._described(call), "outputSchema")
 
     def with_defaults(self, rule: Rule, arguments: Json) -> Json:
-        filled: Json = schemas.with_defaults(self._inputs(rule), arguments)
+        filled: Json = with_defaults(arguments, self._inputs(rule))
         return {name: value for name, value in filled.items() if name != rule.key_argument}
 
     def warnings(self) -> Iterator[HithertoError]:
@@ -207,7 +208,7 @@ class Catalog:
                 message = f"`{templates.show(field)}` is not in {holder} of `{call.tool}`"
                 raise table.error(key, message, _suggestion(step, known))
             schema = member(known, step)
-            schema = schemas.referred(root, schema) or schema
+            schema = dict(referred(root, schema)) or schema
 
 
 def tools_on(page: Json) -> Tools:

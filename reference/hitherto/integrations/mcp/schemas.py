@@ -1,4 +1,4 @@
-"""A tool's JSON Schema: checking arguments against it, and filling in its defaults."""
+"""Checking a call's arguments against its tool's JSON Schema."""
 
 import contextlib
 import functools
@@ -6,76 +6,12 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import regress
 
-from hitherto.integrations.mcp import messages
-from hitherto.integrations.mcp.messages import Json, folded, member
+from hitherto.integrations.mcp.messages import Json, folded
 
 Keyword = Callable[[Any, Any, Any, Json], Iterator[Any]]
-
-
-def referred(root: Json, schema: Json) -> Json:
-    """What its `$ref` points to within `root`, or an empty object."""
-    start, *steps = str(schema.get("$ref")).split("/")
-    names = (unquote(step).replace("~1", "/").replace("~0", "~") for step in steps)
-    return functools.reduce(member, names, root) if start == "#" else {}
-
-
-def with_defaults(root: Json, arguments: Json) -> Any:
-    """As the tool will get them. A default is taken as it stands, so a recursive schema ends."""
-
-    def filled(schemas: list[Json], value: Any) -> Any:
-        if not isinstance(value, dict | list):
-            return value
-        parts = [part for schema in schemas for part in _applying(root, schema, value, set())]
-        if not parts:
-            return value
-        if isinstance(value, list):
-            return [filled([_of_item(p, n) for p in parts], item) for n, item in enumerate(value)]
-        found = {key: filled([_of_key(p, key) for p in parts], one) for key, one in value.items()}
-        for described in (member(part, "properties") for part in parts):
-            for key in described:
-                own = member(described, key)
-                if key not in found and "default" in (own := referred(root, own) | own):
-                    found[key] = own["default"]
-        return found
-
-    return filled([root], arguments)
-
-
-def _of_key(schema: Json, key: str) -> Json:
-    described = member(schema, "properties")
-    return member(described, key) if key in described else member(schema, "additionalProperties")
-
-
-def _of_item(schema: Json, place: int) -> Json:
-    first = schema.get("prefixItems", schema.get("items"))
-    if isinstance(first, list) and place < len(first):
-        return first[place] if isinstance(first[place], dict) else {}
-    return member(schema, "items")
-
-
-def _applying(root: Json, schema: Json, value: Any, met: set[int]) -> Iterator[Json]:
-    """`schema`, and those within it that are sure to describe `value` too."""
-    if not schema or id(schema) in met:
-        return
-    met.add(id(schema))
-    yield schema
-    inner = [referred(root, schema), *messages.objects(schema, "allOf")]
-    for keyword in ("anyOf", "oneOf"):
-        fitting = [one for one in messages.objects(schema, keyword) if _fits(root, one, value)]
-        inner += fitting * (len(fitting) == 1)
-    for one in inner:
-        yield from _applying(root, one, value, met)
-
-
-def _fits(root: Json, schema: Json, value: Any) -> bool:
-    try:
-        return bool(validator(root).evolve(schema=schema).is_valid(value))
-    except Exception:  # the schema is the server's, and may be anything
-        return False
 
 
 def validator(schema: Json) -> Any:
