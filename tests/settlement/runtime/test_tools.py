@@ -111,6 +111,7 @@ def test_a_write_must_be_known_to_the_engine_and_tools_do_not_nest(world, engine
 def test_a_tool_passes_for_its_function(world):
     assert list(inspect.signature(world.put).parameters) == ["name", "value"]
     assert inspect.iscoroutinefunction(world.aput)
+    assert inspect.isroutine(world.put)  # the OpenAI Agents SDK takes no other wrapper
     assert asyncio.iscoroutinefunction(world.aput)
     assert not inspect.iscoroutinefunction(world.put)
 

@@ -71,6 +71,10 @@ class Tool:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(self._definition, args, kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """It binds nothing, as a static method. To have this makes it a routine for `inspect`."""
+        return self
+
     def __repr__(self) -> str:
         return f"<{self._definition.contract.kind} tool {self.__name__}>"
 
