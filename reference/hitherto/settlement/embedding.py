@@ -107,6 +107,8 @@ __all__ = [
 
 T = TypeVar("T")
 
+_STANDING = ("queued", "started", "done")
+
 
 class EngineHandle:
     def __init__(self, manager: TransactionManager) -> None:
@@ -352,6 +354,19 @@ class Block:
         first = 1 if block.parent is None else block.first
         made = [] if first is None else block.ctx.calls[first - 1 :]
         return [_view(call) for call in made if call.name != TURN]
+
+    def first_write(self) -> int | None:
+        """The number of the first call in it that writes, unless that is known to have failed."""
+        block = self._block
+        first = 1 if block.parent is None else block.first
+        made = [] if first is None else block.ctx.calls[first - 1 :]
+        writes = (call for call in made if call.name != TURN and call.request.kind != "read")
+        return next((call.number for call in writes if _view(call).state in _STANDING), None)
+
+    def require(self, gate: Callable[[], bool]) -> None:
+        """As `Transaction.require`, for one that is open."""
+        with self._block.manager.lock:
+            self._block.gates.append(gate)
 
     def holds_turn(self, run: str) -> bool:
         """Whether a transaction of that run, begun apart from this one, would wait for it."""
