@@ -15,7 +15,7 @@ tool knows nothing of a call that it never answers. The first event of an agent 
 from abc import ABC, abstractmethod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from hitherto.guards.conversation.messages import Answer, Message, Prompt, Response
+from hitherto.guards.conversation.messages import Answer, Call, Message, Prompt, Response
 from hitherto.guards.errors import Denied
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
@@ -167,7 +167,7 @@ class EventMapper(ABC, Generic[S]):
         for part in response.parts:
             if isinstance(part, str):
                 self.reply(part)
-            else:
+            elif isinstance(part, Call):
                 happened = place not in response.unconfirmed
                 call = self.try_call(part.tool, part.args, part.id, happened=happened)
                 self._open.setdefault(part.id, []).append((self._round, call))

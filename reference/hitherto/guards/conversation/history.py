@@ -1,67 +1,163 @@
 """A live agent's message history, and the calls of its latest response.
 
-A history shows what the model asked for, which is not always what ran: a call may have been denied
-or edited, and only its answer says so. So `read` takes one exchange at a time, which is a response
-and all up to the next, rewrites it as what happened, and gives that to the conversation.
+A history shows what the model asked for, which is not always what ran: a call may have been denied,
+edited or rolled back, or have made calls of its own, and only its answer says so. So `read` takes
+one exchange at a time, which is a response and all up to the next, and tells what happened.
 """
 
+import contextlib
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
-from hitherto.guards.conversation.messages import DENIED, Answer, Call, Message, Prompt, Response
-from hitherto.guards.errors import Denied
+from hitherto.guards.conversation.events import OpenCall
+from hitherto.guards.conversation.messages import (
+    DENIED,
+    Answer,
+    Call,
+    Message,
+    Prompt,
+    Response,
+    Served,
+)
+from hitherto.guards.errors import Denied, StampError
+from hitherto.guards.stamps import Stamp
+from hitherto_spec import exact_json
+from hitherto_spec.errors import GuardError
+
+_Open = OpenCall[Stamp] | None  # None for a call that is no event
 
 
-def read(conversation: Conversation, messages: Sequence[Message], reader: str) -> None:
-    """Counts the events of `messages`, and then makes it the turn of `reader`."""
+def read(
+    conversation: Conversation,
+    messages: Sequence[Message],
+    reader: str,
+    undone: Collection[str] = (),
+) -> None:
+    """Counts the events of `messages`, and then makes it the turn of `reader`.
+
+    `undone` names the application's transactions that were rolled back.
+    """
+    if undone:
+        messages = [_rolled_back(message, undone) for message in messages]
     starts = [place for place, message in enumerate(messages) if type(message) is Response]
     for start, end in zip([0, *starts], [*starts, len(messages)], strict=True):
         following = messages[end] if end < len(messages) else None
         listener = following.agent if isinstance(following, Response) else reader
-        for message in _as_it_ran(messages[start:end], listener):
-            conversation.read(message)
+        _read_exchange(conversation, messages[start:end], listener)
         for call in conversation.waiting:
             conversation.abandon(call)
     conversation.hand_to(reader)
 
 
-def _as_it_ran(exchange: Sequence[Message], listener: str | None) -> Iterator[Message]:
+def paired(calls: Sequence[Call], messages: Sequence[Message]) -> dict[int, int]:
+    """For the place of each answer among `messages`, that of its call. Some may have none.
+
+    Answers with one id go to that id's calls in order, except those that know their own call.
+    """
+    answers = [(n, one) for n, one in enumerate(messages) if type(one) is Answer]
+    free, found = dict(enumerate(calls)), {}
+    for place, answer in answers:
+        slot = answer.account.slot if answer.account else None
+        if slot is not None and slot in free and free[slot].id == answer.id:
+            found[place] = slot
+            del free[slot]
+    for place, answer in answers:
+        slots = (slot for slot, call in free.items() if call.id == answer.id)
+        if place not in found and (slot := next(slots, None)) is not None:
+            found[place] = slot
+            del free[slot]
+    return found
+
+
+def _rolled_back(message: Message, undone: Collection[str]) -> Message:
+    if type(message) is Answer and message.account and message.account.pending in undone:
+        return message._replace(account=message.account.undone())
+    return message
+
+
+def _read_exchange(
+    conversation: Conversation, exchange: Sequence[Message], listener: str | None
+) -> None:
     """The user speaks to `listener`. An answer to no call of this exchange is left out."""
-    unanswered: dict[str | None, int] = {}
-    for message in exchange:
+    made: list[_Open] = []
+    slots: dict[int, int] = {}
+    for place, message in enumerate(exchange):
         if isinstance(message, Prompt):
-            yield Prompt(message.text, listener)
+            conversation.read(Prompt(message.text, listener))
         elif isinstance(message, Response):
-            yield (made := _made(message, exchange))
-            for call in made.calls:
-                unanswered[call.id] = unanswered.get(call.id, 0) + 1
-        elif not message.withheld and unanswered.get(message.id):
-            unanswered[message.id] -= 1
-            yield message
+            if message.agent is not None:
+                conversation.hand_to(message.agent)
+            calls = message.calls
+            slots = paired(calls, exchange) if calls else {}
+            answers = {slot: one for n, slot in slots.items() if type(one := exchange[n]) is Answer}
+            for slot, lead in enumerate(_leads(message)):
+                _tell_lead(conversation, lead)
+                if slot < len(calls):
+                    made.append(_tell_call(conversation, calls[slot], answers.get(slot)))
+        elif place in slots:
+            _tell_answer(conversation, made[slots[place]], message)
 
 
-def _made(response: Response, exchange: Sequence[Message]) -> Response:
-    """As its answers show it. A call that may not have run counts only if the guards allow it."""
-    answers: dict[str | None, list[Answer]] = {}  # the first of each id is the last in its list
-    for message in reversed(exchange):
-        if isinstance(message, Answer):
-            answers.setdefault(message.id, []).append(message)
-    parts: list[str | Call] = []
-    unconfirmed: set[int] = set()
-    place = 0
+def _leads(response: Response) -> list[list[str | Served]]:
+    """What stands just before each call, and then what follows the last."""
+    leads: list[list[str | Served]] = [[]]
     for part in response.parts:
+        if isinstance(part, Call):
+            leads.append([])
+        else:
+            leads[-1].append(part)
+    return leads
+
+
+def _tell_lead(conversation: Conversation, lead: Iterable[str | Served]) -> None:
+    for part in lead:
         if isinstance(part, str):
-            parts.append(part)
-            continue
-        answer = answers[part.id].pop() if answers.get(part.id) else None
-        if answer is not None and answer.withheld:
-            continue
+            conversation.reply(part)
+        elif isinstance(item := part.item, Call):
+            with _unless_observing(conversation):
+                conversation.count_call(item.tool, item.args, f"served {item.id}")
+        else:
+            waiting = (call for call in conversation.waiting if call.id == f"served {item.id}")
+            _tell_answer(conversation, next(waiting, None), item)
+
+
+def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) -> _Open:
+    """As its answer shows it. A call that may not have run counts only if the guards allow it."""
+    account = answer and answer.account
+    made: _Open = None
+    if answer is None or not (answer.withheld or (account and not account.stands)):
+        call, context = (answer and answer.edited) or call, conversation.context
+        if account and account.call:
+            if not isinstance(step := steps.load(account.call), steps.Called):
+                raise StampError("a stored step of the conversation is damaged")
+            call = Call(call.id, step.tool, step.args)
+            conversation.context = context if step.context is None else step.context
         if answer is None or answer.failed or _says_denied(answer.result):
-            unconfirmed.add(place)
-        parts.append((answer and answer.edited) or part)
-        place += 1
-    return Response(parts, response.agent, unconfirmed)
+            verdict, _ = conversation.admit(call.tool, call.args)
+            made = verdict if verdict is not None and verdict.sent.index else None
+        else:
+            with _unless_observing(conversation):
+                made = conversation.count_call(call.tool, call.args)
+        conversation.context = context
+    if account and account.inner:
+        steps.replay(conversation, map(steps.load, account.inner))
+    return made
+
+
+def _tell_answer(conversation: Conversation, call: _Open, answer: Answer) -> None:
+    if call is not None:
+        exact = answer.account and answer.account.json
+        structured = exact_json.loads(exact) if exact else answer.json
+        with _unless_observing(conversation):
+            conversation.answer(call, answer.result, failed=answer.failed, result_json=structured)
+
+
+def _unless_observing(conversation: Conversation) -> contextlib.suppress:
+    """A value outside its declared type stops the run, which observing must never do."""
+    return contextlib.suppress(*(GuardError,) * conversation.hooks.observes)
 
 
 def _says_denied(result: object) -> bool:
@@ -69,52 +165,86 @@ def _says_denied(result: object) -> bool:
     return isinstance(result, str) and DENIED in result[:200]
 
 
+class Verdict(NamedTuple):
+    denied: Denied | None  # nobody has been told of it
+    before: Conversation  # just before the call, with the answers that it follows. Do not change it
+
+
 class CallBatch:
     """Judges the calls of one response as events in its order, whichever is asked about first.
+
+    A call must hold where a transcript has it, before any answer. One that runs after others must
+    also hold given their answers.
 
     A framework starts them at once, on threads, so this has a lock. It works on quiet copies of
     the conversation, which must not change meanwhile. The events count when the history is read.
     """
 
     def __init__(self, conversation: Conversation, response: Response) -> None:
+        self.asked: Sequence[Call] = response.calls
         self._calls = response.calls
-        self._texts: list[list[str]] = [[]]  # those just before each call
-        for part in response.parts:
-            if isinstance(part, str):
-                self._texts[-1].append(part)
-            else:
-                self._texts.append([])
-        self._before = [conversation]  # before each call, and its texts
-        self._quiet = conversation.hooks.quiet()
+        self._leads = _leads(response)
+        self._answers: dict[int, Answer] = {}
+        self._before = [conversation.copy(conversation.hooks.quiet())]  # each call's lead
+        self._made: list[_Open] = []
         self._lock = threading.Lock()
 
-    def judge(self, slot: int, call: Call, made: Collection[int] = ()) -> Denied | None:
-        """`call` is what is about to run in that place, which a person may have edited.
+    def answered(self, slot: int, answer: Answer) -> None:
+        """The call in that place has this answer, from now or from before a pause."""
+        with self._lock:
+            self._answers[slot] = answer
+            self._forget(slot)
 
-        `made` are the places of calls that have already run.
+    def judge(self, slot: int, call: Call, follows: Collection[int] | None = None) -> Verdict:
+        """`call` is what is about to run in that place, converted, and perhaps edited by a person.
+
+        It `follows` the calls in those places, or else all earlier ones that have been answered.
         """
         with self._lock:
             self._calls[slot] = call
-            del self._before[slot + 1 :]
-            denial = None
-            for place in range(len(self._before) - 1, slot + 1):
-                after = self._before[place].copy(self._quiet)
-                denial = self._try(after, place)
+            self._answers.pop(slot, None)
+            self._forget(slot)
+            for place in range(len(self._made), slot):
+                after = self._before[place].copy()
+                _tell_lead(after, self._leads[place])
+                self._made.append(_tell_call(after, self._calls[place], self._answers.get(place)))
                 self._before.append(after)
-            return denial or self._judge_later(slot, made)
+            before = self._before[slot].copy()
+            _tell_lead(before, self._leads[slot])
+            denied = self._first_denial(before.copy(), slot)
+            known = [n for n in range(slot) if n in self._answers and self._made[n] is not None]
+            if known := [n for n in known if follows is None or n in follows]:
+                for place in known:
+                    _tell_answer(before, self._made[place], self._answers[place])
+                denied = denied or _denial(before.copy(), call)
+            return Verdict(denied, before)
 
-    def _judge_later(self, slot: int, made: Collection[int]) -> Denied | None:
+    def _forget(self, slot: int) -> None:
+        del self._before[slot + 1 :], self._made[slot:]
+
+    def _first_denial(self, conversation: Conversation, slot: int) -> Denied | None:
         """Later calls that were made while this one waited for a person must stay allowed."""
-        if not made:
-            return None
-        after = self._before[slot + 1].copy(self._quiet)
-        for place in range(slot + 1, max(made) + 1):
-            if (denial := self._try(after, place)) and place in made:
-                return denial
+        if denied := _denial(conversation, self._calls[slot]):
+            return denied
+        for place in range(slot + 1, max(self._answers, default=0) + 1):
+            _tell_lead(conversation, self._leads[place])
+            answer = self._answers.get(place)
+            for call in _effects(self._calls[place], answer):
+                if (denied := _denial(conversation, call)) and answer and not answer.failed:
+                    return denied
         return None
 
-    def _try(self, conversation: Conversation, place: int) -> Denied | None:
-        for text in self._texts[place]:
-            conversation.reply(text)
-        verdict = conversation.try_call(self._calls[place].tool, self._calls[place].args)
-        return verdict if isinstance(verdict, Denied) else None
+
+def _denial(conversation: Conversation, call: Call) -> Denied | None:
+    return conversation.admit(call.tool, call.args)[1]
+
+
+def _effects(call: Call, answer: Answer | None) -> Iterator[Call]:
+    """The calls that are events of it."""
+    account = answer and answer.account
+    own = not (answer and answer.withheld) and (not account or account.stands)
+    if own and not (account and account.call):
+        yield (answer and answer.edited) or call
+    for text in (account.call * own, *account.inner) if account else ():
+        if text and isinstance(step := steps.load(text), steps.Called):
+            yield Call(None, step.tool, step.args)

@@ -27,13 +27,32 @@ class Call(NamedTuple):
 class Response(NamedTuple):
     """What a model said: texts and calls, in their order."""
 
-    parts: Sequence[str | Call]
+    parts: "Sequence[str | Call | Served]"
     agent: str | None = None  # None for the one whose turn it is
     unconfirmed: Collection[int] = ()  # the places among `calls` of those that may not have run
 
     @property
     def calls(self) -> list[Call]:
-        return [part for part in self.parts if not isinstance(part, str)]
+        """Those that are left to the application."""
+        return [part for part in self.parts if isinstance(part, Call)]
+
+
+class Account(NamedTuple):
+    """What became of a call that reached a middleware, beyond what its answer shows.
+
+    It is stored with the answer. Each step is the text that `steps.dump` gives.
+    """
+
+    stands: bool = True  # if not, the call was refused or undone, and is no event
+    call: str = ""  # as the guards judged it, unless that is just what the model asked for
+    inner: tuple[str, ...] = ()  # the engine's calls that it made, and their answers
+    json: str = ""  # the result's structured content, unless that is the result's text
+    slot: int | None = None  # its place in its message, if its id does not tell
+    pending: str = ""  # names the application's transaction, which may yet take its writes back
+    reads: tuple[str, ...] = ()  # those of `inner` that would then stay
+
+    def undone(self) -> "Account":
+        return Account(stands=False, inner=self.reads, slot=self.slot)
 
 
 class Answer(NamedTuple):
@@ -42,9 +61,16 @@ class Answer(NamedTuple):
     id: str | None
     result: Any
     failed: bool = False
-    withheld: bool = False  # the middleware did not let the call through
+    withheld: bool = False  # a guard or a person did not let the call through
     edited: Call | None = None  # what ran, if that is not what the model asked for
     json: Any = chat.FROM_RESULT  # its structured content
+    account: Account | None = None
+
+
+class Served(NamedTuple):
+    """Part of a live response: a call that the provider ran, or that call's answer."""
+
+    item: Call | Answer
 
 
 Message: TypeAlias = Prompt | Response | Answer
@@ -57,14 +83,14 @@ class CallBlock(NamedTuple):
 
 
 def parts_of(
-    content: Iterable[str | Call | CallBlock], listed: Sequence[Call] = ()
-) -> list[str | Call]:
+    content: Iterable[str | Call | Served | CallBlock], listed: Sequence[Call] = ()
+) -> list[str | Call | Served]:
     """A response's parts. Texts that stand together are one, and an empty one is none.
 
     The `listed` calls keep their order, which is the one that they run in. Each stands where its
     block is, and those that have no block come last.
     """
-    parts: list[str | Call] = []
+    parts: list[str | Call | Served] = []
     placed = 0  # how many of `listed`
     for part in content:
         if isinstance(part, CallBlock):

@@ -5,6 +5,9 @@ transaction under that key, whose stored result is the framework's answer. A rep
 used, and gives that answer again. A queued call's result comes only after the commit, so it is
 stored under a second key, KEY-result.
 
+What the guards saw inside a call is stored with its answer, so that a replay counts it too. A call
+that pauses with something standing binds its key to that, and goes on under KEY+.
+
 Inside the application's own transaction a call is a savepoint, which cannot have a key. Those calls
 are noted in memory, for as long as that transaction lasts.
 """
@@ -16,11 +19,12 @@ import re
 import threading
 import types
 import typing
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from hitherto.integrations._agents import status_messages
+from hitherto.guards.errors import Denied
+from hitherto.integrations._agents import status_messages, turns
 from hitherto.settlement.embedding import (
     Block,
     BlockingDriver,
@@ -29,6 +33,7 @@ from hitherto.settlement.embedding import (
     IODriver,
     Queued,
     Result,
+    Run,
     ToolDefinition,
     complete,
     unwrap,
@@ -37,10 +42,11 @@ from hitherto.settlement.embedding import (
 from hitherto.settlement.errors import Aborted, LedgerError, Misuse, Stuck
 from hitherto_spec import limits
 
-# Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text].
-_VERSION = 1
-_QUEUED = [_VERSION, True, "queued", ""]
-_LOST = [_VERSION, True, "lost", ""]
+# Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text],
+# and in version 2 also its steps. These forms are the executor's, and the rest a framework's.
+_VERSION = 2
+_STEPS = 4
+_QUEUED, _LOST, _PAUSED, _DENIED = "queued", "lost", "paused", "denied"
 _LONGEST = limits.STORED_CHARACTERS - 100  # of the text; the rest is for what stands round it
 
 _spell = json.JSONEncoder(sort_keys=True, default=str).encode
@@ -48,7 +54,7 @@ _calling: ContextVar[Block | None] = ContextVar("hitherto_agent_call", default=N
 
 
 def key_of(*parts: object) -> str:
-    return f"call{_VERSION}-{hashlib.sha256(_spell(parts).encode()).hexdigest()[:40]}"
+    return f"call1-{hashlib.sha256(_spell(parts).encode()).hexdigest()[:40]}"
 
 
 def names(option: str, given: Iterable[str]) -> frozenset[str]:
@@ -81,25 +87,53 @@ class ToolCall(Protocol):
     def load(self, form: str, text: str) -> Any: ...
 
 
+class Finished(Exception):
+    """Raised by a call in place of its `pause`, so that what it has done is kept, and not undone.
+
+    That is for a tool whose resumption will skip those calls, as a checkpointed sub-agent's does.
+    """
+
+    def __init__(self, pause: BaseException) -> None:
+        self.pause = pause
+
+
+class Witness:
+    """Hears what becomes of one call. A guarded call has a subclass, which knows its steps."""
+
+    denied: Denied | None = None  # why the call was stopped, if a guard stopped it
+    pending = ""  # names the application's transaction, if that may yet take its writes back
+
+    def steps(self) -> list[str]:
+        """Those inside the call that stand so far."""
+        return []
+
+    def recall(self, steps: Sequence[str]) -> None:
+        """These stood when the call was made before."""
+
+
 class CallExecutor:
     def __init__(self, engine: Engine, injected: Collection[type]) -> None:
-        self._engine = EngineHandle.of(engine)
-        refuse_injected(self._engine.tools.values(), injected)
-        self.ledger = self._engine.ledger_id
-        self.loop_driver, self.aside = self._engine.loop_driver, self._engine.aside
+        self.engine = EngineHandle.of(engine)
+        refuse_injected(self.engine.tools.values(), injected)
+        self.ledger = self.engine.ledger_id
+        self.loop_driver, self.aside = self.engine.loop_driver, self.engine.aside
         self._lock = threading.Lock()
         # A savepoint cannot have a key, so the calls within a caller's transaction are noted here.
-        self._noted: dict[Block, dict[str, tuple[Block, Any]]] = {}
+        self._noted: dict[Block, dict[str, tuple[Block, Any, str]]] = {}
 
     def only_reads(self, tool: str) -> bool:
-        definition = self._engine.tools.get(tool)
+        definition = self.engine.tools.get(tool)
         return definition is not None and definition.contract.kind == "read"
 
     def knows(self, key: str) -> bool:
         """Whether the call has been made, so that `settle` would only tell of it."""
-        if (outer := _callers_block()) is not None:
+        if (outer := callers_block()) is not None:
             return self._recall(outer, key) is not None
-        return complete(self._engine.is_taken(key, BlockingDriver()))
+        while complete(self.engine.is_taken(key, BlockingDriver())):
+            if _form(self._stored(key)) != _PAUSED:
+                return True
+            key += "+"
+        return False
 
     def wrote_nothing(self, key: str) -> bool:
         """Whether the call has been made, and called none of the engine's tools that write."""
@@ -108,58 +142,89 @@ class CallExecutor:
 
     def peek(self, key: str) -> Any:
         """What is kept under this key, if anything."""
-        outer = _callers_block()
+        outer = callers_block()
         return self._stored(key) if outer is None else self._recall(outer, key)
 
     async def first(self, key: str, value: Any, driver: IODriver) -> Any:
         """The first value that was ever given with this key."""
-        if (outer := _callers_block()) is None:
+        if (outer := callers_block()) is None:
             return unwrap(await self._apart(lambda: value, key, driver))
         if (earlier := self._recall(outer, key)) is not None:
             return earlier
         self._note(outer, key, value)
         return value
 
-    async def settle(self, call: ToolCall, key: str, driver: IODriver) -> Any:
+    async def settle(
+        self,
+        call: ToolCall,
+        key: str,
+        driver: IODriver,
+        run: Run | None = None,
+        witness: Witness | None = None,
+    ) -> Any:
         """The answer. The tool's own exception is raised, once its transaction is undone."""
+        witness = witness or Witness()
         try:
-            if (outer := _callers_block()) is not None:
-                return await self._within(outer, call, key, driver)
-            return await self._alone(call, key, driver)
+            if (outer := callers_block()) is not None:
+                return await self._within(outer, _Body(call, witness, alone=False), key, driver)
+            return await self._alone(_Body(call, witness, alone=True), key, driver, run)
         except Stuck as stuck:
             return call.from_text(status_messages.stuck(stuck), failed=True)
 
-    async def _alone(self, call: ToolCall, key: str, driver: IODriver) -> Any:
-        body = _Body(call, alone=True)
-        stored, error = await self._apart(body.arun if driver.loop else body.run, key, driver)
+    async def _alone(self, body: "_Body", key: str, driver: IODriver, run: Run | None) -> Any:
+        call, witness = body.call, body.witness
+        stored, error = await self._apart(body.arun if driver.loop else body.run, key, driver, run)
         if body.block is None or (error is None and not body.block.committed):
             if error is not None:
                 return body.answer_for(error)
-            return await self.aside(driver, lambda: self._replay(call, key, stored))
+            if _form(stored) != _PAUSED:
+                return await self.aside(driver, lambda: self._replay(body, key, stored))
+            more = await self.aside(driver, lambda: self._whole(key, stored))
+            witness.recall(_steps(more))
+            return await self._alone(_Body(call, witness, alone=True), f"{key}+", driver, run)
         if isinstance(error, Aborted) and error.reason == "timed out" and body.is_bare():
             # It is the engine that gave up. The tool went on, and there was nothing to undo.
-            answer = unwrap(body.result)
-            if not call.failed(answer):
-                await self._keep(key, _stored_form(call, answer, body.block), driver)
-            return answer
+            if not isinstance(body.result[1], Finished | Denied):
+                answer = unwrap(body.result)
+                if not call.failed(answer):
+                    await self._keep(key, body.stored_form(answer), driver)
+                return answer
+            error = body.result[1]
         if error is not None:
-            return body.answer_for(error)
+            return await self._undone(body, error, key, driver)
+        if isinstance(finished := body.result[1], Finished):
+            await self._keep_steps(witness, key, stored, driver)
+            raise finished.pause
         if call.queued is None:
+            await self._keep_steps(witness, key, stored, driver)
             return body.result[0]
         if not view_of(call.queued).returned:
             return call.from_text(status_messages.RESULT_LOST)
         answer = call.from_result(call.queued.result)
-        await self._keep(f"{key}-result", _stored_form(call, answer, body.block), driver)
+        await self._keep(f"{key}-result", body.stored_form(answer), driver)
         return answer
 
-    async def _within(self, outer: Block, call: ToolCall, key: str, driver: IODriver) -> Any:
+    async def _undone(self, body: "_Body", error: BaseException, key: str, driver: IODriver) -> Any:
+        """A denial is the call's answer for good, so that no replay reports it again."""
+        error = error.pause if isinstance(error, Finished) else error
+        if isinstance(error, Denied):
+            await self._keep(key, _result(False, _DENIED, error.reason, body.witness), driver)
+        elif body.call.pauses(error) and body.witness.steps():
+            await self._keep(key, _result(True, _PAUSED, "", body.witness), driver)
+        return body.answer_for(error)
+
+    async def _keep_steps(self, witness: Witness, key: str, stored: Any, driver: IODriver) -> None:
+        """The answers of queued calls come only after the commit."""
+        if len(stored) > _STEPS and witness.steps() != stored[_STEPS]:
+            await self._keep(f"{key}-result", _result(*stored[1:_STEPS], witness), driver)
+
+    async def _within(self, outer: Block, body: "_Body", key: str, driver: IODriver) -> Any:
+        call, witness = body.call, body.witness
         if (stored := self._recall(outer, key)) is not None:
-            return _load(call, stored)
-        body = _Body(call, alone=False)
-        _, error = await self._engine.run(
-            body.arun if driver.loop else body.run, driver, attempts=1
-        )
-        if error is not None and call.pauses(error):
+            witness.pending = self._noted[outer.root][key][2]
+            return _load(call, witness, stored)
+        _, error = await self.engine.run(body.arun if driver.loop else body.run, driver, attempts=1)
+        if error is not None and (isinstance(error, Finished) or call.pauses(error)):
             raise outer.root.refuse(
                 "a tool paused the run, and after a commit its resumption could repeat calls",
                 "run an agent whose tools interrupt outside any transaction",
@@ -169,35 +234,42 @@ class CallExecutor:
         if error is not None:
             return body.answer_for(error)
         assert body.block is not None
-        self._note(body.block, key, _stored_form(call, body.result[0], body.block))
+        witness.pending = turns.name_of(outer, body.block)
+        self._note(body.block, key, body.stored_form(body.result[0]), witness.pending)
         return body.result[0]
 
-    async def _apart(self, function: Any, key: str, driver: IODriver) -> Result:
+    async def _apart(
+        self, function: Any, key: str, driver: IODriver, run: Run | None = None
+    ) -> Result:
         """A transaction of its own, even for an agent that runs inside another agent's tool."""
-        return await self._engine.run(function, driver, key=key, apart=True)
+        return await self.engine.run(function, driver, key=key, apart=True, run=run)
 
     async def _keep(self, key: str, stored: Any, driver: IODriver) -> None:
         """The call has been made, so the model must not hear of this abort as if it were its."""
         with contextlib.suppress(Aborted):
             await self.first(key, stored, driver)
 
-    def _replay(self, call: ToolCall, key: str, stored: Any) -> Any:
-        if stored == _QUEUED:
-            stored = self._stored(f"{key}-result") or _LOST
-        return _load(call, stored)
+    def _replay(self, body: "_Body", key: str, stored: Any) -> Any:
+        return _load(body.call, body.witness, self._whole(key, stored))
+
+    def _whole(self, key: str, stored: Any) -> Any:
+        """With what came after its commit."""
+        if _form(stored) == _QUEUED or len(stored) > _STEPS:
+            return self._stored(f"{key}-result") or stored
+        return stored
 
     def _stored(self, key: str) -> Any:
-        text = complete(self._engine.result_of(key, BlockingDriver()))
+        text = complete(self.engine.result_of(key, BlockingDriver()))
         return None if text is None else json.loads(text)
 
-    def _note(self, block: Block, key: str, value: Any) -> None:
+    def _note(self, block: Block, key: str, value: Any, pending: str = "") -> None:
         with self._lock:
             if block.root not in self._noted:
                 self._noted = {root: n for root, n in self._noted.items() if not root.has_ended}
-            self._noted.setdefault(block.root, {})[key] = block, value
+            self._noted.setdefault(block.root, {})[key] = block, value, pending
 
     def _recall(self, outer: Block, key: str) -> Any:
-        block, value = self._noted.get(outer.root, {}).get(key, (None, None))
+        block, value, _ = self._noted.get(outer.root, {}).get(key, (None, None, ""))
         return None if block is None or block.rolled_back else value
 
 
@@ -211,14 +283,15 @@ class _Body:
     block: Block | None = None
     result: Result = (None, None)
 
-    def __init__(self, call: ToolCall, *, alone: bool) -> None:
-        self._call = call
+    def __init__(self, call: ToolCall, witness: Witness, *, alone: bool) -> None:
+        self.call = call
+        self.witness = witness
         self._alone = alone
 
     def run(self) -> Any:
         token = _calling.set(self._begin())
         try:
-            self.result = self._call.run(), None
+            self.result = self.call.run(), None
         except Exception as error:
             self.result = None, error
         finally:
@@ -228,7 +301,7 @@ class _Body:
     async def arun(self) -> Any:
         token = _calling.set(self._begin())
         try:
-            self.result = await self._call.arun(), None
+            self.result = await self.call.arun(), None
         except Exception as error:
             self.result = None, error
         finally:
@@ -245,28 +318,54 @@ class _Body:
         if isinstance(error, _Failed):
             return self.result[0]
         if isinstance(error, Aborted):
-            return self._call.from_text(status_messages.aborted(error), failed=True)
+            return self.call.from_text(status_messages.aborted(error), failed=True)
+        if isinstance(error, Denied):
+            return denial(self.call, self.witness, error)
         raise error
 
+    def stored_form(self, answer: Any) -> Any:
+        """The tool has run, so its key must be used up even if its answer cannot be stored."""
+        assert self.block is not None
+        call, lost = self.call, _result(True, _LOST, "", self.witness)
+        try:
+            # Text and bytes are measured first, so that a huge download is not encoded in vain.
+            if sum(len(p) for p in call.payloads(answer) if isinstance(p, str | bytes)) >= _LONGEST:
+                return lost
+            form, text = call.store(answer)
+        except Exception:
+            return lost
+        wrote = any(made.kind != "read" for made in self.block.calls())
+        fits = len(text) + sum(map(len, _steps(lost))) < _LONGEST
+        return [lost[0], wrote, form, text, *lost[_STEPS:]] if fits else lost
+
     def _begin(self) -> Block | None:
-        self.block, self._call.queued = Block.enclosing(), None
+        self.block, self.call.queued = Block.enclosing(), None
         return self.block if self._alone else None
 
     def _end(self) -> Any:
-        call, block, answer = self._call, self.block, unwrap(self.result)
+        if self._alone and isinstance(self.result[1], Finished):
+            return _result(True, _PAUSED, "", self.witness)
+        call, block, answer = self.call, self.block, unwrap(self.result)
         assert block is not None
         if call.failed(answer):
             raise _Failed
         if not self._alone:
             self.result = _with_caveats(call, answer, block), None
             return None
-        return _stored_form(call, answer, block) if call.queued is None else _QUEUED
+        if call.queued is None:
+            return self.stored_form(answer)
+        return _result(True, _QUEUED, "", self.witness)
 
 
-def _callers_block() -> Block | None:
+def callers_block() -> Block | None:
     """The transaction that the application, and not the middleware, has opened around this."""
     block = Block.enclosing()
     return None if block == _calling.get() else block
+
+
+def denial(call: ToolCall, witness: Witness, denied: Denied) -> Any:
+    witness.denied = denied
+    return call.from_text(status_messages.denied(denied.reason), failed=True)
 
 
 def _with_caveats(call: ToolCall, answer: Any, block: Block) -> Any:
@@ -282,26 +381,33 @@ def _with_caveats(call: ToolCall, answer: Any, block: Block) -> Any:
     return answer
 
 
-def _stored_form(call: ToolCall, answer: Any, block: Block) -> Any:
-    """The tool has run, so its key must be used up even if its answer cannot be stored."""
-    try:
-        # Text and bytes are measured first, so that a huge download is not encoded in vain.
-        if sum(len(p) for p in call.payloads(answer) if isinstance(p, str | bytes)) >= _LONGEST:
-            return _LOST
-        form, text = call.store(answer)
-    except Exception:
-        return _LOST
-    wrote = any(made.kind != "read" for made in block.calls())
-    return [_VERSION, wrote, form, text] if len(text) < _LONGEST else _LOST
+def _result(wrote: bool, form: str, text: str, witness: Witness) -> list[Any]:
+    """In the oldest version that can hold it."""
+    steps = witness.steps()
+    if steps or form in (_PAUSED, _DENIED):
+        return [2, wrote, form, text, steps]
+    return [1, wrote, form, text]
 
 
-def _load(call: ToolCall, stored: Any) -> Any:
-    if stored[0] != _VERSION:
+def _form(stored: Any) -> str | None:
+    if stored is not None and stored[0] > _VERSION:
         message = f"a call's stored result has format version {stored[0]}"
         raise LedgerError(f"{message}, and this release reads {_VERSION}", hint="upgrade hitherto")
-    return (
-        call.from_text(status_messages.RESULT_LOST) if stored == _LOST else call.load(*stored[2:])
-    )
+    return None if stored is None else str(stored[2])
+
+
+def _steps(stored: Any) -> list[str]:
+    return list(stored[_STEPS]) if len(stored) > _STEPS else []
+
+
+def _load(call: ToolCall, witness: Witness, stored: Any) -> Any:
+    form, text = _form(stored), stored[3]
+    witness.recall(_steps(stored))
+    if form == _DENIED:
+        return denial(call, witness, Denied(text))
+    if form in (_LOST, _QUEUED):
+        return call.from_text(status_messages.RESULT_LOST)
+    return call.load(stored[2], text)
 
 
 def refuse_injected(tools: Iterable[ToolDefinition], injected: Collection[type]) -> None:

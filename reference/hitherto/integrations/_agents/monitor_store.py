@@ -1,111 +1,193 @@
 """A conversation's monitors as the data that a framework stores, and back.
 
-The monitors sum up the messages that they have read, so those may be trimmed. They are bound to a
-digest of the guards. If that changes, the history is read again, which needs all of it.
+The monitors sum up the messages that they have read, so those may be trimmed. If the guards change,
+they are carried over. Only if that needs a past which they have not kept is the history read again.
 """
 
 import logging
 import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from lru import LRU
 
+from hitherto.guards.conversation import history, saving
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.conversation.messages import Account, Answer, Message
 from hitherto.guards.conversation.policy import Policy, compared_labels
-from hitherto.guards.errors import StampError
-from hitherto.guards.guards import Guards, policy_of
-from hitherto.guards.monitor import Handler
+from hitherto.guards.errors import StampError, Violation
+from hitherto.integrations._agents import turns
+from hitherto.settlement.embedding import EngineHandle
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.text import did_you_mean
 
 KEY = "hitherto"
-VERSION = 1
+VERSION = 2
 
 _log = logging.getLogger("hitherto")
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
-class StoredMonitors(msgspec.Struct):
+class StoredMonitors(msgspec.Struct, kw_only=True):
     """A stored format. Each framework adds the fields that say how far the history was read."""
 
     version: int
-    guards: str
     speaker: str
-    monitors: dict[str, str]
+    conversation: str = ""
+    fallbacks: tuple[tuple[str, str], ...] = ()
+    # In version 1, in place of those two:
+    guards: str = ""
+    monitors: dict[str, str] = {}
 
 
 K = TypeVar("K", bound=StoredMonitors)
 
 
+class Memory(NamedTuple):
+    """What the guards know. It may be shared, so give events only to a copy of its conversation.
+
+    Calls made in the application's transaction count while that is open. So for each such
+    transaction, oldest first, `fallbacks` has the conversation without it and the later ones.
+    """
+
+    conversation: Conversation
+    fallbacks: tuple[tuple[str, Conversation], ...] = ()
+
+
+class News:
+    """Events that were read, held back until the state that has read them is about to be stored.
+
+    A framework may read the same messages several times, and each event must be told once.
+    """
+
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._items: list[dict[str, Any] | Violation] = []
+        add = self._items.append
+        self.hooks = replace(hooks, record=hooks.record and add, on_violation=add)
+
+    def tell(self) -> None:
+        items, self._items[:] = self._items[:], []
+        for item in items:
+            hook: Any = self._hooks.record if isinstance(item, dict) else self._hooks.on_violation
+            hook(item)
+
+
 class MonitorStore:
-    def __init__(self, policy: Policy, on_violation: Handler | None, reread: bool) -> None:
+    def __init__(
+        self, policy: Policy, hooks: Hooks, reread: bool, engine: EngineHandle | None
+    ) -> None:
         self.policy = policy
-        self._hooks = Hooks.checked(on_violation=on_violation)
+        self.hooks = hooks
+        self._quiet = hooks.quiet()
         self._reread = reread
-        self._digest = policy.compiled.plan.digest
+        self._engine = engine
         # Mostly it is this process that reads what it saved, and it need not parse that.
-        self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
+        self._parsed: LRU[str, Conversation] = LRU(256)
         self._names_checked = False
 
-    @classmethod
-    def of(
-        cls,
-        guards: Guards | None,
-        lifeline: str | None,
-        guarded: Mapping[str, str] | None,
-        on_violation: Handler | None,
-        reread: bool,
-    ) -> "MonitorStore | None":
-        if guards is not None:
-            return cls(policy_of(guards, lifeline, guarded), on_violation, reread)
-        if lifeline is not None or guarded or on_violation or reread:
-            raise TypeError("`lifeline`, `guarded`, `on_violation` and `reread` need `guards`")
-        return None
+    def start(self, run: str = "") -> Memory:
+        """`run` names it in a record."""
+        return Memory(Conversation(self.policy, self._quiet, run=run))
 
-    def save(self, conversation: Conversation, **cursor: object) -> dict[str, Any]:
-        """The conversation is kept for `restore`, so it must get no more events."""
-        monitors, speaker = conversation.saved_monitors(), conversation.speaker
-        self._parsed[speaker, *monitors.values()] = conversation
-        head = {"version": VERSION, "guards": self._digest, "speaker": speaker}
-        return {**head, "monitors": monitors, **cursor}
-
-    def open(self, stored: object, shape: type[K]) -> K:
-        version = stored.get("version") if isinstance(stored, dict) else None
-        if type(version) is int and version != VERSION:
-            message = f"the stored monitors have format version {version}"
-            raise StampError(
-                f"{message}, and this release reads {VERSION}", hint="upgrade hitherto"
-            )
-        try:
-            return msgspec.convert(stored, shape)
-        except msgspec.ValidationError as error:
-            raise StampError(f"the monitors stored under `{KEY}` are damaged: {error}") from None
-
-    def restore(self, stored: StoredMonitors) -> Conversation | None:
-        """None if the guards have changed. It may be shared, so give events only to a copy."""
-        if stored.guards != self._digest:
-            return None
-        if parsed := self._parsed.get((stored.speaker, *stored.monitors.values())):
-            return parsed
-        conversation = self.start()
-        conversation.restore_monitors(stored.speaker, stored.monitors)
-        return conversation
-
-    def start(self) -> Conversation:
-        return Conversation(self.policy, self._hooks)
-
-    def start_over(self, *, whole: bool, why: str, hint: str = "") -> Conversation:
+    def start_over(self, run: str = "", *, whole: bool, why: str, hint: str = "") -> Memory:
         """New monitors, to read the history from its start. They would miss what was removed."""
         if not whole and not self._reread:
             raise StampError(
                 f"{why}, so the guards' verdicts cannot be known",
                 hint=f"{hint}; or {_REREAD}" if hint else _REREAD,
             )
-        return self.start()
+        return self.start(run)
+
+    def read(
+        self,
+        memory: Memory,
+        messages: Sequence[Message],
+        context: Any = None,
+        news: News | None = None,
+    ) -> Memory:
+        """`memory` after `messages`, less the calls that have been rolled back since.
+
+        It asks the ledger only about a transaction of the application's in another process.
+        """
+        conversation, fallbacks = memory.conversation, dict[str, Conversation]()
+        for name, without in memory.fallbacks:
+            if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
+                conversation = without
+                break
+            if fate is turns.Fate.OPEN:
+                fallbacks[name] = without
+        undone = set()
+        for name in dict.fromkeys(_pending(messages)):
+            if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
+                undone.add(name)
+            elif fate is turns.Fate.OPEN:
+                fallbacks.setdefault(name, conversation)
+
+        def after(start: Conversation, hooks: Hooks, left_out: Iterable[str]) -> Conversation:
+            copy = start.copy(hooks)
+            copy.context = context
+            history.read(copy, messages, self.policy.lifeline, undone.union(left_out))
+            return copy
+
+        names = list(fallbacks)
+        return Memory(
+            after(conversation, self._quiet if news is None else news.hooks, ()).copy(self._quiet),
+            tuple((n, after(fallbacks[n], self._quiet, names[i:])) for i, n in enumerate(names)),
+        )
+
+    def save(self, memory: Memory, **cursor: object) -> dict[str, Any]:
+        conversation = memory.conversation
+        saved: dict[str, Any] = {"version": VERSION, "speaker": conversation.speaker}
+        saved["conversation"] = self._text(conversation)
+        if memory.fallbacks:
+            saved["fallbacks"] = [[name, self._text(one)] for name, one in memory.fallbacks]
+        return saved | cursor
+
+    def open(self, stored: object, shape: type[K]) -> K:
+        _check_version(stored, "the stored monitors have")
+        try:
+            return msgspec.convert(stored, shape)
+        except msgspec.ValidationError as error:
+            raise StampError(f"the monitors stored under `{KEY}` are damaged: {error}") from None
+
+    def restore(self, stored: StoredMonitors, run: str = "") -> Memory | None:
+        """None if the guards have changed, and need a past that it has not kept.
+
+        Version 1 has no name of its own, and gets `run`.
+        """
+        if stored.version == 1:
+            if stored.guards != self.policy.compiled.plan.digest:
+                return None
+            memory = self.start(run)
+            memory.conversation.restore_monitors(stored.speaker, stored.monitors)
+            return memory
+        opened = []
+        for text in (stored.conversation, *(text for _, text in stored.fallbacks)):
+            if (conversation := self._conversation(text)) is None:
+                return None
+            opened.append(conversation)
+        names = (name for name, _ in stored.fallbacks)
+        return Memory(opened[0], tuple(zip(names, opened[1:], strict=True)))
+
+    def _text(self, conversation: Conversation) -> str:
+        self._parsed[text := conversation.save()] = conversation
+        return text
+
+    def _conversation(self, text: str) -> Conversation | None:
+        if (parsed := self._parsed.get(text)) is not None:
+            return parsed
+        saved = saving.load(text)
+        try:
+            return Conversation.resume(saved, self.policy, self._quiet)
+        except StampError:
+            if saved.policy.guards == self.policy.compiled.text:
+                raise
+            return None
 
     def check_names(self, tools: Iterable[str]) -> None:
         """A misspelt name, in `guarded` or in the guards, would leave the real tool unguarded."""
@@ -129,3 +211,34 @@ class MonitorStore:
 def checksum(text: str) -> int:
     """For noticing that a message was edited. It is part of the stored formats."""
     return zlib.crc32(text.encode("utf-8", "surrogatepass"))
+
+
+def mark_of(account: Account) -> dict[str, Any]:
+    """As plain JSON, for an answer's metadata under KEY. A stored format."""
+    fields = zip(Account._fields, account, Account(), strict=True)
+    said = {name: list(v) if type(v) is tuple else v for name, v, usual in fields if v != usual}
+    return {"version": VERSION, **said}
+
+
+def account_in(mark: Mapping[str, Any] | None) -> Account | None:
+    """None for a mark of version 1, which is in its framework's own terms."""
+    _check_version(mark, "an answer's mark has")
+    if not mark or mark.get("version") == 1:
+        return None
+    try:
+        fields = [mark.get(name, usual) for name, usual in Account._field_defaults.items()]
+        return msgspec.convert(fields, Account)
+    except msgspec.ValidationError as error:
+        raise StampError(f"an answer's mark under `{KEY}` is damaged: {error}") from None
+
+
+def _check_version(stored: object, subject: str) -> None:
+    version = stored.get("version") if isinstance(stored, dict) else None
+    if type(version) is int and not 1 <= version <= VERSION:
+        message = f"{subject} format version {version}, and this release reads {VERSION}"
+        raise StampError(message, hint="upgrade hitherto")
+
+
+def _pending(messages: Iterable[Message]) -> Iterable[str]:
+    accounts = (message.account for message in messages if type(message) is Answer)
+    return (account.pending for account in accounts if account and account.pending)

@@ -1,0 +1,292 @@
+"""A middleware's options, and one call's way through them: its verdict, its watch, its account.
+
+A framework's adapter finds the call's place and converts its arguments. It then asks for an
+`Attempt`, and stores that one's `account` with the answer, which `history` later reads.
+"""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+from lru import LRU
+
+from hitherto.guards.conversation import steps
+from hitherto.guards.conversation.history import CallBatch, Verdict
+from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.messages import Account, Call
+from hitherto.guards.errors import Denied
+from hitherto.guards.guards import Guards, policy_of
+from hitherto.guards.monitor import Handler, Recorder
+from hitherto.integrations._agents.executor import CallExecutor, ToolCall, Witness, denial
+from hitherto.integrations._agents.monitor_store import MonitorStore
+from hitherto.settlement.embedding import Block, Engine, IODriver, Journal, Run, Utterance, watched
+from hitherto.settlement.errors import Misuse
+from hitherto.values.encoding import as_seen
+from hitherto_spec import exact_json
+from hitherto_spec.errors import BadValue
+from hitherto_spec.values import equal, spell
+
+_under_way: ContextVar["Attempt | None"] = ContextVar("hitherto_attempt", default=None)
+
+
+class Gatekeeper:
+    """`run` and `context` are the user's functions, of whatever the framework knows of a run."""
+
+    def __init__(
+        self,
+        *,
+        guards: Guards | None,
+        engine: Engine | None,
+        injected: Collection[type],
+        guarded: Mapping[str, str] | None = None,
+        lifeline: str | None = None,
+        reread: bool = False,
+        mode: Mode = "enforce",
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        record: Recorder | None = None,
+        clock: Clock | None = None,
+        run: Callable[[Any], str] | None = None,
+        context: Callable[[Any], object] | None = None,
+    ) -> None:
+        if guards is None and engine is None:
+            raise TypeError("give `guards`, an `engine`, or both")
+        hooks = Hooks.checked(mode, record, on_denial, on_violation, clock)
+        for name, given in (("run", run), ("context", context)):
+            if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
+                raise TypeError(f"`{name}` must be a function, and not an async one")
+        self.executor = None if engine is None else CallExecutor(engine, injected)
+        handle = None if self.executor is None else self.executor.engine
+        self.engine_has_guards = handle is not None and handle.policy is not None
+        self.store = None
+        if guards is not None:
+            self.store = MonitorStore(policy_of(guards, lifeline, guarded), hooks, reread, handle)
+        else:
+            own = {"lifeline": lifeline is not None, "guarded": guarded, "reread": reread}
+            own |= {"mode": hooks.observes, "on_denial": on_denial, "on_violation": on_violation}
+            own |= {"record": record, "clock": clock}
+            if unused := next((name for name, given in own.items() if given), None):
+                mend = ". The engine's guards take their options from `Engine(...)`"
+                raise TypeError(f"`{unused}` needs `guards`{mend * self.engine_has_guards}")
+        if run is not None and not self.engine_has_guards:
+            raise TypeError("`run` names a run for the engine's guards, and it has none")
+        if context is not None and guards is None and not self.engine_has_guards:
+            raise TypeError("`context` needs guards, here or on the engine")
+        self._run, self._context = run, context
+        self._reported: LRU[str, bool] = LRU(10_000)
+
+    def reads(self, variable: str) -> bool:
+        """Whether the middleware's own guards do."""
+        return self.store is not None and variable in self.store.policy.compiled.plan.variables
+
+    def context(self, given: object) -> Any:
+        """For `MonitorStore.read`. It is stored, so it is None unless a guard reads it."""
+        if not self.reads("context"):
+            return None
+        value = None if self._context is None else self._context(given)
+        return {} if value is None else value
+
+    def run(
+        self,
+        given: object,
+        thread: str | None,
+        tool: str,
+        said: Callable[[], Iterable[Utterance]] | None,
+    ) -> Run | None:
+        """Whose call it is, if the engine has guards. `said` has only what a person wrote.
+
+        An agent inside a tool goes on with its caller's run, unless it names one of its own.
+        """
+        if self.executor is None or not self.engine_has_guards:
+            return None
+        caller = _under_way.get()
+        above = None if caller is None else caller.run
+        name = self._run(given) if self._run else thread if above is None else above.name
+        if name is None and self._run is None:
+            if Block.enclosing() is not None and caller is None:
+                return None  # the application's transaction has named it
+            raise Misuse(
+                "the engine has guards, which remember by run, and this call belongs to none",
+                hint="give the agent's run a thread or conversation id, or give Hitherto `run=`",
+            )
+        context = self._context(given) if self._context else above and above.context
+        if caller is not None:  # its prompt was written by a model, or by a tool
+            said = above.said if above is not None and above.name == name else None
+        return Run.checked(name, context, declared=tool in self.executor.engine.tools, said=said)
+
+    def seen(self, given: Call, converted: Mapping[str, Any]) -> Call:
+        """`given`, with the values that the tool will get for the arguments that guards read.
+
+        It may be stored, so the other defaults, which may be secrets, are left out.
+        """
+        if self.store is None or not self.reads("args") or not isinstance(given.args, Mapping):
+            return given
+        if (keys := self.store.policy.compiled.plan.keys_read("args")) is None:
+            return given._replace(args=dict(converted))
+        args = {name: value for name, value in given.args.items() if name not in keys}
+        return given._replace(args=args | {k: v for k, v in converted.items() if k in keys})
+
+    def attempt(
+        self,
+        batch: CallBatch | None,
+        slot: int,
+        call: Call,
+        follows: Collection[int] | None = None,
+    ) -> "Attempt":
+        """Judges `call`, which `seen` gave. `batch` is None if the middleware has no guards."""
+        return Attempt(self, batch, slot, call, batch and batch.judge(slot, call, follows))
+
+    def report(self, denied: Denied, key: str) -> None:
+        """A framework may bring the call with this key again, as when it resumes a run."""
+        if self.store is not None and key not in self._reported:
+            self._reported[key] = True
+            self.store.hooks.report(denied)
+
+
+def inside_a_call() -> bool:
+    """Whether this code runs in a tool that a middleware has let through, as a sub-agent does."""
+    return _under_way.get() is not None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Repeating(Hooks):
+    """The watcher judges the observed call again, and must not report it again."""
+
+    told: list[Denied] = dataclasses.field(default_factory=list)
+
+    def report(self, denied: Denied) -> None:
+        if self.told and (self.told[0].tool, self.told[0].names) == (denied.tool, denied.names):
+            self.told.clear()
+        else:
+            Hooks.report(self, denied)
+
+
+class Attempt(Witness):
+    """One call. After `make`, even if that raised, `denied` and `account` say what became of it."""
+
+    run: Run | None = None
+
+    def __init__(
+        self,
+        gate: Gatekeeper,
+        batch: CallBatch | None,
+        slot: int,
+        call: Call,
+        verdict: Verdict | None,
+    ) -> None:
+        self._gate, self._batch, self._slot, self._call = gate, batch, slot, call
+        self._verdict = verdict
+        self._journal: Journal | None = None
+        self._recalled = 0
+
+    async def make(
+        self,
+        call: ToolCall,
+        key: str,
+        driver: IODriver,
+        run: Run | None = None,
+        *,
+        reported: bool = False,
+    ) -> Any:
+        """The answer: the tool's, an earlier one under `key`, or a denial. Raises the tool's error.
+
+        With `reported`, the call was judged before a pause, and its denial is not told again.
+        """
+        gate, executor, verdict, self.run = self._gate, self._gate.executor, self._verdict, run
+        denied = None if verdict is None else verdict.denied
+        # What has happened is not denied.
+        if denied and executor and await executor.aside(driver, lambda: executor.knows(key)):
+            denied = None
+        with contextlib.ExitStack() as stack:
+            if verdict is not None and gate.store is not None:
+                hooks = gate.store.hooks
+                if denied is not None:
+                    if not reported:
+                        gate.report(denied, key)
+                    if not hooks.observes:
+                        return denial(call, self, denied)
+                    fields = {f.name: getattr(hooks, f.name) for f in dataclasses.fields(hooks)}
+                    hooks = _Repeating(**fields, told=[denied])
+                watch = watched(verdict.before, self._call.tool, self._call.args, hooks)
+                self._journal = stack.enter_context(watch)
+            stack.callback(_under_way.reset, _under_way.set(self))
+            if executor is not None:
+                return await executor.settle(call, key, driver, run, self)
+            try:
+                return await call.arun() if driver.loop else call.run()
+            except Denied as error:
+                return denial(call, self, error)
+
+    def steps(self) -> list[str]:
+        return [] if self._journal is None else list(map(steps.dump, self._journal.inner_steps()))
+
+    def recall(self, stored: Sequence[str]) -> None:
+        if (journal := self._journal) is None:
+            return
+        numbers: dict[int, int] = {}
+        for step in map(steps.load, stored[self._recalled :]):  # each part has those before it
+            if isinstance(step, steps.Called | steps.Answered):
+                number = numbers.setdefault(step.number, next(journal.numbers))
+                journal.note(msgspec.structs.replace(step, number=number))
+        self._recalled = max(self._recalled, len(stored))
+
+    def account(self, structured: Sequence[object] = (), text: object = None) -> Account:
+        """`structured` holds the tool's own result, if the model got only a `text` of that."""
+        if self._batch is None or self._verdict is None or self._gate.store is None:
+            return Account(stands=self.denied is None)
+        journal, asked, inner = self._journal, self._batch.asked, self.steps()
+        twins = sum(one.id == asked[self._slot].id for one in asked) > 1
+        slot = self._slot if twins else None
+        if self.denied is not None or journal is None or journal.outer_was_undone():
+            return Account(stands=False, inner=tuple(inner), slot=slot)
+        exact = (
+            _exact(structured[0], text) if structured and self._gate.reads("result_json") else ""
+        )
+        reads = self._reads(inner) if self.pending else ()
+        return Account(True, self._as_judged(), tuple(inner), exact, slot, self.pending, reads)
+
+    def _as_judged(self) -> str:
+        assert self._batch is not None
+        assert self._verdict is not None
+        call, asked, before = self._call, self._batch.asked[self._slot], self._verdict.before
+        try:
+            args = as_seen(call.args)
+            same = call.tool == asked.tool and equal(args, as_seen(asked.args))
+        except BadValue:  # no guard reads them, or it would have been denied
+            args, same = {}, call.tool == asked.tool
+        if same and before.context is None:
+            return ""
+        return steps.dump(steps.Called(before.hooks.clock(), before.context, 0, call.tool, args))
+
+    def _reads(self, inner: Sequence[str]) -> tuple[str, ...]:
+        """A read that came after a write may have seen it, and so would lose its answer."""
+        executor, kept, sure, wrote = self._gate.executor, [], set(), False
+        for text in inner:
+            step = steps.load(text)
+            if isinstance(step, steps.Called):
+                if executor is not None and executor.only_reads(step.tool):
+                    kept.append(text)
+                    sure |= set() if wrote else {step.number}
+                else:
+                    wrote = True
+            elif isinstance(step, steps.Answered) and step.number in sure:
+                kept.append(text)
+        return tuple(kept)
+
+
+def _exact(result: object, text: object) -> str:
+    """Its JSON, unless `text` says the same. A framework may write a Decimal as a string."""
+    if isinstance(result, str):
+        return ""
+    try:
+        value = as_seen(result)
+    except BadValue:
+        return ""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(text, str) and equal(exact_json.loads(text), value):
+            return ""
+    return spell(value, gap="")
