@@ -10,6 +10,7 @@ wait takes an `IODriver`, which says how: by blocking the thread, or on an event
 
 import asyncio
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -232,6 +233,11 @@ class EngineHandle:
             afresh=True,
         )
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        """Whether that call has stood, if its transaction has ended. It waits for the ledger."""
+        look = functools.partial(self._manager.ledger.write_stands, epoch, number)
+        return complete(completion.query(self._manager, BlockingDriver(), look, afresh=True))
+
     async def question(self, run: str, id_: str, driver: IODriver) -> QuestionRow | None:
         return await completion.query(
             self._manager, driver, lambda: self._manager.ledger.question(run, id_)
@@ -362,6 +368,11 @@ class Block:
         made = [] if first is None else block.ctx.calls[first - 1 :]
         writes = (call for call in made if call.name != TURN and call.request.kind != "read")
         return next((call.number for call in writes if _view(call).state in _STANDING), None)
+
+    async def hear(self, said: Callable[[], Iterable[Utterance]], driver: IODriver) -> None:
+        """Tells its run what that has not heard, as `Run.said` does at the start of a turn."""
+        if (turn := await transactions.turn_of(self._block, driver)) is not None:
+            turn.hear(said(), self._block.run and self._block.run.context)
 
     def require(self, gate: Callable[[], bool]) -> None:
         """As `Transaction.require`, for one that is open."""

@@ -75,6 +75,15 @@ class TransactionRow(NamedTuple):
     run: RunRow | None = None  # what it adds to its run's conversation, once it has settled
 
 
+def write_stands(row: TransactionRow, number: int) -> bool | None:
+    state = next((call.state for call in row.calls if call.number == number), "dropped")
+    if state in ("dropped", "undone"):
+        return False
+    if row.phase not in ("committed", "aborted"):
+        return None
+    return row.phase == "committed" or state == "abandoned"
+
+
 class Resolution(NamedTuple):
     epoch: int
     answer: m.Resolution
@@ -98,6 +107,12 @@ class Ledger(Protocol):
     durable: bool  # if not, only rows that bind or free a key, or add to a run, need be written
 
     def result_of(self, key: str) -> str | None: ...
+
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        """Whether that call, which writes, has stood. None while it is undecided.
+
+        One whose record is no longer kept may have, and so does.
+        """
 
     def question(self, run: str, id_: str) -> QuestionRow | None: ...
 
@@ -227,6 +242,14 @@ class Tables:
         query = f"SELECT * FROM transactions WHERE {where} ORDER BY epoch"
         return [self._transaction(row) for row in self._db.execute(query, parameters).fetchall()]
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        if rows := self.transactions("epoch = ?", epoch):
+            return write_stands(rows[0], number)
+        # Every commit has a row, so with none it did not commit, unless that row was pruned.
+        oldest = f"SELECT min(epoch) FROM transactions WHERE NOT {file.UNSETTLED}"
+        pruned, first = self._db.execute(f"SELECT pruned, ({oldest}) FROM ledger").fetchone()
+        return bool(pruned) and (first is None or epoch < first)
+
     def result_of(self, key: str) -> str | None:
         query = "SELECT * FROM run_keys WHERE run_key = ?"
         row = self._db.execute(query, (encode_key(key),)).fetchone()
@@ -312,6 +335,9 @@ class MemoryLedger:
 
     def result_of(self, key: str) -> str | None:
         return self._results.get(key)
+
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        return True  # it keeps no calls
 
     def resolutions(self) -> list[Resolution]:
         return []

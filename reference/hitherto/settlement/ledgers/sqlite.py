@@ -190,6 +190,10 @@ class SqliteLedger:
         with file.explaining(self.name):
             return self._tables.result_of(key)
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        with file.explaining(self.name):
+            return self._tables.write_stands(epoch, number)
+
     def resolutions(self) -> list[Resolution]:
         with file.explaining(self.name):
             rows = self._db.execute("SELECT epoch, answer, note FROM resolutions").fetchall()

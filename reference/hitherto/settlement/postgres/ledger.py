@@ -24,6 +24,7 @@ from hitherto.settlement.ledgers.rows import (
     encode_key,
     run_values,
     since_state,
+    write_stands,
 )
 from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 from hitherto.settlement.postgres import entries as e
@@ -175,6 +176,12 @@ class PostgresLedger:
 
     def result_of(self, key: str) -> str | None:
         return self.log.replica.results.get(key) or self._tables.result_of(key)
+
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        replica = self.log.replica
+        if (recent := replica.transactions.get(epoch) or replica.changes.get(epoch)) is not None:
+            return write_stands(recent.row(), number)
+        return self._tables.write_stands(epoch, number)
 
     def question(self, run: str, id_: str) -> QuestionRow | None:
         return next(iter(Questions(self.link, self._tables).of(run, id_)), None)

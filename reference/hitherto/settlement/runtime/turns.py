@@ -101,6 +101,7 @@ class Turn:
         self.enforcer: Enforcer = manager.enforcer
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
+        self._hearing = threading.Lock()
         self._told = False
         # The plans of a speculation claim parts of the scope, so that none waits for another.
         scope = run.scope if branch is None else (*run.scope, str(branch))
@@ -137,7 +138,8 @@ class Turn:
         try:
             state = await self._read(driver)
             self.begin(state)
-            self._hear(state)
+            if self.run.said is not None:
+                self.hear(self.run.said(), self.run.context)
         except BaseException as error:
             with self.manager.lock:
                 self.manager.abort(self.ctx, "refused", getattr(error, "message", ""))
@@ -218,14 +220,17 @@ class Turn:
         if not hooks.observes:
             raise denied
 
-    def _hear(self, state: RunState) -> None:
-        news = []
-        for utterance in self.run.said() if self.run.said is not None else ():
-            if utterance.id in state.heard:
-                break
-            news.append(utterance)
-        for utterance in reversed(news):
-            self.say(utterance, self.run.context)
+    def hear(self, said: Iterable[Utterance], context: Any) -> None:
+        """Takes the lock. `said` has the latest first."""
+        with self._hearing:
+            own = {step.id for step in list(self.steps.values()) if type(step) is steps.Said}
+            news = []
+            for utterance in said:
+                if utterance.id in self.state.heard or utterance.id in own:
+                    break
+                news.append(utterance)
+            for utterance in reversed(news):
+                self.say(utterance, context)
 
     def say(self, utterance: Utterance, context: Any) -> None:
         """Takes the lock."""
