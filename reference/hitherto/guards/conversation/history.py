@@ -135,7 +135,7 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
                 raise StampError("a stored step of the conversation is damaged")
             call = Call(call.id, step.tool, step.args)
             conversation.context = context if step.context is None else step.context
-        if answer is None or answer.failed or _says_denied(answer.result):
+        if answer is None or (not account and (answer.failed or _says_denied(answer.result))):
             verdict, _ = conversation.admit(call.tool, call.args)
             made = verdict if verdict is not None and verdict.sent.index else None
         else:

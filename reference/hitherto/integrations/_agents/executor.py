@@ -166,6 +166,8 @@ class CallExecutor:
         witness = witness or Witness()
         try:
             if (outer := callers_block()) is not None:
+                if run is not None and run.said is not None:
+                    await outer.hear(run.said, driver)
                 return await self._within(outer, _Body(call, witness, alone=False), key, driver)
             return await self._alone(_Body(call, witness, alone=True), key, driver, run)
         except Stuck as stuck:
@@ -208,7 +210,7 @@ class CallExecutor:
         """A denial is the call's answer for good, so that no replay reports it again."""
         error = error.pause if isinstance(error, Finished) else error
         if isinstance(error, Denied):
-            await self._keep(key, _result(False, _DENIED, error.reason, body.witness), driver)
+            await self._keep(key, _result(False, _DENIED, error.for_model, body.witness), driver)
         elif body.call.pauses(error) and body.witness.steps():
             await self._keep(key, _result(True, _PAUSED, "", body.witness), driver)
         return body.answer_for(error)
@@ -365,7 +367,7 @@ def callers_block() -> Block | None:
 
 def denial(call: ToolCall, witness: Witness, denied: Denied) -> Any:
     witness.denied = denied
-    return call.from_text(status_messages.denied(denied.reason), failed=True)
+    return call.from_text(status_messages.denied(denied.for_model), failed=True)
 
 
 def _with_caveats(call: ToolCall, answer: Any, block: Block) -> Any:

@@ -21,9 +21,16 @@ from hitherto.guards.conversation.messages import Account, Call
 from hitherto.guards.errors import Denied
 from hitherto.guards.guards import Guards, policy_of
 from hitherto.guards.monitor import Handler, Recorder
-from hitherto.integrations._agents.executor import CallExecutor, ToolCall, Witness, denial
+from hitherto.integrations._agents import turns
+from hitherto.integrations._agents.executor import (
+    CallExecutor,
+    ToolCall,
+    Witness,
+    callers_block,
+    denial,
+)
 from hitherto.integrations._agents.monitor_store import MonitorStore
-from hitherto.settlement.embedding import Block, Engine, IODriver, Journal, Run, Utterance, watched
+from hitherto.settlement.embedding import Engine, IODriver, Journal, Run, Utterance, watched
 from hitherto.settlement.errors import Misuse
 from hitherto.values.encoding import as_seen
 from hitherto_spec import exact_json
@@ -106,9 +113,9 @@ class Gatekeeper:
         caller = _under_way.get()
         above = None if caller is None else caller.run
         name = self._run(given) if self._run else thread if above is None else above.name
+        if name is None and callers_block() is not None:
+            name = "-"  # a savepoint belongs to its transaction's run, and takes only `said`
         if name is None and self._run is None:
-            if Block.enclosing() is not None and caller is None:
-                return None  # the application's transaction has named it
             raise Misuse(
                 "the engine has guards, which remember by run, and this call belongs to none",
                 hint="give the agent's run a thread or conversation id, or give Hitherto `run=`",
@@ -125,10 +132,33 @@ class Gatekeeper:
         """
         if self.store is None or not self.reads("args") or not isinstance(given.args, Mapping):
             return given
-        if (keys := self.store.policy.compiled.plan.keys_read("args")) is None:
-            return given._replace(args=dict(converted))
-        args = {name: value for name, value in given.args.items() if name not in keys}
-        return given._replace(args=args | {k: v for k, v in converted.items() if k in keys})
+        keys = self.store.policy.compiled.plan.keys_read("args")
+        args = {k: v for k, v in given.args.items() if keys is not None and k not in keys}
+        for name in converted.keys() if keys is None else converted.keys() & keys:
+            try:
+                args[name] = as_seen(converted[name])
+            except BadValue:  # an object that has no JSON form but the one that the model wrote
+                args |= {name: given.args[name]} if name in given.args else {}
+        return given._replace(args=args)
+
+    def exact(self, result: object, text: object) -> str:
+        """What guards read of a tool's own result, as JSON, unless its `text` says the same.
+
+        A framework writes a Decimal as a string, or the whole result as Python does.
+        """
+        if self.store is None or isinstance(result, str) or not self.reads("result_json"):
+            return ""
+        try:
+            value = as_seen(result)
+        except BadValue:
+            return ""
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(text, str) and equal(exact_json.loads(text), value):
+                return ""
+        keys = self.store.policy.compiled.plan.keys_read("result_json")
+        if keys is not None and isinstance(value, dict):
+            value = {name: item for name, item in value.items() if name in keys}
+        return spell(value, gap="")
 
     def attempt(
         self,
@@ -191,10 +221,12 @@ class Attempt(Witness):
         run: Run | None = None,
         *,
         reported: bool = False,
+        earlier: Sequence[str] = (),
     ) -> Any:
         """The answer: the tool's, an earlier one under `key`, or a denial. Raises the tool's error.
 
         With `reported`, the call was judged before a pause, and its denial is not told again.
+        `earlier` are the inner steps that stood when it paused or raised.
         """
         gate, executor, verdict, self.run = self._gate, self._gate.executor, self._verdict, run
         denied = None if verdict is None else verdict.denied
@@ -213,13 +245,19 @@ class Attempt(Witness):
                     hooks = _Repeating(**fields, told=[denied])
                 watch = watched(verdict.before, self._call.tool, self._call.args, hooks)
                 self._journal = stack.enter_context(watch)
+                self.recall(earlier)
             stack.callback(_under_way.reset, _under_way.set(self))
             if executor is not None:
                 return await executor.settle(call, key, driver, run, self)
+            block = callers_block()
+            before = 0 if block is None else len(block.calls())
             try:
-                return await call.arun() if driver.loop else call.run()
+                answer = await call.arun() if driver.loop else call.run()
             except Denied as error:
                 return denial(call, self, error)
+            if block is not None and any(one.kind != "read" for one in block.calls()[before:]):
+                self.pending = turns.name_of(block, block)
+            return answer
 
     def steps(self) -> list[str]:
         return [] if self._journal is None else list(map(steps.dump, self._journal.inner_steps()))
@@ -243,9 +281,7 @@ class Attempt(Witness):
         slot = self._slot if twins else None
         if self.denied is not None or journal is None or journal.outer_was_undone():
             return Account(stands=False, inner=tuple(inner), slot=slot)
-        exact = (
-            _exact(structured[0], text) if structured and self._gate.reads("result_json") else ""
-        )
+        exact = self._gate.exact(structured[0], text) if structured else ""
         reads = self._reads(inner) if self.pending else ()
         return Account(True, self._as_judged(), tuple(inner), exact, slot, self.pending, reads)
 
@@ -276,17 +312,3 @@ class Attempt(Witness):
             elif isinstance(step, steps.Answered) and step.number in sure:
                 kept.append(text)
         return tuple(kept)
-
-
-def _exact(result: object, text: object) -> str:
-    """Its JSON, unless `text` says the same. A framework may write a Decimal as a string."""
-    if isinstance(result, str):
-        return ""
-    try:
-        value = as_seen(result)
-    except BadValue:
-        return ""
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(text, str) and equal(exact_json.loads(text), value):
-            return ""
-    return spell(value, gap="")

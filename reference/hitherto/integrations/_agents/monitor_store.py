@@ -4,7 +4,6 @@ The monitors sum up the messages that they have read, so those may be trimmed. I
 they are carried over. Only if that needs a past which they have not kept is the history read again.
 """
 
-import logging
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,18 +16,14 @@ from hitherto.guards.conversation import history, saving
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.messages import Account, Answer, Message
-from hitherto.guards.conversation.policy import Policy, compared_labels
+from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.integrations._agents import turns
 from hitherto.settlement.embedding import EngineHandle
-from hitherto_spec import chat
-from hitherto_spec.errors import GuardError
-from hitherto_spec.text import did_you_mean
 
 KEY = "hitherto"
 VERSION = 2
 
-_log = logging.getLogger("hitherto")
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
@@ -190,22 +185,9 @@ class MonitorStore:
             return None
 
     def check_names(self, tools: Iterable[str]) -> None:
-        """A misspelt name, in `guarded` or in the guards, would leave the real tool unguarded."""
-        if self._names_checked:
-            return
-        names, guarded = set(tools), self.policy.guarded
-        if name := min(guarded.keys() - names, default=None):
-            message = f"`guarded` names `{name}`, and the agent has no such tool"
-            raise GuardError(message, hint=did_you_mean(name, names))
-        self._names_checked = True
-        # A label may be another agent's tool, so only a near miss is suspect.
-        formulas = (part.formula for part in self.policy.compiled.plan.parts)
-        labels = set(compared_labels(formulas, remote=True))
-        for label in sorted(labels - names - {"", chat.USER_LABEL, chat.REPLY_LABEL}):
-            if meant := did_you_mean(label, names - labels - guarded.keys()):
-                _log.warning(
-                    "the guards name `%s`, and the agent has no such tool; %s", label, meant
-                )
+        if not self._names_checked:
+            self.policy.check_tools(tools, "agent")
+            self._names_checked = True
 
 
 def checksum(text: str) -> int:

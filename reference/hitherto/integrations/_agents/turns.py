@@ -27,12 +27,12 @@ _ended: "LRU[str, Fate]" = LRU(100_000)
 _pauses: dict[Block, dict[Hashable, Callable[[], bool]]] = {}
 
 
-def name_of(outer: Block, savepoint: Block) -> str:
-    """For a call that has just ended well in `savepoint`. Empty if it wrote nothing.
+def name_of(outer: Block, block: Block) -> str:
+    """For a call that has just ended well in `block`, within `outer`. Empty if that wrote nothing.
 
     All calls in `outer` stand or fall together, so they are named after the first.
     """
-    if (number := savepoint.first_write()) is None:
+    if (number := block.first_write()) is None:
         return ""
     with _lock:
         if outer not in _open:
@@ -52,7 +52,12 @@ def fate(name: str, engine: EngineHandle | None) -> Fate:
             return _fate_of(block)
         if (known := _ended.get(name)) is not None:
             return known
-    return Fate.STANDS
+    ledger, _, place = name.partition("/")
+    epoch, _, number = place.partition("/")
+    if engine is None or engine.ledger_id != ledger or not (epoch + number).isdecimal():
+        return Fate.STANDS
+    stands = engine.write_stands(int(epoch), int(number))
+    return Fate.OPEN if stands is None else Fate.STANDS if stands else Fate.UNDONE
 
 
 def _fate_of(block: Block) -> Fate:
