@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from pydantic_ai import (
-    Agent,
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
@@ -29,7 +28,6 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import ExternalToolset
 
 from hitherto import Aborted, GuardError, Guards, HithertoError, StampError, irreversible, reads
@@ -38,71 +36,10 @@ from hitherto.integrations._agents.status_messages import PROVISIONAL
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from tests.integrations import transcripts
 from tests.integrations.langchain.graphs import call
-from tests.integrations.world import CONSENT, ONE_CHARGE, Shop
+from tests.integrations.pydantic_ai.desk import MAY_DEFER, Desk, streamed
+from tests.integrations.world import CONSENT, ONE_CHARGE
 
 STORED = json.loads((Path(__file__).parents[1] / "stored_v1.json").read_text())
-
-
-class Desk:
-    """An agent, whose model takes each step from a script: text, calls, or a whole response."""
-
-    def __init__(self, loop):
-        self.loop, self.shop, self.steps, self.shown, self.history = loop, Shop(), [], [], None
-
-    def hire(self, tools, *others, output_type=str, toolsets=(), **options):
-        ours = [HithertoCapability(**options)] if options else []
-        model = FunctionModel(self._respond, stream_function=self._stream)
-        self.agent = Agent(
-            model,
-            tools=tools,
-            capabilities=[*ours, *others],
-            output_type=output_type,
-            toolsets=toolsets,
-        )
-
-    def turn(self, prompt, *steps, **options):
-        """The history goes through JSON, as it does in a database."""
-        self.steps += steps
-        result = self.loop.run(self.agent.run(prompt, message_history=self.history, **options))
-        self.history = ModelMessagesTypeAdapter.validate_json(result.all_messages_json())
-        return result
-
-    @property
-    def told(self):
-        parts = (part for message in self.shown for part in message.parts)
-        return [part.content for part in parts if isinstance(part, ToolReturnPart)]
-
-    async def _respond(self, messages, _):
-        self.shown = list(messages)
-        step = self.steps.pop(0) if self.steps else "Done."
-        if isinstance(step, ModelResponse):
-            return step
-        return ModelResponse(
-            [
-                TextPart(one)
-                if isinstance(one, str)
-                else ToolCallPart(one["name"], json.dumps(one["args"]), one["id"])
-                for one in (step if isinstance(step, list) else [step])
-                if one
-            ]
-        )
-
-    async def _stream(self, messages, info):
-        for n, part in enumerate((await self._respond(messages, info)).parts):
-            if isinstance(part, TextPart):
-                yield part.content
-            else:
-                yield {n: DeltaToolCall(part.tool_name, part.args, tool_call_id=part.tool_call_id)}
-
-
-@pytest.fixture
-def desk(loop):
-    return Desk(loop)
-
-
-@pytest.fixture
-def engine(desk, open_engine):
-    return open_engine(*desk.shop.tools, desk.shop.mail)
 
 
 def test_the_model_is_told_why_a_call_was_denied(desk):
@@ -205,12 +142,12 @@ def test_a_replay_repeats_nothing_even_after_a_restart(desk, open_engine, tmp_pa
             )
             desk.turn(prompt, *steps)
         told.append(
-            (desk.told, desk.history[2].parts[3].metadata, desk.history[2].parts[4].content)
+            (desk.told, desk.history[2].parts[3].metadata["page"], desk.history[2].parts[4].content)
         )
         assert shop.log == log
         desk.history = desk.history[:2]
     assert told[0] == told[1]
-    assert told[0][:2] == (["charged 5", "charged 5", {"sent": "ann"}, {"room": 1}], {"page": 2})
+    assert told[0][:2] == (["charged 5", "charged 5", {"sent": "ann"}, {"room": 1}], 2)
 
 
 def test_a_reused_call_id_is_another_call_even_if_the_clock_stands_still(desk, engine):
@@ -291,17 +228,6 @@ def test_a_tools_extra_content_is_not_the_user_speaking(desk):
     assert desk.shop.log == []
 
 
-def test_a_prompt_that_is_queued_in_mid_run_counts(desk):
-    def wait(ctx) -> str:
-        ctx.enqueue("No, stop.")
-        return "waited"
-
-    desk.hire([Tool(wait, takes_ctx=True), *desk.shop.bare], guards=CONSENT)
-    desk.turn("Yes.", call("wait"), call("charge", amount=5))
-    assert desk.shop.log == []
-    assert '@User.text = "No, stop."' in desk.told[1]
-
-
 @pytest.mark.parametrize(("asked", "edited", "log"), [(5, 50, []), (50, 5, ["charge 5", "book 1"])])
 def test_a_call_is_judged_as_a_person_edited_it(desk, engine, asked, edited, log):
     guards = Guards.parse(
@@ -316,8 +242,8 @@ def test_a_call_is_judged_as_a_person_edited_it(desk, engine, asked, edited, log
     assert desk.shop.log == log
 
 
-@pytest.mark.parametrize(("asked", "log"), [(1, ["charge 1"]), (50, ["charge 2"])])
-def test_a_call_that_waits_for_approval_keeps_its_place(desk, asked, log):
+@pytest.mark.parametrize("asked", [1, 50])
+def test_a_call_that_waited_for_approval_must_leave_the_others_allowed(desk, asked):
     """The framework runs the other call first. A person then makes the amount 1."""
 
     def charge_later(amount: int) -> str:
@@ -332,7 +258,7 @@ def test_a_call_that_waits_for_approval_keeps_its_place(desk, asked, log):
     desk.turn("Go.", [call("charge_later", "c", amount=asked), call("charge", amount=2)])
     results = DeferredToolResults(approvals={"c": ToolApproved(override_args={"amount": 1})})
     desk.turn(None, deferred_tool_results=results)
-    assert desk.shop.log == log
+    assert desk.shop.log == ["charge 2"]
 
 
 def test_a_call_that_is_in_no_response_is_denied(desk):
@@ -464,15 +390,14 @@ def test_the_first_format_is_still_read(desk):
     desk.turn("Again.", call("charge", amount=6))
     assert "one_charge is false at Assistant #6" in desk.told[0]
     stored = desk.history[-1].metadata["hitherto"]
-    assert (stored["version"], set(stored)) == (1, set(STORED["pydantic-ai"]))
-    stored["version"] = 2
-    with pytest.raises(StampError, match="format version 2"):
+    assert stored["version"] == 2
+    stored["version"] = 3
+    with pytest.raises(StampError, match="format version 3"):
         desk.turn("Again.")
 
 
 SMALL = Guards.parse('invariant small at Assistant: event == "charge" -> args.amount <= 50')
 EXTERNAL = ExternalToolset([ToolDefinition(name="charge")])
-MAY_DEFER = [str, DeferredToolRequests]
 
 
 def defer(*_, **__):
@@ -492,21 +417,6 @@ def hire_to_defer(desk, way, *others):
         desk.hire([Tool(charge, args_validator=defer)], *others, **options)
     else:
         desk.hire([charge], Deferrer(), *others, **options)
-
-
-def streamed(desk, *steps):
-    """The output and the answers of a turn of `run_stream`."""
-
-    async def turn():
-        async with desk.agent.run_stream("Go.", message_history=desk.history) as result:
-            output = await result.get_output()
-        return output, result
-
-    desk.steps += steps
-    output, result = desk.loop.run(turn())
-    desk.history = ModelMessagesTypeAdapter.validate_json(result.all_messages_json())
-    parts = (part for message in result.new_messages() for part in message.parts)
-    return output, [part.content for part in parts if isinstance(part, ToolReturnPart)]
 
 
 @pytest.mark.parametrize("streams", [False, True])

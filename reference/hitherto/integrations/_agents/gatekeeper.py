@@ -285,6 +285,10 @@ class Attempt(Witness):
         reads = self._reads(inner) if self.pending else ()
         return Account(True, self._as_judged(), tuple(inner), exact, slot, self.pending, reads)
 
+    def handed_over(self) -> Account:
+        """Of a call that was allowed, and that somebody else is to make."""
+        return Account(call=self._as_judged(), inner=tuple(self.steps()))
+
     def _as_judged(self) -> str:
         assert self._batch is not None
         assert self._verdict is not None

@@ -2,59 +2,63 @@
 
 `wrap_model_request` reads the new messages, and puts the monitors on the response.
 `wrap_tool_execute` judges each call from those monitors, and gives it to the executor. The other
-hooks close the ways round that one: external tools, deferred calls, and the last response of
-`run_stream`, whose calls are made before it is in the run's messages.
+hooks close the ways round that one: changed arguments, external tools, deferred calls, and output
+functions.
 """
 
+import contextlib
+import copy
 import dataclasses
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
-from contextvars import ContextVar
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
 
-from lru import LRU
 from pydantic_ai import (
+    AgentRunResult,
+    ApprovalRequired,
     CallDeferred,
+    CallToolsNode,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRetry,
     RunContext,
     ToolDefinition,
     ToolDenied,
     ToolFailed,
+    ToolReturn,
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityOrdering,
     WrapModelRequestHandler,
+    WrapRunHandler,
     WrapToolExecuteHandler,
     WrapToolValidateHandler,
 )
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart
-from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.output import OutputContext
 
-from hitherto.guards.conversation.history import CallBatch
-from hitherto.guards.conversation.messages import Response
-from hitherto.guards.errors import Denied
+from hitherto.guards.conversation.hooks import Clock, DenialHandler, Mode
+from hitherto.guards.conversation.messages import Call, Response
+from hitherto.guards.errors import Denied, StampError
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler
-from hitherto.integrations._agents import status_messages
-from hitherto.integrations._agents.executor import CallExecutor, key_of, names
-from hitherto.integrations._agents.monitor_store import KEY, MonitorStore
-from hitherto.integrations.pydantic_ai import calls, messages
+from hitherto.guards.monitor import Handler, Recorder
+from hitherto.integrations._agents import status_messages, turns
+from hitherto.integrations._agents.exchange import Exchange
+from hitherto.integrations._agents.executor import callers_block, names
+from hitherto.integrations._agents.gatekeeper import Attempt, Gatekeeper
+from hitherto.integrations._agents.monitor_store import KEY, News, mark_of
+from hitherto.integrations.pydantic_ai import authors, calls, messages, monitors
 from hitherto.integrations.pydantic_ai.calls import AgentCall
-from hitherto.settlement.embedding import Engine
+from hitherto.integrations.pydantic_ai.run import AgentRun, Step
+from hitherto.integrations.pydantic_ai.streams import StreamRecorder
+from hitherto.settlement.embedding import Engine, LoopDriver
+from hitherto_spec.errors import GuardError
 
 _EXTERNAL = "external"
-_UNCOUNTED = Denied("It is not in a message of the model's, so the guards cannot count it.")
-_saving: ContextVar[Callable[[], dict[str, Any]]] = ContextVar("hitherto_saving")
-_streaming = ContextVar("hitherto_streaming", default=False)
+_UNCOUNTED = "It is not in a message of the model's, so the guards cannot count it."
 _log = logging.getLogger("hitherto")
-Streams: TypeAlias = (
-    "LRU[str | None, ModelResponse]"  # each run's latest with calls, by the run's id
-)
 
 
 class HithertoCapability(AbstractCapability[Any]):
@@ -62,6 +66,11 @@ class HithertoCapability(AbstractCapability[Any]):
 
     docs/pydantic-ai.md explains the options.
     """
+
+    _run: AgentRun  # each run has its own copy of the capability
+    _running: dict[int, AgentCall]
+    _save: Callable[[], dict[str, Any] | None]  # during a request to the model
+    _streaming = False
 
     def __init__(
         self,
@@ -71,17 +80,31 @@ class HithertoCapability(AbstractCapability[Any]):
         guarded: Mapping[str, str] | None = None,
         lifeline: str | None = None,
         parallel: Iterable[str] = (),
-        on_violation: Handler | None = None,
         reread: bool = False,
+        mode: Mode = "enforce",
+        on_denial: DenialHandler | None = None,
+        on_violation: Handler | None = None,
+        record: Recorder | None = None,
+        clock: Clock | None = None,
+        run: Callable[[RunContext[Any]], str] | None = None,
+        context: Callable[[RunContext[Any]], object] | None = None,
     ) -> None:
-        if guards is None and engine is None:
-            raise TypeError("give `guards`, an `engine`, or both")
-        self._store = MonitorStore.of(guards, lifeline, guarded, on_violation, reread)
-        self._executor = None if engine is None else CallExecutor(engine, [RunContext])
+        self._gate = Gatekeeper(
+            guards=guards,
+            engine=engine,
+            injected=[RunContext],
+            guarded=guarded,
+            lifeline=lifeline,
+            reread=reread,
+            mode=mode,
+            on_denial=on_denial,
+            on_violation=on_violation,
+            record=record,
+            clock=clock,
+            run=run,
+            context=context,
+        )
         self._parallel = names("parallel", parallel)
-        self._batches: LRU[object, CallBatch] = LRU(1024)
-        self._running: dict[int, AgentCall] = {}
-        self._streams: Streams = LRU(1024)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -91,15 +114,62 @@ class HithertoCapability(AbstractCapability[Any]):
         """So that no other capability's wrapper repeats a call within its transaction."""
         return CapabilityOrdering(position="innermost")
 
+    # A run.
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        own = copy.copy(self)
+        own._run, own._running = AgentRun(self._gate), {}
+        return own
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        self._run.begin(ctx)
+        block = callers_block() if self._gate.executor else None
+        try:
+            with authors.watching_the_queue(ctx):
+                result = await handler()
+        finally:
+            self._end()
+        if block is not None:
+            paused = isinstance(result.output, DeferredToolRequests)
+            turns.abort_if_paused(block, ctx.conversation_id, lambda: paused)
+        return result
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        """No hook of a tool's sees the results that a run is resumed with."""
+        if isinstance(result, CallToolsNode) and result.tool_call_results:
+            self._run.results = result.tool_call_results
+        return result
+
+    def _end(self) -> None:
+        """Tells of the last events, which no further request will."""
+        if (ctx := self._run.latest) is None:
+            return
+        self._run.file(ctx)
+        history, store = ctx.messages, self._gate.store
+        if store is None or not monitors.is_complete(history):
+            return
+        if history[messages.last_response(history)] is not self._run.told_up_to:
+            news = News(store.hooks)
+            with contextlib.suppress(GuardError, StampError):  # the next run stops on it
+                self._run.reader(ctx).read(history, len(history), news)
+            news.tell()
+
+    # A request to the model.
+
     def get_wrapper_model(self, model: Model) -> Model | None:
-        return _StreamRecorder(model, self._streams) if _streaming.get() else None
+        def keep(response: ModelResponse) -> None:
+            self._run.streamed = response if response.tool_calls else None
+
+        return StreamRecorder(model, keep) if self._streaming else None
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         """A sequential tool waits for the message's earlier calls, and holds back later ones."""
-        if self._store is not None:
-            self._store.check_names(tool.name for tool in tool_defs)
+        if self._gate.store is not None:
+            self._gate.store.check_names(tool.name for tool in tool_defs)
             tool_defs = list(map(_through_hooks, tool_defs))
         return [
             tool if self._may_overlap(tool.name) else dataclasses.replace(tool, sequential=True)
@@ -114,55 +184,60 @@ class HithertoCapability(AbstractCapability[Any]):
         handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
-        if (store := self._store) is None:
-            return await handler(request_context)
-        sent = request_context.messages[-1:]
-        reading = messages.read(store, ctx.messages, len(ctx.messages), ctx.run_id)
-        token = _saving.set(lambda: messages.save(store, reading, sent, ctx.messages))
-        try:
-            response = await handler(request_context)
-            messages.mark(response, _saving.get()())
-        finally:
-            _saving.reset(token)
+        self._run.streamed = None
+        self._save = self._read(ctx)
+        response = await handler(request_context)
+        if (saved := self._save()) is not None:
+            messages.mark(response, KEY, saved)
         return response
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """`run_stream` records a last response that no hook has seen, so its request is marked."""
-        _streaming.set(request_context.streaming)
-        last = ctx.messages[-1] if request_context.streaming and ctx.messages else None
-        if self._store is not None and isinstance(last, ModelRequest):
-            messages.mark(last, _saving.get()())
+        self._streaming = request_context.streaming
+        last = ctx.messages[-1] if self._streaming and ctx.messages else None
+        if isinstance(last, ModelRequest) and (saved := self._save()) is not None:
+            messages.mark(last, KEY, saved)
         return request_context
 
-    async def wrap_tool_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: Any,
-        handler: WrapToolValidateHandler,
-    ) -> dict[str, Any]:
-        """A validator can hand a call to the application, and then it is never executed here."""
-        try:
-            return await handler(args)
-        except Exception as error:
-            leaves = isinstance(getattr(error, "deferral", error), CallDeferred)
-            if leaves and (denial := self._judge(ctx, _Place(ctx, self._streams), call)):
-                raise ToolFailed(status_messages.denied(denial.reason)) from None
-            raise
+    def _read(self, ctx: RunContext[Any]) -> Callable[[], dict[str, Any] | None]:
+        """Gives a function for the monitors, once hooks have had their way with the history."""
+        run, store = self._run, self._gate.store
+        if store is None and not self._gate.engine_has_guards:
+            return lambda: None
+        run.file(ctx)
+        run.reached, run.results = set(), {}
+        run.hear(ctx.messages)
+        known = {part.timestamp for part in authors.prompts_in(ctx.messages)}
+        sent, heard = ctx.messages[-1:], set[int]()
+        if store is not None:
+            reader, news = run.reader(ctx), News(store.hooks)
+            reading = reader.read(ctx.messages, len(ctx.messages), news)
+            place = messages.last_response(ctx.messages)
+            run.told_up_to = ctx.messages[place] if place >= 0 else None
+            news.tell()
 
-    async def handle_deferred_tool_calls(
-        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> DeferredToolResults | None:
-        """So can another capability's wrapper, around this one."""
-        place, results = _Place(ctx, self._streams), DeferredToolResults()
-        for call in requests.calls:
-            if denial := self._judge(ctx, place, call):
-                results.calls[call.tool_call_id] = ToolFailed(status_messages.denied(denial.reason))
-        return results if results.calls else None
+        def save() -> dict[str, Any] | None:
+            nonlocal reading
+            added = [p for p in messages.queued_behind(sent, ctx.messages) if id(p) not in heard]
+            heard.update(map(id, added))
+            known.update(part.timestamp for part in added if isinstance(part, UserPromptPart))
+            authors.disown(p for p in authors.prompts_in(ctx.messages) if p.timestamp not in known)
+            if store is None:
+                return None
+            if added:
+                reading = reader.more(reading, list(messages.from_request(added, {})), news)
+                news.tell()
+            return reader.save(reading, ctx.messages)
+
+        return save
+
+    def _may_overlap(self, tool: str) -> bool:
+        executor = self._gate.executor
+        return tool in self._parallel or (executor is not None and executor.only_reads(tool))
+
+    # A call that runs here.
 
     async def wrap_tool_execute(
         self,
@@ -173,32 +248,63 @@ class HithertoCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        place, made = _Place(ctx, self._streams), messages.call_of(call)
-        slot, denial = place.slot(call), self._judge(ctx, place, call)
-        executor, key = self._executor, key_of("pydantic-ai", place.name, made, place.twins(slot))
-        if denial is not None and (
-            executor is None
-            or not await executor.aside(executor.loop_driver(), lambda: executor.knows(key))
-        ):
-            return ToolDenied(status_messages.denied(denial.reason))
+        step = self._run.step(ctx)
         if (tool_def.metadata or {}).get(KEY) == _EXTERNAL:
-            if place.ends_stream:
-                _log.warning("`run_stream` has its output, and skips external `%s`", made.tool)
+            if denial := self._hand_over(step, call, args, tool_def):
+                return ToolDenied(denial)
+            if step.ends_stream:
+                _log.warning("`run_stream` has its output, and skips external `%s`", call.tool_name)
             raise CallDeferred
-        if executor is None:
-            answer = await handler(args)
-        else:
-            self._running[id(call)] = running = AgentCall(lambda: handler(dict(args)))
-            try:
-                answer = await executor.settle(running, key, executor.loop_driver())
-            finally:
-                self._running.pop(id(call), None)
-            if isinstance(answer, ToolFailed):
-                raise answer
-        if self._store is None or slot is None:
-            return answer
-        answer = calls.unlike_a_user(answer)
-        return answer if made == place.response.calls[slot] else calls.edited(answer, made)
+        if step.slot(call) is None and (denial := self._uncounted(step, call)):
+            return ToolDenied(denial)
+        try:
+            running = AgentCall(self._gate, lambda: handler(dict(args)), args, final=False)
+            answer = await self._make(ctx, step, call, tool_def, running)
+        except calls.Changed as changed:
+            running = AgentCall(
+                self._gate, lambda: handler(dict(args)), changed.arguments, final=True
+            )
+            answer = await self._make(ctx, step, call, tool_def, running)
+        if isinstance(answer, ToolFailed):
+            raise answer
+        if running.skipped_hooks and ctx.root_capability is not None:
+            hooks = ctx.root_capability.after_tool_execute
+            answer = await hooks(ctx, call=call, tool_def=tool_def, args=args, result=answer)
+        if step.ends_stream and isinstance(answer, ToolReturn) and answer.content:
+            # The application may take the messages before any further hook can mark them.
+            return dataclasses.replace(answer, content=authors.marked(answer.content))
+        return answer
+
+    async def before_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        """This is the last such hook, so it sees what the tool will get."""
+        if (running := self._running.get(id(call))) is None:
+            return args
+        if running.final:
+            args = running.judged
+        elif self._gate.reads("args") and self._seen(call, args, tool_def) != running.seen:
+            raise calls.Changed(args)
+        running.began = True
+        return args
+
+    async def after_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        result: Any,
+    ) -> Any:
+        if self._gate.executor and id(call) in self._running and calls.queued_in(result) is not None:
+            raise calls.Unreleased(result)
+        return result
 
     async def on_tool_execute_error(
         self,
@@ -214,22 +320,153 @@ class HithertoCapability(AbstractCapability[Any]):
             running.raised = True
         raise error
 
-    def _may_overlap(self, tool: str) -> bool:
-        executor = self._executor
-        return tool in self._parallel or (executor is not None and executor.only_reads(tool))
+    async def _make(
+        self,
+        ctx: RunContext[Any],
+        step: Step,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        running: AgentCall,
+    ) -> Any:
+        gate, slot = self._gate, step.slot(call)
+        run = gate.run(ctx, ctx.conversation_id, call.tool_name, lambda: self._run.said(step, call))
+        running.seen = self._seen(call, running.judged, tool_def)
+        if step.exchange is None or slot is None:
+            attempt = gate.attempt(None, 0, running.seen)
+        else:
+            attempt = step.exchange.attempt(slot, running.seen)
+        driver = LoopDriver() if gate.executor is None else gate.executor.loop_driver()
+        self._running[id(call)] = running
+        self._run.reached.add(call.tool_call_id)
+        try:
+            answer = await attempt.make(running, step.key(call), driver, run)
+        except BaseException as error:
+            if (
+                isinstance(error, CallDeferred)
+                and running.began
+                and step.exchange
+                and slot is not None
+            ):
+                step.note(call.tool_call_id, mark_of(attempt.handed_over()))
+            elif isinstance(error, ApprovalRequired) or not running.began:
+                step.never_ran(call)
+                self._run.reached.discard(call.tool_call_id)
+            else:
+                self._note(step, call, attempt, running, error)
+            raise
+        finally:
+            self._running.pop(id(call), None)
+        if attempt.denied is not None:
+            answer = ToolDenied(answer.message)
+        self._note(step, call, attempt, running, answer)
+        return answer
 
-    def _judge(self, ctx: RunContext[Any], place: "_Place", call: ToolCallPart) -> Denied | None:
-        if self._store is None:
+    def _seen(self, call: ToolCallPart, args: Mapping[str, Any], tool: ToolDefinition) -> Call:
+        given = messages.call_of(call)
+        if not self._gate.reads("args"):
+            return given
+        return self._gate.seen(
+            given, calls.converted(given.args, args, tool.parameters_json_schema)
+        )
+
+    def _note(
+        self, step: Step, call: ToolCallPart, attempt: Attempt, running: AgentCall, answer: Any
+    ) -> None:
+        if step.exchange is None or (slot := step.slot(call)) is None:
+            return
+        part = calls.part_for(call, answer)
+        account = attempt.account()._replace(
+            json=running.replayed_json or calls.exact_json(self._gate, answer)
+        )
+        note = mark_of(account) | dict(self._run.more(answer))
+        note |= {"failed": True} if running.raised and part.outcome == "success" else {}
+        step.note(call.tool_call_id, note)
+        if len(step.parts) > 1:
+            step.exchange.answered(slot, messages.answer(part, note))
+
+    def _uncounted(self, step: Step, call: ToolCallPart) -> str | None:
+        if self._gate.store is None:
             return None
-        if (slot := place.slot(call)) is None:
-            return _UNCOUNTED
-        name = ctx.run_id, place.name
-        if (batch := self._batches.get(name)) is None:
-            conversation, _ = messages.read(self._store, ctx.messages, place.index, ctx.run_id)
-            batch = CallBatch(conversation, place.response)
-            if len(place.response.calls) > 1:
-                self._batches[name] = batch
-        return batch.judge(slot, messages.call_of(call), place.made())
+        made = messages.call_of(call)
+        return self._refusal(Denied(_UNCOUNTED, tool=made.tool, arguments=made.args), step, call)
+
+    def _refusal(self, denied: Denied, step: Step, call: ToolCallPart) -> str | None:
+        """What the model is told, unless the guards only observe."""
+        assert self._gate.store is not None
+        self._gate.report(denied, step.key(call))
+        return None if self._gate.store.hooks.observes else status_messages.denied(denied.for_model)
+
+    # A call that the application runs, or that ends the run.
+
+    async def wrap_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: WrapToolValidateHandler,
+    ) -> dict[str, Any]:
+        """A validator can hand a call to the application, and then it is never executed here."""
+        try:
+            return await handler(args)
+        except Exception as error:
+            if isinstance(getattr(error, "deferral", error), CallDeferred):
+                validated = getattr(error, "validated_args", {})
+                if denial := self._hand_over(self._run.step(ctx), call, validated, tool_def):
+                    raise ToolFailed(denial) from None
+            raise
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """So can another capability's wrapper, around this one."""
+        step, results = self._run.step(ctx), DeferredToolResults()
+        for call in requests.calls:
+            tool = ctx.tool_manager and ctx.tool_manager.get_tool_def(call.tool_name)
+            args = requests.validated_args.get(call.tool_call_id, {})
+            if call.tool_call_id not in self._run.reached:
+                tool = tool or ToolDefinition(name=call.tool_name)
+                if denial := self._hand_over(step, call, args, tool):
+                    results.calls[call.tool_call_id] = ToolFailed(denial)
+        return results if results.calls else None
+
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """An output function may act, as any tool does."""
+        call, tool = output_context.tool_call, output_context.tool_def
+        if self._gate.store is None or not (output_context.has_function and call and tool):
+            return output
+        args = calls.output_arguments(output, tool.parameters_json_schema)
+        step = self._run.step(ctx)
+        if step.slot(call) is not None and not isinstance(step.history[-1], ModelRequest):
+            denial = self._hand_over(step, call, args, tool)
+        else:  # `run_stream` calls it while the response is still arriving
+            seen = self._seen(call, args, tool)
+            before = self._run.reader(ctx).read(ctx.messages, len(ctx.messages)).memory.conversation
+            denied = Exchange(self._gate, before, Response([seen])).judge(0, seen).denied
+            denial = denied and self._refusal(denied, step, call)
+        if denial:
+            raise ModelRetry(denial)
+        return output
+
+    def _hand_over(
+        self, step: Step, call: ToolCallPart, args: Mapping[str, Any], tool: ToolDefinition
+    ) -> str | None:
+        """Judges a call that is made outside any transaction. Gives its denial."""
+        if step.exchange is None or (slot := step.slot(call)) is None:
+            return self._uncounted(step, call)
+        self._run.reached.add(call.tool_call_id)
+        seen = self._seen(call, args, tool)
+        verdict = step.exchange.judge(slot, seen)
+        if verdict.denied and (denial := self._refusal(verdict.denied, step, call)):
+            step.never_ran(call)
+            return denial
+        step.note(
+            call.tool_call_id, mark_of(step.exchange.attempt(slot, seen, verdict).handed_over())
+        )
+        return None
 
 
 def _through_hooks(tool: ToolDefinition) -> ToolDefinition:
@@ -238,71 +475,3 @@ def _through_hooks(tool: ToolDefinition) -> ToolDefinition:
         return tool
     metadata = {**(tool.metadata or {}), KEY: _EXTERNAL}
     return dataclasses.replace(tool, kind="function", metadata=metadata)
-
-
-class _Place:
-    """The response whose calls are being made."""
-
-    def __init__(self, ctx: RunContext[Any], streams: Streams) -> None:
-        history, streamed = ctx.messages, streams.get(ctx.run_id)
-        self.ends_stream = bool(streamed and history and isinstance(history[-1], ModelRequest))
-        if streamed is not None and self.ends_stream:
-            history = [*history, dataclasses.replace(streamed, run_id=ctx.run_id)]
-        self.index = len(history) - 1
-        while self.index >= 0 and not isinstance(history[self.index], ModelResponse):
-            self.index -= 1
-        message = history[self.index] if self.index >= 0 else None
-        self.name: tuple[object, ...] = (ctx.conversation_id, ctx.run_id, ctx.run_step)
-        self.response = Response([])
-        self._parts: list[ToolCallPart] = []
-        self._later = history[self.index + 1 :]
-        if isinstance(message, ModelResponse):
-            self.response, self._parts = messages.response(message, None), message.tool_calls
-            # A response has no id, and its index changes when the history is trimmed.
-            when = message.timestamp
-            earlier = (one for one in history[: self.index] if one.kind == "response")
-            ties = sum(one.timestamp == when for one in earlier)
-            self.name = ctx.conversation_id, message.run_id, when.timestamp(), ties
-
-    def slot(self, call: ToolCallPart) -> int | None:
-        named = [n for n, part in enumerate(self._parts) if part.tool_call_id == call.tool_call_id]
-        return next((n for n in named if self._parts[n] is call), named[0] if named else None)
-
-    def made(self) -> list[int]:
-        parts = (part for message in self._later for part in message.parts)
-        ran = {
-            p.tool_call_id for p in parts if p.part_kind == "tool-return" and p.outcome == "success"
-        }
-        return [slot for slot, part in enumerate(self._parts) if part.tool_call_id in ran]
-
-    def twins(self, slot: int | None) -> int:
-        made = self.response.calls
-        return 0 if slot is None else made[:slot].count(made[slot])
-
-
-class _StreamRecorder(WrapperModel):
-    def __init__(self, wrapped: Model, streams: Streams) -> None:
-        super().__init__(wrapped)
-        self._streams = streams
-
-    async def __aenter__(self) -> Self:
-        return self  # to enter and leave the model with each request could close its client
-
-    async def __aexit__(self, *_: object) -> None:
-        return None
-
-    @asynccontextmanager
-    async def request_stream(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
-    ) -> AsyncIterator[StreamedResponse]:
-        asked = messages, model_settings, model_request_parameters, run_context
-        async with self.wrapped.request_stream(*asked) as stream:
-            try:
-                yield stream
-            finally:
-                if run_context is not None and (response := stream.get()).tool_calls:
-                    self._streams[run_context.run_id] = response

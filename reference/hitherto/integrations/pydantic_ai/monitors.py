@@ -1,0 +1,143 @@
+"""The monitors that each response carries, and the reading of the messages that came after them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart, UserPromptPart
+
+from hitherto.guards.conversation.messages import Message, Prompt
+from hitherto.integrations._agents.monitor_store import (
+    KEY,
+    Memory,
+    MonitorStore,
+    News,
+    StoredMonitors,
+    checksum,
+)
+from hitherto.integrations.pydantic_ai import authors, messages
+from hitherto.integrations.pydantic_ai.messages import NOTES
+
+# On a request, the time of the response before it. It shows when that one has been removed.
+FOLLOWS = f"{KEY}_follows"
+History = Sequence[ModelMessage]
+
+
+class _Stored(StoredMonitors):
+    """The monitors just before the response that carries them."""
+
+    entries: int  # how many they have read
+    prompts: int  # a checksum of the user's texts in the history before that response
+    last: tuple[float, int] | None = None  # the time and checksum of the latest of those
+
+
+class Reading(NamedTuple):
+    memory: Memory
+    entries: int
+
+
+class Reader(NamedTuple):
+    store: MonitorStore
+    name: str  # of the conversation, in a record
+    run_id: str | None
+    context: Any
+
+    def read(self, history: History, end: int, news: News | None = None) -> Reading:
+        """The monitors after `history[:end]`. `news` gets the events that nobody has been told."""
+        start, marked, reading = self._resume(history, end)
+        told = start if news is None else self._told(history, marked, end)
+        if told > start:
+            reading = self.more(reading, list(self._converted(history, start, told)), None)
+        return self.more(reading, list(self._converted(history, told, end)), news)
+
+    def more(self, reading: Reading, unread: Sequence[Message], news: News | None) -> Reading:
+        memory = self.store.read(reading.memory, unread, self.context, news)
+        return Reading(memory, reading.entries + len(unread))
+
+    def save(self, reading: Reading, history: History) -> dict[str, Any]:
+        prompts = _prompts(history)
+        cursor = {"entries": reading.entries, "prompts": _checksum(prompts)}
+        last = {"last": list(_signature(prompts[-1]))} if prompts else {}
+        return self.store.save(reading.memory, **cursor, **last)
+
+    def refuse_if_cut(self, history: History) -> None:
+        """Without the latest response, the monitors would be older than the messages after it."""
+        place = messages.last_response(history)
+        time = time_of(history[place]) if place >= 0 else None
+        if any((one.metadata or {}).get(FOLLOWS, time) != time for one in history[place + 1 :]):
+            why = "the latest response has been removed from the history, and its monitors with it"
+            self.store.start_over(whole=False, why=why, hint="keep that response")
+
+    def _resume(self, history: History, end: int) -> tuple[int, int, Reading]:
+        """The first unread place, that of the latest monitors, and those that can be used."""
+        store = self.store
+        for place in reversed(range(min(end + 1, len(history)))):
+            if (stored := self._stored(history, place)) is None:
+                continue
+            memory = store.restore(stored, self.name)
+            prompts = None if history[place].run_id == self.run_id else _prompts(history[:place])
+            if memory is None or (prompts is not None and stored.prompts != _checksum(prompts)):
+                whole = stored.entries == sum(1 for _ in self._converted(history, 0, place))
+                if memory is None or whole or _was_edited(stored, prompts):
+                    why = "the guards have changed" if memory is None else "a prompt was edited"
+                    why += " since messages were removed"
+                    return 0, place, Reading(store.start_over(self.name, whole=whole, why=why), 0)
+            return place, place, Reading(memory, stored.entries)
+        return 0, -1, Reading(store.start(self.name), 0)
+
+    def _told(self, history: History, marked: int, end: int) -> int:
+        """A run tells of its last messages as it ends, unless a call is left unanswered."""
+        if marked < 0:
+            return 0
+        place = marked
+        while place < end and history[place].run_id not in (None, self.run_id):
+            place += 1
+        return place if is_complete(history[marked:place]) else marked
+
+    def _converted(self, history: History, start: int, end: int) -> Iterator[Message]:
+        notes: Any = {}
+        for place, message in enumerate(history[start:end], start):
+            if isinstance(message, ModelResponse):
+                stored = self._stored(history, place)
+                notes = messages.carried(history, place, NOTES) or {}
+                yield messages.response(message, None if stored is None else stored.speaker)
+            else:
+                yield from messages.from_request(message.parts, notes)
+
+    def _stored(self, history: History, place: int) -> _Stored | None:
+        found = messages.carried(history, place, KEY)
+        return None if found is None else self.store.open(found, _Stored)
+
+
+def time_of(message: ModelMessage) -> float | None:
+    return message.timestamp and message.timestamp.timestamp()
+
+
+def is_complete(history: History) -> bool:
+    """Whether each call of the last response has its answer."""
+    if (place := messages.last_response(history)) < 0:
+        return False
+    last, parts = history[place], (part for one in history[place + 1 :] for part in one.parts)
+    assert isinstance(last, ModelResponse)
+    answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
+    return all(call.tool_call_id in answered for call in last.tool_calls)
+
+
+def _prompts(history: History) -> list[UserPromptPart]:
+    return list(filter(authors.is_the_users, authors.prompts_in(history)))
+
+
+def _checksum(prompts: Sequence[UserPromptPart]) -> int:
+    texts = (one.text for one in messages.from_request(prompts, {}) if isinstance(one, Prompt))
+    return checksum("\0".join(filter(None, texts)))
+
+
+def _signature(prompt: UserPromptPart) -> tuple[float, int]:
+    return prompt.timestamp.timestamp(), _checksum([prompt])
+
+
+def _was_edited(stored: _Stored, prompts: Sequence[UserPromptPart] | None) -> bool:
+    """An edit keeps the prompt's time. A summary in its place has another."""
+    if not (stored.last and prompts):
+        return False
+    time, text = _signature(prompts[-1])
+    return time == stored.last[0] and text != stored.last[1]
