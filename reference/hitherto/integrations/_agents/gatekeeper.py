@@ -213,6 +213,11 @@ class Attempt(Witness):
         self._journal: Journal | None = None
         self._recalled = 0
 
+    @property
+    def was_denied(self) -> bool:
+        """By its verdict, even if that was only observed."""
+        return self._verdict is not None and self._verdict.denied is not None
+
     async def make(
         self,
         call: ToolCall,

@@ -8,7 +8,7 @@ middleware may hold it for ever. One lock covers all queues, and is never held w
 import enum
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from hitherto.settlement.embedding import IODriver
@@ -16,6 +16,7 @@ from hitherto.settlement.embedding import IODriver
 T = TypeVar("T")
 
 _MOST_IDLE = 1024
+_BETWEEN_LOOKS = 0.02  # seconds
 
 
 class Stage(enum.Enum):
@@ -37,10 +38,9 @@ class CallQueue(Generic[T]):
         self.waiters: list[Callable[[], object]] = []
         self.moved = time.monotonic()
 
-    def ahead_of(self, slot: int) -> set[Stage]:
-        if not self.parallel[slot]:
-            return set(self.stages[:slot])
-        return {self.stages[n] for n in range(slot) if not self.parallel[n]}
+    def ahead_of(self, slot: int) -> list[int]:
+        """The calls that it does not overlap."""
+        return [n for n in range(slot) if not (self.parallel[slot] and self.parallel[n])]
 
     def free(self, slots: Sequence[int]) -> int | None:
         unused = (Stage.AWAITED, Stage.EXCUSED)
@@ -74,15 +74,25 @@ class Sequencer(Generic[T]):
             queue.stages[slot] = Stage.PRESENT
             return queue, slot
 
-    async def wait(self, queue: CallQueue[T], slot: int, driver: IODriver) -> Stage:
-        """Waits for the calls ahead of this one.
+    async def wait(
+        self,
+        queue: CallQueue[T],
+        slots: Sequence[int],
+        driver: IODriver,
+        look: Callable[[], Mapping[int, Stage]],
+    ) -> Stage:
+        """Waits for the calls in `slots`. `look` tells of those that have ended without coming.
 
         Gives ANSWERED once they all are, or else the stage of one that holds this call up.
         """
         limit = time.monotonic() + self._patience
         while True:
+            ended = look() if any(queue.stages[n] is Stage.AWAITED for n in slots) else {}
             with self._lock:
-                ahead = queue.ahead_of(slot)
+                for slot, stage in ended.items():
+                    if queue.stages[slot] is Stage.AWAITED:
+                        queue.stages[slot] = stage
+                ahead = {queue.stages[slot] for slot in slots}
                 left = limit - time.monotonic()
                 if Stage.PAUSED in ahead:
                     return Stage.PAUSED
@@ -96,7 +106,7 @@ class Sequencer(Generic[T]):
                     return Stage.FAILED
                 notify, sleep = driver.waiter()
                 queue.waiters.append(notify)
-            await sleep(left)
+            await sleep(min(left, _BETWEEN_LOOKS) if Stage.AWAITED in ahead else left)
 
     def leave(self, name: Hashable, queue: CallQueue[T], slot: int, stage: Stage) -> None:
         with self._lock:

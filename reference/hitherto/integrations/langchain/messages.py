@@ -4,6 +4,8 @@ The second half works on an *answer*, which is what a tool gives a `ToolNode`: a
 a list of these, or a raised hand-off.
 """
 
+import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,36 +15,68 @@ from langchain_core.messages import (
     BaseMessage,
     ChatMessage,
     HumanMessage,
+    RemoveMessage,
     ToolMessage,
     convert_to_messages,
 )
 from langgraph.errors import ParentCommand
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite, Send
 
 from hitherto.guards.conversation.messages import (
+    DENIED,
     Answer,
     Call,
     CallBlock,
     Message,
     Prompt,
     Response,
+    Served,
+    parse_arguments,
     parts_of,
 )
 from hitherto.guards.conversation.policy import Policy
-from hitherto.integrations._agents.monitor_store import KEY, VERSION
+from hitherto.integrations._agents.monitor_store import KEY, VERSION, account_in
+from hitherto_spec import chat
+
+# How answers begin whose calls were not made, for a history that has lost all but its text.
+_NOT_MADE = (DENIED, "This call was not made", "User rejected the tool call for `")
+_CALL_BLOCKS = ("server_tool_call", "server_tool_use", "mcp_tool_use")
 
 
-def converted(messages: Iterable[Any], policy: Policy) -> Iterator[Message]:
-    for given in messages:
-        message = given if isinstance(given, BaseMessage) else convert_to_messages([given])[0]
-        role = message.role if isinstance(message, ChatMessage) else None
+def as_message(given: Any) -> BaseMessage:
+    return given if isinstance(given, BaseMessage) else convert_to_messages([given])[0]
+
+
+def id_of(message: object) -> str | None:
+    return getattr(message, "id", None)
+
+
+def in_users_role(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) or _role(message) == "user"
+
+
+def _role(message: BaseMessage) -> str | None:
+    return message.role if isinstance(message, ChatMessage) else None
+
+
+def converted(
+    messages: Iterable[Any], policy: Policy, by_a_person: Callable[[BaseMessage], bool]
+) -> Iterator[tuple[str, list[Message]]]:
+    """Each exchange, with the id of the model's message that begins it, if one does."""
+    name, exchange, ours = "", list[Message](), True
+    for message in map(as_message, messages):
         if isinstance(message, ToolMessage):
-            yield _answer(message)
-        elif isinstance(message, AIMessage) or role == "assistant":
-            named = message.name is not None and policy.is_agent(message.name)
-            yield response(message, message.name if named else None)
-        elif (isinstance(message, HumanMessage) or role == "user") and not is_summary(message):
-            yield Prompt(text_of(message))
+            exchange.append(answer_in(message, ours=ours))
+        elif isinstance(message, AIMessage) or _role(message) == "assistant":
+            if exchange:
+                yield name, exchange
+            agent = message.name if message.name and policy.is_agent(message.name) else None
+            name, exchange = message.id or "", [response(message, agent)]
+            ours = agent in (None, policy.lifeline)
+        elif in_users_role(message) and by_a_person(message):
+            exchange.append(Prompt(text_of(message)))
+    if exchange:
+        yield name, exchange
 
 
 def response(message: BaseMessage, agent: str | None) -> Response:
@@ -50,47 +84,95 @@ def response(message: BaseMessage, agent: str | None) -> Response:
     if isinstance(message, AIMessage):
         calls = [Call(call["id"], call["name"], call["args"]) for call in message.tool_calls]
         calls += [Call(c["id"], c["name"] or "", c["args"]) for c in message.invalid_tool_calls]
-    content = message.content
-    parts = [content] if isinstance(content, str) else map(_part, content)
-    return Response(parts_of(parts, calls), agent)
+    if isinstance(content := message.content, str):
+        return Response(parts_of([content], calls), agent)
+    return Response(parts_of((p for b in content for p in _parts(b, message)), calls), agent)
 
 
-def _part(block: Any) -> str | CallBlock:
+def _parts(block: Any, message: BaseMessage) -> Iterator[str | CallBlock | Served]:
     """Each provider has its own types for a call's block, so it is known by the id that it has."""
+    kind = "text" if isinstance(block, str) else str(block.get("type"))
     if texts := _texts([block]):
-        return texts[0]
-    return CallBlock(block.get("call_id") or block.get("id") or "")
+        yield texts[0]
+    elif kind in _CALL_BLOCKS:
+        # LangChain gives one name to every tool of a remote server, and keeps its own beside that.
+        name = block.get("extras", {}).get("tool_name") or block.get("name") or ""
+        args = block.get("args") or block.get("input") or _streamed(block)
+        yield Served(Call(block.get("id"), name, args))
+    elif kind.endswith("_tool_result"):
+        failed = bool(block.get("is_error")) or block.get("status") == "error"
+        result = _result(block.get("output", block.get("content", "")))
+        yield Served(Answer(block.get("tool_call_id") or block.get("tool_use_id"), result, failed))
+    elif served := _translated(block, message):
+        yield from (part for one in served for part in _parts(one, message))
+    else:
+        yield CallBlock(block.get("call_id") or block.get("id") or "")
+
+
+def _streamed(block: dict[str, Any]) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return parse_arguments(block.get("partial_json") or "")
+    return {}
+
+
+def _translated(block: dict[str, Any], message: BaseMessage) -> list[Any]:
+    """The provider's own calls in a block, as LangChain's translator for that provider has them."""
+    provider = message.response_metadata.get("model_provider")
+    if not provider or block.get("type") in ("tool_use", "tool_call", "function_call"):
+        return []
+    blocks = AIMessage([block], response_metadata={"model_provider": provider}).content_blocks
+    return [one for one in blocks if one["type"] in ("server_tool_call", "server_tool_result")]
 
 
 def is_summary(message: object) -> bool:
-    """A summary comes as a user's message, but a model wrote it."""
     return getattr(message, "additional_kwargs", {}).get("lc_source") == "summarization"
 
 
-def withheld(call: Call, text: str) -> ToolMessage:
-    mark = {KEY: {"version": VERSION, "withheld": True}}
-    return ToolMessage(
-        text, tool_call_id=call.id or "", name=call.tool, status="error", response_metadata=mark
-    )
+def stands_in(message: ToolMessage) -> bool:
+    """Whether it is what deepagents puts in the place of an answer that never came."""
+    text = message.content
+    return message.status == "error" and "did not complete - no result was recorded" in text
 
 
-def edited(answer: ToolMessage, call: Call) -> ToolMessage:
-    """The history still shows the call that the model asked for, so its answer says what ran."""
-    mark = {KEY: {"version": VERSION, "tool": call.tool, "args": call.args}}
-    return answer.model_copy(update={"response_metadata": answer.response_metadata | mark})
+def marked(message: BaseMessage, mark: dict[str, Any]) -> Any:
+    metadata = {**message.response_metadata, KEY: mark}
+    return message.model_copy(update={"response_metadata": metadata})
 
 
-def _answer(message: ToolMessage) -> Answer:
-    mark = message.response_metadata.get(KEY) or {}
-    parts = message.content
-    textual = isinstance(parts, str) or (parts and len(_texts(parts)) == len(parts))
+def answer_in(message: ToolMessage, *, ours: bool = True) -> Answer:
+    """Every error that passes the middleware is marked. So any other answers a call not made."""
+    mark, result = message.response_metadata.get(KEY) or {}, _result(message.content)
+    failed, artifact = message.status == "error", message.artifact
+    if mark:
+        withheld = bool(mark.get("withheld"))
+    else:
+        withheld = isinstance(result, str) and result.startswith(_NOT_MADE)
+        withheld = withheld or (failed and ours and not stands_in(message))
+    # As LangChain's MCP adapters give it.
+    structured = artifact.get("structured_content") if isinstance(artifact, dict) else None
     return Answer(
         message.tool_call_id,
-        text_of(message) if textual else parts,
-        failed=message.status == "error",
-        withheld=bool(mark.get("withheld")),
+        result,
+        failed,
+        withheld,
         edited=Call(message.tool_call_id, mark["tool"], mark["args"]) if "tool" in mark else None,
+        json=chat.FROM_RESULT if structured is None else structured,
+        account=account_in(mark),
     )
+
+
+def _result(content: Any) -> Any:
+    """All its text, that of attached documents too. With none, it is as given."""
+    if not isinstance(content, list):
+        return content
+    texts = []
+    for part in content:
+        held = [part, part.get("resource"), part.get("source")] if isinstance(part, dict) else []
+        held = [one for one in held if isinstance(one, dict)]
+        found = [one.get("text") for one in held]
+        found += [one.get("data") for one in held if one.get("type") == "text"]
+        texts += [text for text in (part, *found) if isinstance(text, str)]
+    return "\n".join(texts) if texts else content
 
 
 def text_of(message: BaseMessage) -> str:
@@ -132,7 +214,8 @@ def map_messages(answer: Any, key: str, change: Callable[[BaseMessage], BaseMess
             return change(item)
         if not (held := _held(item, key)):
             return item
-        return with_update(item, {key: list(map(change, held))})
+        new: Any = list(map(change, held))
+        return with_update(item, {key: Overwrite(new) if _overwrites(item, key) else new})
 
     return rebuilt(answer, list(map(changed, items(answer))))
 
@@ -142,6 +225,37 @@ def map_own(
 ) -> Any:
     """Changes the message that answers the call."""
     return map_messages(answer, key, lambda one: change(one) if is_own(one, call_id) else one)  # type: ignore[arg-type]
+
+
+def unlike_a_user(answer: Any, key: str, history: Iterable[Any]) -> Any:
+    """Marks what a tool puts in the user's role, unless it only passes on what is in `history`."""
+
+    def changed(message: BaseMessage) -> BaseMessage:
+        if not in_users_role(message):
+            return message
+        for old in map(as_message, history):
+            if old.id and old.id == message.id and old.content == message.content:
+                return message
+        mark: BaseMessage = marked(message, {"version": VERSION, "from": "tool"})
+        return mark
+
+    def sent(target: Any) -> Any:
+        if not (isinstance(target, Send) and isinstance(target.arg, dict) and key in target.arg):
+            return target
+        target = copy.copy(target)
+        target.arg = {**target.arg, key: list(map(changed, listed(target.arg[key])))}
+        return target
+
+    def routed(item: Any) -> Any:
+        if not isinstance(item, Command):
+            return item
+        goto = item.goto
+        goto = list(map(sent, goto)) if isinstance(goto, list | tuple) and goto else sent(goto)
+        return dataclasses.replace(item, goto=goto)
+
+    if isinstance(answer, ToolMessage):
+        return answer
+    return map_messages(rebuilt(answer, list(map(routed, items(answer)))), key, changed)
 
 
 def readdressed(answer: Any, key: str, old: str | None, new: str | None) -> Any:
@@ -163,7 +277,21 @@ def with_update(command: Command[Any], more: dict[str, Any]) -> Command[Any]:
     return dataclasses.replace(command, update={**(command.update or {}), **more})
 
 
+def drops_history(answer: Any, key: str) -> bool:
+    if any(isinstance(item, Command) and _overwrites(item, key) for item in items(answer)):
+        return True
+    return any(isinstance(one, RemoveMessage) for one in messages_of(answer, key))
+
+
+def listed(written: Any) -> list[BaseMessage]:
+    """The messages in what is written to a history."""
+    held = written.value if isinstance(written, Overwrite) else written
+    return list(map(as_message, held if isinstance(held, list) else [held]))
+
+
+def _overwrites(command: Command[Any], key: str) -> bool:
+    return isinstance(command.update, dict) and isinstance(command.update.get(key), Overwrite)
+
+
 def _held(command: Command[Any], key: str) -> list[BaseMessage]:
-    held = command.update.get(key, []) if isinstance(command.update, dict) else []
-    held = getattr(held, "value", held)  # an Overwrite
-    return convert_to_messages(held if isinstance(held, list) else [held])
+    return listed(command.update.get(key, []) if isinstance(command.update, dict) else [])

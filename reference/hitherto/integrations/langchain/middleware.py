@@ -1,28 +1,30 @@
-"""The middleware: a call waits for its turn, is judged, and then is settled."""
+"""The middleware's hooks: round a turn, and round each tool call."""
 
 import functools
-import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.errors import ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
-from lru import LRU
 
-from hitherto.guards.conversation.history import CallBatch
+from hitherto.guards.conversation.hooks import Clock, DenialHandler, Mode
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler
-from hitherto.integrations._agents import status_messages
-from hitherto.integrations._agents.executor import CallExecutor, names
-from hitherto.integrations._agents.monitor_store import KEY, MonitorStore
-from hitherto.integrations._agents.sequencer import CallQueue, Sequencer, Stage
-from hitherto.integrations.langchain import messages, retries, state
-from hitherto.integrations.langchain.calls import NodeCall, Place
+from hitherto.guards.monitor import Handler, Recorder
+from hitherto.integrations._agents import turns
+from hitherto.integrations._agents.executor import callers_block, names
+from hitherto.integrations._agents.gatekeeper import Gatekeeper
+from hitherto.integrations._agents.monitor_store import KEY
+from hitherto.integrations._agents.sequencer import Sequencer
+from hitherto.integrations.langchain import pregel, retries
+from hitherto.integrations.langchain.calls import thread_of
+from hitherto.integrations.langchain.passage import Options, Passage, runtime_of
+from hitherto.integrations.langchain.state import HithertoState, Reader, field
 from hitherto.settlement.embedding import (
     BlockingDriver,
     Engine,
@@ -31,26 +33,17 @@ from hitherto.settlement.embedding import (
     complete,
     seconds,
 )
-from hitherto_spec.errors import HithertoError
 
 Result = ToolMessage | Command[Any]
 
 _INJECTED = (ToolRuntime, RunnableConfig, BaseStore)
 
 
-class _GuardState(NamedTuple):
-    """What the calls of one message are judged on."""
-
-    reading: state.Reading
-    saved: dict[str, Any]
-    batch: CallBatch
-
-
 class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
     """Holds an agent's tool calls to `guards`, and settles each through `engine`.
 
-    Put it last in `create_agent`'s middleware, or give its `wrap_tool_call` and `awrap_tool_call`
-    to a `ToolNode`. docs/langchain.md explains the options.
+    Put it in `create_agent`'s middleware, or give its `wrap_tool_call` and `awrap_tool_call` to a
+    `ToolNode`. docs/langchain.md explains the options.
     """
 
     def __init__(
@@ -61,195 +54,110 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         guarded: Mapping[str, str] | None = None,
         lifeline: str | None = None,
         parallel: Iterable[str] = (),
+        mode: Mode = "enforce",
+        on_denial: DenialHandler | None = None,
         on_violation: Handler | None = None,
+        record: Recorder | None = None,
+        clock: Clock | None = None,
+        run: Callable[[Runtime[Any]], str] | None = None,
+        context: Callable[[Runtime[Any]], object] | None = None,
         reread: bool = False,
         patience: float = 5.0,
         messages_key: str = "messages",
     ) -> None:
-        if guards is None and engine is None:
-            raise TypeError("give `guards`, an `engine`, or both")
-        self._store = MonitorStore.of(guards, lifeline, guarded, on_violation, reread)
-        self._executor = None if engine is None else CallExecutor(engine, _INJECTED)
-        self._parallel = names("parallel", parallel)
-        self._messages_key = messages_key
-        self._sequencer: Sequencer[_GuardState | None] = Sequencer(seconds("patience", patience))
-        self._answered: LRU[object, bool] = LRU(10_000)
+        self._gate = gate = Gatekeeper(
+            guards=guards,
+            engine=engine,
+            injected=_INJECTED,
+            guarded=guarded,
+            lifeline=lifeline,
+            reread=reread,
+            mode=mode,
+            on_denial=on_denial,
+            on_violation=on_violation,
+            record=record,
+            clock=clock,
+            run=run,
+            context=context,
+        )
+        overlapping, waits = names("parallel", parallel), seconds("patience", patience)
+        self._options = Options(gate, Sequencer(waits), overlapping, messages_key)
         if guards is not None:
-            self.state_schema = state.HithertoState
+            self.state_schema = HithertoState
 
     def before_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
         """Reads the new messages, before anything trims them. It can be a node of any graph."""
-        if self._executor is not None and (config := var_child_runnable_config.get()):
-            retries.observe(config, begins=True)
-        return None if self._store is None else _catch_up(self._store, state, self._messages_key)
+        return complete(self._catch_up(state, BlockingDriver(), begins=True))
 
     async def abefore_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
-        return self.before_agent(state)
+        return await self._catch_up(state, LoopDriver(), begins=True)
+
+    def after_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
+        """Reads the rest of the turn. It can be a node of any graph."""
+        return complete(self._catch_up(state, BlockingDriver(), begins=False))
+
+    async def aafter_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
+        return await self._catch_up(state, LoopDriver(), begins=False)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        return complete(self._wrap(request, handler, BlockingDriver()))
+        if (rest := _rest_of_chain(handler)) is not None:
+            result: Result = rest[0](request, functools.partial(self._wrap, handler=rest[1]))
+            return result
+        return self._wrap(request, handler)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        driver = LoopDriver() if self._executor is None else self._executor.loop_driver()
-        return await self._wrap(request, handler, driver)
+        if (rest := _rest_of_chain(handler)) is not None:
+            result: Result = await rest[0](request, functools.partial(self._awrap, handler=rest[1]))
+            return result
+        return await self._awrap(request, handler)
 
-    async def _wrap(self, request: ToolCallRequest, handler: Any, driver: IODriver) -> Result:
-        if getattr(handler, "__name__", "") == "call_inner":  # as `create_agent` chains them
-            raise HithertoError(
-                "other middleware could change or repeat a call after Hitherto had let it through",
-                hint="put HithertoMiddleware last in the list",
-            )
-        place = Place(request, self._messages_key)
-        if len(place.calls) == 1:
-            guard_state, slot = self._guard_state(request, place), 0
-            answer = await self._answer(
-                request, handler, driver, place, slot, guard_state, in_turn=True
-            )
-            return self._deliver(answer, place, slot, guard_state)
-        queue, slot = await self._join(request, place, driver)
-        stage = Stage.FAILED
-        try:
-            ahead = await self._sequencer.wait(queue, slot, driver)
-            if ahead is Stage.PAUSED:
-                raise GraphInterrupt(())  # with no question of its own: it runs on resumption
-            in_turn = ahead is Stage.ANSWERED
-            answer = await self._answer(
-                request, handler, driver, place, slot, queue.shared, in_turn
-            )
-            if in_turn:
-                stage = Stage.ANSWERED
-                self._answered[place.name, slot] = True
-        except GraphBubbleUp as signal:
-            stage = Stage.ANSWERED if isinstance(signal, ParentCommand) else Stage.PAUSED
-            raise
-        finally:
-            self._sequencer.leave(place.name, queue, slot, stage)
-        return self._deliver(answer, place, slot, queue.shared)
+    def _wrap(self, request: ToolCallRequest, handler: Any) -> Result:
+        return complete(self._answer(request, handler, BlockingDriver()))
 
-    async def _join(
-        self, request: ToolCallRequest, place: Place, driver: IODriver
-    ) -> tuple[CallQueue[_GuardState | None], int]:
-        if (joined := self._sequencer.join(place.name, place.slots, None)) is None:
-            make = functools.partial(self._new_queue, request, place)
-            queue = make() if self._executor is None else await self._executor.aside(driver, make)
-            joined = self._sequencer.join(place.name, place.slots, queue)
-        assert joined is not None
-        return joined
+    async def _awrap(self, request: ToolCallRequest, handler: Any) -> Result:
+        executor = self._gate.executor
+        driver = LoopDriver() if executor is None else executor.loop_driver()
+        return await self._answer(request, handler, driver)
 
-    def _new_queue(self, request: ToolCallRequest, place: Place) -> CallQueue[_GuardState | None]:
-        executor, answered = self._executor, place.answered()
-        stages, parallel = [], []
-        for slot, call in enumerate(place.calls):
-            done = call.id in answered or self._answered.get((place.name, slot))
-            done = done or (executor is not None and executor.knows(place.key(slot, call)))
-            stages.append(Stage.EXCUSED if done else Stage.AWAITED)
-            reads = executor is not None and executor.only_reads(call.tool)
-            parallel.append(reads or call.tool in self._parallel)
-        return CallQueue(stages, parallel, self._guard_state(request, place))
-
-    def _guard_state(self, request: ToolCallRequest, place: Place) -> _GuardState | None:
-        if (store := self._store) is None:
-            return None
-        store.check_names(tool.name for tool in request.runtime.tools)
-        reading = state.read(store, request.state, place.messages, place.index)
-        batch = CallBatch(reading.conversation, messages.response(place.message, None))
-        return _GuardState(reading, state.save(store, reading), batch)
-
-    async def _answer(
-        self,
-        request: ToolCallRequest,
-        handler: Any,
-        driver: IODriver,
-        place: Place,
-        slot: int,
-        guard_state: _GuardState | None,
-        in_turn: bool,
-    ) -> Any:
-        refusal = None if in_turn else status_messages.OUT_OF_TURN
-        if (
-            in_turn
-            and guard_state is not None
-            and (denial := guard_state.batch.judge(slot, place.call))
-        ):
-            refusal = status_messages.denied(denial.reason)
-        if (executor := self._executor) is None:
-            if refusal is not None:
-                return messages.withheld(place.call, refusal)
-            return await handler(request) if driver.loop else handler(request)
-        call = NodeCall(request, handler, self._messages_key)
-        identity = await retries.identify(
-            executor, request, place, slot, self._messages_key, driver
-        )
-        if identity is None and refusal is None:
-            return call.from_text(status_messages.MAYBE_REPEATED, failed=True)
-        key, first_id = identity or (place.key(slot, place.call), place.call.id)
-        # What has happened is not denied.
-        if refusal is not None and not await executor.aside(driver, lambda: executor.knows(key)):
-            return messages.withheld(place.call, refusal)
-        answer = await executor.settle(call, key, driver)
-        return messages.readdressed(answer, self._messages_key, first_id, place.call.id)
-
-    def _deliver(
-        self, answer: Any, place: Place, slot: int, guard_state: _GuardState | None
-    ) -> Result:
-        if guard_state is not None:
-            if place.call != place.calls[slot]:
-                answer = messages.map_own(
-                    answer,
-                    self._messages_key,
-                    place.call.id,
-                    lambda own: (
-                        own if KEY in own.response_metadata else messages.edited(own, place.call)
-                    ),
-                )
-            answer = self._with_monitors(answer, guard_state)
+    async def _answer(self, request: ToolCallRequest, handler: Any, driver: IODriver) -> Result:
+        _abort_if_paused(request.runtime.config)
+        answer = await Passage(self._options, request, handler, driver).answer()
         if isinstance(answer, ParentCommand):
             raise answer
         result: Result = answer
         return result
 
-    def _with_monitors(self, answer: Any, guard_state: _GuardState) -> Any:
-        key, saved = self._messages_key, guard_state.saved
-        if isinstance(answer, ToolMessage):
-            return Command(update={key: [answer], KEY: saved})
-        if isinstance(answer, ParentCommand):  # its own agent has seen to that
-            return answer
-        removes = any(isinstance(one, RemoveMessage) for one in messages.messages_of(answer, key))
-        leaves = [one for one in messages.items(answer) if getattr(one, "graph", None)]
-        if removes or leaves:
-            answer = messages.map_messages(answer, key, _with_id)
-            saved = self._read_out(answer, guard_state)
-        items = messages.items(answer)
-        for place, item in enumerate(items):
-            if messages.takes_update(item) and bool(item.graph) == bool(leaves):
-                carrier = messages.with_update(item, {KEY: saved})
-                return messages.rebuilt(answer, [*items[:place], carrier, *items[place + 1 :]])
-        return [*items, Command(update={KEY: saved})]
-
-    def _read_out(self, answer: Any, guard_state: _GuardState) -> dict[str, Any]:
-        """Reads this call and its answer now, since the next reader may be given neither."""
-        assert self._store is not None
-        old = guard_state.reading.messages
-        known = {getattr(message, "id", None) for message in old}
-        new = [
-            message
-            for message in messages.messages_of(answer, self._messages_key)
-            if message.id not in known and not isinstance(message, RemoveMessage)
-        ]
-        reading = state.advance(
-            self._store, guard_state.reading, [*old, *new], len(old) + len(new), own=True
-        )
-        return state.save(self._store, reading, handed=True)
+    async def _catch_up(self, state: Any, driver: IODriver, *, begins: bool) -> Any:
+        gate, key = self._gate, self._options.messages_key
+        config: RunnableConfig = var_child_runnable_config.get() or {}
+        _abort_if_paused(config)
+        if begins and gate.executor is not None:
+            retries.observe(config, begins=True)
+        if gate.store is None:
+            return None
+        context = gate.context(runtime_of(config))
+        reader = Reader(gate.store, key, pregel.loops(config), thread_of(config), context)
+        saved = reader.save(await reader.catch_up(state, driver))
+        if not begins:
+            reader.stamp(field(state, key), saved)
+        return {KEY: saved}
 
 
-def _catch_up(store: MonitorStore, values: Any, messages_key: str) -> dict[str, Any]:
-    history = state.field(values, messages_key) or []
-    return {KEY: state.save(store, state.catch_up(store, values, history))}
+def _rest_of_chain(handler: Any) -> tuple[Any, Any] | None:
+    """The middleware that `create_agent` has put after this one, and what runs the tool.
+
+    That could edit, repeat or hold a call after its verdict. So it is given the call first.
+    """
+    if getattr(handler, "__name__", "") != "call_inner":
+        return None
+    chain = dict(zip(handler.__code__.co_freevars, handler.__closure__, strict=True))
+    return chain["inner"].cell_contents, chain["execute"].cell_contents
 
 
-def _with_id(message: BaseMessage) -> BaseMessage:
-    return message if message.id else message.model_copy(update={"id": str(uuid.uuid4())})
+def _abort_if_paused(config: RunnableConfig) -> None:
+    if (block := callers_block()) is not None:
+        turns.abort_if_paused(block, thread_of(config) or object(), pregel.is_paused(config))

@@ -27,6 +27,7 @@ from hitherto.guards.conversation.messages import Call
 from hitherto.integrations._agents.executor import CallExecutor, key_of
 from hitherto.integrations._agents.monitor_store import KEY
 from hitherto.integrations.langchain.calls import Place
+from hitherto.integrations.langchain.notes import Counter
 from hitherto.settlement.embedding import IODriver
 
 # Without this, all attempts would share one scratchpad, and so pass for one attempt.
@@ -85,7 +86,9 @@ def _marks(scratchpad: Any) -> tuple[object, object] | None:
     """An object that the outer step's attempts share, and one that is this attempt's alone."""
     try:
         outer = inspect.getclosurevars(scratchpad.get_null_resume).nonlocals["parent_scratchpad"]
-        return (outer.subgraph_counter, outer.interrupt_counter) if _RENEWS_SCRATCHPAD else None
+        counters = outer.subgraph_counter, outer.interrupt_counter
+        shared, own = (one.shared if isinstance(one, Counter) else one for one in counters)
+        return (shared, own) if _RENEWS_SCRATCHPAD else None
     except (AttributeError, KeyError, TypeError):
         return None
 

@@ -1,24 +1,40 @@
 """The monitors in a graph's state, and how far they have read its messages.
 
 Other nodes may trim, insert or edit messages, so the cursor is a message's id, and not only an
-index. If it cannot be found, or what was read has changed, the history is read again from its
-start. If some of that is gone, the run stops: a guard must never go by a part of the past.
+index. What was removed unread is fetched from the thread's earlier checkpoints. If what was read
+has changed, the history is read again from its start. If some of that is gone, the run stops: a
+guard must never go by a part of the past.
 """
 
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState
 
-from hitherto.guards.conversation import history
-from hitherto.guards.conversation.conversation import Conversation
-from hitherto.guards.conversation.messages import Response
-from hitherto.integrations._agents.monitor_store import KEY, MonitorStore, StoredMonitors, checksum
-from hitherto.integrations.langchain.messages import converted, is_summary, text_of
+from hitherto.guards.conversation.history import paired
+from hitherto.guards.conversation.messages import Account, Answer, Message, Prompt, Response
+from hitherto.integrations._agents.monitor_store import (
+    KEY,
+    Memory,
+    MonitorStore,
+    News,
+    StoredMonitors,
+    account_in,
+    checksum,
+    mark_of,
+)
+from hitherto.integrations.langchain import pregel, recovery
+from hitherto.integrations.langchain.messages import converted, id_of, is_summary, text_of
+from hitherto.integrations.langchain.people import People
+from hitherto.settlement.embedding import IODriver
 from hitherto_spec.errors import HithertoError
 
 _BEFORE_TRIMMING = "run the middleware's `before_agent` as a node before the one that trims"
+_CHANGED = "the guards have changed since messages were removed, and need a past that was not kept"
+
+Accounts = Mapping[int, Account]  # by the call's place in its message
 
 
 def _latest(_: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -31,7 +47,7 @@ class HithertoState(MessagesState):
     hitherto: NotRequired[Annotated[dict[str, Any], _latest]]
 
 
-class _Stored(StoredMonitors):
+class _Stored(StoredMonitors, kw_only=True):
     place: int  # how many messages were before the first unread one
     next: str | None  # that message's id, if it was there. It is the speaker's
     after: list[str]  # or else it follows the last of these
@@ -39,62 +55,253 @@ class _Stored(StoredMonitors):
     first: str | None  # the id of the history's first message
     whole: bool  # whether no message had been removed
     prompts: dict[str, int]  # a checksum of each of the user's messages that were read, by its id
+    # From version 2, if `next` has calls. Other middleware may drop the marks on their answers.
+    accounts: dict[str, dict[str, Any]] = {}
+    answers: int = 0  # how many the step gave
 
 
 class Reading(NamedTuple):
     """The monitors after `messages[:place]`. `advance` makes a new one, and changes none."""
 
-    conversation: Conversation
+    memory: Memory
     messages: Sequence[Any]
     place: int
     whole: bool
+    news: News
 
 
 def field(state: Any, name: str) -> Any:
     return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
 
 
-def read(store: MonitorStore, state: Any, messages: Sequence[Any], end: int) -> Reading:
-    """Brings the state's monitors up to `messages[end]`."""
-    reading, own = _open(store, state, messages, end)
-    return advance(store, reading, messages, end, own=own)
+class Reader:
+    """For one hook in one run of a graph. `loops` are that graph's, and those round it."""
+
+    def __init__(
+        self,
+        store: MonitorStore,
+        messages_key: str,
+        loops: Sequence[pregel.Loop],
+        thread: str | None,
+        context: Any,
+    ) -> None:
+        self._store, self._key, self._loops = store, messages_key, loops
+        self._thread, self._context = thread, context
+        self._people = People(loops, messages_key, store.policy)
+
+    @property
+    def state_lasts(self) -> bool:
+        """Whether the next turn is sure to get this one's state."""
+        kept = all(KEY in loop.channels for loop in self._loops)
+        return kept and bool(self._loops) and self._loops[-1].checkpointer is not None
+
+    async def read(
+        self, state: Any, messages: Sequence[Any], end: int, driver: IODriver
+    ) -> Reading:
+        """Brings the state's monitors up to `messages[end]`."""
+        stored, history = self._stored(state, messages), messages
+        if self._lacks(stored, messages):
+            stored, history = await self._recover(stored, messages, end, driver)
+        last = end + len(history) - len(messages)
+        reading, stored = self._open(stored, history, last)
+        unread = history[reading.place : last]
+        accounts = await recovery.of_unanswered(self._loops, self._key, unread, driver)
+        own = stored is not None and stored.next is not None
+        if stored is not None and stored.next is not None and stored.accounts:
+            marks = stored.accounts.items()
+            accounts[stored.next] = {int(n): account_in(mark) or Account() for n, mark in marks}
+        known = () if stored is None else stored.prompts
+        reading = self._advance(
+            reading, history, last, accounts, own, self._unheard(known, history)
+        )
+        return reading._replace(messages=messages, place=end, whole=reading.whole and last == end)
+
+    async def catch_up(self, state: Any, driver: IODriver) -> Reading:
+        """Reads all that is final. Other middleware may yet redact a new prompt."""
+        messages = field(state, self._key) or []
+        end = _unanswered_from(messages)
+        if messages and isinstance(last := messages[-1], HumanMessage):
+            stored = self._stored(state, messages)
+            end -= stored is None or last.id not in stored.prompts
+        return await self.read(state, messages, end, driver)
+
+    def read_out(self, reading: Reading, answers: Sequence[Any], accounts: Accounts) -> Reading:
+        """Reads on through the message whose calls are being made, and these answers to it."""
+        messages = [*reading.messages, *answers]
+        known = {id_of(messages[reading.place]) or "": accounts}
+        return self._advance(reading, messages, len(messages), known, True, [])
+
+    def save(
+        self,
+        reading: Reading,
+        accounts: Accounts | None = None,
+        answers: int = 0,
+        *,
+        handed: bool = False,
+    ) -> dict[str, Any]:
+        """Tells the hooks of what was read, so call it only for a state that will be stored."""
+        memory, messages, place, whole, news = reading
+        following = id_of(messages[place]) if place < len(messages) else None
+        last = messages if handed else messages[max(place - 1, 0) : place]
+        calls = {str(slot): mark_of(account) for slot, account in (accounts or {}).items()}
+        saved = self._store.save(
+            memory,
+            place=place,
+            next=following,
+            after=[] if place < len(messages) else [name for name in map(id_of, last) if name],
+            handed=handed,
+            first=id_of(messages[0]) if messages else None,
+            whole=whole,
+            prompts=_prompts([*self._people.callers.values(), *messages[:place]]),
+            **({"accounts": calls, "answers": answers} if calls else {}),
+        )
+        news.tell()
+        return saved
+
+    def stamp(self, messages: list[Any], saved: dict[str, Any]) -> None:
+        """If the next turn may get only messages, the last one carries the monitors too.
+
+        So does the one before it that had them, in case this turn is taken back. The list is
+        changed in place, since an update would show those messages to a stream a second time.
+        """
+        if self.state_lasts or self._people.in_tool or not messages:
+            return
+        if not isinstance(last := messages[-1], AIMessage | ToolMessage):
+            return
+        for place in [n for n, one in enumerate(messages[:-1]) if _stamp_on(one)][:-1]:
+            rest = {k: v for k, v in messages[place].response_metadata.items() if k != _STAMP}
+            messages[place] = messages[place].model_copy(update={"response_metadata": rest})
+        metadata = {**last.response_metadata, _STAMP: saved}
+        messages[-1] = last.model_copy(update={"response_metadata": metadata})
+
+    def _stored(self, state: Any, messages: Sequence[Any]) -> _Stored | None:
+        stored = field(state, KEY)
+        if stored is None:
+            raise HithertoError(
+                f"the graph's state has no `{KEY}`, in which the guards' monitors are kept",
+                hint="use HithertoState, or a subclass of it, as the graph's state",
+            )
+        if not self._people.in_tool:
+            stored = stored or _latest_stamp(messages)
+        elif stored and any(stored == pregel.value_of(loop, KEY) for loop in self._callers()):
+            return None  # a copy of its caller's, whose conversation is another
+        return self._store.open(stored, _Stored) if stored else None
+
+    def _callers(self) -> list[pregel.Loop]:
+        """The graphs outside the tool that runs this one."""
+        calls = [loop.config.get("metadata", {}).get("lc_tool_call_id") for loop in self._loops]
+        return [loop for loop, call in zip(self._loops, calls, strict=True) if call != calls[0]]
+
+    def _lacks(self, stored: _Stored | None, messages: Sequence[Any]) -> bool:
+        """Whether messages may have been removed unread."""
+        if stored is not None:
+            return _first_unread(stored, messages) is None
+        forgets = any(KEY not in loop.channels for loop in self._loops)
+        return not self._people.in_tool and (forgets or any(map(is_summary, messages)))
+
+    async def _recover(
+        self, stored: _Stored | None, messages: Sequence[Any], end: int, driver: IODriver
+    ) -> tuple[_Stored | None, Sequence[Any]]:
+        def enough(history: Sequence[Any]) -> bool:
+            if stored is None:
+                return _latest_stamp(history) is not None
+            return _first_unread(stored, history) is not None
+
+        history = await recovery.with_removed(self._loops, self._key, messages, end, enough, driver)
+        if stored is not None:
+            return stored, history if enough(history) else messages
+        stamp = _latest_stamp(history)
+        return None if stamp is None else self._store.open(stamp, _Stored), history
+
+    def _open(
+        self, stored: _Stored | None, messages: Sequence[Any], end: int
+    ) -> tuple[Reading, _Stored | None]:
+        """Also `stored`, unless the history must be read from its start."""
+        store, news = self._store, News(self._store.hooks)
+        if stored is None:
+            whole = not any(map(is_summary, messages[:2])) or self._people.in_tool
+            why = "the history was summarised before it was read"
+            name = self._name(first=self.state_lasts and not self._people.in_tool)
+            fresh = store.start_over(name, whole=whole, why=why, hint=_BEFORE_TRIMMING)
+            return Reading(fresh, messages, 0, whole, news), None
+        start, memory = _first_unread(stored, messages), store.restore(stored, self._thread or "")
+        if start is None and stored.version > 1 and not stored.accounts:
+            start, stored.next = _first_new_prompt(stored, messages, end), None
+            stored.whole = stored.whole and start >= stored.place
+        whole = stored.whole and start is not None and start >= stored.place
+        if start is None:
+            why, hint = "messages were removed before they were read", _BEFORE_TRIMMING
+        elif memory is None:
+            why, hint = _CHANGED, ""
+        elif start > end or (start > stored.place and not stored.handed):
+            why, hint = "messages were put in among those already read, and others removed", ""
+        elif any(stored.prompts.get(name, now) != now for name, now in _prompts(messages).items()):
+            why, hint = "a user's message was edited after it was read, and others removed", ""
+        else:
+            whole = whole and (not start or id_of(messages[0]) == stored.first)
+            return Reading(memory, messages, start, whole, news), stored
+        whole = whole and (not stored.place or stored.first in map(id_of, messages))
+        fresh = store.start_over(self._name(first=False), whole=whole, why=why, hint=hint)
+        return Reading(fresh, messages, 0, whole, news), None
+
+    def _name(self, *, first: bool) -> str:
+        """In a record, a run has each event once. So only a thread's first reading has its name."""
+        if first and self._thread:
+            return self._thread
+        return "/".join(filter(None, [self._thread, uuid.uuid4().hex[:12]]))
+
+    def _unheard(self, known: Any, history: Sequence[Any]) -> list[Message]:
+        """What the person has written to its caller, unless its own history has that."""
+        if not (callers := self._people.callers):
+            return []
+        own = {*known, *map(id_of, history)}
+        return [Prompt(text_of(one)) for name, one in callers.items() if name not in own]
+
+    def _advance(
+        self,
+        reading: Reading,
+        messages: Sequence[Any],
+        end: int,
+        accounts: Mapping[str, Accounts],
+        own: bool,
+        first: list[Message],
+    ) -> Reading:
+        """With `own`, the first unread message is the speaker's, whatever name it bears."""
+        given, policy = messages[reading.place : end], self._store.policy
+        unread: list[Message] = []
+        for name, exchange in converted(given, policy, self._people.wrote):
+            unread += _accounted(exchange, accounts[name]) if name in accounts else exchange
+        if own and unread and isinstance(unread[0], Response):
+            unread[0] = unread[0]._replace(agent=None)
+        memory = self._store.read(reading.memory, first + unread, self._context, reading.news)
+        return reading._replace(memory=memory, messages=messages, place=end)
 
 
-def catch_up(store: MonitorStore, state: Any, messages: Sequence[Any]) -> Reading:
-    """Reads all that is final. Other middleware may yet redact a new prompt."""
-    end = _unanswered_from(messages)
-    reading, own = _open(store, state, messages, end)
-    if reading.place < len(messages) and isinstance(messages[-1], HumanMessage):
-        end -= 1
-    return advance(store, reading, messages, end, own=own)
+_STAMP = f"{KEY}_monitors"
 
 
-def advance(
-    store: MonitorStore, reading: Reading, messages: Sequence[Any], end: int, *, own: bool
-) -> Reading:
-    """With `own`, the first unread message is the speaker's, whatever name it bears."""
-    unread = list(converted(messages[reading.place : end], store.policy))
-    if own and unread and isinstance(unread[0], Response):
-        unread[0] = unread[0]._replace(agent=None)
-    conversation = reading.conversation.copy()
-    history.read(conversation, unread, store.policy.lifeline)
-    return Reading(conversation, messages, end, reading.whole)
+def _stamp_on(message: Any) -> Any:
+    return getattr(message, "response_metadata", {}).get(_STAMP)
 
 
-def save(store: MonitorStore, reading: Reading, *, handed: bool = False) -> dict[str, Any]:
-    conversation, messages, place, whole = reading
-    following = _id(messages[place]) if place < len(messages) else None
-    last = messages if handed else messages[max(place - 1, 0) : place]
-    return store.save(
-        conversation,
-        place=place,
-        next=following,
-        after=[] if place < len(messages) else [name for name in map(_id, last) if name],
-        handed=handed,
-        first=_id(messages[0]) if messages else None,
-        whole=whole,
-        prompts=_prompts(messages[:place]),
-    )
+def _latest_stamp(messages: Sequence[Any]) -> Any:
+    return next(filter(None, map(_stamp_on, reversed(messages))), None)
+
+
+def _accounted(exchange: list[Message], accounts: Accounts) -> list[Message]:
+    """A call that has an account and no answer was cut short."""
+    response, found = exchange[0], list(exchange)
+    assert isinstance(response, Response)
+    calls = response.calls
+    places = {slot: place for place, slot in paired(calls, exchange).items()}
+    lost: list[Message] = []
+    for slot, account in accounts.items():
+        account = account._replace(slot=slot)
+        if slot in places and type(answer := found[places[slot]]) is Answer:
+            found[places[slot]] = answer._replace(account=account, withheld=False)
+        elif slot < len(calls):
+            lost.append(Answer(calls[slot].id, None, failed=True, account=account))
+    return [response, *lost, *found[1:]]
 
 
 def _unanswered_from(messages: Sequence[Any]) -> int:
@@ -109,56 +316,25 @@ def _unanswered_from(messages: Sequence[Any]) -> int:
     return len(messages)
 
 
-def _open(
-    store: MonitorStore, state: Any, messages: Sequence[Any], end: int
-) -> tuple[Reading, bool]:
-    """The state's monitors, and whether the first unread message is their speaker's."""
-    stored = field(state, KEY)
-    if stored is None:
-        raise HithertoError(
-            f"the graph's state has no `{KEY}`, in which the guards' monitors are kept",
-            hint="use HithertoState, or a subclass of it, as the graph's state",
-        )
-    if stored:
-        return _resume(store, store.open(stored, _Stored), messages, end)
-    whole = not any(map(is_summary, messages))
-    why = "the history was summarised before it was read"
-    fresh = store.start_over(whole=whole, why=why, hint=_BEFORE_TRIMMING)
-    return Reading(fresh, messages, 0, whole), False
-
-
-def _resume(
-    store: MonitorStore, stored: _Stored, messages: Sequence[Any], end: int
-) -> tuple[Reading, bool]:
-    start = _first_unread(stored, messages)
-    conversation = store.restore(stored)
-    whole = stored.whole and start is not None and start >= stored.place
-    if start is None:
-        why, hint = "messages were removed before they were read", _BEFORE_TRIMMING
-    elif conversation is None:
-        why, hint = "the guards have changed since messages were removed", ""
-    elif start > end or (start > stored.place and not stored.handed):
-        why, hint = "messages were put in among those already read, and others removed", ""
-    elif any(stored.prompts.get(name, now) != now for name, now in _prompts(messages).items()):
-        why, hint = "a user's message was edited after it was read, and others removed", ""
-    else:
-        whole = whole and (not start or _id(messages[0]) == stored.first)
-        return Reading(conversation, messages, start, whole), stored.next is not None
-    whole = whole and (not stored.place or stored.first in map(_id, messages))
-    return Reading(store.start_over(whole=whole, why=why, hint=hint), messages, 0, whole), False
-
-
 def _first_unread(stored: _Stored, messages: Sequence[Any]) -> int | None:
     if stored.next is None and not stored.after:  # messages with no ids cannot be removed
         return stored.place if stored.place <= len(messages) else None
-    after = set(stored.after)
+    after, answers = set(stored.after), 0
     for place in reversed(range(len(messages))):
-        name = _id(messages[place])
+        name = id_of(messages[place])
         if name in after:
             return place + 1
         if name is not None and name == stored.next:
-            return place
+            return place if answers >= stored.answers else None
+        answers += isinstance(messages[place], ToolMessage)
     return 0 if stored.handed else None
+
+
+def _first_new_prompt(stored: _Stored, messages: Sequence[Any], end: int) -> int:
+    """Where a turn begins that has not been read, when the end of the last one is gone."""
+    prompts = [n for n, one in enumerate(messages[:end]) if isinstance(one, HumanMessage)]
+    known = max((n for n in prompts if messages[n].id in stored.prompts), default=-1)
+    return next((n for n in prompts if n > known and not is_summary(messages[n])), end)
 
 
 def _prompts(messages: Sequence[Any]) -> dict[str, int]:
@@ -167,7 +343,3 @@ def _prompts(messages: Sequence[Any]) -> dict[str, int]:
         for message in messages
         if getattr(message, "type", None) == "human" and message.id
     }
-
-
-def _id(message: object) -> str | None:
-    return getattr(message, "id", None)

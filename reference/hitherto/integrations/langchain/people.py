@@ -1,0 +1,58 @@
+"""Which of the messages in the user's role a person wrote."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from hitherto.guards.conversation.policy import Policy
+from hitherto.integrations._agents.gatekeeper import inside_a_call
+from hitherto.integrations._agents.monitor_store import KEY, checksum
+from hitherto.integrations.langchain import pregel
+from hitherto.integrations.langchain.messages import as_message, in_users_role, text_of
+from hitherto.settlement.embedding import Utterance
+
+
+class People:
+    """For one agent. If a tool runs it, a model wrote its prompt, and the person is its caller's."""
+
+    def __init__(self, loops: Sequence[pregel.Loop], key: str, policy: Policy | None) -> None:
+        self._loops, self._key, self._policy = loops, key, policy
+        self.in_tool = inside_a_call() or bool(loops and pregel.is_in_tool(loops[0]))
+
+    def wrote(self, message: BaseMessage) -> bool:
+        if not self.in_tool:
+            return self._may_have_written(message)
+        own = self.callers.get(message.id or "")
+        return own is not None and text_of(own) == text_of(message)
+
+    @functools.cached_property
+    def callers(self) -> dict[str, BaseMessage]:
+        """By id, what the person wrote to the agent whose tool runs this one."""
+        outside = (loop for loop in self._loops[1:] if not pregel.is_in_tool(loop))
+        loop = next(outside, None) if self.in_tool else None
+        history = map(as_message, (loop and pregel.value_of(loop, self._key)) or ())
+        return {one.id: one for one in history if one.id and self._may_have_written(one)}
+
+    def said(self, messages: Sequence[Any]) -> Iterator[Utterance]:
+        """Latest first, for an engine's guards. An edit makes it another utterance."""
+        history = list(self.callers.values()) if self.in_tool else messages
+        for place in reversed(range(len(history))):
+            message = as_message(history[place])
+            by_user = self._may_have_written(message)
+            if by_user or isinstance(message, AIMessage):
+                if (text := text_of(message)) or by_user:
+                    yield Utterance(f"{message.id or place}:{checksum(text)}", by_user, text)
+
+    def _may_have_written(self, message: BaseMessage) -> bool:
+        """LangChain gives a source to what it writes. A graph may sign one with a node's name."""
+        if not in_users_role(message) or KEY in message.response_metadata:
+            return False
+        if isinstance(message.additional_kwargs.get("lc_source"), str):
+            return False
+        if (name := message.name) is None:
+            return True
+        is_agent = self._policy is not None and self._policy.is_agent(name)
+        is_node = any(name in loop.nodes for loop in self._loops)
+        return name.lower() in ("user", "human") or not (is_agent or is_node)

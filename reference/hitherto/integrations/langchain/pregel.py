@@ -1,0 +1,222 @@
+"""What the middleware needs of LangGraph's loop, and no public interface gives.
+
+A tool's hook may return only the tool's answer, sees none of the calls beside it, and can store
+nothing if the step pauses. The loop that runs the step can do all three. So this module reaches
+for it, which is why LangGraph's version is bounded.
+"""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import (
+    CONFIG_KEY_CALL,
+    CONFIG_KEY_TASK_ID,
+    ERROR,
+    INTERRUPT,
+    RESUME,
+)
+from langgraph.pregel._checkpoint import achannels_from_checkpoint, channels_from_checkpoint
+from langgraph.pregel._task_status import CONTROL_WRITES
+
+from hitherto.settlement.embedding import IODriver
+
+Loop: TypeAlias = Any
+
+# Notes are stored as the answers of a task that does not exist. So they last exactly as long as
+# people's answers do: through a pause or an error, but not into a replay of the checkpoint.
+_NOTES = "00000000-0000-0000-0000-686974686572"
+_lock = threading.Lock()
+
+
+def loops(config: Mapping[str, Any]) -> list[Loop]:
+    """The one that runs this task, and then those of the graphs round it."""
+    found = []
+    while (call := config.get("configurable", {}).get(CONFIG_KEY_CALL)) is not None:
+        found.append(loop := call.keywords["schedule_task"].__self__)
+        config = loop.config
+    return found
+
+
+def task_of(config: Mapping[str, Any]) -> str:
+    return str(config.get("configurable", {}).get(CONFIG_KEY_TASK_ID, ""))
+
+
+def value_of(loop: Loop, channel: str) -> Any:
+    held = loop.channels.get(channel)
+    return held.get() if held is not None and held.is_available() else None
+
+
+def is_in_tool(loop: Loop) -> bool:
+    return "lc_tool_call_id" in loop.config.get("metadata", {})
+
+
+def is_paused(config: Mapping[str, Any]) -> Callable[[], bool]:
+    """Later tells whether this task's graph, or one round it that it has returned to, is paused."""
+    around = loops(config)
+    tasks = [task_of(one) for one in (config, *(loop.config for loop in around))]
+
+    def paused() -> bool:
+        for loop, task in zip(around, tasks, strict=False):
+            if loop.status in ("interrupt_before", "interrupt_after", "draining"):
+                return True
+            if task in loop.tasks and task not in loop._written_task_ids:
+                return False  # it is that task which asks
+            if loop.status != "done" and any(_wrote(loop, one, INTERRUPT) for one in loop.tasks):
+                return True
+        return False
+
+    return paused
+
+
+def _wrote(loop: Loop, task: str, channel: str) -> bool:
+    """In this run of the loop."""
+    writes = list(loop.checkpoint_pending_writes)
+    return task in loop._written_task_ids and any(w[:2] == (task, channel) for w in writes)
+
+
+class Sibling(NamedTuple):
+    """A task that was sent one call."""
+
+    task: str
+    call: Mapping[str, Any]
+    output: list[tuple[str, Any]]  # empty until it has finished
+    paused: bool
+    failed: bool
+
+
+class Step:
+    """One superstep of a loop, which all its tasks share. It has no loop outside a graph."""
+
+    def __init__(self, loop: Loop | None) -> None:
+        self.loop = loop
+        self.name = object()
+        self.stored = {} if loop is None else _notes_in(loop.checkpoint_pending_writes)
+        self.notes: dict[str, Any] = {}  # each has a `dump`
+        self.reads_out = False  # a call has removed messages, perhaps its own
+        self._endings: dict[Hashable, Callable[[], None]] = {}
+
+    @staticmethod
+    def of(loop: Loop) -> "Step":
+        with _lock:
+            own = vars(loop)
+            if "hitherto" not in own:
+                loop.stack.push(lambda *_: _leave(loop))
+            if own.get("hitherto") is None:
+                own["hitherto"] = Step(loop)
+                own["after_tick"] = own["hitherto"]._end
+            step: Step = own["hitherto"]
+            return step
+
+    def at_end(self, name: Hashable, action: Callable[[], None]) -> None:
+        """Once every task has finished, and before their writes are applied."""
+        self._endings[name] = action
+
+    def write(self, task: str, channel: str, value: object) -> None:
+        """At the end. It replaces what the step's calls have written there."""
+        assert self.loop is not None
+        if channel not in self.loop.channels:
+            return
+        for one in (task, *(sibling.task for sibling in self.siblings())):
+            writes = self.loop.tasks[one].writes
+            kept = [write for write in writes if write[0] != channel]
+            writes.clear()
+            writes.extend(kept)
+        self.loop.tasks[task].writes.append((channel, value))
+
+    def written(self, channel: str) -> Iterator[Any]:
+        for task in self.loop.tasks.values() if self.loop else ():
+            yield from (value for name, value in task.writes if name == channel)
+
+    def has_one_task(self) -> bool:
+        return self.loop is not None and len(self.loop.tasks) == 1
+
+    def siblings(self) -> Iterator[Sibling]:
+        for task in list(self.loop.tasks.values()) if self.loop else ():
+            given = task.input
+            if isinstance(given, dict) and given.get("__type") == "tool_call_with_context":
+                given = [given["tool_call"]]
+            call = given[0] if isinstance(given, list) and len(given) == 1 else None
+            if isinstance(call, dict) and call.get("type") == "tool_call":
+                output = [write for write in list(task.writes) if write[0] not in CONTROL_WRITES]
+                ended = (_wrote(self.loop, task.id, channel) for channel in (INTERRUPT, ERROR))
+                yield Sibling(task.id, call, output, *ended)
+
+    def _end(self) -> None:
+        loop = self.loop
+        assert loop is not None
+        for action in self._endings.values():
+            action()
+        loop.hitherto = None
+        del loop.after_tick
+        loop.after_tick()
+
+
+def _leave(loop: Loop) -> None:
+    """If it stops in mid-step, the notes are kept for whoever goes on."""
+    if (step := vars(loop).pop("hitherto")) is not None:
+        del loop.after_tick
+        if loop.checkpointer is not None:
+            notes = {name: note.dump() for name, note in list(step.notes.items())}
+            loop.put_writes(_NOTES, [(RESUME, [step.stored | notes])])
+
+
+def _notes_in(writes: Any) -> dict[str, Any]:
+    return next((value[0] for task, _, value in list(writes or ()) if task == _NOTES), {})
+
+
+class Past(NamedTuple):
+    """An earlier checkpoint, and how the step after it stopped, if it did."""
+
+    value: Any
+    notes: dict[str, Any]
+    waited: bool  # it paused, and was given no answer
+
+
+class Ancestors:
+    """A loop's checkpoints, newest first."""
+
+    def __init__(self, loop: Loop, channel: str, driver: IODriver) -> None:
+        self._loop, self._channel, self._waits = loop, channel, driver.loop is not None
+        self._next: RunnableConfig | None = None
+        self._begun = loop.checkpointer is None or channel not in loop.channels
+
+    async def next(self) -> Past | None:
+        loop, saver = self._loop, self._loop.checkpointer
+        if not self._begun:
+            self._begun, self._next = True, await self._newest()
+        if (config := self._next) is None:
+            return None
+        if (
+            saved := await saver.aget_tuple(config) if self._waits else saver.get_tuple(config)
+        ) is None:
+            return None
+        self._next = saved.parent_config
+        given: Any = {self._channel: loop.specs[self._channel]}, saved.checkpoint
+        if self._waits:
+            channels, _ = await achannels_from_checkpoint(*given, saver=saver, config=saved.config)
+        else:
+            channels, _ = channels_from_checkpoint(*given, saver=saver, config=saved.config)
+        held, writes = channels[self._channel], saved.pending_writes or ()
+        kinds = {channel for task, channel, _ in writes if task != _NOTES}
+        waited = INTERRUPT in kinds and RESUME not in kinds
+        return Past(held.get() if held.is_available() else None, _notes_in(writes), waited)
+
+    async def _newest(self) -> RunnableConfig:
+        """Checkpoints are written in the background."""
+        loop = self._loop
+        saving = getattr(loop, "_put_checkpoint_fut", None)
+        if isinstance(saving, concurrent.futures.Future):
+            concurrent.futures.wait([saving])
+        elif saving is not None and self._waits:
+            await asyncio.wait([saving])
+        elif saving is not None and asyncio._get_running_loop() is None:
+            asyncio.run_coroutine_threadsafe(asyncio.wait([saving]), saving.get_loop()).result()
+        is_saved = loop.durability != "exit" and (saving is None or saving.done())
+        configurable = loop.checkpoint_config["configurable"]
+        where = {key: configurable.get(key, "") for key in ("thread_id", "checkpoint_ns")}
+        newest = loop.checkpoint["id"] if is_saved else loop.checkpoint_id_saved
+        return {"configurable": {**where, "checkpoint_id": newest}}
