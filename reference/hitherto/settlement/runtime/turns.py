@@ -102,6 +102,7 @@ class Turn:
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
         self._hearing = threading.Lock()
+        self._heard: set[str] = set()  # the ids of what has been said in this transaction
         self._told = False
         # The plans of a speculation claim parts of the scope, so that none waits for another.
         scope = run.scope if branch is None else (*run.scope, str(branch))
@@ -223,14 +224,14 @@ class Turn:
     def hear(self, said: Iterable[Utterance], context: Any) -> None:
         """Takes the lock. `said` has the latest first."""
         with self._hearing:
-            own = {step.id for step in list(self.steps.values()) if type(step) is steps.Said}
             news = []
             for utterance in said:
-                if utterance.id in self.state.heard or utterance.id in own:
+                if utterance.id in self.state.heard or utterance.id in self._heard:
                     break
                 news.append(utterance)
             for utterance in reversed(news):
                 self.say(utterance, context)
+                self._heard.add(utterance.id)
 
     def say(self, utterance: Utterance, context: Any) -> None:
         """Takes the lock."""
