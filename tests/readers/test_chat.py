@@ -5,8 +5,8 @@ from typing import get_args
 import pytest
 
 from hitherto import Guards
+from hitherto.guards.conversation import dialects
 from hitherto_checker import TraceError, check
-from hitherto_checker.readers import dialects
 from hitherto_checker.readers.inputs import Options, read_inputs
 from tests.support import ROOT, checker_verdicts
 

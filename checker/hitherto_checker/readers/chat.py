@@ -9,6 +9,7 @@ error, since it might be a call, and to leave that out would pass a run unchecke
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hitherto.guards.conversation import dialects
 from hitherto.guards.conversation.events import EventMapper, UnmatchedAnswer
 from hitherto.guards.conversation.messages import (
     Answer,
@@ -19,7 +20,7 @@ from hitherto.guards.conversation.messages import (
     parse_arguments,
     parts_of,
 )
-from hitherto_checker.readers import dialects, json_text
+from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
 from hitherto_spec.errors import TraceError

@@ -5,6 +5,7 @@
     the MCP proxy ----+                          +-- monitors, which allow or deny each call
 
 - `messages` has the message types. A front end's whole job is to map its own onto these.
+  `dialects` has the providers' types of blocks and items.
 - `events` says, once, which events on which lifelines a message stands for (spec/conversations.md).
 - `conversation` gives those events to the guards as they happen: runtime enforcement. `policy` is
   what its calls are held to, and `hooks` is who hears of them.
