@@ -444,11 +444,15 @@ def test_a_handler_of_deferred_calls_gets_no_denied_one(desk, way):
     assert handled == ["small"]
 
 
-def test_an_external_call_after_streamed_text_is_not_handed_over(desk, caplog):
+def test_an_external_call_after_streamed_text_is_handed_over_if_allowed(desk):
     hire_to_defer(desk, "external")
-    output, told = streamed(desk, ["Wait.", call("charge", amount=500), call("charge", amount=5)])
-    assert (output, told[0].startswith(f"{DENIED} small is false")) == ("Wait.", True)
-    assert "skips external `charge`" in caplog.text
+    assert streamed(desk, ["Wait.", call("charge", amount=500)])[0] == "Wait."
+    calls = [call("charge", "big", amount=500), call("charge", "small", amount=5)]
+    output, told = streamed(desk, ["Wait.", *calls])
+    assert [one.tool_call_id for one in output.calls] == ["small"]
+    assert [text.startswith(f"{DENIED} small is false") for text in told] == [True]
+    desk.turn(None, deferred_tool_results=DeferredToolResults(calls={"small": "charged"}))
+    assert desk.told[-1] == "charged"
 
 
 @pytest.mark.parametrize("settled", [False, True])

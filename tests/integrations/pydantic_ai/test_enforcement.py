@@ -1,5 +1,8 @@
 """Denials, context, inner calls, and guards on the engine."""
 
+import contextlib
+from decimal import Decimal
+
 import pytest
 from pydantic_ai import DeferredToolResults, RunContext, Tool, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability
@@ -191,3 +194,31 @@ def test_other_capabilities_get_what_they_would_without_it(desk, open_engine, ho
         assert desk.history[2].parts[1].metadata == [1]
         desk.history = desk.history[:2]
     assert got[:3] == ["4111", page(), "4111"]
+
+
+@pytest.mark.parametrize(("passes", "last"), [(True, "charge 5"), (False, "cancel 1")])
+def test_a_turn_that_was_rolled_back_allows_nothing(desk, engine, passes, last):
+    async def turn():
+        with contextlib.suppress(Aborted):
+            async with engine.transaction() as tx:
+                tx.require(lambda: passes)
+                desk.history = (await desk.agent.run("Go.")).all_messages()
+
+    guards = Guards.parse('invariant b at Assistant: event == "charge" -> once event == "book"')
+    desk.hire(desk.shop.tools, guards=guards, engine=engine)
+    desk.steps.append(call("book", room=1))
+    desk.loop.run(turn())
+    desk.turn("Go on.", call("charge", amount=5))
+    assert desk.shop.log == ["book 1", last]
+
+
+def test_a_replayed_decimal_is_still_a_number(desk, engine):
+    def quote() -> dict:
+        return {"total": Decimal("100.01")}
+
+    guards = Guards.parse('invariant b: event == "charge" -> not @Tool.result_json.total > 100')
+    desk.hire([quote, *desk.shop.tools], guards=guards, engine=engine)
+    desk.turn("Go.", call("quote"))
+    desk.history = desk.history[:2]
+    desk.turn(None, call("charge", amount=5))
+    assert desk.shop.log == []

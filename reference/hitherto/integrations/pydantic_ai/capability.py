@@ -9,7 +9,6 @@ functions.
 import contextlib
 import copy
 import dataclasses
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -58,7 +57,6 @@ from hitherto_spec.errors import GuardError
 
 _EXTERNAL = "external"
 _UNCOUNTED = "It is not in a message of the model's, so the guards cannot count it."
-_log = logging.getLogger("hitherto")
 
 
 class HithertoCapability(AbstractCapability[Any]):
@@ -125,7 +123,7 @@ class HithertoCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
         self._run.begin(ctx)
-        block = callers_block() if self._gate.executor else None
+        block = callers_block()
         try:
             with authors.watching_the_queue(ctx):
                 result = await handler()
@@ -159,10 +157,7 @@ class HithertoCapability(AbstractCapability[Any]):
     # A request to the model.
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        def keep(response: ModelResponse) -> None:
-            self._run.streamed = response if response.tool_calls else None
-
-        return StreamRecorder(model, keep) if self._streaming else None
+        return StreamRecorder(model, self._run.watch) if self._streaming else None
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -184,7 +179,7 @@ class HithertoCapability(AbstractCapability[Any]):
         handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
-        self._run.streamed = None
+        self._run.stream = self._run.streamed = None
         self._save = self._read(ctx)
         response = await handler(request_context)
         if (saved := self._save()) is not None:
@@ -249,11 +244,9 @@ class HithertoCapability(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         step = self._run.step(ctx)
-        if (tool_def.metadata or {}).get(KEY) == _EXTERNAL:
+        if _is_external(tool_def):
             if denial := self._hand_over(step, call, args, tool_def):
                 return ToolDenied(denial)
-            if step.ends_stream:
-                _log.warning("`run_stream` has its output, and skips external `%s`", call.tool_name)
             raise CallDeferred
         if step.slot(call) is None and (denial := self._uncounted(step, call)):
             return ToolDenied(denial)
@@ -302,7 +295,11 @@ class HithertoCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         result: Any,
     ) -> Any:
-        if self._gate.executor and id(call) in self._running and calls.queued_in(result) is not None:
+        if (
+            self._gate.executor
+            and id(call) in self._running
+            and calls.queued_in(result) is not None
+        ):
             raise calls.Unreleased(result)
         return result
 
@@ -446,10 +443,34 @@ class HithertoCapability(AbstractCapability[Any]):
             seen = self._seen(call, args, tool)
             before = self._run.reader(ctx).read(ctx.messages, len(ctx.messages)).memory.conversation
             denied = Exchange(self._gate, before, Response([seen])).judge(0, seen).denied
-            denial = denied and self._refusal(denied, step, call)
+            denial = None if denied is None else self._refusal(denied, step, call)
         if denial:
             raise ModelRetry(denial)
         return output
+
+    async def after_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        """`run_stream` gives a response's external calls in place of its text.
+
+        It takes ours for functions, and so would skip them. It adds each to these requests.
+        """
+        stream, manager = self._run.stream, ctx.tool_manager
+        if stream is None or manager is None or not isinstance(ctx.messages[-1], ModelRequest):
+            return output
+        step = Step(ctx, stream.get())
+        external = [
+            call for call in step.parts if _is_external(manager.get_tool_def(call.tool_name))
+        ]
+        if ctx.partial_output or not external or not output_context.allows_deferred_tools:
+            return output
+        before = self._run.reader(ctx).read(step.history, step.index).memory.conversation
+        exchange, allowed = Exchange(self._gate, before, step.response), before.hooks.observes
+        for slot, call in enumerate(step.parts):
+            if (tool := manager.get_tool_def(call.tool_name)) is not None:
+                denied = exchange.judge(slot, self._seen(call, {}, tool)).denied
+                allowed |= denied is None and call in external
+        return DeferredToolRequests() if allowed else output
 
     def _hand_over(
         self, step: Step, call: ToolCallPart, args: Mapping[str, Any], tool: ToolDefinition
@@ -467,6 +488,10 @@ class HithertoCapability(AbstractCapability[Any]):
             call.tool_call_id, mark_of(step.exchange.attempt(slot, seen, verdict).handed_over())
         )
         return None
+
+
+def _is_external(tool: ToolDefinition | None) -> bool:
+    return tool is not None and (tool.metadata or {}).get(KEY) == _EXTERNAL
 
 
 def _through_hooks(tool: ToolDefinition) -> ToolDefinition:

@@ -109,7 +109,7 @@ class Reader(NamedTuple):
 
 
 def time_of(message: ModelMessage) -> float | None:
-    return message.timestamp and message.timestamp.timestamp()
+    return None if message.timestamp is None else message.timestamp.timestamp()
 
 
 def is_complete(history: History) -> bool:

@@ -17,6 +17,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.models import StreamedResponse
 
 from hitherto.guards.conversation.messages import Account, Answer, Response
 from hitherto.integrations._agents.exchange import Exchange
@@ -79,7 +80,8 @@ class Step:
 
 
 class AgentRun:
-    streamed: ModelResponse | None = None  # the latest, until the next request
+    stream: StreamedResponse | None = None  # the latest, until the next request
+    streamed: ModelResponse | None = None  # its response, once it has ended, if that has calls
     results: Mapping[str, Any] = {}  # what the application gave for deferred calls
     told_up_to: ModelMessage | None = None  # the latest response whose events have been told
 
@@ -102,6 +104,10 @@ class AgentRun:
         self._filed = _parts_of(ctx.messages[messages.last_response(ctx.messages) + 1 :])
         if self._gate.store is not None:
             self.reader(ctx).refuse_if_cut(ctx.messages)
+
+    def watch(self, stream: StreamedResponse, has_ended: bool) -> None:
+        self.stream = stream
+        self.streamed = last if has_ended and (last := stream.get()).tool_calls else None
 
     def step(self, ctx: RunContext[Any]) -> Step:
         history, self.latest = ctx.messages, ctx
@@ -153,7 +159,7 @@ class AgentRun:
         for request in requests:
             answers = any(isinstance(part, ToolReturnPart) for part in request.parts)
             new = [p for p in authors.prompts_in([request]) if id(p) not in self._filed]
-            if answers and new and new[-1].content is ctx.prompt and not self._is_inner:
+            if self.results and new and new[-1].content is ctx.prompt and not self._is_inner:
                 new.pop()  # it came with the results of deferred calls
             if answers or self._is_inner:
                 authors.disown(new)

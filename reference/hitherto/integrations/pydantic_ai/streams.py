@@ -5,16 +5,16 @@ from contextlib import asynccontextmanager
 from typing import Any, Self
 
 from pydantic_ai import RunContext
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 
 class StreamRecorder(WrapperModel):
-    """Gives `keep` each streamed response, as its stream ends."""
+    """Gives `keep` each stream as it begins, and again as it ends, with True."""
 
-    def __init__(self, wrapped: Model, keep: Callable[[ModelResponse], None]) -> None:
+    def __init__(self, wrapped: Model, keep: Callable[[StreamedResponse, bool], None]) -> None:
         super().__init__(wrapped)
         self._keep = keep
 
@@ -34,7 +34,8 @@ class StreamRecorder(WrapperModel):
     ) -> AsyncIterator[StreamedResponse]:
         asked = messages, model_settings, model_request_parameters, run_context
         async with self.wrapped.request_stream(*asked) as stream:
+            self._keep(stream, False)
             try:
                 yield stream
             finally:
-                self._keep(stream.get())
+                self._keep(stream, True)
