@@ -15,6 +15,7 @@ EXPORTS = {
     "Model ModelError Scripted Typed Verdict agent agent_async check evaluate pure try_agent",
     "hitherto.integrations.langchain": "HithertoMiddleware HithertoState",
     "hitherto.integrations.pydantic_ai": "HithertoCapability",
+    "hitherto.integrations.openai_agents": "HithertoAgent HithertoRunner",
     "hitherto.integrations.mcp": "draft serve",
     "hitherto.integrations.otel": "StampPropagator trace_decisions trace_settlements",
     "hitherto_spec": "GuardError HithertoError TraceError parse_formula parse_guards "

@@ -32,9 +32,21 @@ def test_trip(capsys):
     assert lines[-1] == "Nights booked: 3. E-mails sent: 1."
 
 
-@pytest.mark.parametrize("library", ["langchain", "pydantic_ai"])
+def test_support(capsys):
+    assert printed(capsys, "openai_agents/support.py") == [
+        "refund: Denied by a guard, so this call was not made. "
+        "looked_up is false at Cashier #2, because:",
+        'look_up: {"paid": 40}',
+        "Waiting for approval: refund",
+        "refund: refunded 40",
+        "refund: refunded 40",
+        "Refunds after resuming twice: [40]",
+    ]
+
+
+@pytest.mark.parametrize("library", ["langchain", "pydantic_ai", "openai_agents"])
 def test_a_missing_extra(library, monkeypatch):
-    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.setitem(sys.modules, library.removeprefix("openai_"), None)
     monkeypatch.delitem(sys.modules, f"hitherto.integrations.{library}", raising=False)
     with pytest.raises(ImportError, match=rf"pip install '\.\[{library.replace('_', '-')}\]'"):
         importlib.import_module(f"hitherto.integrations.{library}")

@@ -100,6 +100,7 @@ __all__ = [
     "refuse_inside_tool",
     "reversible",
     "seconds",
+    "unwatched",
     "unwrap",
     "view_of",
     "watched",
@@ -420,6 +421,16 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
     token = watching.set((*watching.get(), journal))
     try:
         yield journal
+    finally:
+        watching.reset(token)
+
+
+@contextlib.contextmanager
+def unwatched(journal: Journal) -> Iterator[None]:
+    """For a call that is watched on its own, and whose steps the caller then gives `journal`."""
+    token = watching.set(tuple(one for one in watching.get() if one is not journal))
+    try:
+        yield
     finally:
         watching.reset(token)
 

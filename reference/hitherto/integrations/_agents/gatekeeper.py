@@ -290,9 +290,15 @@ class Attempt(Witness):
         reads = self._reads(inner) if self.pending else ()
         return Account(True, self._as_judged(), tuple(inner), exact, slot, self.pending, reads)
 
+    @property
+    def journal(self) -> Journal | None:
+        """What judges the calls inside it, once it has begun."""
+        return self._journal
+
     def handed_over(self) -> Account:
         """Of a call that was allowed, and that somebody else is to make."""
-        return Account(call=self._as_judged(), inner=tuple(self.steps()))
+        call = "" if self._verdict is None else self._as_judged()
+        return Account(call=call, inner=tuple(self.steps()))
 
     def _as_judged(self) -> str:
         assert self._batch is not None

@@ -1,0 +1,139 @@
+"""An agent that a tool runs. Its calls are inner steps of that tool's call, in one conversation.
+
+They are made one at a time, each judged on the journal of the outer call and then added to it.
+Its input and its replies are no events, since no person writes or reads them.
+"""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from hitherto.guards.conversation import steps
+from hitherto.guards.conversation.messages import Account, Answer, Call, Response, Served
+from hitherto.integrations._agents import schemas
+from hitherto.integrations._agents.exchange import Exchange
+from hitherto.integrations._agents.executor import key_of
+from hitherto.integrations._agents.gatekeeper import Attempt, Gatekeeper
+from hitherto.integrations.openai_agents import items
+from hitherto.integrations.openai_agents.calls import AgentCall, Outcome, Paused
+from hitherto.integrations.openai_agents.scope import Context, Scope, Speaker
+from hitherto.settlement.embedding import LoopDriver, Run, unwatched
+from hitherto.settlement.errors import Misuse
+from hitherto_spec import exact_json
+
+
+class Delegation(Scope):
+    """One call. `make` makes it, and an agent inside it then finds this as its scope."""
+
+    def __init__(
+        self, errors: list[Exception], caller: Speaker, gate: Gatekeeper, attempt: Attempt, key: str
+    ) -> None:
+        super().__init__(errors)
+        self._caller, self._gate, self._attempt, self._key = caller, gate, attempt, key
+        self._place = ""  # a call that was resumed has the same key each time
+        self._calls: list[Call] = []
+        self._lock = asyncio.Lock()
+
+    async def make(
+        self,
+        call: AgentCall,
+        run: Run | None,
+        keep: Callable[[Answer], None],
+        earlier: Sequence[str] = (),
+    ) -> Outcome:
+        """`keep` gets what the guards must remember of it, however it ends."""
+        attempt, executor = self._attempt, self._gate.executor
+        driver = LoopDriver() if executor is None else executor.loop_driver()
+        try:
+            with self.entered():
+                answer: Outcome = await attempt.make(call, self._key, driver, run, earlier=earlier)
+        except BaseException as error:
+            result = None if isinstance(error, Paused) else str(error)
+            keep(Answer(call.asked.id, result, failed=True, account=attempt.account()))
+            raise
+        account = attempt.account()._replace(json=answer.exact)
+        if attempt.journal is None:  # it was denied as it resumed
+            account = account._replace(inner=tuple(earlier))
+        reads = self._gate.reads("result") or self._gate.reads("result_json")
+        text = call.text_of(answer) if reads else ""
+        keep(Answer(call.asked.id, text, answer.failed, account=account))
+        return answer
+
+    def gate(self, agent: Speaker) -> Gatekeeper:
+        own, above = agent.guarded or {}, self._caller.guarded or {}
+        if agent.lifeline not in (None, self._caller.lifeline) or own.items() - above.items():
+            raise Misuse(
+                f"`{agent.name}` runs inside a tool, and so speaks as its caller",
+                hint=f"give its `lifeline` and `guarded` to `{self._caller.name}`",
+            )
+        return self._gate
+
+    def check_names(self, agent: Speaker, tools: list[str]) -> None:
+        self.gate(agent)
+
+    async def catch_up(self, agent: Speaker, ctx: Context) -> None:
+        self.gate(agent)
+
+    async def respond(self, agent: Speaker, ctx: Context, output: list[items.Item]) -> None:
+        response = items.response(output)
+        self._place, self._calls = uuid.uuid4().hex, response.calls
+        served = [part.item for part in response.parts if isinstance(part, Served)]
+        answers = {one.id: one for one in served if isinstance(one, Answer)}
+        for call in served:
+            if isinstance(call, Call):
+                self._add(call, answers.get(call.id))
+
+    async def call(self, agent: Speaker, call: AgentCall) -> Outcome:
+        gate, journal = self.gate(agent), self._attempt.journal
+        key = key_of(self._key, self._place, call.asked)
+        async with self._lock:
+            seen = call.seen_by(gate)
+            run = gate.run(call.ctx, None, seen.tool, None)
+            if journal is None:
+                attempt = gate.attempt(None, 0, seen)
+            else:
+                attempt = Exchange(gate, journal.live(), Response([seen])).attempt(0, seen)
+
+            def keep(answer: Answer) -> None:
+                self._attempt.pending = self._attempt.pending or attempt.pending
+                if answer.result is None and answer.account:  # it counts once it has ended
+                    answer = answer._replace(account=answer.account._replace(stands=False))
+                self._add(seen, answer)
+
+            with contextlib.nullcontext() if journal is None else unwatched(journal):
+                inner = Delegation(self._errors, self._caller, gate, attempt, key)
+                return await inner.make(call, run, keep)
+
+    async def hand_off(self, agent: Speaker, ctx: Context, tools: Mapping[str, Any]) -> None:
+        gate, journal = self.gate(agent), self._attempt.journal
+        asked = next((call for call in self._calls if call.tool in tools), None)
+        if journal is None or asked is None:
+            return
+        self._calls = []
+        seen = gate.seen(asked, schemas.with_defaults(asked.args, tools[asked.tool]))
+        if denied := Exchange(gate, journal.live(), Response([seen])).judge(0, seen).denied:
+            journal.hooks.report(denied)
+            if not journal.hooks.observes:
+                raise denied
+        self._add(seen, None)
+
+    def _add(self, call: Call, answer: Answer | None) -> None:
+        if (journal := self._attempt.journal) is None:
+            return
+        account = (answer and answer.account) or Account()
+        head, number = (journal.hooks.clock(), journal.context), next(journal.numbers)
+        if account.stands:
+            args = call.args if self._gate.reads("args") else {}
+            journal.note(steps.Called(*head, number, call.tool, args))
+        numbers: dict[int, int] = {}
+        for step in map(steps.load, account.inner):
+            if isinstance(step, steps.Called | steps.Answered):
+                own = numbers.setdefault(step.number, next(journal.numbers))
+                journal.note(msgspec.structs.replace(step, number=own))
+        if account.stands and answer is not None:
+            structured = (exact_json.loads(account.json),) if account.json else ()
+            journal.note(steps.Answered(*head, number, answer.result, answer.failed, structured))
