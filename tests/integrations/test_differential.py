@@ -77,6 +77,7 @@ WRITTEN = {
     "text after a call": [("yes", [[Call("close", 1), "I am closing."], [Call("close", 1)]])],
     "text between calls": [("yes", [[Call("note", 1), "And.", Call("note", 2), Call("note", 3)]])],
     "texts that are joined": [("yes", [["One.", "Two.", look(1)], ["One.", look(2), "Two."]])],
+    "an earlier answer": [("yes", [[look(5)], [look(1), Call("pay", 4)], [Call("pay", 2)]])],
     "calls that share an id": [("yes", [[look(1, "same"), look(5, "same")], [Call("note", 1)]])],
 }
 
@@ -138,12 +139,21 @@ def listed(parts):
 
 
 def by_check(source, script, *, also_listed=False):
-    """Each call is checked at the end of a transcript that has none of the denied ones."""
+    """Each call is checked at the end of a transcript that has none of the denied ones.
+
+    One that holds there is checked again, after the answers to the calls before it.
+    """
     guards, transcript, verdicts = Guards.parse(source), [], []
 
     def message(parts):
         more = {"tool_calls": listed(parts)} if also_listed else {}
         return {"role": "assistant", "content": blocks(parts), **more}
+
+    def answers(pieces):
+        return [
+            {"role": "tool", "tool_call_id": call.id, "content": TOOLS[call.tool](call.amount)}
+            for call in calls_in([part for piece in pieces for part in piece])
+        ]
 
     def violated(messages):
         try:
@@ -158,13 +168,14 @@ def by_check(source, script, *, also_listed=False):
             for part in parts:
                 pieces[-1].append(part)
                 if isinstance(part, Call):
-                    verdicts.append(violated([*transcript, *map(message, pieces)]))
+                    before = [*pieces[:-1], pieces[-1][:-1]]
+                    later = [*transcript, *map(message, before), *answers(before), message([part])]
+                    verdicts.append(
+                        violated([*transcript, *map(message, pieces)]) or violated(later)
+                    )
                     if verdicts[-1]:
-                        pieces[-1:] = [pieces[-1][:-1], []]
-            transcript += map(message, pieces)
-            for call in calls_in([part for piece in pieces for part in piece]):
-                result = TOOLS[call.tool](call.amount)
-                transcript.append({"role": "tool", "tool_call_id": call.id, "content": result})
+                        pieces = [*before, []]
+            transcript += [*map(message, pieces), *answers(pieces)]
         transcript.append({"role": "assistant", "content": "Done."})
     assert violated(transcript) == set()
     return verdicts
@@ -249,6 +260,7 @@ def test_all_front_ends_agree(guards, tmp_path):
         ("calls, narrow field", "a limit", [set(), MISTYPED, set(), set()]),
         ("calls", "a denied call is no event", [{"looked"}, {"approved"}, set()]),
         ("answers", "calls that share an id", [set(), set(), set()]),
+        ("answers", "an earlier answer", [set(), set(), {"covered"}, set()]),
         ("text", "text before a call", [set()]),
         ("text", "text after a call", [{"says_first"}, set()]),
         ("text", "text between calls", [set(), set(), {"not_twice_running"}]),

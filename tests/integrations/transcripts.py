@@ -46,13 +46,14 @@ def conversation(seed):
 def assert_check_agrees(transcript, ran, path):
     """A denied call leaves no event, so each is checked without the other denied ones.
 
-    Gives how many calls were allowed, and how many denied.
+    A call is checked where the transcript has it, and then after the answers to the calls before
+    it. Gives how many calls were allowed, and how many denied.
     """
     answers = {m["tool_call_id"]: m["content"] for m in transcript if m["role"] == "tool"}
     denied = [id_ for id_, text in answers.items() if text.startswith(DENIED)]
     assert sorted(ran) == sorted(int(id_) for id_ in answers if id_ not in denied)
 
-    def violated(keep):
+    def violated(keep, answered=False):
         """Up to the call `keep`, if one is given."""
         kept = []
         for message in transcript:
@@ -60,7 +61,14 @@ def assert_check_agrees(transcript, ran, path):
                 c for c in message.get("tool_calls", ()) if c["id"] not in denied or c["id"] == keep
             ]
             if keep in (ids := [c["id"] for c in calls]):
-                kept.append(message | {"tool_calls": calls[: ids.index(keep) + 1]})
+                *earlier, own = calls[: ids.index(keep) + 1]
+                kept.append(message | {"tool_calls": earlier})
+                kept += [
+                    m
+                    for m in transcript
+                    if answered and m.get("tool_call_id") in ids[: len(earlier)]
+                ]
+                kept.append({"role": "assistant", "content": "", "tool_calls": [own]})
                 break
             if message.get("tool_call_id") not in denied:
                 kept.append(message | {"tool_calls": calls} if "tool_calls" in message else message)
@@ -68,7 +76,8 @@ def assert_check_agrees(transcript, ran, path):
         return {finding.name for finding in check(GUARDS, path, format="chat").violations}
 
     assert violated(None) == set()
-    for id_ in denied:
-        lines = answers[id_].removeprefix(f"{DENIED} ").splitlines()
-        assert violated(id_) == {line.split()[0] for line in lines if " is false at " in line}
+    for id_, text in answers.items():
+        lines = text.removeprefix(f"{DENIED} ").splitlines()
+        named = {line.split()[0] for line in lines if " is false at " in line}
+        assert named == (violated(id_) or violated(id_, answered=True))
     return len(ran), len(denied)

@@ -131,10 +131,10 @@ def test_what_cannot_be_denied_is_reported(stack):
 
 def test_an_argument_outside_its_declared_type_is_denied(stack):
     guards = Guards.parse(
-        "var args.amount: int\n"
+        "var args.amount: 1 | 5\n"
         'invariant small at Assistant: event == "charge" -> not args.amount > 10'
     )
-    shop, model = Shop(), Script(call("charge", amount="500"), call("charge", amount=5))
+    shop, model = Shop(), Script(call("charge", amount=7), call("charge", amount=5))
     stack.run(stack.build(model, shop.bare, HithertoMiddleware(guards=guards)))
     assert shop.log == ["charge 5"]
     assert model.told[0].startswith(DENIED)
@@ -169,15 +169,32 @@ def test_a_rejected_call_holds_up_no_later_one(agent_stack):
     assert reviewed(agent_stack, ours, steps, "batched", type="reject")[0] == ["book 1"]
 
 
-def test_a_call_does_not_overtake_one_that_waits_for_a_person_and_is_no_event(agent_stack):
+def test_a_call_waits_with_one_that_waits_for_a_person(agent_stack):
+    ours = HithertoMiddleware(guards=SMALL, patience=600)
+    steps = [[call("charge", amount=5), call("book", room=1)]]
+    log, _ = reviewed(agent_stack, ours, steps, "per_call", type="approve")
+    assert log == ["charge 5", "book 1"]
+
+
+def test_a_call_does_not_overtake_one_that_is_held_and_is_no_event():
     guards = Guards.parse(
         'invariant booked at Assistant: event == "status" -> once event == "book"'
     )
+    refused = threading.Event()
+
+    @wrap_tool_call
+    def hold(request, handler):
+        if request.tool_call["name"] == "charge":
+            assert refused.wait(60)
+        answer = handler(request)
+        refused.set()
+        return answer
+
+    shop, model = Shop(), Script([call("charge", amount=5), call("book", room=1)], call("status"))
     ours = HithertoMiddleware(guards=guards, patience=0.01)
-    steps = [call("charge", amount=5), call("book", room=1)], call("status")
-    log, told = reviewed(agent_stack, ours, steps, "per_call", type="approve")
-    assert (log, told[:2]) == (["charge 5"], ["charged 5", OUT_OF_TURN])
-    assert "booked is false" in told[2]
+    Stack().run(Stack().build(model, shop.bare, ours, others=[hold]))
+    assert (shop.log, model.told[:2]) == (["charge 5"], ["charged 5", OUT_OF_TURN])
+    assert "booked is false" in model.told[2]
 
 
 def test_a_call_that_other_middleware_repeats_is_one_event(agent_stack):
@@ -228,17 +245,18 @@ def test_answers_are_still_streamed_and_returned_directly():
     assert len(model.shown) == 1
 
 
-def test_it_must_come_last(agent_stack):
-    shop = Shop()
-    graph = agent_stack.build(
-        Script(call("charge", amount=5)),
-        shop.bare,
-        ToolRetryMiddleware(),
-        others=[HithertoMiddleware(guards=SMALL)],
-    )
-    with pytest.raises(HithertoError, match="put HithertoMiddleware last"):
-        agent_stack.run(graph)
-    assert shop.log == []
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize(("edited", "log"), [(50, []), (7, ["charge 7"])])
+def test_middleware_after_it_in_the_list_still_comes_first(agent_stack, mode, edited, log):
+    shop, person = Shop(), HumanInTheLoopMiddleware({"charge": True}, interrupt_mode=mode)
+    others = [HithertoMiddleware(guards=SMALL), ToolRetryMiddleware()]
+    model = Script(call("charge", amount=5))
+    graph = agent_stack.build(model, shop.bare, person, others=others, checkpointer=InMemorySaver())
+    agent_stack.run(graph, config=THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "charge", "args": {"amount": edited}}}
+    answer = edit if mode == "per_call" else {"decisions": [edit]}
+    agent_stack.run(graph, Command(resume=answer), THREAD)
+    assert shop.log == log
 
 
 @pytest.mark.parametrize(
@@ -276,6 +294,9 @@ def test_misspelt_tools_are_pointed_out(stack, caplog):
         ({"guards": "consent.cpl"}, TypeError, "Guards.load"),
         ({"engine": ":memory:"}, TypeError, "is an Engine"),
         ({"guards": SMALL, "parallel": "look"}, TypeError, "list of tools"),
+        ({"guards": SMALL, "mode": "watch"}, ValueError, "observe"),
+        ({"guards": SMALL, "context": {"tier": 1}}, TypeError, "`context` must be a function"),
+        ({"guards": SMALL, "run": str}, TypeError, "for the engine's guards"),
         ({"guards": SMALL, "patience": 0}, HithertoError, "seconds"),
         ({"guards": SMALL, "guarded": {"charge": "smal"}}, GuardError, "did you mean `small`"),
         ({"guards": SMALL, "lifeline": "assistant"}, GuardError, "another lifeline"),

@@ -5,17 +5,25 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
+from langchain.agents.middleware import PIIDetectionError, PIIMiddleware, SummarizationMiddleware
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    RemoveMessage,
+    ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 from langgraph.types import Command
 
 from hitherto import Guards, StampError
 from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
-from tests.integrations.langchain.graphs import THREAD, Script, Stack, call
+from tests.integrations.langchain.graphs import THREAD, Script, Stack, call, tool_node
 from tests.integrations.world import CONSENT, ONE_CHARGE, Shop
 
 STORED = json.loads((Path(__file__).parents[1] / "stored_v1.json").read_text())
@@ -58,15 +66,96 @@ def test_monitors_remember_what_was_trimmed(stack):
     assert "charged 5" not in thread.model.told
 
 
-def test_messages_that_were_removed_unread_stop_the_run(stack):
+@pytest.mark.parametrize("keep", [0, 1, 2])
+@pytest.mark.parametrize("durability", ["async", "sync"])
+def test_a_whole_turn_may_be_removed(stack, keep, durability):
     thread = Thread(stack, ONE_CHARGE)
     thread.turn("Go.", call("charge", amount=5))
-    thread.trim(keep=1)
+    thread.trim(keep)
+    thread.model.steps += [call("charge", amount=6), call("status")]
+    stack.run(thread.graph, "Again.", THREAD, durability=durability)
+    assert thread.shop.log == ["charge 5", "status"]
+
+
+def trimming(shop, model, gone, guards):
+    """A graph that removes the `gone` messages as soon as the tools have answered."""
+    graph = StateGraph(HithertoState)
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node("tools", tool_node(shop.bare, HithertoMiddleware(guards=guards)))
+    graph.add_node(
+        "trim", lambda s: {"messages": [RemoveMessage(m.id) for m in s["messages"][gone:]]}
+    )
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+    return graph.add_edge("tools", "trim").add_edge("trim", "model")
+
+
+@pytest.mark.parametrize("gone", [-1, -2])
+def test_an_answer_that_is_removed_unread_is_fetched_or_stops_the_run(agent_stack, gone):
+    guards = Guards.parse('invariant i at Assistant: event == "charge" -> @Tool.result == "1"')
+
+    def run(saver):
+        charges = [call("charge", amount=n) for n in (5, 6)]
+        shop, model = Shop(), Script(call("status"), charges[0], call("status"), charges[1])
+        graph = trimming(shop, model, gone, guards).compile(saver)
+        agent_stack.run(graph, config=THREAD)
+        return shop.log
+
+    assert run(InMemorySaver()) == ["status", "charge 5", "status"]
     with pytest.raises(StampError, match="removed before they were read"):
-        thread.turn("Again.", call("charge", amount=6))
+        run(None)
+
+
+def test_a_prompt_that_is_withdrawn_was_never_said(agent_stack):
+    guards = Guards.parse(
+        'invariant i at Assistant: event == "charge" -> not @User(once text matches "@")'
+    )
+    thread = Thread(agent_stack, guards, others=[PIIMiddleware("email", strategy="block")])
+    thread.turn("Hello.")
+    with pytest.raises(PIIDetectionError):
+        thread.turn({"messages": [HumanMessage("ann@example.org", id="bad")]})
+    thread.graph.update_state(THREAD, {"messages": [RemoveMessage("bad")]})
+    thread.turn("Go.", call("charge", amount=5))
     assert thread.shop.log == ["charge 5"]
-    thread.turn(None, reread=True)
-    assert thread.shop.log == ["charge 5", "charge 6"]
+
+
+@pytest.mark.parametrize("keep", [1, 2])
+def test_a_graph_round_it_that_keeps_only_messages_may_trim_them(stack, keep):
+    shop, steps = Shop(), [[call("charge", amount=n), "Paid."] for n in range(3)]
+    model = Script(*(step for turn in steps for step in turn))
+    graph = StateGraph(MessagesState)
+    graph.add_node(
+        "trim", lambda s: {"messages": [RemoveMessage(m.id) for m in s["messages"][:-keep]]}
+    )
+    graph.add_node("agent", stack.build(model, shop.bare, HithertoMiddleware(guards=ONE_CHARGE)))
+    compiled = graph.add_edge(START, "trim").add_edge("trim", "agent").compile(InMemorySaver())
+    for _ in steps:
+        stack.run(compiled, config=THREAD)
+    assert shop.log == ["charge 0"]
+
+
+def test_an_application_that_keeps_only_messages_may_trim_them(agent_stack):
+    shop, model, kept = Shop(), Script(), []
+    graph = agent_stack.build(model, shop.bare, HithertoMiddleware(guards=ONE_CHARGE))
+    for amount in range(4):
+        model.steps += [call("charge", amount=amount), "Paid."]
+        said = agent_stack.run(graph, {"messages": [*kept, "Go."]})["messages"]
+        kept = messages_from_dict(json.loads(json.dumps(messages_to_dict(said[-1:]))))
+    assert shop.log == ["charge 0"]
+
+
+def test_an_edited_limit_loses_nothing(stack):
+    def guards(limit):
+        return Guards.parse(
+            f'invariant small at Assistant: event == "book" -> args.room <= {limit}\n'
+            'invariant one at Assistant: event == "charge" -> not prev once event == "charge"'
+        )
+
+    thread = Thread(stack, guards(1))
+    thread.turn("Go.", call("charge", amount=5), call("status"), call("status"))
+    thread.trim(keep=3)
+    thread.guards = guards(9)
+    thread.turn("Again.", call("charge", amount=6), call("book", room=7))
+    assert thread.shop.log == ["charge 5", "status", "status", "book 7"]
 
 
 def test_a_graph_that_trims_reads_first(agent_stack):
@@ -124,6 +213,8 @@ def test_changed_guards_read_the_history_again(stack):
     thread.guards = ONE_CHARGE
     with pytest.raises(StampError, match="the guards have changed"):
         thread.turn("Again.", call("charge", amount=6))
+    thread.turn(None, reread=True)
+    assert thread.shop.log[-1] == "charge 6"
 
 
 def test_a_fork_is_a_new_run(stack, open_engine):
@@ -226,13 +317,13 @@ def test_the_first_format_is_still_read(stack):
     state = stack.run(graph, {"messages": after_a_charge(), "hitherto": STORED["langchain"]})
     assert "one_charge is false at Assistant #7" in model.told[-1]
     assert json.loads(json.dumps(state["hitherto"])) == state["hitherto"]
-    assert (state["hitherto"]["version"], set(state["hitherto"])) == (1, set(STORED["langchain"]))
+    assert state["hitherto"]["version"] == 2
 
 
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"version": 2}, "format version 2, and this release reads 1"),
+        ({"version": 3}, "format version 3, and this release reads 2"),
         ({"place": "three"}, "damaged"),
         ({"monitors": {"Assistant": "hm1.junk"}}, "damaged"),
     ],

@@ -6,6 +6,7 @@ one exchange at a time, which is a response and all up to the next, and tells wh
 """
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def read(
     if undone:
         messages = [_rolled_back(message, undone) for message in messages]
     starts = [place for place, message in enumerate(messages) if type(message) is Response]
-    for start, end in zip([0, *starts], [*starts, len(messages)], strict=True):
+    for start, end in itertools.pairwise(dict.fromkeys([0, *starts, len(messages)])):
         following = messages[end] if end < len(messages) else None
         listener = following.agent if isinstance(following, Response) else reader
         _read_exchange(conversation, messages[start:end], listener)
@@ -176,8 +177,9 @@ class CallBatch:
     A call must hold where a transcript has it, before any answer. One that runs after others must
     also hold given their answers.
 
-    A framework starts them at once, on threads, so this has a lock. It works on quiet copies of
-    the conversation, which must not change meanwhile. The events count when the history is read.
+    A framework starts them at once, on threads, so this has a lock. It works on copies of the
+    conversation, which must have quiet hooks, and must not change meanwhile. The events count when
+    the history is read.
     """
 
     def __init__(self, conversation: Conversation, response: Response) -> None:
@@ -185,7 +187,7 @@ class CallBatch:
         self._calls = response.calls
         self._leads = _leads(response)
         self._answers: dict[int, Answer] = {}
-        self._before = [conversation.copy(conversation.hooks.quiet())]  # each call's lead
+        self._before = [conversation]  # each call's lead
         self._made: list[_Open] = []
         self._lock = threading.Lock()
 
@@ -209,8 +211,9 @@ class CallBatch:
                 _tell_lead(after, self._leads[place])
                 self._made.append(_tell_call(after, self._calls[place], self._answers.get(place)))
                 self._before.append(after)
-            before = self._before[slot].copy()
-            _tell_lead(before, self._leads[slot])
+            before = self._before[slot]
+            if slot or self._leads[slot]:
+                _tell_lead(before := before.copy(), self._leads[slot])
             denied = self._first_denial(before.copy(), slot)
             known = [n for n in range(slot) if n in self._answers and self._made[n] is not None]
             if known := [n for n in known if follows is None or n in follows]:

@@ -238,22 +238,26 @@ class Attempt(Witness):
         # What has happened is not denied.
         if denied and executor and await executor.aside(driver, lambda: executor.knows(key)):
             denied = None
-        with contextlib.ExitStack() as stack:
-            if verdict is not None and gate.store is not None:
-                hooks = gate.store.hooks
-                if denied is not None:
-                    if not reported:
-                        gate.report(denied, key)
-                    if not hooks.observes:
-                        return denial(call, self, denied)
-                    fields = {f.name: getattr(hooks, f.name) for f in dataclasses.fields(hooks)}
-                    hooks = _Repeating(**fields, told=[denied])
-                watch = watched(verdict.before, self._call.tool, self._call.args, hooks)
-                self._journal = stack.enter_context(watch)
+        if verdict is None or gate.store is None:
+            return await self._make(call, key, driver)
+        hooks = gate.store.hooks
+        if denied is not None:
+            if not reported:
+                gate.report(denied, key)
+            if not hooks.observes:
+                return denial(call, self, denied)
+            fields = {field.name: getattr(hooks, field.name) for field in dataclasses.fields(hooks)}
+            hooks = _Repeating(**fields, told=[denied])
+        with watched(verdict.before, self._call.tool, self._call.args, hooks) as self._journal:
+            if earlier:
                 self.recall(earlier)
-            stack.callback(_under_way.reset, _under_way.set(self))
+            return await self._make(call, key, driver)
+
+    async def _make(self, call: ToolCall, key: str, driver: IODriver) -> Any:
+        executor, token = self._gate.executor, _under_way.set(self)
+        try:
             if executor is not None:
-                return await executor.settle(call, key, driver, run, self)
+                return await executor.settle(call, key, driver, self.run, self)
             block = callers_block()
             before = 0 if block is None else len(block.calls())
             try:
@@ -263,6 +267,8 @@ class Attempt(Witness):
             if block is not None and any(one.kind != "read" for one in block.calls()[before:]):
                 self.pending = turns.name_of(block, block)
             return answer
+        finally:
+            _under_way.reset(token)
 
     def steps(self) -> list[str]:
         return [] if self._journal is None else list(map(steps.dump, self._journal.inner_steps()))
@@ -294,6 +300,8 @@ class Attempt(Witness):
         assert self._batch is not None
         assert self._verdict is not None
         call, asked, before = self._call, self._batch.asked[self._slot], self._verdict.before
+        if call.args is asked.args and call.tool == asked.tool and before.context is None:
+            return ""
         try:
             args = as_seen(call.args)
             same = call.tool == asked.tool and equal(args, as_seen(asked.args))

@@ -5,7 +5,7 @@ they are carried over. Only if that needs a past which they have not kept is the
 """
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ import msgspec
 from lru import LRU
 
 from hitherto.guards.conversation import history, saving
-from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.conversation import SHARED_IDENTITY, Conversation
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.messages import Account, Answer, Message
 from hitherto.guards.conversation.policy import Policy
@@ -24,6 +24,7 @@ from hitherto.settlement.embedding import EngineHandle
 KEY = "hitherto"
 VERSION = 2
 
+_USUAL = Account()
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
@@ -32,11 +33,12 @@ class StoredMonitors(msgspec.Struct, kw_only=True):
 
     version: int
     speaker: str
-    conversation: str = ""
-    fallbacks: tuple[tuple[str, str], ...] = ()
-    # In version 1, in place of those two:
-    guards: str = ""
-    monitors: dict[str, str] = {}
+    guards: str  # their digest
+    monitors: dict[str, str]
+    # From version 2:
+    text: str = ""  # of those guards, so that the monitors can be carried over to edited ones
+    run: str = ""
+    fallbacks: tuple[tuple[str, str, dict[str, str]], ...] = ()  # a name, a speaker and monitors
 
 
 K = TypeVar("K", bound=StoredMonitors)
@@ -81,8 +83,10 @@ class MonitorStore:
         self._quiet = hooks.quiet()
         self._reread = reread
         self._engine = engine
+        compiled = policy.compiled
+        self._head = {"version": VERSION, "guards": compiled.plan.digest, "text": compiled.text}
         # Mostly it is this process that reads what it saved, and it need not parse that.
-        self._parsed: LRU[str, Conversation] = LRU(256)
+        self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
         self._names_checked = False
 
     def start(self, run: str = "") -> Memory:
@@ -123,25 +127,38 @@ class MonitorStore:
             elif fate is turns.Fate.OPEN:
                 fallbacks.setdefault(name, conversation)
 
-        def after(start: Conversation, hooks: Hooks, left_out: Iterable[str]) -> Conversation:
-            copy = start.copy(hooks)
-            copy.context = context
-            history.read(copy, messages, self.policy.lifeline, undone.union(left_out))
-            return copy
+        names, kept = list(fallbacks), []
+        for place, name in enumerate(names):
+            without = self._after(fallbacks[name], messages, context, undone.union(names[place:]))
+            kept.append((name, without))
+        return Memory(self._after(conversation, messages, context, undone, news), tuple(kept))
 
-        names = list(fallbacks)
-        return Memory(
-            after(conversation, self._quiet if news is None else news.hooks, ()).copy(self._quiet),
-            tuple((n, after(fallbacks[n], self._quiet, names[i:])) for i, n in enumerate(names)),
-        )
+    def _after(
+        self,
+        start: Conversation,
+        messages: Sequence[Message],
+        context: Any,
+        undone: Collection[str],
+        news: News | None = None,
+    ) -> Conversation:
+        conversation = start.copy(self._quiet if news is None else news.hooks)
+        conversation.context = context
+        history.read(conversation, messages, self.policy.lifeline, undone)
+        conversation.hooks = self._quiet
+        return conversation
 
     def save(self, memory: Memory, **cursor: object) -> dict[str, Any]:
         conversation = memory.conversation
-        saved: dict[str, Any] = {"version": VERSION, "speaker": conversation.speaker}
-        saved["conversation"] = self._text(conversation)
+        saved: dict[str, Any] = {
+            **self._head,
+            "run": conversation.run,
+            "speaker": conversation.speaker,
+            "monitors": self._monitors(conversation),
+            **cursor,
+        }
         if memory.fallbacks:
-            saved["fallbacks"] = [[name, self._text(one)] for name, one in memory.fallbacks]
-        return saved | cursor
+            saved["fallbacks"] = [[n, c.speaker, self._monitors(c)] for n, c in memory.fallbacks]
+        return saved
 
     def open(self, stored: object, shape: type[K]) -> K:
         _check_version(stored, "the stored monitors have")
@@ -155,32 +172,37 @@ class MonitorStore:
 
         Version 1 has no name of its own, and gets `run`.
         """
-        if stored.version == 1:
-            if stored.guards != self.policy.compiled.plan.digest:
+        run = stored.run if stored.version > 1 else run
+        own = self._conversation(stored, run, stored.speaker, stored.monitors)
+        if own is None or not stored.fallbacks:
+            return own and Memory(own)
+        fallbacks = []
+        for name, speaker, monitors in stored.fallbacks:
+            if (without := self._conversation(stored, run, speaker, monitors)) is None:
                 return None
-            memory = self.start(run)
-            memory.conversation.restore_monitors(stored.speaker, stored.monitors)
-            return memory
-        opened = []
-        for text in (stored.conversation, *(text for _, text in stored.fallbacks)):
-            if (conversation := self._conversation(text)) is None:
-                return None
-            opened.append(conversation)
-        names = (name for name, _ in stored.fallbacks)
-        return Memory(opened[0], tuple(zip(names, opened[1:], strict=True)))
+            fallbacks.append((name, without))
+        return Memory(own, tuple(fallbacks))
 
-    def _text(self, conversation: Conversation) -> str:
-        self._parsed[text := conversation.save()] = conversation
-        return text
+    def _monitors(self, conversation: Conversation) -> dict[str, str]:
+        monitors = conversation.saved_monitors()
+        self._parsed[conversation.run, conversation.speaker, *monitors.values()] = conversation
+        return monitors
 
-    def _conversation(self, text: str) -> Conversation | None:
-        if (parsed := self._parsed.get(text)) is not None:
+    def _conversation(
+        self, stored: StoredMonitors, run: str, speaker: str, monitors: dict[str, str]
+    ) -> Conversation | None:
+        policy, same = self.policy, stored.guards == self._head["guards"]
+        if same and (parsed := self._parsed.get((run, speaker, *monitors.values()))):
             return parsed
-        saved = saving.load(text)
+        if not (same or stored.text):
+            return None
+        text = policy.compiled.text if same else stored.text
+        old = saving.SavedPolicy(text, policy.lifeline, policy.tool_lifeline, {})
+        saved = saving.Saved(old, run, SHARED_IDENTITY, speaker, None, monitors, [])
         try:
-            return Conversation.resume(saved, self.policy, self._quiet)
+            return Conversation.resume(saved, policy, self._quiet)
         except StampError:
-            if saved.policy.guards == self.policy.compiled.text:
+            if same:
                 raise
             return None
 
@@ -197,7 +219,9 @@ def checksum(text: str) -> int:
 
 def mark_of(account: Account) -> dict[str, Any]:
     """As plain JSON, for an answer's metadata under KEY. A stored format."""
-    fields = zip(Account._fields, account, Account(), strict=True)
+    if account == _USUAL:
+        return {"version": VERSION}
+    fields = zip(Account._fields, account, _USUAL, strict=True)
     said = {name: list(v) if type(v) is tuple else v for name, v, usual in fields if v != usual}
     return {"version": VERSION, **said}
 
@@ -207,6 +231,8 @@ def account_in(mark: Mapping[str, Any] | None) -> Account | None:
     _check_version(mark, "an answer's mark has")
     if not mark or mark.get("version") == 1:
         return None
+    if len(mark) == 1:
+        return _USUAL
     try:
         fields = [mark.get(name, usual) for name, usual in Account._field_defaults.items()]
         return msgspec.convert(fields, Account)

@@ -253,8 +253,6 @@ def unlike_a_user(answer: Any, key: str, history: Iterable[Any]) -> Any:
         goto = list(map(sent, goto)) if isinstance(goto, list | tuple) and goto else sent(goto)
         return dataclasses.replace(item, goto=goto)
 
-    if isinstance(answer, ToolMessage):
-        return answer
     return map_messages(rebuilt(answer, list(map(routed, items(answer)))), key, changed)
 
 

@@ -100,7 +100,7 @@ class Questions:
             self._config["configurable"] = self._given
 
     def use_up(self) -> None:
-        """The call has its answer. What it was given before, or was about to be, goes to no other."""
+        """It has its answer. What it was given before, or was about to be, goes to no other."""
         pad, note = self._pad, self._note
         while self._asked < note.questions:
             if (index := self._next_question()) >= len(pad.resume):

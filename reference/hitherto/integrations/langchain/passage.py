@@ -77,9 +77,8 @@ class Passage:
         assert joined is not None
         (queue, slot), stage = joined, Stage.FAILED
         try:
-            if (answer := self._answered.get(slot)) is None:
-                if (answer := await self._in_turn(queue, slot)) is None:
-                    return self._out_of_turn(slot, queue.shared)
+            if (answer := self._answered.get(slot) or await self._in_turn(queue, slot)) is None:
+                return self._out_of_turn(slot, queue.shared)
             stage = Stage.ANSWERED
             return answer
         except GraphBubbleUp:
@@ -290,20 +289,20 @@ class Passage:
 
     def _deliver(self, answer: Any, slot: int, judging: Judging | None) -> Any:
         key, place, note = self._key, self._place, self._note(slot)
-        if judging is not None or self._gate.engine_has_guards:
+        is_message = isinstance(answer, ToolMessage)
+        if not is_message and (judging is not None or self._gate.engine_has_guards):
             answer = messages.unlike_a_user(answer, key, place.messages)
         if judging is None:
             note.answer = Answer(place.call.id, None)
             return answer
         account = note.account or Account()
 
-        def with_mark(own: ToolMessage) -> Any:
-            is_plain = account == Account() and own.status != "error"
-            return own if is_plain else messages.marked(own, mark_of(account))
-
-        answer = messages.map_own(answer, key, place.call.id, with_mark)
-        note.answer = self._as_answer(list(messages.messages_of(answer, key)), slot, account)
-        judging.batch.answered(slot, note.answer)
+        mark = mark_of(account)
+        if len(mark) > 1 or not is_message or answer.status == "error":
+            answer = messages.map_own(answer, key, place.call.id, lambda one: _marked(one, mark))
+        if len(place.calls) > 1:
+            note.answer = self._as_answer(list(messages.messages_of(answer, key)), slot, account)
+            judging.batch.answered(slot, note.answer)
         self._step.at_end(key, functools.partial(self._write_state, judging))
         if isinstance(answer, ToolMessage | ParentCommand):
             return answer
@@ -331,9 +330,8 @@ class Passage:
         if step.reads_out:
             saved = self._read_out(held, judging)
         else:
-            ids, old = {call.id for call in place.calls}, set(map(id, place.messages))
-            answers = [one for one in held if isinstance(one, ToolMessage) and id(one) not in old]
-            count = min(sum(one.tool_call_id in ids for one in answers), len(place.calls))
+            ids = {one.tool_call_id for one in held if isinstance(one, ToolMessage)}
+            count = len(ids.intersection(call.id for call in place.calls))
             saved = judging.reader.save(judging.reading, self._accounts(), count)
         step.write(self._task, KEY, saved)
 
@@ -347,6 +345,11 @@ class Passage:
     def _accounts(self) -> dict[int, Account]:
         notes = ((slot, self._note(slot)) for slot in range(len(self._place.calls)))
         return {slot: note.account for slot, note in notes if note.account is not None}
+
+
+def _marked(own: ToolMessage, mark: dict[str, Any]) -> Any:
+    """Only if there is more to say than that the call was made, and ended well."""
+    return messages.marked(own, mark) if len(mark) > 1 or own.status == "error" else own
 
 
 def _with_id(message: BaseMessage) -> BaseMessage:

@@ -1,6 +1,5 @@
 """Which of the messages in the user's role a person wrote."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,11 +14,13 @@ from hitherto.settlement.embedding import Utterance
 
 
 class People:
-    """For one agent. If a tool runs it, a model wrote its prompt, and the person is its caller's."""
+    """For one agent. If a tool runs it, a model wrote its prompt: the person is its caller's."""
 
     def __init__(self, loops: Sequence[pregel.Loop], key: str, policy: Policy | None) -> None:
         self._loops, self._key, self._policy = loops, key, policy
         self.in_tool = inside_a_call() or bool(loops and pregel.is_in_tool(loops[0]))
+        # By id, what the person wrote to the agent whose tool runs this one.
+        self.callers = self._of_caller() if self.in_tool else {}
 
     def wrote(self, message: BaseMessage) -> bool:
         if not self.in_tool:
@@ -27,11 +28,8 @@ class People:
         own = self.callers.get(message.id or "")
         return own is not None and text_of(own) == text_of(message)
 
-    @functools.cached_property
-    def callers(self) -> dict[str, BaseMessage]:
-        """By id, what the person wrote to the agent whose tool runs this one."""
-        outside = (loop for loop in self._loops[1:] if not pregel.is_in_tool(loop))
-        loop = next(outside, None) if self.in_tool else None
+    def _of_caller(self) -> dict[str, BaseMessage]:
+        loop = next((loop for loop in self._loops[1:] if not pregel.is_in_tool(loop)), None)
         history = map(as_message, (loop and pregel.value_of(loop, self._key)) or ())
         return {one.id: one for one in history if one.id and self._may_have_written(one)}
 
@@ -41,9 +39,9 @@ class People:
         for place in reversed(range(len(history))):
             message = as_message(history[place])
             by_user = self._may_have_written(message)
-            if by_user or isinstance(message, AIMessage):
-                if (text := text_of(message)) or by_user:
-                    yield Utterance(f"{message.id or place}:{checksum(text)}", by_user, text)
+            text = text_of(message) if by_user or isinstance(message, AIMessage) else ""
+            if by_user or text:
+                yield Utterance(f"{message.id or place}:{checksum(text)}", by_user, text)
 
     def _may_have_written(self, message: BaseMessage) -> bool:
         """LangChain gives a source to what it writes. A graph may sign one with a node's name."""

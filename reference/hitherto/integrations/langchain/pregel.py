@@ -120,11 +120,11 @@ class Step:
         assert self.loop is not None
         if channel not in self.loop.channels:
             return
-        for one in (task, *(sibling.task for sibling in self.siblings())):
+        others = () if self.has_one_task() else [sibling.task for sibling in self.siblings()]
+        for one in (task, *others):
             writes = self.loop.tasks[one].writes
-            kept = [write for write in writes if write[0] != channel]
-            writes.clear()
-            writes.extend(kept)
+            for old in [write for write in writes if write[0] == channel]:
+                writes.remove(old)
         self.loop.tasks[task].writes.append((channel, value))
 
     def written(self, channel: str) -> Iterator[Any]:

@@ -39,12 +39,11 @@ async def with_removed(
             head = list((older | {id_of(one): one for one in head}).values())
     whole = [*head, *tail]
     # A prompt that was removed before anything answered it was withdrawn.
-    kept = [
+    return [
         one
         for one, following in zip(whole, [*whole[1:], None], strict=True)
         if one.id in present or not (type(one) is HumanMessage and type(following) is HumanMessage)
     ]
-    return kept
 
 
 async def of_unanswered(

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, NotRequired
 
+import msgspec
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState
 
@@ -56,7 +57,7 @@ class _Stored(StoredMonitors, kw_only=True):
     whole: bool  # whether no message had been removed
     prompts: dict[str, int]  # a checksum of each of the user's messages that were read, by its id
     # From version 2, if `next` has calls. Other middleware may drop the marks on their answers.
-    accounts: dict[str, dict[str, Any]] = {}
+    accounts: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
     answers: int = 0  # how many the step gave
 
 
@@ -114,6 +115,8 @@ class Reader:
         reading = self._advance(
             reading, history, last, accounts, own, self._unheard(known, history)
         )
+        if history is messages:
+            return reading
         return reading._replace(messages=messages, place=end, whole=reading.whole and last == end)
 
     async def catch_up(self, state: Any, driver: IODriver) -> Reading:
@@ -274,7 +277,7 @@ class Reader:
         if own and unread and isinstance(unread[0], Response):
             unread[0] = unread[0]._replace(agent=None)
         memory = self._store.read(reading.memory, first + unread, self._context, reading.news)
-        return reading._replace(memory=memory, messages=messages, place=end)
+        return Reading(memory, messages, end, reading.whole, reading.news)
 
 
 _STAMP = f"{KEY}_monitors"
@@ -296,10 +299,10 @@ def _accounted(exchange: list[Message], accounts: Accounts) -> list[Message]:
     places = {slot: place for place, slot in paired(calls, exchange).items()}
     lost: list[Message] = []
     for slot, account in accounts.items():
-        account = account._replace(slot=slot)
         if slot in places and type(answer := found[places[slot]]) is Answer:
             found[places[slot]] = answer._replace(account=account, withheld=False)
         elif slot < len(calls):
+            account = account._replace(slot=slot)
             lost.append(Answer(calls[slot].id, None, failed=True, account=account))
     return [response, *lost, *found[1:]]
 

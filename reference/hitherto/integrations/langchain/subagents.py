@@ -1,8 +1,8 @@
 """An agent that a tool runs with no middleware of its own, and that stops in mid-run.
 
-Its calls are made in the tool's transaction. But LangGraph resumes it from its own checkpoint, which
-says that its finished steps are done. So if it pauses, the calls of those steps must be committed.
-Any other write would be made again on resumption, and must be undone. One transaction cannot do both.
+Its calls are made in the tool's transaction. But LangGraph resumes it from its own checkpoint,
+which says that its finished steps are done. So if it pauses, the calls of those steps must be
+committed. Any other write would be made again, and must be undone. No transaction can do both.
 """
 
 import contextlib
