@@ -155,7 +155,7 @@ def test_result_has_all_the_text_and_result_json_the_structured_content(stack):
     def fetch():
         """As a tool of an MCP server answers."""
         picture = {"type": "image", "base64": "AA==", "mime_type": "image/png"}
-        document = {"type": "text-plain", "text": "two", "mime_type": "text/plain"}
+        document = {"type": "document", "source": {"type": "text", "data": "two"}}
         content = [{"type": "text", "text": "one"}, picture, document]
         return content, {"structured_content": {"ok": True}}
 

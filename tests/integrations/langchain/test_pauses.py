@@ -101,7 +101,8 @@ def test_a_replayed_call_leaves_the_next_one_its_own_inner_graph(stack, open_eng
 @pytest.mark.parametrize(("wanted", "log"), [("1", ["status", "charge 5"]), ("2", ["status"])])
 def test_an_approved_call_is_judged_on_an_answer_from_before_the_pause(agent_stack, wanted, log):
     guards = Guards.parse(
-        f'invariant i at Assistant: event == "charge" and @Tool(once true) -> @Tool.result == "{wanted}"'
+        f'invariant i at Assistant: event == "charge" and @Tool(once true) ->'
+        f' @Tool.result == "{wanted}"'
     )
     shop, saver = Shop(), InMemorySaver()
     model = Script([call("status"), call("charge", amount=5)])

@@ -50,7 +50,7 @@ class Thread:
     def trim(self, keep):
         messages = self.graph.get_state(THREAD).values["messages"]
         gone = [RemoveMessage(one.id) for one in messages[: len(messages) - keep]]
-        self.graph.update_state(THREAD, {"messages": gone})
+        self.graph.update_state(THREAD, {"messages": gone}, "tools" if keep == 0 else None)
 
     def before(self, node):
         """The checkpoints before each run of a node, earliest first."""

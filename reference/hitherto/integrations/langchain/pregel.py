@@ -17,8 +17,10 @@ from langgraph._internal._constants import (
     CONFIG_KEY_TASK_ID,
     ERROR,
     INTERRUPT,
+    NULL_TASK_ID,
     RESUME,
 )
+from langgraph.errors import GraphInterrupt
 from langgraph.pregel._checkpoint import achannels_from_checkpoint, channels_from_checkpoint
 from langgraph.pregel._task_status import CONTROL_WRITES
 
@@ -104,7 +106,7 @@ class Step:
         with _lock:
             own = vars(loop)
             if "hitherto" not in own:
-                loop.stack.push(lambda *_: _leave(loop))
+                loop.stack.push(lambda _, error, __: _leave(loop, error))
             if own.get("hitherto") is None:
                 own["hitherto"] = Step(loop)
                 own["after_tick"] = own["hitherto"]._end
@@ -155,13 +157,16 @@ class Step:
         loop.after_tick()
 
 
-def _leave(loop: Loop) -> None:
+def _leave(loop: Loop, error: BaseException | None) -> None:
     """If it stops in mid-step, the notes are kept for whoever goes on."""
     if (step := vars(loop).pop("hitherto")) is not None:
         del loop.after_tick
         if loop.checkpointer is not None:
             notes = {name: note.dump() for name, note in list(step.notes.items())}
             loop.put_writes(_NOTES, [(RESUME, [step.stored | notes])])
+            # LangGraph keeps an answer that names no question, and would give it out again.
+            if isinstance(error, GraphInterrupt) and NULL_TASK_ID in loop._written_task_ids:
+                loop.put_writes(NULL_TASK_ID, [(RESUME, None)])
 
 
 def _notes_in(writes: Any) -> dict[str, Any]:
@@ -201,8 +206,9 @@ class Ancestors:
         else:
             channels, _ = channels_from_checkpoint(*given, saver=saver, config=saved.config)
         held, writes = channels[self._channel], saved.pending_writes or ()
-        kinds = {channel for task, channel, _ in writes if task != _NOTES}
-        waited = INTERRUPT in kinds and RESUME not in kinds
+        kinds = {channel for _, channel, _ in writes}
+        resumed = any(w[:2] == (NULL_TASK_ID, RESUME) and w[2] is not None for w in writes)
+        waited = INTERRUPT in kinds and not (resumed or ERROR in kinds)
         return Past(held.get() if held.is_available() else None, _notes_in(writes), waited)
 
     async def _newest(self) -> RunnableConfig:

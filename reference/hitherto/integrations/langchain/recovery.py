@@ -69,8 +69,9 @@ async def of_unanswered(
         if (past.waited or past.notes) and asked and (name := asked[-1]) in wanted:
             accounts = found[name] = {}
             for slot in range(wanted.pop(name)):
-                if (note := past.notes.get(f"{name}/{slot}")) is None:
-                    accounts |= {slot: Account(stands=False)} if past.waited else {}
-                elif (account := Note(note).account) is not None:
-                    accounts[slot] = account
+                note = Note(past.notes.get(f"{name}/{slot}", {}))
+                if note.account is not None:
+                    accounts[slot] = note.account
+                elif past.waited and not note.task:
+                    accounts[slot] = Account(stands=False)
     return found
