@@ -39,12 +39,11 @@ async def with_removed(
             head = list((older | {id_of(one): one for one in head}).values())
     whole = [*head, *tail]
     # A prompt that was removed before anything answered it was withdrawn.
-    kept = [
+    return [
         one
         for one, following in zip(whole, [*whole[1:], None], strict=True)
         if one.id in present or not (type(one) is HumanMessage and type(following) is HumanMessage)
     ]
-    return kept
 
 
 async def of_unanswered(
@@ -70,8 +69,9 @@ async def of_unanswered(
         if (past.waited or past.notes) and asked and (name := asked[-1]) in wanted:
             accounts = found[name] = {}
             for slot in range(wanted.pop(name)):
-                if (note := past.notes.get(f"{name}/{slot}")) is None:
-                    accounts |= {slot: Account(stands=False)} if past.waited else {}
-                elif (account := Note(note).account) is not None:
-                    accounts[slot] = account
+                note = Note(past.notes.get(f"{name}/{slot}", {}))
+                if note.account is not None:
+                    accounts[slot] = note.account
+                elif past.waited and not note.task:
+                    accounts[slot] = Account(stands=False)
     return found
