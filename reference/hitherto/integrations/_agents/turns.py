@@ -39,7 +39,7 @@ def name_of(outer: Block, block: Block) -> str:
             for block in [block for block in _open if block.has_ended]:
                 if (found := _fate_of(block)) is not Fate.OPEN:
                     _ended[_open[block]] = found
-                del _blocks[_open.pop(block)]
+                _blocks.pop(_open.pop(block), None)  # a savepoint may share its name
             _open[outer] = f"{outer.engine.ledger_id}/{outer.epoch}/{number}"
             _blocks[_open[outer]] = outer
         return _open[outer]
