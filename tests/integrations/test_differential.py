@@ -1,4 +1,4 @@
-"""`check`, both middlewares and the proxy give the same verdicts on the same scripts.
+"""`check`, the three agent frameworks and the proxy give the same verdicts on the same scripts.
 
 A script is a list of turns, each a prompt and the model's responses. A response is a list of texts
 and calls, in order. A verdict is, for each call, the invariants that deny it.
@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from agents import RunConfig, function_tool
+from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain_core.messages import AIMessage, ToolMessage
 from mcp import Client
 from pydantic_ai import Agent
@@ -21,6 +23,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from hitherto import Guards, HithertoError
 from hitherto.integrations.langchain import HithertoMiddleware
+from hitherto.integrations.openai_agents import HithertoAgent, HithertoRunner
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from hitherto_checker import check
 from tests.integrations.langchain.graphs import Script, Stack
@@ -209,6 +212,29 @@ async def by_pydantic_ai(source, script):
     return [verdict(part.content) for part in parts if isinstance(part, ToolReturnPart)]
 
 
+async def by_openai_agents(source, script):
+    def items_of(parts):
+        """Texts that stand together are the parts of one message."""
+        items = []
+        for part in parts:
+            if isinstance(part, Call):
+                items.append(function_call(part.tool, args_of(part), call_id=part.id))
+            elif items and items[-1].type == "message":
+                items[-1].content += assistant_message(part).content
+            else:
+                items.append(assistant_message(part, item_id=f"m{next(ids)}"))
+        return items
+
+    ids, model, answers = iter(range(1000)), ScriptedModel(), []
+    agent = HithertoAgent("A", model=model, tools=list(map(function_tool, TOOLS.values())))
+    runner = HithertoRunner(guards=Guards.parse(source), store={})
+    for said, turn in script:
+        model.extend(map(items_of, [*turn, ["Done."]]))
+        result = await runner.run(agent, said, run="r", run_config=RunConfig(tracing_disabled=True))
+        answers += [one.output for one in result.new_items if one.type == "tool_call_output_item"]
+    return list(map(verdict, answers))
+
+
 async def by_proxy(url, script):
     calls = [call for parts in responses_of(script) for call in calls_in(parts)]
     async with Client(url) as client:
@@ -237,8 +263,9 @@ def test_all_front_ends_agree(guards, tmp_path):
                     "check, with `tool_calls` too": by_check(source, script, also_listed=True),
                     "langchain": by_langchain(source, script),
                 }
-                if name != "calls that share an id":  # which pydantic-ai refuses
+                if name != "calls that share an id":  # which these two refuse
                     found["pydantic-ai"] = await by_pydantic_ai(source, script)
+                    found["openai-agents"] = await by_openai_agents(source, script)
                 if proxy_sees_enough(name):
                     found["proxy"] = await by_proxy(url, script)
                 wrong.update({(name, who): v for who, v in found.items() if v != expected[name]})

@@ -12,6 +12,7 @@ from agents import (
     FunctionTool,
     LocalShellTool,
     RunConfig,
+    RunContextWrapper,
     Runner,
     SessionSettings,
     ToolGuardrailFunctionOutput,
@@ -25,6 +26,7 @@ from agents.mcp import MCPServer
 from agents.run_config import RunInputQueue
 from mcp.types import CallToolResult, TextContent, Tool
 from openai.types.responses import ResponseFunctionWebSearch
+from pydantic import BaseModel
 
 from hitherto import Denied, GuardError, Guards, HithertoError, StampError
 from hitherto.guards.conversation.messages import DENIED
@@ -283,6 +285,71 @@ def test_a_hand_off_that_is_denied_stops_the_run_before_its_callback(desk):
         desk.turn("Go.", call("transfer_to_cashier"), call("charge", amount=5))
     desk.turn("Go.", [call("book", room=1), call("transfer_to_cashier")], call("charge", amount=5))
     assert desk.shop.log == ["book 1", "handed", "charge 5"]
+
+
+def test_a_hand_off_that_waited_for_an_approval_counts(desk):
+    handoffs = [handoff(desk.new_agent(desk.shop.bare, "Cashier"))]
+    agent = desk.new_agent([asks_first(desk.shop.bare[1])], handoffs=handoffs)
+    desk.hire(agent, guards=charges_if('once event == "transfer_to_cashier"'))
+    paused = saved(desk.turn("Go.", [call("book", room=1), call("transfer_to_cashier")]))
+    desk.resume(paused, call("charge", amount=1))
+    assert desk.shop.log == ["book 1", "charge 1"]
+
+
+def test_a_denial_need_not_fit_the_tools_output_schema(desk):
+    class Receipt(BaseModel):
+        paid: bool
+
+    def charge(ctx: RunContextWrapper, amount: int) -> Receipt:
+        desk.shop.log.append(amount)
+        return Receipt(paid=True)
+
+    guards = charges_if("args.amount <= 50 and not @Tool.result_json.paid == true")
+    desk.hire([function_tool(charge, output_type=Receipt)], guards=guards)
+    desk.turn("Go.", *[call("charge", amount=amount) for amount in ("500", "5", "6")])
+    assert desk.shop.log == [5]
+
+
+def test_the_parameters_of_an_agent_as_a_tool_are_converted(desk):
+    class Order(BaseModel):
+        force: bool
+
+    tool = desk.new_agent([], "Helper").as_tool("charge", "Charges.", parameters=Order)
+    desk.hire([tool], guards=charges_if("not args.force == true"))
+    desk.turn("Go.", call("charge", force="true"))
+    assert desk.told[0].startswith(DENIED)
+
+
+def test_an_agent_that_a_tools_own_code_runs_is_judged(desk):
+    async def delegate() -> str:
+        return (await Runner.run(desk.new_agent(desk.shop.bare, "Helper"), "Go.")).final_output
+
+    desk.hire([delegate], guards=ONE_CHARGE)
+    for amount in (1, 2):
+        desk.turn("Go.", call("delegate"), call("charge", amount=amount))
+    assert desk.shop.log == ["charge 1"]
+
+
+def test_a_call_whose_process_died_is_not_made_again(desk):
+    def charge() -> None:
+        desk.shop.log.append("charge")
+        left.update(desk.store)
+
+    left = {}
+    desk.hire([asks_first(charge)], guards=ONE_CHARGE)
+    paused = saved(desk.turn("Go.", call("charge"), session=None, run="r"))
+    for store in (desk.store, left):
+        desk.hire([asks_first(charge)], guards=ONE_CHARGE, store=store)
+        desk.resume(paused, call("charge"), session=None, run="r")
+    assert desk.shop.log == ["charge"]
+
+
+def test_a_null_that_an_mcp_server_is_not_sent_stands_for_its_default(desk):
+    strict = {"convert_schemas_to_strict": True}
+    agent = desk.new_agent([], mcp_servers=[Till(desk.shop.log)], mcp_config=strict)
+    desk.hire(agent, guards=charges_if("not args.amount > 50"))
+    desk.turn("Go.", call("charge", amount=None), call("charge", amount=5))
+    assert desk.shop.log == ["charge {'amount': 5}"]
 
 
 def test_a_named_guard(desk):
