@@ -205,26 +205,26 @@ def deep(shop, model, ours, own, **options):
 
 
 @pytest.mark.parametrize("kind", ["general-purpose", "own"])
-def test_a_deep_agents_helpers_are_held_to_its_guards(agent_stack, shop, fitted, kind):
+def test_a_deep_agents_helpers_are_held_to_its_guards(loop, shop, fitted, kind):
     too_big = [delegating(kind), call("book", room=50), *["Cannot."] * (kind == "own")]
     model = Script(
         *too_big, delegating(kind), call("book", room=2), "Booked.", call("book", room=3)
     )
     agent = deep(shop, model, fitted(ONE_SMALL_ROOM), kind == "own", checkpointer=InMemorySaver())
-    agent_stack.run(agent, config=THREAD)
+    Stack(loop=loop).run(agent, config=THREAD)
     assert shop.log == ["book 2"]
     assert [one.name for one in shop.denials] == ["small", "two"]
 
 
 @pytest.mark.parametrize("kind", ["general-purpose", "own"])
-def test_a_deep_agents_helper_keeps_what_it_did_before_a_pause(agent_stack, shop, fitted, kind):
+def test_a_deep_agents_helper_keeps_what_it_did_before_a_pause(shop, fitted, kind):
     steps = call("book", room=2), call("status"), "Booked."
     model, saver = Script(delegating(kind), *steps, call("book", room=3)), InMemorySaver()
     approve = Command(resume={"decisions": [{"type": "approve"}]})
     for given in ("Go.", approve, approve, approve):
         options = {"interrupt_on": {"book": True, "status": True}, "checkpointer": saver}
         agent = deep(shop, model, fitted(ONE_SMALL_ROOM), kind == "own", **options)
-        state = agent_stack.run(agent, given, THREAD)
+        state = Stack().run(agent, given, THREAD)
     assert "__interrupt__" not in state
     assert (shop.log, [one.name for one in shop.denials]) == (["book 2", "status"], ["two"])
 

@@ -174,14 +174,18 @@ def test_a_pause_beside_a_turns_transaction_does_not_abort_it(open_engine):
     ours = HithertoMiddleware(engine=engine)
     agent = Stack().build(Script(call("charge", amount=5)), shop.tools, ours)
 
+    class Saver(InMemorySaver):
+        def put_writes(self, config, writes, *rest):
+            super().put_writes(config, writes, *rest)
+            if writes[0][0] == "__interrupt__":
+                paused.set()
+
     def turn(state):
         with engine.transaction():
             agent.invoke(state)
             assert paused.wait(60)
 
     graph = StateGraph(MessagesState).add_node(turn).add_node("ask", lambda _: interrupt("Sure?"))
-    compiled = graph.add_edge(START, "turn").add_edge(START, "ask").compile(InMemorySaver())
-    for chunk in compiled.stream({"messages": ["Go."]}, THREAD):
-        if "__interrupt__" in chunk:
-            paused.set()
+    compiled = graph.add_edge(START, "turn").add_edge(START, "ask").compile(Saver())
+    assert compiled.invoke({"messages": ["Go."]}, THREAD)["__interrupt__"]
     assert shop.log == ["charge 5"]

@@ -36,10 +36,12 @@ def read(
     messages: Sequence[Message],
     reader: str,
     undone: Collection[str] = (),
+    began: float | None = None,
 ) -> None:
     """Counts the events of `messages`, and then makes it the turn of `reader`.
 
-    `undone` names the application's transactions that were rolled back.
+    `undone` names the application's transactions that were rolled back. `began` is when the first
+    exchange took place, if that was not just now.
     """
     if undone:
         messages = [_rolled_back(message, undone) for message in messages]
@@ -47,9 +49,11 @@ def read(
     for start, end in itertools.pairwise(dict.fromkeys([0, *starts, len(messages)])):
         following = messages[end] if end < len(messages) else None
         listener = following.agent if isinstance(following, Response) else reader
+        conversation.time = None if start else began
         _read_exchange(conversation, messages[start:end], listener)
         for call in conversation.waiting:
             conversation.abandon(call)
+    conversation.time = None
     conversation.hand_to(reader)
 
 
@@ -129,12 +133,14 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
     """As its answer shows it. A call that may not have run counts only if the guards allow it."""
     account = answer and answer.account
     made: _Open = None
+    time = conversation.time
     if answer is None or not (answer.withheld or (account and not account.stands)):
         call, context = (answer and answer.edited) or call, conversation.context
         if account and account.call:
             if not isinstance(step := steps.load(account.call), steps.Called):
                 raise StampError("a stored step of the conversation is damaged")
             call = Call(call.id, step.tool, step.args)
+            conversation.time = step.time
             conversation.context = context if step.context is None else step.context
         if answer is None or (not account and (answer.failed or _says_denied(answer.result))):
             verdict, _ = conversation.admit(call.tool, call.args)
@@ -145,6 +151,7 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
         conversation.context = context
     if account and account.inner:
         steps.replay(conversation, map(steps.load, account.inner))
+    conversation.time = time
     return made
 
 

@@ -218,7 +218,7 @@ class CallExecutor:
     async def _keep_steps(self, witness: Witness, key: str, stored: Any, driver: IODriver) -> None:
         """The answers of queued calls come only after the commit."""
         if len(stored) > _STEPS and witness.steps() != stored[_STEPS]:
-            await self._keep(f"{key}-result", _result(*stored[1:_STEPS], witness), driver)
+            await self._keep(f"{key}-result", [*stored[:_STEPS], witness.steps()], driver)
 
     async def _within(self, outer: Block, body: "_Body", key: str, driver: IODriver) -> Any:
         call, witness = body.call, body.witness

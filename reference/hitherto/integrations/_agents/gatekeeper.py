@@ -73,7 +73,7 @@ class Gatekeeper:
         if guards is not None:
             self.store = MonitorStore(policy_of(guards, lifeline, guarded), hooks, reread, handle)
         else:
-            own = {"lifeline": lifeline is not None, "guarded": guarded, "reread": reread}
+            own: dict[str, object] = {"lifeline": lifeline is not None, "guarded": guarded, "reread": reread}
             own |= {"mode": hooks.observes, "on_denial": on_denial, "on_violation": on_violation}
             own |= {"record": record, "clock": clock}
             if unused := next((name for name, given in own.items() if given), None):
@@ -168,7 +168,8 @@ class Gatekeeper:
         follows: Collection[int] | None = None,
     ) -> "Attempt":
         """Judges `call`, which `seen` gave. `batch` is None if the middleware has no guards."""
-        return Attempt(self, batch, slot, call, batch and batch.judge(slot, call, follows))
+        verdict = None if batch is None else batch.judge(slot, call, follows)
+        return Attempt(self, batch, slot, call, verdict)
 
     def report(self, denied: Denied, key: str) -> None:
         """A framework may bring the call with this key again, as when it resumes a run."""
@@ -236,8 +237,9 @@ class Attempt(Witness):
         gate, executor, verdict, self.run = self._gate, self._gate.executor, self._verdict, run
         denied = None if verdict is None else verdict.denied
         # What has happened is not denied.
-        if denied and executor and await executor.aside(driver, lambda: executor.knows(key)):
-            denied = None
+        if denied is not None and executor is not None:
+            is_made = await executor.aside(driver, lambda: executor.knows(key))
+            denied = None if is_made else denied
         if verdict is None or gate.store is None:
             return await self._make(call, key, driver)
         hooks = gate.store.hooks

@@ -108,10 +108,12 @@ class MonitorStore:
         messages: Sequence[Message],
         context: Any = None,
         news: News | None = None,
+        began: float | None = None,
     ) -> Memory:
         """`memory` after `messages`, less the calls that have been rolled back since.
 
         It asks the ledger only about a transaction of the application's in another process.
+        `began` is when the first exchange took place, if that was not just now.
         """
         conversation, fallbacks = memory.conversation, dict[str, Conversation]()
         for name, without in memory.fallbacks:
@@ -127,25 +129,18 @@ class MonitorStore:
             elif fate is turns.Fate.OPEN:
                 fallbacks.setdefault(name, conversation)
 
+        def after(start: Conversation, hooks: Hooks, left_out: Collection[str]) -> Conversation:
+            copy = start.copy(hooks)
+            copy.context = context
+            history.read(copy, messages, self.policy.lifeline, left_out, began)
+            copy.hooks = self._quiet
+            return copy
+
         names, kept = list(fallbacks), []
         for place, name in enumerate(names):
-            without = self._after(fallbacks[name], messages, context, undone.union(names[place:]))
-            kept.append((name, without))
-        return Memory(self._after(conversation, messages, context, undone, news), tuple(kept))
-
-    def _after(
-        self,
-        start: Conversation,
-        messages: Sequence[Message],
-        context: Any,
-        undone: Collection[str],
-        news: News | None = None,
-    ) -> Conversation:
-        conversation = start.copy(self._quiet if news is None else news.hooks)
-        conversation.context = context
-        history.read(conversation, messages, self.policy.lifeline, undone)
-        conversation.hooks = self._quiet
-        return conversation
+            kept.append((name, after(fallbacks[name], self._quiet, undone.union(names[place:]))))
+        hooks = self._quiet if news is None else news.hooks
+        return Memory(after(conversation, hooks, undone), tuple(kept))
 
     def save(self, memory: Memory, **cursor: object) -> dict[str, Any]:
         conversation = memory.conversation
@@ -175,7 +170,7 @@ class MonitorStore:
         run = stored.run if stored.version > 1 else run
         own = self._conversation(stored, run, stored.speaker, stored.monitors)
         if own is None or not stored.fallbacks:
-            return own and Memory(own)
+            return None if own is None else Memory(own)
         fallbacks = []
         for name, speaker, monitors in stored.fallbacks:
             if (without := self._conversation(stored, run, speaker, monitors)) is None:

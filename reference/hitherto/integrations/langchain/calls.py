@@ -285,9 +285,8 @@ def _holder_of(tool: BaseTool) -> _Holder:
 
 
 def _holding(request: ToolCallRequest) -> ToolCallRequest:
-    if not isinstance(request.tool, StructuredTool | Tool):
-        return request
-    return request.override(tool=_holder_of(request.tool).tool)
+    stand_in = None if request.tool is None else _holder_of(request.tool).tool
+    return request if stand_in is None else request.override(tool=stand_in)
 
 
 def _stand_in(tool: StructuredTool | Tool) -> BaseTool:

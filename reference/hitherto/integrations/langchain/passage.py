@@ -265,7 +265,7 @@ class Passage:
         gate, place = self._gate, self._place
         if not gate.engine_has_guards:
             return None
-        people = People(self._loops, self._key, gate.store and gate.store.policy)
+        people = People(self._loops, self._key, None if gate.store is None else gate.store.policy)
         said = functools.partial(people.said, place.messages[: place.index + 1])
         return gate.run(runtime_of(self._config), place.thread, place.call.tool, said)
 

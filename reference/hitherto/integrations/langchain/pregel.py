@@ -104,7 +104,7 @@ class Step:
     @staticmethod
     def of(loop: Loop) -> "Step":
         with _lock:
-            own = vars(loop)
+            own: dict[str, Any] = loop.__dict__
             if "hitherto" not in own:
                 loop.stack.push(lambda _, error, __: _leave(loop, error))
             if own.get("hitherto") is None:
@@ -159,7 +159,7 @@ class Step:
 
 def _leave(loop: Loop, error: BaseException | None) -> None:
     """If it stops in mid-step, the notes are kept for whoever goes on."""
-    if (step := vars(loop).pop("hitherto")) is not None:
+    if (step := loop.__dict__.pop("hitherto")) is not None:
         del loop.after_tick
         if loop.checkpointer is not None:
             notes = {name: note.dump() for name, note in list(step.notes.items())}

@@ -59,6 +59,7 @@ class _Stored(StoredMonitors, kw_only=True):
     # From version 2, if `next` has calls. Other middleware may drop the marks on their answers.
     accounts: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
     answers: int = 0  # how many the step gave
+    time: float | None = None  # when `next` was met, since it may be read much later
 
 
 class Reading(NamedTuple):
@@ -69,6 +70,7 @@ class Reading(NamedTuple):
     place: int
     whole: bool
     news: News
+    time: float | None = None  # of `messages[place]`, unless that has only just been met
 
 
 def field(state: Any, name: str) -> Any:
@@ -143,7 +145,7 @@ class Reader:
         handed: bool = False,
     ) -> dict[str, Any]:
         """Tells the hooks of what was read, so call it only for a state that will be stored."""
-        memory, messages, place, whole, news = reading
+        memory, messages, place, whole, news, time = reading
         following = id_of(messages[place]) if place < len(messages) else None
         last = messages if handed else messages[max(place - 1, 0) : place]
         calls = {str(slot): mark_of(account) for slot, account in (accounts or {}).items()}
@@ -153,6 +155,7 @@ class Reader:
             next=following,
             after=[] if place < len(messages) else [name for name in map(id_of, last) if name],
             handed=handed,
+            time=(self._store.hooks.clock() if time is None else time) if following else None,
             first=id_of(messages[0]) if messages else None,
             whole=whole,
             prompts=_prompts([*self._people.callers.values(), *messages[:place]]),
@@ -229,7 +232,8 @@ class Reader:
             return Reading(fresh, messages, 0, whole, news), None
         start, memory = _first_unread(stored, messages), store.restore(stored, self._thread or "")
         if start is None and stored.version > 1 and not stored.accounts:
-            start, stored.next = _first_new_prompt(stored, messages, end), None
+            start = _first_new_prompt(stored, messages, end)
+            stored.next = stored.time = None
             stored.whole = stored.whole and start >= stored.place
         whole = stored.whole and start is not None and start >= stored.place
         if start is None:
@@ -242,7 +246,7 @@ class Reader:
             why, hint = "a user's message was edited after it was read, and others removed", ""
         else:
             whole = whole and (not start or id_of(messages[0]) == stored.first)
-            return Reading(memory, messages, start, whole, news), stored
+            return Reading(memory, messages, start, whole, news, stored.time), stored
         whole = whole and (not stored.place or stored.first in map(id_of, messages))
         fresh = store.start_over(self._name(first=False), whole=whole, why=why, hint=hint)
         return Reading(fresh, messages, 0, whole, news), None
@@ -276,8 +280,9 @@ class Reader:
             unread += _accounted(exchange, accounts[name]) if name in accounts else exchange
         if own and unread and isinstance(unread[0], Response):
             unread[0] = unread[0]._replace(agent=None)
-        memory = self._store.read(reading.memory, first + unread, self._context, reading.news)
-        return Reading(memory, messages, end, reading.whole, reading.news)
+        news, time = reading.news, reading.time
+        memory = self._store.read(reading.memory, first + unread, self._context, news, time)
+        return Reading(memory, messages, end, reading.whole, news, None if given else time)
 
 
 _STAMP = f"{KEY}_monitors"
