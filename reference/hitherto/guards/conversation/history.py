@@ -89,7 +89,9 @@ def _read_exchange(
     """The user speaks to `listener`. An answer to no call of this exchange is left out."""
     made: list[_Open] = []
     slots: dict[int, int] = {}
+    usual = conversation.time
     for place, message in enumerate(exchange):
+        conversation.time = usual if message.time is None else message.time
         if isinstance(message, Prompt):
             conversation.read(Prompt(message.text, listener))
         elif isinstance(message, Response):
@@ -136,6 +138,8 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
     time = conversation.time
     if answer is None or not (answer.withheld or (account and not account.stands)):
         call, context = (answer and answer.edited) or call, conversation.context
+        if answer is not None and answer.time is not None:  # it may have waited for a person
+            conversation.time = answer.time
         if account and account.call:
             if not isinstance(step := steps.load(account.call), steps.Called):
                 raise StampError("a stored step of the conversation is damaged")
@@ -159,8 +163,11 @@ def _tell_answer(conversation: Conversation, call: _Open, answer: Answer) -> Non
     if call is not None:
         exact = answer.account and answer.account.json
         structured = exact_json.loads(exact) if exact else answer.json
+        time = conversation.time
+        conversation.time = time if answer.time is None else answer.time
         with _unless_observing(conversation):
             conversation.answer(call, answer.result, failed=answer.failed, result_json=structured)
+        conversation.time = time
 
 
 def _unless_observing(conversation: Conversation) -> contextlib.suppress:

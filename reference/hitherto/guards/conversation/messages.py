@@ -14,6 +14,7 @@ class Prompt(NamedTuple):
 
     text: str
     agent: str | None = None  # to whom. None for the one whose turn it is
+    time: float | None = None  # for `history`, which may read it late. Likewise below
 
 
 class Call(NamedTuple):
@@ -30,6 +31,7 @@ class Response(NamedTuple):
     parts: "Sequence[str | Call | Served]"
     agent: str | None = None  # None for the one whose turn it is
     unconfirmed: Collection[int] = ()  # the places among `calls` of those that may not have run
+    time: float | None = None
 
     @property
     def calls(self) -> list[Call]:
@@ -65,6 +67,7 @@ class Answer(NamedTuple):
     edited: Call | None = None  # what ran, if that is not what the model asked for
     json: Any = chat.FROM_RESULT  # its structured content
     account: Account | None = None
+    time: float | None = None
 
 
 class Served(NamedTuple):

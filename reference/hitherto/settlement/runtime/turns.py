@@ -39,6 +39,7 @@ class Utterance(NamedTuple):
     id: str  # the same whenever this message is offered again
     by_user: bool
     text: str
+    time: float | None = None  # if it was not said just now
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,6 +238,7 @@ class Turn:
         """Takes the lock."""
         read = self.enforcer.policy.compiled.plan.variables
         text, now = utterance.text if "text" in read else "", self.enforcer.hooks.clock()
+        now = now if utterance.time is None else utterance.time
         self.note(steps.Said(now, self.seen_of(context), utterance.by_user, text, utterance.id))
 
     def seen_of(self, context: Any) -> Any:
