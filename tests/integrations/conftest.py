@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hitherto import Engine
+from hitherto import Conversation, Engine
 
 
 @pytest.fixture(autouse=True)
@@ -32,3 +32,16 @@ def open_engine():
     yield open_
     for engine in engines:
         engine.close()
+
+
+@pytest.fixture
+def times(monkeypatch):
+    """The time that each labelled event was first given, by lifeline and label. None is for now."""
+    found, step = {}, Conversation._step
+
+    def spy(self, lifeline, label, *others):
+        found.setdefault((lifeline, label), self.time)
+        return step(self, lifeline, label, *others)
+
+    monkeypatch.setattr(Conversation, "_step", spy)
+    return found

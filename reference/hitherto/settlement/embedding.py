@@ -142,6 +142,11 @@ class EngineHandle:
         """What its guards hold calls to, if it has any."""
         return None if self._manager.enforcer is None else self._manager.enforcer.policy
 
+    @property
+    def clock(self) -> Callable[[], float] | None:
+        """That of its guards, if it has any."""
+        return None if self._manager.enforcer is None else self._manager.enforcer.hooks.clock
+
     def named_run(self, run: str | None, context: object) -> Run | None:
         """From a user's `run=` and `context=`, which are checked as `Engine.run` checks them."""
         return run_of(self._manager, run, context)

@@ -514,3 +514,17 @@ def test_the_sdks_own_runner_is_refused(desk):
     desk.steps.append(call("charge", amount=500))
     with pytest.raises(HithertoError, match="HithertoRunner"):
         desk.loop.run(Runner.run(desk.new_agent(desk.shop.bare), "Go."))
+
+
+def test_events_that_are_read_after_a_pause_keep_their_times(desk, times):
+    now = [1.5]
+    desk.hire(
+        [desk.shop.bare[1], asks_first(desk.shop.bare[0])], guards=SMALL, clock=lambda: now[0]
+    )
+    paused = saved(desk.turn("Go.", [call("book", room=1), call("charge", amount=5)]))
+    assert times["User", "user"] == 1.5
+    now[0] = 9.5
+    times.clear()
+    desk.resume(paused)
+    labels = [("Assistant", "book"), ("Tool", "book"), ("Tool", "charge")]
+    assert [times[label] for label in labels] == [1.5, 1.5, 9.5]

@@ -361,3 +361,20 @@ def test_an_edited_prompt_in_a_trimmed_history_stops_the_run(desk):
     desk.history[0].parts[0].content = "No."
     with pytest.raises(StampError, match="edited"):
         desk.turn(None, call("charge", amount=5))
+
+
+@pytest.mark.parametrize("own_clock", [False, True])
+def test_events_that_are_read_again_keep_their_times(desk, times, own_clock):
+    now, (charge, book, _) = [1.5], desk.shop.bare
+    options = {"output_type": MAY_DEFER, "clock": (lambda: now[0]) if own_clock else None}
+    desk.hire([book, Tool(charge, requires_approval=True)], guards=ONE_CHARGE, **options)
+    desk.turn("Go.", [call("book", room=1), call("charge", "c", amount=5)])
+    now[0] = 9.5
+    desk.turn(None, deferred_tool_results=DeferredToolResults(approvals={"c": True}))
+    now[0], desk.history[0].parts[0].content = 20.5, "Edited."
+    times.clear()
+    desk.turn("Again.")
+    parts = [part for one in desk.history if one.kind == "request" for part in one.parts][:3]
+    expected = [1.5, 1.5, 9.5] if own_clock else [part.timestamp.timestamp() for part in parts]
+    labels = [("User", "user"), ("Tool", "book"), ("Assistant", "charge")]
+    assert [times[label] for label in labels] == expected

@@ -86,6 +86,11 @@ class Gatekeeper:
         self._run, self._context = run, context
         self._reported: LRU[str, bool] = LRU(10_000)
 
+    @property
+    def engine_clock(self) -> Clock | None:
+        """That of the engine's guards, by which an utterance is dated."""
+        return None if self.executor is None else self.executor.engine.clock
+
     def reads(self, variable: str) -> bool:
         """Whether the middleware's own guards do."""
         return self.store is not None and variable in self.store.policy.compiled.plan.variables

@@ -135,7 +135,7 @@ class HithertoRunner:
             return [*stored, *earlier], options.get("previous_response_id") is not None
 
         thread = Thread(name, self._store, self._gate, past)
-        thread.begin(() if inside_a_call() else prompts, resumes=resumes)
+        thread.begin(agent, () if inside_a_call() else prompts, resumes=resumes)
         with thread.entered():
             yield name
 

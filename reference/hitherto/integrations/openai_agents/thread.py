@@ -51,6 +51,7 @@ class _Fate(msgspec.Struct, omit_defaults=True):
     mark: dict[str, Any]
     result: str | None = None  # None until it has ended
     failed: bool = False
+    time: float | None = None
 
 
 class _Latest(msgspec.Struct):
@@ -59,6 +60,7 @@ class _Latest(msgspec.Struct):
     place: str  # random, since a model that is asked again makes new calls
     speaker: str | None
     items: list[dict[str, Any]]
+    time: float | None
     fates: dict[str, _Fate] = {}  # by the call's place among the calls
 
 
@@ -68,8 +70,8 @@ class _Saved(msgspec.Struct):
     version: int
     monitors: dict[str, Any] | None  # None if the runner had no guards
     latest: _Latest | None = None
-    prompts: list[str] = []  # which came after it
-    added: list[str] = []  # likewise, but a paused run's state has them, and offers them again
+    prompts: list[tuple[str, float | None]] = []  # which came after it
+    added: list[tuple[str, float | None]] = []  # likewise, but a paused state offers them again
     said: list[Utterance] = []  # what the engine's guards may not have heard
     resumed: dict[str, str] = {}  # the key of each call that was resumed, by a digest of the call
 
@@ -91,12 +93,13 @@ class Thread(Scope):
         self._exchange: Exchange | None = None
         self._resumes = False  # until the model is asked
 
-    def begin(self, prompts: Sequence[str], *, resumes: bool) -> None:
+    def begin(self, agent: Speaker, texts: Sequence[str], *, resumes: bool) -> None:
+        prompts = [(text, _now(self.gate(agent))) for text in texts]
         saved, self._resumes = self._saved, resumes
         if resumes and self._text is None:
             message = f"run `{clip(self._name)}` is resumed, and the store does not have it"
             raise StampError(message, hint=_GIVE_STORE)
-        saved.added = list(prompts) if resumes else []
+        saved.added = prompts if resumes else []
         saved.prompts += () if resumes else prompts
         if self._text is not None:  # the run may end before the model is asked
             self._write()
@@ -109,13 +112,13 @@ class Thread(Scope):
         prompts = [*saved.prompts, *saved.added]
         if (store := gate.store) is not None:
             memory, news = await self._memory(store), News(store.hooks)
-            unread = [*self._messages(), *map(Prompt, prompts)]
+            unread = [*self._messages(), *(Prompt(text, time=time) for text, time in prompts)]
             saved.monitors = store.save(store.read(memory, unread, gate.context(ctx), news))
         else:
             saved.monitors = None
         if gate.engine_has_guards:
             saved.said += self._replies()
-            saved.said += [Utterance(uuid.uuid4().hex, True, text) for text in prompts]
+            saved.said += [Utterance(uuid.uuid4().hex, True, *prompt) for prompt in prompts]
         saved.latest, saved.prompts, saved.added = None, [], []
         self._exchange, self._resumes = None, False
         self._write()
@@ -128,7 +131,7 @@ class Thread(Scope):
         store = self.gate(agent).store
         kept = list(filter(items.matters, output))
         speaker = None if store is None else store.policy.lifeline
-        self._saved.latest = _Latest(uuid.uuid4().hex, speaker, kept)
+        self._saved.latest = _Latest(uuid.uuid4().hex, speaker, kept, _now(self.gate(agent)))
         self._write()
 
     async def call(self, agent: Speaker, call: AgentCall) -> Outcome:
@@ -153,10 +156,12 @@ class Thread(Scope):
         earlier = account.inner if fate and (account := account_in(fate.mark)) else ()
         if not attempt.was_denied or (gate.store and gate.store.hooks.observes):
             self._keep(
-                slot, Answer(seen.id, None, account=attempt.handed_over()._replace(inner=earlier))
+                gate,
+                slot,
+                Answer(seen.id, None, account=attempt.handed_over()._replace(inner=earlier)),
             )
         delegation = Delegation(self._errors, agent, gate, attempt, key)
-        answer = await delegation.make(call, run, lambda one: self._keep(slot, one), earlier)
+        answer = await delegation.make(call, run, lambda one: self._keep(gate, slot, one), earlier)
         if run is not None and run.declared and not answer.failed and callers_block() is None:
             saved.said = []  # the transaction that has heard it has committed
         return answer
@@ -181,7 +186,7 @@ class Thread(Scope):
             if not gate.store.hooks.observes:
                 raise verdict.denied
         account = exchange.attempt(slot, seen, verdict).handed_over()
-        self._keep(slot, Answer(call.id, "", account=account))
+        self._keep(gate, slot, Answer(call.id, "", account=account))
 
     async def _replay(self, agent: Speaker, call: AgentCall, key: str | None) -> Outcome:
         """Its events have been counted, or never will be. So it gets its answer, and is not run."""
@@ -207,13 +212,14 @@ class Thread(Scope):
         found, calls = [], 0
         for n, part in enumerate(items.response(latest.items).parts):
             if isinstance(part, str) and (before is None or calls <= before):
-                found.append(Utterance(f"{latest.place}/{n}", False, part))
+                found.append(Utterance(f"{latest.place}/{n}", False, part, latest.time))
             calls += isinstance(part, Call)
         return found
 
     def _messages(self) -> Iterator[Message]:
         if (latest := self._saved.latest) is not None:
-            yield (response := items.response(latest.items, latest.speaker))
+            response = items.response(latest.items, latest.speaker)
+            yield response._replace(time=latest.time)
             for slot, call in enumerate(response.calls):
                 yield _answer(call, latest.fates.get(str(slot)))
 
@@ -244,10 +250,10 @@ class Thread(Scope):
         self._saved.monitors = store.save(memory)
         return memory
 
-    def _keep(self, slot: int, answer: Answer) -> None:
+    def _keep(self, gate: Gatekeeper, slot: int, answer: Answer) -> None:
         assert self._saved.latest is not None
         assert answer.account is not None
-        fate = _Fate(mark_of(answer.account), answer.result, answer.failed)
+        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, _now(gate))
         self._saved.latest.fates[str(slot)] = fate
         if self._exchange is not None and answer.result is not None:
             self._exchange.answered(slot, answer)
@@ -266,12 +272,17 @@ class Thread(Scope):
             self._store[self._name] = self._text = text
 
 
+def _now(gate: Gatekeeper) -> float | None:
+    clock = gate.engine_clock if gate.store is None else gate.store.hooks.clock
+    return None if clock is None else clock()
+
+
 def _answer(call: Call, fate: _Fate | None) -> Answer:
     """A call that never ended may have acted, and so counts, as one that failed."""
     if fate is None:
         return Answer(call.id, None, withheld=True)
     failed = fate.failed or fate.result is None
-    return Answer(call.id, fate.result or "", failed, account=account_in(fate.mark))
+    return Answer(call.id, fate.result or "", failed, account=account_in(fate.mark), time=fate.time)
 
 
 def _load(text: str, name: str) -> _Saved:

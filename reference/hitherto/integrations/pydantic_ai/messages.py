@@ -1,12 +1,14 @@
 """pydantic-ai's messages as the conversation's, and the notes that say what became of each call.
 
-A note is an `Account`, with `failed` if a hook hid the tool's error, and `more` for the text that
-the tool added to its result. It is in its answer's metadata. If there is no answer yet, or that
-metadata is no dict, it is under NOTES on the response. These are stored formats.
+A note is an `Account`, with `failed` if a hook hid the tool's error, `more` for the text that the
+tool added to its result, and `time` by the user's own clock. It is in its answer's metadata. If
+there is no answer yet, or that metadata is no dict, it is under NOTES on the response. These are
+stored formats.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeAlias
 
 from pydantic_ai.messages import (
@@ -40,6 +42,11 @@ from hitherto_spec import chat
 
 NOTES = f"{KEY}_calls"
 Note: TypeAlias = Mapping[str, Any]
+Date: TypeAlias = Callable[[datetime], float | None]  # from a timestamp to the guards' time
+
+
+def undated(timestamp: datetime) -> None:
+    return None
 
 
 def last_response(messages: Sequence[ModelMessage]) -> int:
@@ -78,7 +85,7 @@ def queued_behind(sent: Sequence[ModelMessage], now: Sequence[ModelMessage]) -> 
     return []
 
 
-def response(message: ModelResponse, agent: str | None) -> Response:
+def response(message: ModelResponse, agent: str | None, date: Date = undated) -> Response:
     def content() -> Iterator[str | Call | Served]:
         for part in message.parts:
             if isinstance(part, TextPart):
@@ -88,9 +95,9 @@ def response(message: ModelResponse, agent: str | None) -> Response:
             elif isinstance(part, NativeToolCallPart):
                 yield Served(call_of(part))
             elif isinstance(part, NativeToolReturnPart):
-                yield Served(answer(part, {}))
+                yield Served(answer(part, {}, date))
 
-    return Response(parts_of(content()), agent)
+    return Response(parts_of(content()), agent, time=date(message.timestamp))
 
 
 def call_of(part: BaseToolCallPart[Any]) -> Call:
@@ -101,20 +108,22 @@ def call_of(part: BaseToolCallPart[Any]) -> Call:
     return Call(part.tool_call_id, part.tool_name, args)
 
 
-def from_request(parts: Sequence[object], notes: Mapping[str, Note]) -> Iterator[Message]:
+def from_request(
+    parts: Sequence[object], notes: Mapping[str, Note], date: Date = undated
+) -> Iterator[Message]:
     answered = False
     for part in parts:
         if isinstance(part, ToolReturnPart):
             answered = True
             own = part.metadata.get(KEY) if isinstance(part.metadata, dict) else None
-            yield answer(part, own or notes.get(part.tool_call_id, {}))
+            yield answer(part, own or notes.get(part.tool_call_id, {}), date)
         elif isinstance(part, UserPromptPart) and authors.is_the_users(part):
             texts = authors.texts_of(part.content)
             if texts or not answered:  # a file with no text, after an answer, is the tool's
-                yield Prompt("\n".join(texts))
+                yield Prompt("\n".join(texts), time=date(part.timestamp))
 
 
-def answer(part: BaseToolReturnPart[Any, Any], note: Note) -> Answer:
+def answer(part: BaseToolReturnPart[Any, Any], note: Note, date: Date = undated) -> Answer:
     text, structured = part.model_response_str(wrap_if_error=False), chat.FROM_RESULT
     if part.outcome == "denied" and not text.startswith(DENIED):  # by a person
         return Answer(part.tool_call_id, text, withheld=True)
@@ -131,4 +140,5 @@ def answer(part: BaseToolReturnPart[Any, Any], note: Note) -> Answer:
         edited=Call(part.tool_call_id, part.tool_name, note["args"]) if "args" in note else None,
         json=structured,
         account=account_in(note),
+        time=note.get("time", date(part.timestamp)),
     )

@@ -4,6 +4,7 @@ All that must outlast the run is written into its messages, as soon as those exi
 """
 
 import dataclasses
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -119,15 +120,18 @@ class AgentRun:
             if self._gate.store is not None:
                 before = self.reader(ctx).read(step.history, max(step.index, 0)).memory
                 step.exchange = Exchange(self._gate, before.conversation, step.response)
-                for slot, answer in self._known_answers(step):
+                for slot, answer in self._known_answers(ctx, step):
                     step.exchange.answered(slot, answer)
             self._step, self._step_of = step, response
         return self._step
 
-    def _known_answers(self, step: Step) -> Iterator[tuple[int, Answer]]:
+    def _known_answers(self, ctx: RunContext[Any], step: Step) -> Iterator[tuple[int, Answer]]:
         """Those from before a pause, and those that the application has resumed with."""
         parts = [part for one in step.history[step.index + 1 :] for part in one.parts]
-        found = {a.id: a for a in messages.from_request(parts, step.notes) if type(a) is Answer}
+        read = messages.from_request(
+            parts, step.notes, self.reader(ctx).date(step.history, step.index)
+        )
+        found = {one.id: one for one in read if type(one) is Answer}
         for slot, call in enumerate(step.parts):
             id_ = call.tool_call_id
             if id_ in found:
@@ -184,6 +188,8 @@ class AgentRun:
                     notes[id_] = note
                 elif id_ not in self.reached and part.outcome in ("failed", "retried"):
                     notes[id_] = _NEVER_RAN
+                if now := self.reader(ctx).now():
+                    notes[id_] = {**now, **notes.get(id_, _PLAIN)}
                 if id_ in notes and (part.metadata is None or isinstance(part.metadata, dict)):
                     part.metadata = {**(part.metadata or {}), KEY: notes.pop(id_)}
         messages.mark(response, NOTES, notes)
@@ -196,7 +202,9 @@ class AgentRun:
         for utterance in _utterances(history) if self._gate.engine_has_guards else ():
             if utterance.id in self._said:
                 break
-            new.append(utterance)
+            new.append(
+                utterance if self._gate.engine_clock is time.time else utterance._replace(time=None)
+            )
         self._said |= {utterance.id: utterance for utterance in reversed(new)}
 
     def said(self, step: Step, call: ToolCallPart) -> list[Utterance]:
@@ -219,8 +227,9 @@ def _utterances(history: Sequence[ModelMessage]) -> Iterator[Utterance]:
         for place, part in reversed(list(enumerate(message.parts))):
             if isinstance(part, TextPart) and part.content:
                 name = f"{monitors.time_of(message)}/{place}/{checksum(part.content)}"
-                yield Utterance(name, False, part.content)
+                yield Utterance(name, False, part.content, monitors.time_of(message))
             elif isinstance(part, UserPromptPart) and authors.is_the_users(part):
                 text = "\n".join(authors.texts_of(part.content))
                 if text or not any(isinstance(one, ToolReturnPart) for one in message.parts):
-                    yield Utterance(f"{part.timestamp.timestamp()}/{checksum(text)}", True, text)
+                    when = part.timestamp.timestamp()
+                    yield Utterance(f"{when}/{checksum(text)}", True, text, when)
