@@ -165,6 +165,8 @@ class Journal:
         return conversation
 
     def _standing(self, *, loses: bool = False) -> list[_Entry]:
+        if not self._entries:
+            return []
         answered: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
         unsure: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
         for step, ctx, call in self._entries:
