@@ -28,7 +28,6 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
@@ -76,8 +75,11 @@ class EmptyMiddleware(AgentMiddleware[Any, Any, Any]):
     def before_agent(self, state: Any, runtime: Any) -> None:
         pass
 
+    def after_agent(self, state: Any, runtime: Any) -> None:
+        pass
+
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
-        return Command(update={"messages": [handler(request)], "hitherto": {}})
+        return handler(request)
 
 
 class EmptyCapability(AbstractCapability[Any]):

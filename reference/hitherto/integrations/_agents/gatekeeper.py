@@ -73,7 +73,11 @@ class Gatekeeper:
         if guards is not None:
             self.store = MonitorStore(policy_of(guards, lifeline, guarded), hooks, reread, handle)
         else:
-            own: dict[str, object] = {"lifeline": lifeline is not None, "guarded": guarded, "reread": reread}
+            own: dict[str, object] = {
+                "lifeline": lifeline is not None,
+                "guarded": guarded,
+                "reread": reread,
+            }
             own |= {"mode": hooks.observes, "on_denial": on_denial, "on_violation": on_violation}
             own |= {"record": record, "clock": clock}
             if unused := next((name for name, given in own.items() if given), None):

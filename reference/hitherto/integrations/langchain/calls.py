@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -301,7 +302,7 @@ def _stand_in(tool: StructuredTool | Tool) -> BaseTool:
                 call.denied = denied
                 raise
 
-        held["func"] = _posing_as(plain)(holding)
+        held["func"] = _posing_as(plain, holding)
     if coroutine := tool.coroutine:
 
         async def aholding(*args: Any, **kwargs: Any) -> Any:
@@ -312,7 +313,7 @@ def _stand_in(tool: StructuredTool | Tool) -> BaseTool:
                 call.denied = denied
                 raise
 
-        held["coroutine"] = _posing_as(coroutine)(aholding)
+        held["coroutine"] = _posing_as(coroutine, aholding)
     parse = tool._to_args_and_kwargs
 
     def parse_once(given: Any, call_id: str | None) -> Any:
@@ -326,7 +327,10 @@ def _stand_in(tool: StructuredTool | Tool) -> BaseTool:
     return tool.model_copy(update={**held, "_to_args_and_kwargs": parse_once})
 
 
-def _posing_as(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    """LangChain reads a function's parameters, to see whether it takes the config."""
+def _posing_as(function: Callable[..., Any], wrapper: Any) -> Any:
+    """At each call LangChain reads a function's parameters, to see whether it takes the config."""
     inspected = function.func if isinstance(function, functools.partial) else function
-    return functools.wraps(inspected, updated=())
+    functools.update_wrapper(wrapper, inspected, updated=())
+    with contextlib.suppress(TypeError, ValueError):
+        wrapper.__signature__ = inspect.signature(inspected)
+    return wrapper

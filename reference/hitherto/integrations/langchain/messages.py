@@ -22,6 +22,7 @@ from langchain_core.messages import (
 from langgraph.errors import ParentCommand
 from langgraph.types import Command, Overwrite, Send
 
+from hitherto.guards.conversation.contents import result_of, written_by_a_person
 from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
@@ -74,7 +75,7 @@ def converted(
             name, exchange = message.id or "", [response(message, agent)]
             ours = agent in (None, policy.lifeline)
         elif in_users_role(message) and by_a_person(message):
-            exchange.append(Prompt(text_of(message)))
+            exchange.append(Prompt(words_of(message) or ""))
     if exchange:
         yield name, exchange
 
@@ -162,17 +163,15 @@ def answer_in(message: ToolMessage, *, ours: bool = True) -> Answer:
 
 
 def _result(content: Any) -> Any:
-    """All its text, that of attached documents too. With none, it is as given."""
+    """LangChain lets a bare string stand for a part."""
     if not isinstance(content, list):
         return content
-    texts = []
-    for part in content:
-        held = [part, part.get("resource"), part.get("source")] if isinstance(part, dict) else []
-        held = [one for one in held if isinstance(one, dict)]
-        found = [one.get("text") for one in held]
-        found += [one.get("data") for one in held if one.get("type") == "text"]
-        texts += [text for text in (part, *found) if isinstance(text, str)]
-    return "\n".join(texts) if texts else content
+    return result_of([{"type": "text", "text": p} if isinstance(p, str) else p for p in content])
+
+
+def words_of(message: BaseMessage) -> str | None:
+    """Its text, less what that itself marks as no person's. None if it is all so marked."""
+    return written_by_a_person(text_of(message))
 
 
 def text_of(message: BaseMessage) -> str:

@@ -131,7 +131,9 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         result: Result = answer
         return result
 
-    async def _catch_up(self, state: Any, driver: IODriver, *, begins: bool) -> dict[str, Any] | None:
+    async def _catch_up(
+        self, state: Any, driver: IODriver, *, begins: bool
+    ) -> dict[str, Any] | None:
         gate, key = self._gate, self._options.messages_key
         config: RunnableConfig = var_child_runnable_config.get() or {}
         _abort_if_paused(config)

@@ -9,7 +9,7 @@ from hitherto.guards.conversation.policy import Policy
 from hitherto.integrations._agents.gatekeeper import inside_a_call
 from hitherto.integrations._agents.monitor_store import KEY, checksum
 from hitherto.integrations.langchain import pregel
-from hitherto.integrations.langchain.messages import as_message, in_users_role, text_of
+from hitherto.integrations.langchain.messages import as_message, in_users_role, text_of, words_of
 from hitherto.settlement.embedding import Utterance
 
 
@@ -39,7 +39,8 @@ class People:
         for place in reversed(range(len(history))):
             message = as_message(history[place])
             by_user = self._may_have_written(message)
-            text = text_of(message) if by_user or isinstance(message, AIMessage) else ""
+            text = text_of(message) if isinstance(message, AIMessage) else ""
+            text = (words_of(message) or "") if by_user else text
             if by_user or text:
                 yield Utterance(f"{message.id or place}:{checksum(text)}", by_user, text)
 
@@ -47,7 +48,7 @@ class People:
         """LangChain gives a source to what it writes. A graph may sign one with a node's name."""
         if not in_users_role(message) or KEY in message.response_metadata:
             return False
-        if isinstance(message.additional_kwargs.get("lc_source"), str):
+        if isinstance(message.additional_kwargs.get("lc_source"), str) or words_of(message) is None:
             return False
         if (name := message.name) is None:
             return True

@@ -27,7 +27,7 @@ from hitherto.integrations._agents.monitor_store import (
     mark_of,
 )
 from hitherto.integrations.langchain import pregel, recovery
-from hitherto.integrations.langchain.messages import converted, id_of, is_summary, text_of
+from hitherto.integrations.langchain.messages import converted, id_of, is_summary, text_of, words_of
 from hitherto.integrations.langchain.people import People
 from hitherto.settlement.embedding import IODriver
 from hitherto_spec.errors import HithertoError
@@ -262,7 +262,7 @@ class Reader:
         if not (callers := self._people.callers):
             return []
         own = {*known, *map(id_of, history)}
-        return [Prompt(text_of(one)) for name, one in callers.items() if name not in own]
+        return [Prompt(words_of(one) or "") for name, one in callers.items() if name not in own]
 
     def _advance(
         self,
