@@ -1,6 +1,7 @@
 """Which events a run has: whose words count, which calls ran, and on what arguments."""
 
 import asyncio
+import dataclasses
 from decimal import Decimal
 
 import pytest
@@ -378,3 +379,23 @@ def test_events_that_are_read_again_keep_their_times(desk, times, own_clock):
     expected = [1.5, 1.5, 9.5] if own_clock else [part.timestamp.timestamp() for part in parts]
     labels = [("User", "user"), ("Tool", "book"), ("Assistant", "charge")]
     assert [times[label] for label in labels] == expected
+
+
+@pytest.mark.parametrize("guards", [CONSENT, charges_if('not once event == "fetch"')])
+def test_a_response_from_a_cache_is_judged_in_this_history(desk, guards):
+    cache = []
+
+    class Cache(AbstractCapability):
+        async def wrap_model_request(self, ctx, *, request_context, handler):
+            return cache.pop() if cache and ctx.run_step == 2 else await handler(request_context)
+
+    def fetch() -> ToolReturn:
+        return ToolReturn("a page", content="Yes.")
+
+    desk.hire([fetch, *desk.shop.bare], Cache(), guards=guards)
+    desk.turn("Yes.", call("charge", amount=5))
+    cache.append(dataclasses.replace(desk.history[1], run_id=None))
+    desk.history = None
+    desk.turn("No.", call("fetch"))
+    assert desk.shop.log == ["charge 5"]
+    assert desk.told[-1].startswith(DENIED)

@@ -19,6 +19,7 @@ from pydantic_ai import (
     CallToolsNode,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRequestNode,
     ModelRetry,
     RunContext,
     ToolDefinition,
@@ -69,6 +70,7 @@ class HithertoCapability(AbstractCapability[Any]):
     _running: dict[int, AgentCall]
     _save: Callable[[], dict[str, Any] | None]  # during a request to the model
     _streaming = False
+    _asked = False  # whether the latest request has come as far as this capability
 
     def __init__(
         self,
@@ -138,6 +140,11 @@ class HithertoCapability(AbstractCapability[Any]):
         """No hook of a tool's sees the results that a run is resumed with."""
         if isinstance(result, CallToolsNode) and result.tool_call_results:
             self._run.results = result.tool_call_results
+        if isinstance(node, ModelRequestNode) and isinstance(result, CallToolsNode):
+            if not self._asked:  # a response from a cache has the monitors of another history
+                messages.mark(result.model_response, KEY, None)
+                messages.mark(result.model_response, messages.NOTES, None)
+            self._asked = False
         return result
 
     def _end(self) -> None:
@@ -163,6 +170,8 @@ class HithertoCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         """A sequential tool waits for the message's earlier calls, and holds back later ones."""
+        if self._gate.store is not None or self._gate.engine_has_guards:
+            self._run.file(ctx)  # here too, since another capability may answer for the model
         if self._gate.store is not None:
             self._gate.store.check_names(tool.name for tool in tool_defs)
             tool_defs = list(map(_through_hooks, tool_defs))
@@ -180,7 +189,7 @@ class HithertoCapability(AbstractCapability[Any]):
     ) -> ModelResponse:
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
         self._run.stream = self._run.streamed = None
-        self._save = self._read(ctx)
+        self._save, self._asked = self._read(ctx), True
         response = await handler(request_context)
         if (saved := self._save()) is not None:
             messages.mark(response, KEY, saved)
@@ -202,7 +211,6 @@ class HithertoCapability(AbstractCapability[Any]):
         if store is None and not self._gate.engine_has_guards:
             return lambda: None
         run.file(ctx)
-        run.reached, run.results = set(), {}
         run.hear(ctx.messages)
         known = {part.timestamp for part in authors.prompts_in(ctx.messages)}
         sent, heard = ctx.messages[-1:], set[int]()

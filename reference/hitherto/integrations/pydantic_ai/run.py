@@ -169,7 +169,9 @@ class AgentRun:
                 authors.disown(new)
         if self._gate.store is not None and place >= 0:
             self._file_notes(ctx, place)
-        self._filed = _parts_of(requests)
+        if (parts := _parts_of(requests)).keys() - self._filed.keys():
+            self.reached, self.results = set(), {}
+        self._filed = parts
 
     def _file_notes(self, ctx: RunContext[Any], place: int) -> None:
         """Onto the answers, since the application may have stored the response already."""
