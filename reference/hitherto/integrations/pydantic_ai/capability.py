@@ -289,8 +289,10 @@ class HithertoCapability(AbstractCapability[Any]):
             return args
         if running.final:
             args = running.judged
-        elif self._gate.reads("args") and self._seen(call, args, tool_def) != running.seen:
-            raise calls.Changed(args)
+        elif self._gate.reads("args") and repr(self._seen(call, args, tool_def)) != repr(
+            running.seen
+        ):
+            raise calls.Changed(args)  # by their text, since to Python 1 equals True
         running.began = True
         return args
 
