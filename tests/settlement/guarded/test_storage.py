@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from hitherto import Engine, Guards, LedgerError, StampError, irreversible
+from hitherto.settlement.embedding import EngineHandle
 from tests import servers
 from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
 
@@ -115,3 +116,21 @@ def test_a_move_takes_the_runs_along(shop, tmp_path, cli):
     assert cli("ledger", "move", tmp_path / "l.db", address).exit_code == 0
     with opened(address, ONCE + CAP):
         assert not shop.allows(shop.refund, 5)
+
+
+def test_the_ledger_tells_a_later_engine_whether_a_write_stood(ledger):
+    @irreversible("mail")
+    def send(): ...
+
+    made = {}
+    with Engine(ledger, tools=[send]) as engine:
+        for ending in ("commits", "aborts", "rolls back"):
+            with contextlib.suppress(KeyError), engine.transaction() as tx:
+                made[ending] = tx.epoch
+                with contextlib.suppress(ValueError), engine.transaction():
+                    send()
+                    if ending != "commits":
+                        raise KeyError if ending == "aborts" else ValueError
+    with Engine(ledger, tools=[send]) as engine:
+        stood = [EngineHandle.of(engine).write_stands(epoch, 1) for epoch in made.values()]
+    assert stood == [True, False, False]
