@@ -72,7 +72,10 @@ def main(folder: Path) -> None:
 
     transcript = folder / "chat.json"
     transcript.write_text(json.dumps(convert_to_openai_messages(state["messages"][:6])))
-    print("In the first turn, check finds:", [v.name for v in check(GUARDS, transcript).violations])
+    print(
+        "In the first turn, check finds blocked:",
+        [v.name for v in check(GUARDS, transcript).blocked],
+    )
 
 
 if __name__ == "__main__":

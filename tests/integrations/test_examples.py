@@ -21,7 +21,7 @@ def test_refunds(capsys):
         "agreed is false at Assistant #4, because:",
         "refund: refunded 40",
         "Refunds after a replay: [40]",
-        "In the first turn, check finds: ['agreed']",
+        "In the first turn, check finds blocked: ['agreed']",
     ]
 
 

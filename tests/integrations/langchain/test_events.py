@@ -350,3 +350,29 @@ def test_the_last_reply_is_reported(agent_stack):
     for _ in range(2):
         agent_stack.run(graph, config=THREAD)
         assert [one.name for one in seen] == ["polite"]
+
+
+def test_a_record_of_a_forked_thread_can_be_read(agent_stack, tmp_path):
+    lines, model = [], Script(call("charge", amount=1), "Paid.", call("charge", amount=2))
+    ours = HithertoMiddleware(guards=SMALL, record=lines.append)
+    graph = agent_stack.build(model, Shop().bare, ours, checkpointer=InMemorySaver())
+    agent_stack.run(graph, config=THREAD)
+    start = [one for one in graph.get_state_history(THREAD) if one.next == ("model",)][-1]
+    agent_stack.run(graph, None, start.config)
+    (path := tmp_path / "run.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    answered = Guards.parse('invariant i at Assistant: event == "reply" -> not @Tool(once true)')
+    assert len(check(answered, path).violations) == 2
+
+
+def test_events_that_are_read_after_a_pause_keep_their_times(agent_stack, times):
+    now, shop = [1.5], Shop()
+    model = Script([call("book", room=1), call("charge", amount=5)])
+    others = [HumanInTheLoopMiddleware({"charge": True}, interrupt_mode="per_call")]
+    ours = HithertoMiddleware(guards=SMALL, clock=lambda: now[0])
+    graph = agent_stack.build(model, shop.bare, ours, others=others, checkpointer=InMemorySaver())
+    agent_stack.run(graph, config=THREAD)
+    now[0] = 9.5
+    times.clear()
+    agent_stack.run(graph, Command(resume={"type": "approve"}), THREAD)
+    labels = [("User", "user"), ("Assistant", "book"), ("Tool", "book"), ("Tool", "charge")]
+    assert [times[label] for label in labels] == [1.5, 1.5, 1.5, 9.5]

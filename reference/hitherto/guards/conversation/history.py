@@ -36,12 +36,10 @@ def read(
     messages: Sequence[Message],
     reader: str,
     undone: Collection[str] = (),
-    began: float | None = None,
 ) -> None:
     """Counts the events of `messages`, and then makes it the turn of `reader`.
 
-    `undone` names the application's transactions that were rolled back. `began` is when the first
-    exchange took place, if that was not just now.
+    `undone` names the application's transactions that were rolled back.
     """
     if undone:
         messages = [_rolled_back(message, undone) for message in messages]
@@ -49,11 +47,9 @@ def read(
     for start, end in itertools.pairwise(dict.fromkeys([0, *starts, len(messages)])):
         following = messages[end] if end < len(messages) else None
         listener = following.agent if isinstance(following, Response) else reader
-        conversation.time = None if start else began
         _read_exchange(conversation, messages[start:end], listener)
         for call in conversation.waiting:
             conversation.abandon(call)
-    conversation.time = None
     conversation.hand_to(reader)
 
 

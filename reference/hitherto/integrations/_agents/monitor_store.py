@@ -4,6 +4,7 @@ The monitors sum up the messages that they have read, so those may be trimmed. I
 they are carried over. Only if that needs a past which they have not kept is the history read again.
 """
 
+import uuid
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -67,6 +68,21 @@ class News:
         add = self._items.append
         self.hooks = replace(hooks, record=hooks.record and add, on_violation=add)
 
+    def rename(self, latest: Mapping[str, str]) -> dict[str, str]:
+        """Gives its messages ids that are new, even if a fork or a rollback has reused a number.
+
+        `latest` has the id of each lifeline's last event that was told. It gives the same, after.
+        """
+        lines = [item for item in self._items if isinstance(item, dict)]
+        names = {id_.rpartition("@")[0]: id_ for id_ in latest.values()}
+        after, suffix = dict(latest), uuid.uuid4().hex[:8] if lines else ""
+        for line in lines:
+            if (received := names.get(line.pop("recv", ""))) is not None:
+                line["recv"] = received
+            names[line["send"]] = after[line["lifeline"]] = f"{line['send']}@{suffix}"
+            line["send"] = after[line["lifeline"]]
+        return after
+
     def tell(self) -> None:
         items, self._items[:] = self._items[:], []
         for item in items:
@@ -108,12 +124,10 @@ class MonitorStore:
         messages: Sequence[Message],
         context: Any = None,
         news: News | None = None,
-        began: float | None = None,
     ) -> Memory:
         """`memory` after `messages`, less the calls that have been rolled back since.
 
         It asks the ledger only about a transaction of the application's in another process.
-        `began` is when the first exchange took place, if that was not just now.
         """
         conversation, fallbacks = memory.conversation, dict[str, Conversation]()
         for name, without in memory.fallbacks:
@@ -132,7 +146,7 @@ class MonitorStore:
         def after(start: Conversation, hooks: Hooks, left_out: Collection[str]) -> Conversation:
             copy = start.copy(hooks)
             copy.context = context
-            history.read(copy, messages, self.policy.lifeline, left_out, began)
+            history.read(copy, messages, self.policy.lifeline, left_out)
             copy.hooks = self._quiet
             return copy
 

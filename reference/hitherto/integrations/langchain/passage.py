@@ -283,6 +283,7 @@ class Passage:
         call_id = self._place.calls[slot].id
         own = next((one for one in held if messages.is_own(one, call_id)), None)
         answer = Answer(call_id, None, failed=True) if own is None else messages.answer_in(own)
+        answer = answer._replace(time=self._note(slot).time)
         return answer if account is None else answer._replace(account=account, withheld=False)
 
     # What it leaves.
@@ -295,7 +296,9 @@ class Passage:
         if judging is None:
             note.answer = Answer(place.call.id, None)
             return answer
+        assert self._gate.store is not None
         account = note.account or Account()
+        note.time = self._gate.store.hooks.clock() if note.time is None else note.time
 
         mark = mark_of(account)
         if len(mark) > 1 or not is_message or answer.status == "error":
@@ -332,7 +335,12 @@ class Passage:
         else:
             ids = {one.tool_call_id for one in held if isinstance(one, ToolMessage)}
             count = len(ids.intersection(call.id for call in place.calls))
-            saved = judging.reader.save(judging.reading, self._accounts(), count)
+            accounts = self._accounts()
+            times = {str(n): t for n in accounts if (t := self._note(n).time) is not None}
+            began = min(times.values(), default=None)
+            saved = judging.reader.save(
+                judging.reading._replace(time=began), accounts, count, times
+            )
         step.write(self._task, KEY, saved)
 
     def _read_out(self, held: Sequence[BaseMessage], judging: Judging) -> dict[str, Any]:

@@ -8,6 +8,7 @@ guard must never go by a part of the past.
 
 import uuid
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import msgspec
@@ -59,7 +60,10 @@ class _Stored(StoredMonitors, kw_only=True):
     # From version 2, if `next` has calls. Other middleware may drop the marks on their answers.
     accounts: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
     answers: int = 0  # how many the step gave
-    time: float | None = None  # when `next` was met, since it may be read much later
+    # They may be read much later. When `next` was met, and when each of its calls was answered:
+    time: float | None = None
+    times: dict[str, float] = msgspec.field(default_factory=dict)
+    told: dict[str, str] = msgspec.field(default_factory=dict)  # for `News.rename`
 
 
 class Reading(NamedTuple):
@@ -71,6 +75,7 @@ class Reading(NamedTuple):
     whole: bool
     news: News
     time: float | None = None  # of `messages[place]`, unless that has only just been met
+    told: Mapping[str, str] = MappingProxyType({})
 
 
 def field(state: Any, name: str) -> Any:
@@ -113,10 +118,9 @@ class Reader:
         if stored is not None and stored.next is not None and stored.accounts:
             marks = stored.accounts.items()
             accounts[stored.next] = {int(n): account_in(mark) or Account() for n, mark in marks}
-        known = () if stored is None else stored.prompts
-        reading = self._advance(
-            reading, history, last, accounts, own, self._unheard(known, history)
-        )
+        first = self._unheard(() if stored is None else stored.prompts, history)
+        times = {} if stored is None else stored.times
+        reading = self._advance(reading, history, last, accounts, own, first, times)
         if history is messages:
             return reading
         return reading._replace(messages=messages, place=end, whole=reading.whole and last == end)
@@ -134,18 +138,19 @@ class Reader:
         """Reads on through the message whose calls are being made, and these answers to it."""
         messages = [*reading.messages, *answers]
         known = {id_of(messages[reading.place]) or "": accounts}
-        return self._advance(reading, messages, len(messages), known, True, [])
+        return self._advance(reading, messages, len(messages), known, True, [], {})
 
     def save(
         self,
         reading: Reading,
         accounts: Accounts | None = None,
         answers: int = 0,
+        times: Mapping[str, float] | None = None,
         *,
         handed: bool = False,
     ) -> dict[str, Any]:
         """Tells the hooks of what was read, so call it only for a state that will be stored."""
-        memory, messages, place, whole, news, time = reading
+        memory, messages, place, whole, news, time, told = reading
         following = id_of(messages[place]) if place < len(messages) else None
         last = messages if handed else messages[max(place - 1, 0) : place]
         calls = {str(slot): mark_of(account) for slot, account in (accounts or {}).items()}
@@ -159,8 +164,10 @@ class Reader:
             first=id_of(messages[0]) if messages else None,
             whole=whole,
             prompts=_prompts([*self._people.callers.values(), *messages[:place]]),
-            **({"accounts": calls, "answers": answers} if calls else {}),
+            **({"accounts": calls, "answers": answers, "times": times} if calls else {}),
         )
+        if self._store.hooks.record is not None:
+            saved["told"] = news.rename(told)
         news.tell()
         return saved
 
@@ -246,7 +253,7 @@ class Reader:
             why, hint = "a user's message was edited after it was read, and others removed", ""
         else:
             whole = whole and (not start or id_of(messages[0]) == stored.first)
-            return Reading(memory, messages, start, whole, news, stored.time), stored
+            return Reading(memory, messages, start, whole, news, stored.time, stored.told), stored
         whole = whole and (not stored.place or stored.first in map(id_of, messages))
         fresh = store.start_over(self._name(first=False), whole=whole, why=why, hint=hint)
         return Reading(fresh, messages, 0, whole, news), None
@@ -272,17 +279,21 @@ class Reader:
         accounts: Mapping[str, Accounts],
         own: bool,
         first: list[Message],
+        times: Mapping[str, float],
     ) -> Reading:
         """With `own`, the first unread message is the speaker's, whatever name it bears."""
         given, policy = messages[reading.place : end], self._store.policy
         unread: list[Message] = []
         for name, exchange in converted(given, policy, self._people.wrote):
-            unread += _accounted(exchange, accounts[name]) if name in accounts else exchange
+            dated = {} if unread else times
+            unread += _accounted(exchange, accounts[name], dated) if name in accounts else exchange
         if own and unread and isinstance(unread[0], Response):
-            unread[0] = unread[0]._replace(agent=None)
-        news, time = reading.news, reading.time
-        memory = self._store.read(reading.memory, first + unread, self._context, news, time)
-        return Reading(memory, messages, end, reading.whole, news, None if given else time)
+            unread[0] = unread[0]._replace(agent=None, time=reading.time)
+        elif own and unread:
+            unread[0] = unread[0]._replace(time=reading.time)
+        memory = self._store.read(reading.memory, first + unread, self._context, reading.news)
+        time = None if given else reading.time
+        return Reading(memory, messages, end, reading.whole, reading.news, time, reading.told)
 
 
 _STAMP = f"{KEY}_monitors"
@@ -296,7 +307,9 @@ def _latest_stamp(messages: Sequence[Any]) -> Any:
     return next(filter(None, map(_stamp_on, reversed(messages))), None)
 
 
-def _accounted(exchange: list[Message], accounts: Accounts) -> list[Message]:
+def _accounted(
+    exchange: list[Message], accounts: Accounts, times: Mapping[str, float]
+) -> list[Message]:
     """A call that has an account and no answer was cut short."""
     response, found = exchange[0], list(exchange)
     assert isinstance(response, Response)
@@ -305,7 +318,9 @@ def _accounted(exchange: list[Message], accounts: Accounts) -> list[Message]:
     lost: list[Message] = []
     for slot, account in accounts.items():
         if slot in places and type(answer := found[places[slot]]) is Answer:
-            found[places[slot]] = answer._replace(account=account, withheld=False)
+            found[places[slot]] = answer._replace(
+                account=account, withheld=False, time=times.get(str(slot))
+            )
         elif slot < len(calls):
             account = account._replace(slot=slot)
             lost.append(Answer(calls[slot].id, None, failed=True, account=account))
