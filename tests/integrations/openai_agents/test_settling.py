@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 
 import pytest
 from agents import RunContextWrapper, function_tool
@@ -10,6 +11,7 @@ from hitherto import Aborted, Guards, HithertoError, irreversible
 from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations._agents.status_messages import PROVISIONAL
 from hitherto.integrations.openai_agents import HithertoRunner
+from hitherto_checker import check
 from tests.integrations.openai_agents.desk import asks_first, call, saved
 from tests.integrations.world import CONSENT, ONE_CHARGE
 
@@ -154,6 +156,22 @@ def test_a_turn_that_was_rolled_back_allows_nothing(desk, engine, passes, last, 
     desk.loop.run(turn())
     desk.turn("Go on.", call("charge", amount=5))
     assert desk.shop.log == ["book 1", last]
+
+
+def test_a_record_can_be_checked_after_a_turn_was_rolled_back(desk, engine, tmp_path):
+    async def turn():
+        with contextlib.suppress(Aborted):
+            async with engine.transaction() as tx:
+                tx.require(lambda: False)
+                await desk.aturn("Go.", call("book", room=1))
+
+    lines, path = [], tmp_path / "record.jsonl"
+    desk.hire(desk.shop.tools, guards=CONSENT, engine=engine, record=lines.append)
+    desk.loop.run(turn())
+    desk.turn("Yes.", call("charge", amount=5))
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    assert desk.shop.log[-1] == "charge 5"
+    assert not check(CONSENT, path).violations
 
 
 def test_a_stuck_call_is_told_as_such(desk, open_engine):

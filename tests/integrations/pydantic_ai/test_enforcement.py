@@ -1,6 +1,7 @@
 """Denials, context, inner calls, and guards on the engine."""
 
 import contextlib
+import json
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,7 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from hitherto import Aborted, Guards, irreversible
 from hitherto.guards.conversation.messages import DENIED
+from hitherto_checker import check
 from tests.integrations.langchain.graphs import call
 from tests.integrations.pydantic_ai.desk import MAY_DEFER, Desk, streamed
 from tests.integrations.world import CONSENT, ONE_CHARGE
@@ -53,6 +55,23 @@ def test_each_event_is_recorded_once(desk, streams):
         streamed(desk, *steps) if streams else desk.turn("Go.", *steps)
     labels = [line["event"] for line in lines if line.get("event")]
     assert labels == ["user", "charge", "status", "charge", "status", "reply", "user", "reply"]
+
+
+def test_a_record_can_be_checked_after_a_fork_and_a_hand_off(desk, tmp_path):
+    lines, path = [], tmp_path / "record.jsonl"
+    guards = Guards.parse(
+        'invariant checked at Cashier: event == "charge" -> @Clerk(once event == "status")'
+    )
+    desk.hire(desk.shop.bare, guards=guards, lifeline="Clerk", record=lines.append)
+    desk.turn("Go.", call("status"))
+    desk.hire(desk.shop.bare, guards=guards, lifeline="Cashier", record=lines.append)
+    start = desk.history
+    for _ in range(2):
+        desk.history = start
+        desk.turn("Go on.", call("charge", amount=5))
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    assert desk.shop.log == ["status", "charge 5", "charge 5"]
+    assert not check(guards, path).violations
 
 
 def test_the_context_is_the_applications(desk, guard):

@@ -73,6 +73,7 @@ class _Saved(msgspec.Struct):
     prompts: list[tuple[str, float | None]] = []  # which came after it
     added: list[tuple[str, float | None]] = []  # likewise, but a paused state offers them again
     said: list[Utterance] = []  # what the engine's guards may not have heard
+    told: dict[str, str] = {}  # as `News.rename` gives
     resumed: dict[str, str] = {}  # the key of each call that was resumed, by a digest of the call
 
 
@@ -114,6 +115,7 @@ class Thread(Scope):
             memory, news = await self._memory(store), News(store.hooks)
             unread = [*self._messages(), *(Prompt(text, time=time) for text, time in prompts)]
             saved.monitors = store.save(store.read(memory, unread, gate.context(ctx), news))
+            saved.told = news.rename(saved.told)
         else:
             saved.monitors = None
         if gate.engine_has_guards:

@@ -155,11 +155,13 @@ class HithertoCapability(AbstractCapability[Any]):
         history, store = ctx.messages, self._gate.store
         if store is None or not monitors.is_complete(history):
             return
-        if history[messages.last_response(history)] is not self._run.told_up_to:
+        if history[place := messages.last_response(history)] is not self._run.told_up_to:
             news = News(store.hooks)
             with contextlib.suppress(GuardError, StampError):  # the next run stops on it
                 self._run.reader(ctx).read(history, len(history), news)
-            news.tell()
+            self._run.tell(news)
+            if self._run.told and (stored := messages.carried(history, place, KEY)):
+                messages.mark(history[place], KEY, {**stored, "told": self._run.told})
 
     # A request to the model.
 
@@ -219,7 +221,7 @@ class HithertoCapability(AbstractCapability[Any]):
             reading = reader.read(ctx.messages, len(ctx.messages), news)
             place = messages.last_response(ctx.messages)
             run.told_up_to = ctx.messages[place] if place >= 0 else None
-            news.tell()
+            run.tell(news)
 
         def save() -> dict[str, Any] | None:
             nonlocal reading
@@ -231,8 +233,8 @@ class HithertoCapability(AbstractCapability[Any]):
                 return None
             if added:
                 reading = reader.more(reading, list(messages.from_request(added, {})), news)
-                news.tell()
-            return reader.save(reading, ctx.messages)
+                run.tell(news)
+            return reader.save(reading, ctx.messages) | ({"told": run.told} if run.told else {})
 
         return save
 

@@ -31,6 +31,7 @@ class _Stored(StoredMonitors):
     prompts: int  # a checksum of the user's texts in the history before that response
     last: tuple[float, int] | None = None  # the time and checksum of the latest of those
     time: float | None = None  # by the user's own clock, if there is one
+    told: dict[str, str] | None = None  # as `News.rename` gives, if there is a record
 
 
 class Reading(NamedTuple):
@@ -61,6 +62,10 @@ class Reader(NamedTuple):
         cursor = {"entries": reading.entries, "prompts": _checksum(prompts)}
         last = {"last": list(_signature(prompts[-1]))} if prompts else {}
         return self.store.save(reading.memory, **cursor, **last, **self.now())
+
+    def told(self, history: History) -> dict[str, str]:
+        stored = self._stored(history, messages.last_response(history))
+        return {} if stored is None else stored.told or {}
 
     def now(self) -> dict[str, float]:
         """To be stored, if the messages' own timestamps are not by the guards' clock."""

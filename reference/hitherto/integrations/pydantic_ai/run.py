@@ -24,7 +24,7 @@ from hitherto.guards.conversation.messages import Account, Answer, Response
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import key_of
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
-from hitherto.integrations._agents.monitor_store import KEY, checksum, mark_of
+from hitherto.integrations._agents.monitor_store import KEY, News, checksum, mark_of
 from hitherto.integrations.pydantic_ai import authors, calls, messages, monitors
 from hitherto.integrations.pydantic_ai.messages import NOTES, Note
 from hitherto.settlement.embedding import Utterance
@@ -90,6 +90,7 @@ class AgentRun:
         self._gate = gate
         self._step: Step | None = None
         self._step_of: object = None
+        self.told: dict[str, str] = {}  # the id in the record of each lifeline's latest event
         self._is_inner = inside_a_call()
         self._filed: dict[int, object] = {}  # the parts since the last response that are not new
         self.reached: set[str] = set()  # the ids of that response's calls that had a verdict
@@ -105,6 +106,11 @@ class AgentRun:
         self._filed = _parts_of(ctx.messages[messages.last_response(ctx.messages) + 1 :])
         if self._gate.store is not None:
             self.reader(ctx).refuse_if_cut(ctx.messages)
+            self.told = self.reader(ctx).told(ctx.messages)
+
+    def tell(self, news: News) -> None:
+        self.told = news.rename(self.told)
+        news.tell()
 
     def watch(self, stream: StreamedResponse, has_ended: bool) -> None:
         self.stream = stream
