@@ -10,6 +10,7 @@ wait takes an `IODriver`, which says how: by blocking the thread, or on an event
 
 import asyncio
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -103,6 +104,7 @@ __all__ = [
     "refuse_inside_tool",
     "reversible",
     "seconds",
+    "unwatched",
     "unwrap",
     "view_of",
     "watched",
@@ -110,6 +112,8 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+
+_STANDING = ("queued", "started", "done")
 
 
 class EngineHandle:
@@ -141,6 +145,11 @@ class EngineHandle:
     def policy(self) -> Policy | None:
         """What its guards hold calls to, if it has any."""
         return None if self._manager.enforcer is None else self._manager.enforcer.policy
+
+    @property
+    def clock(self) -> Callable[[], float] | None:
+        """That of its guards, if it has any."""
+        return None if self._manager.enforcer is None else self._manager.enforcer.hooks.clock
 
     def named_run(self, run: str | None, context: object) -> Run | None:
         """From a user's `run=` and `context=`, which are checked as `Engine.run` checks them."""
@@ -233,6 +242,11 @@ class EngineHandle:
             lambda: bool(manager.stuck.with_key(key) or manager.settled_result(key)),
             afresh=True,
         )
+
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        """Whether that call has stood, if its transaction has ended. It waits for the ledger."""
+        look = functools.partial(self._manager.ledger.write_stands, epoch, number)
+        return complete(completion.query(self._manager, BlockingDriver(), look, afresh=True))
 
     async def question(self, run: str, id_: str, driver: IODriver) -> QuestionRow | None:
         return await completion.query(
@@ -364,6 +378,24 @@ class Block:
         made = [] if first is None else block.ctx.calls[first - 1 :]
         return [_view(call) for call in made if call.name != TURN]
 
+    def first_write(self) -> int | None:
+        """The number of the first call in it that writes, unless that is known to have failed."""
+        block = self._block
+        first = 1 if block.parent is None else block.first
+        made = [] if first is None else block.ctx.calls[first - 1 :]
+        writes = (call for call in made if call.name != TURN and call.request.kind != "read")
+        return next((call.number for call in writes if _view(call).state in _STANDING), None)
+
+    async def hear(self, said: Callable[[], Iterable[Utterance]], driver: IODriver) -> None:
+        """Tells its run what that has not heard, as `Run.said` does at the start of a turn."""
+        if (turn := await transactions.turn_of(self._block, driver)) is not None:
+            turn.hear(said(), self._block.run and self._block.run.context)
+
+    def require(self, gate: Callable[[], bool]) -> None:
+        """As `Transaction.require`, for one that is open."""
+        with self._block.manager.lock:
+            self._block.gates.append(gate)
+
     def holds_turn(self, run: str) -> bool:
         """Whether a transaction of that run, begun apart from this one, would wait for it."""
         with self._block.manager.lock:
@@ -405,6 +437,16 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
     token = watching.set((*watching.get(), journal))
     try:
         yield journal
+    finally:
+        watching.reset(token)
+
+
+@contextlib.contextmanager
+def unwatched(journal: Journal) -> Iterator[None]:
+    """For a call that is watched on its own, and whose steps the caller then gives `journal`."""
+    token = watching.set(tuple(one for one in watching.get() if one is not journal))
+    try:
+        yield
     finally:
         watching.reset(token)
 
