@@ -168,6 +168,13 @@ class Plan:
                 if not isinstance(formula, syntax.At) or formula.lifeline == role:
                     pending += reversed(operands or self.embedded.get(number, ()))
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether a verdict may depend on an earlier event, and so on how events are grouped."""
+        formulas = (part.formula for part in self.parts)
+        remembers = any(isinstance(one, syntax.Temporal) for one in formulas)
+        return remembers or bool(self.watched or self.source.kept)
+
     def keys_read(self, variable: str) -> frozenset[str] | None:
         """Those of an object that the guards read or declare. None if they use it whole."""
         if variable not in self._keys_read:

@@ -10,6 +10,7 @@ wait takes an `IODriver`, which says how: by blocking the thread, or on an event
 
 import asyncio
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -23,6 +24,7 @@ from hitherto.guards.conversation.steps import Called
 from hitherto.settlement.engine import Engine, run_of, unwrap
 from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
+from hitherto.settlement.ledgers.addresses import is_address
 from hitherto.settlement.ledgers.questions import WITHDRAWN
 from hitherto.settlement.ledgers.rows import QuestionRow
 from hitherto.settlement.ledgers.standing import TURN
@@ -45,6 +47,7 @@ from hitherto.settlement.runtime.drivers import (
     complete,
     within,
 )
+from hitherto.settlement.runtime.held import HeldTurn, retell
 from hitherto.settlement.runtime.journal import Journal, watching
 from hitherto.settlement.runtime.manager import TransactionManager
 from hitherto.settlement.runtime.outbox import Outbox, Outcome
@@ -77,6 +80,7 @@ __all__ = [
     "FileTools",
     "GuardView",
     "HeldTransaction",
+    "HeldTurn",
     "IODriver",
     "Journal",
     "LoopDriver",
@@ -96,12 +100,14 @@ __all__ = [
     "definitions",
     "in_a_tool",
     "irreversible",
+    "is_address",
     "outwait",
     "reads",
     "refuse_inside_tool",
     "reversible",
     "screening",
     "seconds",
+    "unwatched",
     "unwrap",
     "view_of",
     "watched",
@@ -109,6 +115,8 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+
+_STANDING = ("queued", "started", "done")
 
 
 class EngineHandle:
@@ -140,6 +148,11 @@ class EngineHandle:
     def policy(self) -> Policy | None:
         """What its guards hold calls to, if it has any."""
         return None if self._manager.enforcer is None else self._manager.enforcer.policy
+
+    @property
+    def clock(self) -> Callable[[], float] | None:
+        """That of its guards, if it has any."""
+        return None if self._manager.enforcer is None else self._manager.enforcer.hooks.clock
 
     def named_run(self, run: str | None, context: object) -> Run | None:
         """From a user's `run=` and `context=`, which are checked as `Engine.run` checks them."""
@@ -233,6 +246,11 @@ class EngineHandle:
             afresh=True,
         )
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        """Whether that call has stood, if its transaction has ended. It waits for the ledger."""
+        look = functools.partial(self._manager.ledger.write_stands, epoch, number)
+        return complete(completion.query(self._manager, BlockingDriver(), look, afresh=True))
+
     async def question(self, run: str, id_: str, driver: IODriver) -> QuestionRow | None:
         return await completion.query(
             self._manager, driver, lambda: self._manager.ledger.question(run, id_)
@@ -255,6 +273,13 @@ class EngineHandle:
                 [(scope, writes) for scope in scopes], manager.scheduler.next_epoch
             )
         return found and abort_reasons.held_by(*found)
+
+    async def retell(self, since: int, driver: IODriver) -> int:
+        """Gives `record` the runs that have changed from the epoch `since` on, and gives the next.
+
+        From then on it also hears of each row that a turn reads, so it must ignore repeats.
+        """
+        return await retell(self._manager, since, driver)
 
     def subscribe(self) -> "Subscription":
         return Subscription(self._manager)
@@ -356,6 +381,24 @@ class Block:
         made = [] if first is None else block.ctx.calls[first - 1 :]
         return [_view(call) for call in made if call.name != TURN]
 
+    def first_write(self) -> int | None:
+        """The number of the first call in it that writes, unless that is known to have failed."""
+        block = self._block
+        first = 1 if block.parent is None else block.first
+        made = [] if first is None else block.ctx.calls[first - 1 :]
+        writes = (call for call in made if call.name != TURN and call.request.kind != "read")
+        return next((call.number for call in writes if _view(call).state in _STANDING), None)
+
+    async def hear(self, said: Callable[[], Iterable[Utterance]], driver: IODriver) -> None:
+        """Tells its run what that has not heard, as `Run.said` does at the start of a turn."""
+        if (turn := await transactions.turn_of(self._block, driver)) is not None:
+            turn.hear(said(), self._block.run and self._block.run.context)
+
+    def require(self, gate: Callable[[], bool]) -> None:
+        """As `Transaction.require`, for one that is open."""
+        with self._block.manager.lock:
+            self._block.gates.append(gate)
+
     def holds_turn(self, run: str) -> bool:
         """Whether a transaction of that run, begun apart from this one, would wait for it."""
         with self._block.manager.lock:
@@ -401,6 +444,16 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
         watching.reset(token)
 
 
+@contextlib.contextmanager
+def unwatched(journal: Journal) -> Iterator[None]:
+    """For a call that is watched on its own, and whose steps the caller then gives `journal`."""
+    token = watching.set(tuple(one for one in watching.get() if one is not journal))
+    try:
+        yield
+    finally:
+        watching.reset(token)
+
+
 class HeldTransaction:
     """A transaction that stays open across tasks, as between a client's requests."""
 
@@ -411,6 +464,10 @@ class HeldTransaction:
     def block(self) -> Block | None:
         """None until `begin` is under way."""
         return None if (block := self._transaction._block) is None else Block(block)
+
+    def turn(self) -> HeldTurn | None:
+        """Once it has begun. None if the engine has no guards."""
+        return None if (turn := self._transaction._entered().turn) is None else HeldTurn(turn)
 
     async def begin(self) -> None:
         transactions.current.set(None)

@@ -10,7 +10,7 @@ from hitherto import Aborted, Denied, Guards, irreversible
 from hitherto.settlement.embedding import EngineHandle, LoopDriver, Run, Utterance, unwrap
 from hitherto.settlement.runtime import transactions
 from tests.settlement.guarded.shop import CAP, ONCE
-from tests.settlement.world import Background, eventually, until
+from tests.settlement.world import Background, eventually
 
 
 async def lazily(engine, function, **more):

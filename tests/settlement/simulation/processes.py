@@ -171,7 +171,9 @@ class Chaos:
             "cancellation": random.choice((0, 0, 2, 6)),
             "close": random.choice((0, 0, 0, 2)),
         }
-        if shared and not guarded:  # there, what follows a crash hangs on leases, which run in the server's time
+        if (
+            shared and not guarded
+        ):  # there, what follows a crash hangs on leases, which run in the server's time
             self.left |= {"crash": 0, "ledger failure": 0, "cancellation": 6}
 
     def draw(self, where, recovering):

@@ -87,7 +87,9 @@ class Past:
     def _later(self, other):
         for act in _made(other):
             if act.answered < self._act.asked and act.outcome == "done":
-                if act.verb == "read" or other in self._fates.committed and self._fates.stands(act):
+                if act.verb == "read" or (
+                    other in self._fates.committed and self._fates.stands(act)
+                ):
                     self.surely.add(act.role)
 
     def _read(self, other, act):

@@ -75,6 +75,15 @@ class TransactionRow(NamedTuple):
     run: RunRow | None = None  # what it adds to its run's conversation, once it has settled
 
 
+def write_stands(row: TransactionRow, number: int) -> bool | None:
+    state = next((call.state for call in row.calls if call.number == number), "dropped")
+    if state in ("dropped", "undone"):
+        return False
+    if row.phase not in ("committed", "aborted"):
+        return None
+    return row.phase == "committed" or state == "abandoned"
+
+
 class Resolution(NamedTuple):
     epoch: int
     answer: m.Resolution
@@ -100,6 +109,12 @@ class Ledger(Protocol):
 
     def result_of(self, key: str) -> str | None: ...
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        """Whether that call, which writes, has stood. None while it is undecided.
+
+        One whose record is no longer kept may have, and so does.
+        """
+
     def question(self, run: str, id_: str) -> QuestionRow | None: ...
 
     def put_question(self, row: QuestionRow) -> None:
@@ -107,6 +122,9 @@ class Ledger(Protocol):
 
     def run_rows(self, run: str, after: int) -> list[RunRow]:
         """Those of later epochs, in order. Of those, none comes before one with a state."""
+
+    def runs_since(self, epoch: int) -> list[str]:
+        """The names of those that have a row of that epoch, or of a later one."""
 
     def compact(self, row: RunRow) -> None:
         """Its state replaces its run's rows up to its epoch."""
@@ -228,6 +246,14 @@ class Tables:
         query = f"SELECT * FROM transactions WHERE {where} ORDER BY epoch"
         return [self._transaction(row) for row in self._db.execute(query, parameters).fetchall()]
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        if rows := self.transactions("epoch = ?", epoch):
+            return write_stands(rows[0], number)
+        # Every commit has a row, so with none it did not commit, unless that row was pruned.
+        oldest = f"SELECT min(epoch) FROM transactions WHERE NOT {file.UNSETTLED}"
+        pruned, first = self._db.execute(f"SELECT pruned, ({oldest}) FROM ledger").fetchone()
+        return bool(pruned) and (first is None or epoch < first)
+
     def result_of(self, key: str) -> str | None:
         query = "SELECT * FROM run_keys WHERE run_key = ?"
         row = self._db.execute(query, (encode_key(key),)).fetchone()
@@ -240,6 +266,10 @@ class Tables:
         return since_state(
             [RunRow(run, row[1], row[2], json.loads(row[3]), row[4]) for row in rows]
         )
+
+    def runs_since(self, epoch: int) -> list[str]:
+        query = "SELECT run FROM runs WHERE epoch >= ? GROUP BY run ORDER BY min(epoch)"
+        return [json.loads(name) for (name,) in self._db.execute(query, (epoch,)).fetchall()]
 
     def policy(self, digest: str) -> str | None:
         row = self._db.execute("SELECT * FROM policies WHERE digest = ?", (digest,)).fetchone()
@@ -302,6 +332,9 @@ class MemoryLedger:
         rows = self._runs.get(run, [])
         return rows[bisect.bisect(rows, after, key=_EPOCH) :]
 
+    def runs_since(self, epoch: int) -> list[str]:
+        return [name for name, rows in self._runs.items() if rows[-1].epoch >= epoch]
+
     def compact(self, row: RunRow) -> None:
         self._runs[row.run] = [row, *self.run_rows(row.run, row.epoch)]
 
@@ -313,6 +346,9 @@ class MemoryLedger:
 
     def result_of(self, key: str) -> str | None:
         return self._results.get(key)
+
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        return True  # it keeps no calls
 
     def resolutions(self) -> list[Resolution]:
         return []

@@ -190,6 +190,10 @@ class SqliteLedger:
         with file.explaining(self.name):
             return self._tables.result_of(key)
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        with file.explaining(self.name):
+            return self._tables.write_stands(epoch, number)
+
     def resolutions(self) -> list[Resolution]:
         with file.explaining(self.name):
             rows = self._db.execute("SELECT epoch, answer, note FROM resolutions").fetchall()
@@ -217,6 +221,10 @@ class SqliteLedger:
     def run_rows(self, run: str, after: int) -> list[RunRow]:
         with file.explaining(self.name):
             return self._tables.run_rows(run, after)
+
+    def runs_since(self, epoch: int) -> list[str]:
+        with file.explaining(self.name):
+            return self._tables.runs_since(epoch)
 
     def compact(self, row: RunRow) -> None:
         self._commit(self._replace_run, self._tables.sealed(run_values(row)))

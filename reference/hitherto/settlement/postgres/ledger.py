@@ -24,6 +24,7 @@ from hitherto.settlement.ledgers.rows import (
     encode_key,
     run_values,
     since_state,
+    write_stands,
 )
 from hitherto.settlement.ledgers.standing import PolicyRow, RunRow
 from hitherto.settlement.postgres import entries as e
@@ -176,6 +177,12 @@ class PostgresLedger:
     def result_of(self, key: str) -> str | None:
         return self.log.replica.results.get(key) or self._tables.result_of(key)
 
+    def write_stands(self, epoch: int, number: int) -> bool | None:
+        replica = self.log.replica
+        if (recent := replica.transactions.get(epoch) or replica.changes.get(epoch)) is not None:
+            return write_stands(recent.row(), number)
+        return self._tables.write_stands(epoch, number)
+
     def question(self, run: str, id_: str) -> QuestionRow | None:
         return next(iter(Questions(self.link, self._tables).of(run, id_)), None)
 
@@ -187,6 +194,11 @@ class PostgresLedger:
         recent = (row for row in self.log.replica.runs.get(run, ()) if row.epoch > after)
         rows = {row.epoch: row for row in (*recent, *self._tables.run_rows(run, after))}
         return since_state([rows[epoch] for epoch in sorted(rows)])
+
+    def runs_since(self, epoch: int) -> list[str]:
+        recent = self.log.replica.runs.items()
+        names = (name for name, rows in recent if any(row.epoch >= epoch for row in rows))
+        return list(dict.fromkeys((*self._tables.runs_since(epoch), *names)))
 
     def compact(self, row: RunRow) -> None:
         values = self._tables.sealed(run_values(row))

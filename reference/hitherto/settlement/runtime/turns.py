@@ -18,7 +18,7 @@ from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.steps import Step
 from hitherto.guards.errors import Denied
 from hitherto.settlement.errors import Misuse, warn_of
-from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting
+from hitherto.settlement.ledgers.standing import RUNS, RunRow, Sighting, floor_of
 from hitherto.settlement.runtime import abort_reasons, completion
 from hitherto.settlement.runtime.context import CallContext, TransactionContext, notify
 from hitherto.settlement.runtime.drivers import IODriver
@@ -39,6 +39,7 @@ class Utterance(NamedTuple):
     id: str  # the same whenever this message is offered again
     by_user: bool
     text: str
+    time: float | None = None  # if it was not said just now
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Run:
     # What has been said, latest first. It is read back to the first that the run has heard.
     said: Callable[[], Iterable[Utterance]] | None = None
     inside: TransactionContext | None = None  # one that cannot end before this one does
+    numbered: bool = False  # its stamps go out, so no event's number may be used twice
 
     @staticmethod
     def checked(name: object, context: object, **more: Any) -> "Run":
@@ -88,6 +90,7 @@ class Turn:
 
     journal: Journal | None = None  # from when the turn has come
     state: RunState  # likewise: the run before this transaction
+    after: RunState | None = None  # once the hooks have been told
 
     def __init__(
         self,
@@ -103,6 +106,8 @@ class Turn:
         self.queue: list[object] = []
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
+        self._hearing = threading.Lock()
+        self._heard: set[str] = set()  # the ids of what has been said in this transaction
         self._told = False
         # The plans of a speculation claim parts of the scope, so that none waits for another.
         scope = run.scope if branch is None else (*run.scope, str(branch))
@@ -111,6 +116,8 @@ class Turn:
         self._sighting: Sighting = {"run": run.name, "policy": self.enforcer.row.digest}
         if branch is not None:
             self._sighting["branch"] = True
+        if run.numbered:
+            self._sighting["numbered"] = True
         call.sight(self._sighting)
 
     def ask(self) -> None:
@@ -142,7 +149,8 @@ class Turn:
         try:
             state = await self._read(driver)
             self.begin(state)
-            self._hear(state)
+            if self.run.said is not None:
+                self.hear(self.run.said(), self.run.context)
         except BaseException as error:
             with self.manager.lock:
                 self.manager.abort(self.ctx, "refused", getattr(error, "message", ""))
@@ -185,7 +193,7 @@ class Turn:
             return rows
 
         rows = await completion.query(manager, driver, look)
-        found = reader.fold(cached, rows, enforcer.quiet)
+        found = reader.fold(cached, rows, enforcer.folding)
         state = reader.under(enforcer.row.digest, found, name, enforcer.quiet)
         if state.wants_compacting:
             state, row = state.compacted()
@@ -196,7 +204,11 @@ class Turn:
 
     def begin(self, state: RunState) -> None:
         """Takes the lock."""
-        self.state, journal = state, Journal(state.conversation, self.enforcer.hooks)
+        start = state.conversation
+        if self.run.numbered:
+            start = start.copy()
+            start.floor = floor_of(self.ctx.epoch, aborted=False)
+        self.state, journal = state, Journal(start, self.enforcer.hooks)
         with self.manager.lock:
             self.journal = journal
             notify(self.ctx.waiters)
@@ -223,19 +235,23 @@ class Turn:
         if not hooks.observes:
             raise denied
 
-    def _hear(self, state: RunState) -> None:
-        news = []
-        for utterance in self.run.said() if self.run.said is not None else ():
-            if utterance.id in state.heard:
-                break
-            news.append(utterance)
-        for utterance in reversed(news):
-            self.say(utterance, self.run.context)
+    def hear(self, said: Iterable[Utterance], context: Any) -> None:
+        """Takes the lock. `said` has the latest first."""
+        with self._hearing:
+            news = []
+            for utterance in said:
+                if utterance.id in self.state.heard or utterance.id in self._heard:
+                    break
+                news.append(utterance)
+            for utterance in reversed(news):
+                self.say(utterance, context)
+                self._heard.add(utterance.id)
 
     def say(self, utterance: Utterance, context: Any) -> None:
         """Takes the lock."""
         read = self.enforcer.policy.compiled.plan.variables
         text, now = utterance.text if "text" in read else "", self.enforcer.hooks.clock()
+        now = now if utterance.time is None else utterance.time
         self.note(steps.Said(now, self.seen_of(context), utterance.by_user, text, utterance.id))
 
     def seen_of(self, context: Any) -> Any:
@@ -257,6 +273,15 @@ class Turn:
         """A step, as a sighting holds it."""
         assert self.journal is not None
         return [next(self.journal.numbers), call.keep_step(step)]
+
+    def note_closing(self, call: Step, answer: Step) -> None:
+        """Steps that stand only if the transaction commits. The answer comes after the releases."""
+        self._add("closing", [self.placed(call, self._call), self._call.keep_step(answer)])
+
+    def save_notes(self) -> None:
+        """Takes the lock. Otherwise they are durable only with the transaction's next record."""
+        with self.manager.lock:
+            self.manager.save_ending(self.ctx, self._call)
 
     def note_rollback(self, first: int, last: int) -> None:
         self._add("rollbacks", [first, last])
@@ -287,6 +312,7 @@ class Turn:
             except HithertoError as error:  # the run's next transaction meets it too, and stops
                 warn_of(error)
             else:
+                self.after = state
                 enforcer.cache(name, state)
             if enforcer.untold.get(name) == self.tell:
                 enforcer.untold.pop(name, None)
