@@ -45,7 +45,8 @@ def _waits(fates, visit, attempt, held, page, answer):
             continue
         if page.stamp < act.asked and act.answered < answer.stamp and act.outcome == "done":
             yield f"{act.token} was taken"
-        idle = not fates.requests(act) and not visit.job.uses("rivals")  # or it waits for its turn
+        takes_turns = visit.job.uses("rivals") or visit.job.lazy
+        idle = not fates.requests(act) and not takes_turns
         if idle and meanwhile(act.asked_at, act.answered_at):
             yield f"{act.token} waited"
     # A branch waits for the pick, and a block for its own calls, before either waits for others.

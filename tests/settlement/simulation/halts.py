@@ -51,14 +51,18 @@ def cause(history, halt):
     since = max((earlier.stamp for earlier in answers), default=0)
     verbs = (halt.verb,) if promise.idempotent and halt.committed else (halt.verb, "lookup")
     tried = [r for r in requests if r.sent > since and r.verb in verbs]
-    if sum(request.answer in ("unknown", "rejected") for request in tried) >= TRIES:
+    began = next(a.began for _, a in history.attempts() if a.epoch == halt.epoch)
+    failures = sum(request.answer in ("unknown", "rejected") for request in tried)
+    if history.shared:  # whoever takes over counts the job that may have been under way
+        ends = (p.stamps[0] for p in history.processes if p.how in ("crash", "ledger failure"))
+        failures += sum(max(since, began) < stamp < halt.stamp for stamp in ends)
+    if failures >= TRIES:
         return "out of tries"
     if promise.resolves_doubt:
         return None
     since = max((earlier.stamp for earlier in answers if earlier.answer != "retry"), default=0)
     if any(r.sent > since and r.verb == halt.verb and r.answer == "unknown" for r in requests):
         return "no reply"
-    began = next(a.began for _, a in history.attempts() if a.epoch == halt.epoch)
     return "crash" if restarted(history, max(since, began), halt) else None
 
 

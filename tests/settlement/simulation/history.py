@@ -123,6 +123,7 @@ class History:
     blows: list[str] = field(default_factory=list)
     surprises: list[tuple[str, str]] = field(default_factory=list)
     cells: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    shared: bool = False  # its ledger is on PostgreSQL
 
     def __post_init__(self):
         self.stamp = itertools.count(1).__next__

@@ -8,7 +8,10 @@ import asyncio
 import contextlib
 import traceback
 
+import psycopg
+
 from hitherto import Aborted, Engine, LedgerError, Stuck
+from tests.settlement.postgres.conftest import sql
 from tests.settlement.simulation.blocks import GaveUp
 from tests.settlement.simulation.clients import means_stopped
 from tests.settlement.simulation.history import Ending
@@ -39,6 +42,9 @@ class Process:
 
     async def open(self, path, keep):
         attach = self._attach
+        if self.history.shared and self._guards is not None and len(self.history.processes) > 1:
+            with contextlib.suppress(psycopg.errors.UndefinedTable):  # so that this one takes over
+                sql(path, "UPDATE members SET lease = '0', expires = now()")
 
         class Watched(Engine):
             def _open(self, *arguments):
@@ -70,7 +76,7 @@ class Process:
     def _attach(self, manager):
         self._manager = manager
         if manager.remote:
-            if self._guards:
+            if self._guards is not None:
                 self._attach_to_a_server(manager.ledger)
             return
         write, close = manager.ledger.write, manager.ledger.close
@@ -84,7 +90,6 @@ class Process:
         manager.ledger.close = lambda next_epoch: close(None if self.dead else next_epoch)
 
     def _attach_to_a_server(self, ledger):
-        """A dead process's lease ends at once, so the next to open the ledger takes over."""
         append, leave = ledger.append, ledger.leave
 
         def append_or_fail(entries):
@@ -96,8 +101,7 @@ class Process:
         def leave_or_vanish(*, sound):
             if not self.dead:
                 return leave(sound=sound)
-            with contextlib.closing(ledger.link):
-                ledger.link.execute("UPDATE members SET lease = '0', expires = now()")
+            ledger.link.close()
 
         ledger.append, ledger.leave = append_or_fail, leave_or_vanish
 
@@ -171,7 +175,7 @@ class Chaos:
             "cancellation": random.choice((0, 0, 2, 6)),
             "close": random.choice((0, 0, 0, 2)),
         }
-        if shared and not guarded:  # there, what follows a crash hangs on leases, which run in the server's time
+        if shared and not guarded:  # the guarded runs have the crashes and takeovers there
             self.left |= {"crash": 0, "ledger failure": 0, "cancellation": 6}
 
     def draw(self, where, recovering):

@@ -63,7 +63,7 @@ class Simulation:
     def __init__(self, seed, path, guarded):
         self.path = path
         self.random = random = Random(seed)
-        self.history = History()
+        self.history = History(shared=is_address(path))
         declining = random.random() < 0.15
         self.jobs = Author(random, brief=declining).jobs()
         self.casting = Casting(seed) if guarded else None
