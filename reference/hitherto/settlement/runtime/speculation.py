@@ -113,7 +113,7 @@ async def speculate(
 
 
 async def _share_turn(usher: BlockContext, blocks: list[BlockContext], driver: IODriver) -> Turn:
-    manager, error = usher.manager, None
+    manager, error, shares = usher.manager, None, list[Turn]()
     assert usher.run is not None
     try:
         await completion.applied(manager, usher.ctx, driver)
@@ -128,10 +128,15 @@ async def _share_turn(usher: BlockContext, blocks: list[BlockContext], driver: I
     except BaseException as raised:
         error = raised
     transactions.seal(usher, error)
-    if (outcome := await transactions.settle(usher, driver, error)) is not None:
-        raise outcome
-    for share in shares:
-        await share.wait(driver)
+    try:
+        if (outcome := await transactions.settle(usher, driver, error, auxiliary=True)) is not None:
+            raise outcome
+        for share in shares:
+            await share.wait(driver)
+    except BaseException:
+        for share in shares:  # or a turn that nobody takes would hold the run for good
+            share.withdraw()
+        raise
     assert turn is not None
     return turn
 

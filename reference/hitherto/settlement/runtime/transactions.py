@@ -483,8 +483,13 @@ def _seal(block: BlockContext, error: Raised) -> None:
         notify(ctx.waiters)
 
 
-async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised:
-    """Sees a sealed, failing or aborting root to its end, and gives what should be raised."""
+async def settle(
+    block: BlockContext, driver: IODriver, error: Raised, *, auxiliary: bool = False
+) -> Raised:
+    """Sees a sealed, failing or aborting root to its end, and gives what should be raised.
+
+    The commit of an `auxiliary` one is not its caller's, and holds back no interruption.
+    """
     manager, ctx = block.manager, block.ctx
     try:
         if ctx.gated:
@@ -506,6 +511,9 @@ async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised
     else:
         doom = block.doom if ctx.tx.reason == "refused" else None
         outcome = abort_reasons.verdict(manager.ledger, ctx, error or doom)
+    if auxiliary:
+        driver.interrupt = driver.interrupt or drivers.take_interrupt()
+        return driver.interrupt or outcome
     return _with_interruption(ctx, driver, outcome)
 
 

@@ -160,8 +160,7 @@ class Turn:
                     manager, ctx, driver, call.waiters, lambda: call.job or call.reply
                 )
         except BaseException:
-            if call.offered:
-                completion.withdraw(manager, ctx, call)
+            self.withdraw()
             raise
         with manager.lock:
             if call.withdraw() is not None:
@@ -171,6 +170,11 @@ class Turn:
                 manager.abort(ctx, "refused", "a call came after the block had ended")
             if ctx.reason is not None or not call.offered:
                 raise abort_reasons.aborted(ctx)
+
+    def withdraw(self) -> None:
+        """Takes the lock. Nobody waits for it any more, so its transaction is cancelled."""
+        if self._call.offered:
+            completion.withdraw(self.manager, self.ctx, self._call)
 
     async def _read(self, driver: IODriver) -> RunState:
         manager, enforcer, name = self.manager, self.enforcer, self.run.name
