@@ -46,7 +46,9 @@ class Block:
         await self._call(Act("read", savepoints, step.tool, step.scope, role=step.role), step.scope)
 
     async def write(self, step, savepoints):
-        await self._call(Act("write", savepoints, step.tool, step.cell, role=step.role), step.scope, step.cell)
+        await self._call(
+            Act("write", savepoints, step.tool, step.cell, role=step.role), step.scope, step.cell
+        )
 
     async def _call(self, act, *arguments):
         acts = self.attempt.acts

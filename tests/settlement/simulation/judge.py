@@ -6,7 +6,15 @@ import tempfile
 
 from hitherto_checker import audit
 from tests import servers
-from tests.settlement.simulation import blocking, declines, effects, endings, halts, serial, verdicts
+from tests.settlement.simulation import (
+    blocking,
+    declines,
+    effects,
+    endings,
+    halts,
+    serial,
+    verdicts,
+)
 from tests.settlement.simulation.fates import Fates
 from tests.settlement.simulation.simulation import simulate
 
