@@ -19,7 +19,7 @@ class Lives:
         self._forker = forker
         self._folders = (folder / str(number) for number in itertools.count())
 
-    def live(self, earlier, script, fatal_step=None):
+    def live(self, earlier, script, fatal_step=None, *, guarded=False):
         """Runs a process in a copy of the folder `earlier`. Gives that, and the steps it took."""
         folder = next(self._folders)
         if earlier is None:
@@ -27,7 +27,8 @@ class Lives:
         else:
             shutil.copytree(earlier, folder)
         taken = len(Log(folder).notes("step"))
-        print(json.dumps([str(folder), script, fatal_step]), file=self._forker.stdin, flush=True)
+        order = json.dumps([str(folder), script, fatal_step, guarded])
+        print(order, file=self._forker.stdin, flush=True)
         assert int(self._forker.stdout.readline()) == (0 if fatal_step is None else -signal.SIGKILL)
         return folder, Log(folder).notes("step")[taken:]
 

@@ -16,14 +16,14 @@ from tests.settlement.simulation.person import subject_of
 from tests.settlement.simulation.promises import PROMISES
 from tests.settlement.simulation.toolkit import Toolkit
 
-_KIT = Toolkit({name: dataclasses.replace(p, plain=True) for name, p in PROMISES.items()})
+KIT = Toolkit({name: dataclasses.replace(p, plain=True) for name, p in PROMISES.items()})
 
 
 class Victim:
     def __init__(self, folder, fatal_step=None):
         self.folder = folder
         self.log = Log(folder)
-        self.network = _KIT.process = self
+        self.network = KIT.process = self
         self._fatal_step = fatal_step
         self._steps = itertools.count()
 
@@ -35,7 +35,7 @@ class Victim:
     async def send(self, _, request, plain):
         if request.verb == "call" and all(r.tool != request.tool for r in self.log.requests):
             request.fault = MISHAPS.get(request.tool)
-        first = request.token == f"{self.log.notes('began')[0]}.{REFUSED}"
+        first = request.token.partition(":")[0] == f"{self.log.notes('began')[0]}.{REFUSED}"
         if request.verb == "call" and first:
             request.fault = "rejected"
         self.step(f"before {request.verb} {request.tool}")
@@ -47,10 +47,16 @@ class Victim:
             raise Rejected
         return reply
 
-    def live(self, script):
-        with Engine(f"{self.folder}/ledger.db", tools=_KIT.tools.values(), backoff=0) as engine:
+    @contextlib.contextmanager
+    def opened(self, **options):
+        path, tools = f"{self.folder}/ledger.db", KIT.tools.values()
+        with Engine(path, tools=tools, backoff=0, **options) as engine:
             while stuck := engine.stuck():
                 self._answer(engine, stuck[0])
+            yield engine
+
+    def live(self, script):
+        with self.opened() as engine:
             if script is not None:
                 with contextlib.suppress(GaveUp, Declined):
                     block = functools.partial(self._block, engine, (SCRIPTS | ENDINGS)[script])
@@ -74,7 +80,7 @@ class Victim:
     def _block(self, engine, script):
         epoch = Transaction.current().epoch
         self.log.note("began", epoch)
-        script.perform(engine, lambda tool: _KIT.tools[tool](CELL, CELL, f"{epoch}.{tool}"))
+        script.perform(engine, lambda tool: KIT.tools[tool](CELL, CELL, f"{epoch}.{tool}"))
         return epoch
 
     def _answer(self, engine, stuck):

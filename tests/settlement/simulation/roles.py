@@ -16,7 +16,7 @@ GUARDS = Guards.parse(
     invariant after_a_write at Assistant: ship -> @Tool(once (charge and not failed))
     invariant never_after_a_read at Assistant: mail -> not once secret
     invariant after_a_read at Assistant: quote -> once check
-    invariant after_its_answer at Assistant: close -> @Tool(once (check and not failed))
+    invariant after_its_answer at Assistant: close -> @Tool(once (check and not failed and result != null))
     """
 )
 _STORIES = (

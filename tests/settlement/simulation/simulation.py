@@ -9,7 +9,7 @@ from random import Random
 from unittest import mock
 
 from hitherto.settlement.ledgers.addresses import is_address
-from hitherto.settlement.runtime import completion
+from hitherto.settlement.runtime import completion, runs
 from tests.settlement.simulation import round_trips
 from tests.settlement.simulation.clients import attend
 from tests.settlement.simulation.history import History, Visit
@@ -35,6 +35,7 @@ def simulate(seed, path, *, guarded=False):
         loop.timing_plain_calls(),
         # No background worker starts: see `Process.let_go`.
         mock.patch.object(completion, "threading", get_ident=threading.get_ident),
+        mock.patch.object(runs, "_LEAST_TO_COMPACT", (1, 3, 64)[seed % 3]),
         round_trips.on_the_loop(seed) if is_address(path) else contextlib.nullcontext(),
         mock.patch.multiple(logging.getLogger("hitherto"), **paging),
     ):
@@ -86,12 +87,12 @@ class Simulation:
         # Once all is calm: every key is run again, and nothing may still hold a claim.
         self.chaos.rate = self.network.fault_rate = 0
         await asyncio.sleep(PATIENT)
-        runs = self.casting.runs if self.casting else [None]
+        names = self.casting.runs if self.casting else [None]
         for key in sorted({job.key for job in self.jobs if job.key}):
-            await self._visit(Job("run", ((),), key=key, run=runs[0]))
-        for run in runs if self.casting else ():
+            await self._visit(Job("run", ((),), key=key, run=names[0]))
+        for run in names if self.casting else ():
             await self._visit(self._probe(run))
-        await self._visit(dataclasses.replace(_LAST_LOOK, run=runs[0]))
+        await self._visit(dataclasses.replace(_LAST_LOOK, run=names[0]))
         self._finished = True
         self.process.doomed.set()
         await reopening

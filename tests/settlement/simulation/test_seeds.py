@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.settlement.simulation import verdicts
+from tests.settlement.simulation.fates import Fates
 from tests.settlement.simulation.judge import clean_history, trial
 from tests.settlement.simulation.witnesses import EXPECTED, witnessed
 
 SEEDS, SHARED_SEEDS = 800, 60
+GUARDED_SEEDS, SHARED_GUARDED_SEEDS = 600, 50
 
 
 @pytest.mark.slow
@@ -29,12 +32,31 @@ def test_no_seed_breaks_a_rule_on_postgresql():
     }
 
 
-def test_a_few_more_seeds_break_no_rule():
-    assert all(clean_history(seed) for seed in range(SEEDS, SEEDS + 40))
+def under_guards(seeds, *, shared=False):
+    histories = (clean_history(seed, shared=shared, guarded=True) for seed in seeds)
+    return {fact for history in histories for fact in verdicts.witnessed(Fates(history))}
+
+
+@pytest.mark.slow
+def test_no_seed_breaks_a_rule_under_guards_and_every_verdict_occurs():
+    assert under_guards(range(GUARDED_SEEDS)) >= verdicts.EXPECTED
+
+
+@pytest.mark.server
+def test_no_seed_breaks_a_rule_under_guards_on_postgresql_with_takeovers():
+    assert under_guards(range(SHARED_GUARDED_SEEDS), shared=True) >= {
+        *(fact for fact in verdicts.EXPECTED if "beyond doubt" in fact or "guarded crash" in fact)
+    }
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_few_more_seeds_break_no_rule(guarded):
+    assert all(clean_history(seed, guarded=guarded) for seed in range(SEEDS, SEEDS + 40))
 
 
 def digests(shared):
-    histories = [trial(seed, shared=shared)[0] for seed in (range(30, 40) if shared else range(30))]
+    seeds = range(30, 40) if shared else range(30)
+    histories = [trial(seed, shared=shared, guarded=seed % 3 == 0)[0] for seed in seeds]
     return [hashlib.sha256(repr(history).encode()).hexdigest() for history in histories]
 
 

@@ -7,8 +7,6 @@ cut off, a call that was abandoned, or one that was still under way.
 
 from collections import Counter, defaultdict
 
-from tests.settlement.simulation.promises import PROMISES
-
 
 class Past:
     def __init__(self, fates, visit, attempt, act):
@@ -35,7 +33,7 @@ class Past:
         abandoned = any(halt.epoch == other.epoch for halt in fates.abandonments)
         for act in _made(other):
             if act.verb == "read":
-                self._read(other, act)
+                self._read(act)
                 if committed and act.outcome == "done" and kept == _writes(other):
                     self.surely.add(f"answered {act.role}")
             elif act in owed and fates.stands(act):
@@ -76,32 +74,31 @@ class Past:
                 self.perhaps |= {act.role, f"answered {act.role}"}
                 if act.outcome == "done" and act.answered < self._act.asked:
                     self.surely.add(act.role)
-            elif act.kind == "reversible" and self._was_being_undone(other, act):
+            elif act.kind == "reversible" and self._was_being_undone(act):
                 self.perhaps.add(act.role)
 
-    def _was_being_undone(self, other, act):
+    def _was_being_undone(self, act):
         requests = self._fates.requests(act)
         undone = [r for r in requests if (r.verb, r.answer) == ("undo", "done") and r.fault is None]
-        return not any(r.answered + _REPORT < self._act.asked for r in undone)
+        return not any(r.answered < self._act.asked for r in undone)
 
     def _later(self, other):
         for act in _made(other):
-            if act.answered < self._act.asked and act.outcome == "done":
-                if act.verb == "read" or other in self._fates.committed and self._fates.stands(act):
-                    self.surely.add(act.role)
+            lasts = act.verb == "read" or self._fates.stands(act)
+            if lasts and act.outcome == "done" and act.answered < self._act.asked:
+                self.surely.add(act.role)
 
-    def _read(self, other, act):
+    def _read(self, act):
         fates = self._fates
         if act.outcome == "done":
             self.surely.add(act.role)
         if fates.requests(act) or act.outcome != "doomed":
             self.perhaps.add(act.role)
-        if fates.requests(act) and act.outcome != "failed":
-            if not (act.value and _tokens(act) & fates.undone):
-                self.perhaps.add(f"answered {act.role}")
+        dirty = act.value and _tokens(act) & fates.undone
+        if fates.requests(act) and act.outcome != "failed" and not dirty:
+            self.perhaps.add(f"answered {act.role}")
 
 
-_REPORT = 0
 _NEEDS = {"ship": ["answered charge"], "quote": ["check"], "close": ["answered check"]}
 _FORBIDS = {"refund": ["refund"], "mail": ["secret"]}
 
@@ -214,7 +211,7 @@ def _fates_of(fates, visit, owner, other, first):
         yield from ["a commit that crashed"] * (owner.told is None)
     elif owner.job.form == "speculate" and not other.chosen:
         yield "a losing plan"
-    elif owner is not visit and PROMISES[first.tool].kind == "reversible":
+    elif owner is not visit:
         yield "an abort" if owner.told else "an abort that crashed"
 
 
