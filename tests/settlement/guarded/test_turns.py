@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import gc
 import itertools
 import signal
@@ -167,9 +168,10 @@ def test_a_cancellation_at_any_point_of_the_wait_leaves_the_run_free(sending, wa
         return turns not in sent
 
     async def main():
-        for turns in itertools.count():
-            if not await cancelled_after(turns):
-                return turns
+        turns = 0
+        while await cancelled_after(turns):
+            turns += 1
+        return turns
 
     assert asyncio.run(main()) > 0
 
@@ -190,10 +192,9 @@ def test_ctrl_c_ends_the_wait_for_a_turn(shop, open_engine, speculating, monkeyp
     has_it, let_go = threading.Event(), threading.Event()
     holder, plan = Background(hold), lambda: shop.refund(1)
     assert has_it.wait(60)
+    speculate = functools.partial(engine.speculate, [plan, plan], choose=lambda _: 0)
     with pytest.raises(KeyboardInterrupt):
-        if speculating:
-            engine.speculate([plan, plan], choose=lambda _: 0, run="r")
-        engine.run(plan, run="r")
+        (speculate if speculating else functools.partial(engine.run, plan))(run="r")
     let_go.set(), holder.result()
     assert [shop.allows(shop.refund, n) for n in (2, 3)] == [True, False]
 

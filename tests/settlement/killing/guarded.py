@@ -1,6 +1,7 @@
 """The transactions that get killed under guards, and a process that runs them."""
 
 import contextlib
+import itertools
 import threading
 
 from hitherto import Declined, Denied, Transaction
@@ -22,16 +23,16 @@ class GuardedVictim(Victim):
                 with contextlib.suppress(GaveUp, Declined):
                     getattr(self, script)()
 
-    def allowed(self, run):
-        """The roles that the guards allow now. Nothing is sent, and nothing is kept."""
-        found = set()
+    def allowed(self, *runs):
+        """For each, the roles that the guards allow now. Nothing is sent, and nothing is kept."""
+        found = {run: set() for run in runs}
         with self.opened(guards=GUARDS) as engine:
-            for role in ("refund", "ship", "mail"):
+            for run, role in itertools.product(runs, ("refund", "ship", "mail")):
                 with contextlib.suppress(Denied, GaveUp), engine.transaction(run=run):
                     KIT.tools["put"](CELL, CELL, f"probe:{role}")
-                    found.add(role)
+                    found[run].add(role)
                     raise GaveUp
-        return found
+        return found.values()
 
     @contextlib.contextmanager
     def _transaction(self):

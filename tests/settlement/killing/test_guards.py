@@ -16,7 +16,7 @@ def standing(log):
 def check(folder):
     """Gives the roles of the effects that stand."""
     survivor = GuardedVictim(folder)
-    allowed, log = survivor.allowed(RUN), survivor.log
+    (allowed, elsewhere), log = survivor.allowed(RUN, "bob"), survivor.log
     roles, abandoned = standing(log), "call add_blind" in log.notes("stuck")
     assert ("refund" in allowed) == ("refund" not in roles and not abandoned), "refund"
     assert ("ship" in allowed) == ("charge" in roles), "ship"
@@ -24,7 +24,7 @@ def check(folder):
         assert "mail" not in allowed, "mail"
     elif not any(request.verb == "read" for request in log.requests):
         assert "mail" in allowed, "mail"
-    assert survivor.allowed("bob") == {"refund", "mail"}
+    assert elsewhere == {"refund", "mail"}
     verdict = audit(folder / "ledger.db")
     assert (verdict.result, verdict.unsettled) == ("unknown" if abandoned else "holds", 0)
     shutil.rmtree(folder)
@@ -41,7 +41,7 @@ def test_a_kill_at_each_step_and_another_in_its_recovery(lives, name):
         print(f"killed at step {first}, {steps[first]}")
         killed, taken = lives.live(None, name, first, guarded=True)
         assert taken == steps[: first + 1]
-        if steps[first] != "before commit":  # which leaves what the step before it does
+        if steps[first].startswith("after"):  # any other leaves what the step before it does
             _, recovery = lives.live(killed, None, guarded=True)
             for second in (n for n, step in enumerate(recovery) if step.startswith("after")):
                 print(f"  and at step {second} of its recovery, {recovery[second]}")

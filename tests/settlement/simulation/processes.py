@@ -99,9 +99,10 @@ class Process:
             return lines
 
         def leave_or_vanish(*, sound):
-            if not self.dead:
-                return leave(sound=sound)
-            ledger.link.close()
+            if self.dead:
+                ledger.link.close()
+            else:
+                leave(sound=sound)
 
         ledger.append, ledger.leave = append_or_fail, leave_or_vanish
 

@@ -4,6 +4,7 @@ import dataclasses
 from random import Random
 
 from hitherto import Guards
+from tests.settlement.simulation.scenario import Step
 
 WRITES = ("refund", "charge", "ship", "mail", "quote", "close")
 READS = ("secret", "check")
@@ -12,11 +13,12 @@ RUNS = ("ann", "bob", "eve")
 GUARDS = Guards.parse(
     "".join(f'let {r} = event != "" and args.token matches ":{r}$"\n' for r in WRITES + READS)
     + """
+    let checked = check and not failed and result != null
     invariant only_once at Assistant: refund -> not prev once refund
     invariant after_a_write at Assistant: ship -> @Tool(once (charge and not failed))
     invariant never_after_a_read at Assistant: mail -> not once secret
     invariant after_a_read at Assistant: quote -> once check
-    invariant after_its_answer at Assistant: close -> @Tool(once (check and not failed and result != null))
+    invariant after_its_answer at Assistant: close -> @Tool(once checked)
     """
 )
 _STORIES = (
@@ -41,12 +43,10 @@ class Casting:
     def cast(self, job):
         random = self.random
         plain = job.form == "run" and not (job.reads or job.writes or job.uses("give_up"))
-        return dataclasses.replace(
-            job,
-            plans=tuple(tuple(map(self._step, plan)) for plan in job.plans),
-            run=random.choice(self.runs),
-            lazy=plain and random.random() < self._lazy,
-        )
+        lazy = plain and random.random() < self._lazy
+        thinking = (Step("pause", seconds=random.choice((0, 1, 4))),) * lazy  # so it may be late
+        plans = tuple((*thinking, *map(self._step, plan)) for plan in job.plans)
+        return dataclasses.replace(job, plans=plans, run=random.choice(self.runs), lazy=lazy)
 
     def _step(self, step):
         roles = {"write": self.writes * 2, "read": self._reads}.get(step.verb, [])

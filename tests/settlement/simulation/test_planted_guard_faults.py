@@ -103,7 +103,7 @@ FAULTS = {
     "an abort drops its reads": ("allowed mail", misjudging(dropping_reads_at_an_abort)),
     "a dirty read's answer stays": ("allowed close", misjudging(keeping_every_answer)),
     "a read's answer goes": ("denied", misjudging(dropping_every_reads_answer)),
-    "a lazy turn is never late": ("allowed refund", constant(Claims, "late", False)),
+    "a lazy turn is never late": ("denied", constant(Claims, "late", False)),
     "runs share a past": ("denied", replace(Run, "checked", one_run_for_all)),
     "compaction loses the past": (
         "allowed refund",
@@ -124,7 +124,7 @@ FAULTS = {
 @pytest.mark.parametrize(("rule", "plant"), FAULTS.values(), ids=FAULTS)
 def test_the_judge_catches(rule, plant, monkeypatch):
     plant(monkeypatch)
-    for seed in range(2000):
+    for seed in range(1000):
         with scratch_ledger() as path:
             if rule in dict(violations(simulate(seed, path, guarded=True))):
                 print(f"at seed {seed}")

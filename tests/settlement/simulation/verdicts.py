@@ -1,8 +1,8 @@
 """Judging what the guards allowed and denied, by the world's log and what clients were given.
 
-For each write with a role, `Past` has the calls of its run that *surely* stood when it was made, and
-those that *perhaps* did. They differ only where the world cannot tell: a read whose answer a crash
-cut off, a call that was abandoned, or one that was still under way.
+For each write with a role, `Past` has the calls of its run that *surely* stood when it was made,
+and those that *perhaps* did. They differ only where the world cannot tell: a read whose answer a
+crash cut off, a call that was abandoned, or one that was still under way.
 """
 
 from collections import Counter, defaultdict
