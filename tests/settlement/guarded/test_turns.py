@@ -16,6 +16,7 @@ import pytest
 from hitherto import Aborted, Denied, Engine, Guards, irreversible
 from hitherto.settlement.embedding import EngineHandle, LoopDriver, Run, Utterance, unwrap
 from hitherto.settlement.runtime import drivers, transactions
+from hitherto.settlement.runtime.runs import Enforcer
 from hitherto.settlement.runtime.turns import Turn
 from tests.settlement.guarded.shop import ONCE, QUIET, Shop
 from tests.settlement.runtime.test_interruptions import signal_at
@@ -247,3 +248,32 @@ def test_one_ctrl_c_at_any_instant_leaves_the_run_as_the_world_is(monkeypatch):
         assert not (seen and shop.allows(shop.mail, run=str(instant))), instant
     gc.collect()
     assert endings == {False, True}
+
+
+def test_one_that_has_lost_its_turn_keeps_nothing_of_what_it_then_reads(shop, monkeypatch):
+    """It might see a losing plan's row without the winner's, which is earlier and comes later."""
+    engine = shop.open(lambda tools, **more: Engine(":memory:", tools=tools, **more), ONCE)
+    manager, cached = engine._manager, Enforcer.cached
+    is_gated, let_go, rivals = threading.Event(), threading.Event(), []
+
+    def winner():
+        shop.refund(1)
+        transactions.Transaction.current().require(lambda: is_gated.set() or let_go.wait(60))
+        manager.enforcer.untold.clear()  # as if it were another process's
+
+    def speculate():
+        engine.speculate([winner, lambda: shop.look("a")], choose=lambda _: 0, run="r")
+
+    def stalling(enforcer, run):
+        monkeypatch.undo()
+        monkeypatch.setattr(Turn, "tell", lambda _: None)
+        manager.expire_later(manager.contexts[1])
+        rivals.append(Background(speculate))
+        assert is_gated.wait(60)
+        return cached(enforcer, run)
+
+    monkeypatch.setattr(Enforcer, "cached", stalling)
+    with pytest.raises(Aborted, match="timed out"):
+        engine.run(lambda: shop.look("a"), run="r")
+    let_go.set(), rivals[0].result()
+    assert not shop.allows(shop.refund, 2)

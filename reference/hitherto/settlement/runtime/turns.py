@@ -189,6 +189,9 @@ class Turn:
             return rows
 
         rows = await completion.query(manager, driver, look)
+        if any(row.epoch > self.ctx.epoch for row in rows):
+            # Its turn has passed meanwhile, so earlier rows than these may be yet to come.
+            raise abort_reasons.aborted(self.ctx, self.ctx.reason or "late")
         found = reader.fold(cached, rows, enforcer.quiet)
         state = reader.under(enforcer.row.digest, found, name, enforcer.quiet)
         if state.wants_compacting:
