@@ -278,6 +278,7 @@ class TransactionContext:
     async_calls = 0  # under way
     turn_waiters = 0  # calls that wait for a savepoint to end
     rollbacks: tuple[tuple[int, int], ...] = ()  # each failed savepoint's first and last call
+    rollbacks_ended = 0
 
     # On its way to a decision.
     gated: bool | None = None  # from the end of its block on
@@ -384,6 +385,9 @@ class TransactionContext:
 
     def note_rollback(self, first: int) -> None:
         self.rollbacks += ((first, len(self.calls)),)
+
+    def end_rollback(self) -> None:
+        self.rollbacks_ended += 1
 
     def count_callers(self, *, async_calls: int = 0, turn_waiters: int = 0) -> None:
         self.async_calls += async_calls

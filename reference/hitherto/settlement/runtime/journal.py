@@ -111,7 +111,10 @@ class Journal:
 
     def live(self) -> Conversation:
         with self._lock:
-            now = [(len(c.rollbacks), c.tx.rolling, c.reason, c.end) for c in self._contexts]
+            now = [
+                (len(c.rollbacks) + c.rollbacks_ended, c.tx.rolling, c.reason, c.end)
+                for c in self._contexts
+            ]
             if self._live is None or now != self._as_of or self.rivals:
                 live, self._waiting = self._after(self.rivals), {}
                 kept = self._standing() if self._entries else []

@@ -609,6 +609,8 @@ async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) 
         return driver.interrupt or _unless_interrupted(error, failure)
     finally:
         with manager.lock:
+            if error is not None and block.first is not None:
+                ctx.end_rollback()
             block.pass_turn()
     if isinstance(ctx.end, m.Stick):
         return driver.interrupt or abort_reasons.verdict(manager.ledger, ctx, error)

@@ -1,0 +1,61 @@
+"""Calls that are under way when their savepoint fails."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from hitherto import Denied, Guards, reads
+from tests.settlement.guarded.shop import SECRET
+
+
+@pytest.fixture
+def peeking(shop):
+    @reads("cell/{cell}")
+    async def peek(cell, wait=None):
+        if wait is not None:
+            await wait()
+        return shop.cells.get(cell)
+
+    return peek
+
+
+def test_an_answer_during_a_rollback_does_not_keep_its_writes(shop, open_engine, peeking):
+    guards = 'invariant a at Assistant: event == "ship" -> once event == "put"'
+    engine = open_engine(shop.tools, guards=Guards.parse(guards))
+
+    async def main():
+        has_begun, let_go = asyncio.Event(), asyncio.Event()
+        async with engine.transaction(run="r"):
+            with contextlib.suppress(LookupError):
+                async with engine.transaction():
+                    shop.put("a", 1)
+                    read = asyncio.create_task(
+                        peeking("b", lambda: has_begun.set() or let_go.wait())
+                    )
+                    await has_begun.wait()
+                    let_go.set()
+                    raise LookupError
+            await read
+            with pytest.raises(Denied):
+                shop.ship()
+
+    asyncio.run(main())
+
+
+def test_a_read_that_was_just_made_loses_its_answer_with_the_write(shop, open_engine, peeking):
+    engine = shop.open(open_engine, SECRET)
+
+    async def main():
+        async with engine.transaction(run="r"):
+            with contextlib.suppress(LookupError):
+                async with engine.transaction():
+                    shop.put("a", "secret")
+                    read = asyncio.create_task(peeking("a"))
+                    await asyncio.sleep(0)
+                    raise LookupError
+            assert await read == "secret"
+            shop.mail()
+
+    asyncio.run(main())
+    assert shop.allows(shop.mail)
