@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import inspect
 
 import pytest
 
-from hitherto import Denied, Guards, reads
-from tests.settlement.guarded.shop import SECRET
+from hitherto import Aborted, Denied, Guards, reads
+from tests.settlement.guarded.shop import ONCE, SECRET
 
 
 @pytest.fixture
@@ -59,3 +60,24 @@ def test_a_read_that_was_just_made_loses_its_answer_with_the_write(shop, open_en
 
     asyncio.run(main())
     assert shop.allows(shop.mail)
+
+
+def test_a_call_that_was_refused_does_not_take_the_next_one_with_it(shop, open_engine, peeking):
+    engine = shop.open(open_engine, ONCE)
+    blind = reads("parcel", name="blind")(inspect.unwrap(peeking))
+
+    async def main():
+        async with engine.transaction(run="r"):
+            with contextlib.suppress(LookupError):
+                async with engine.transaction():
+                    shop.ship()
+                    read = asyncio.create_task(blind("a"))
+                    await asyncio.sleep(0)
+                    raise LookupError
+            with pytest.raises(Aborted, match="would miss a write"):
+                await read
+            shop.refund(1)
+
+    asyncio.run(main())
+    engine._manager.enforcer._cache.clear()
+    assert not shop.allows(shop.refund, 2)

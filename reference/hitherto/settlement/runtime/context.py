@@ -384,7 +384,14 @@ class TransactionContext:
         self.refused += (call.request,)
 
     def note_rollback(self, first: int) -> None:
-        self.rollbacks += ((first, len(self.calls)),)
+        """A call that is on its way to a shared log gets its number first, and so is in it."""
+        self.rollbacks += ((first, len(self.calls) + self.offering),)
+
+    def trim_rollbacks(self) -> bool:
+        """That call was refused, so its number will be another's. Says whether any had it."""
+        before, most = self.rollbacks, len(self.calls)
+        self.rollbacks = tuple((first, min(last, most)) for first, last in before)
+        return self.rollbacks != before
 
     def end_rollback(self) -> None:
         self.rollbacks_ended += 1

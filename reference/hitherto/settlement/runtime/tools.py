@@ -438,6 +438,8 @@ def _refuse(
     if judgement is not None:
         judgement.retract()
     ctx.note_refusal(call)
+    if ctx.trim_rollbacks() and (turn := block.root.turn) is not None:
+        turn.note_rollbacks()
     if refusal == "own write":
         call.refuse(block.refuse(f"{_named(call)} would miss a write that is queued", _OWN_WRITE))
     elif refusal == "sibling":

@@ -599,7 +599,7 @@ async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) 
             elif block.first is not None and ctx.tx.phase == "open" and not orphan:
                 ctx.note_rollback(block.first)
                 if (turn := block.root.turn) is not None:
-                    turn.note_rollback(*ctx.rollbacks[-1])
+                    turn.note_rollbacks()
                 manager.step(m.RollBack(ctx.epoch, block.first))
         if error is not None and block.first is not None:
             await completion.drive(

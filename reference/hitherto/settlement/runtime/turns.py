@@ -265,8 +265,8 @@ class Turn:
         assert self.journal is not None
         return [next(self.journal.numbers), call.keep_step(step)]
 
-    def note_rollback(self, first: int, last: int) -> None:
-        self._add("rollbacks", [first, last])
+    def note_rollbacks(self) -> None:
+        self._set("rollbacks", list(map(list, self.ctx.rollbacks)))
 
     def note_denial(self, denied: Denied, time: float) -> None:
         if len(self._sighting.get("denials", ())) < _MOST_DENIALS and self.ctx.undecided:
@@ -275,7 +275,10 @@ class Turn:
             self._add("denials", told | {"reason": reason, "observed": observed})
 
     def _add(self, key: str, item: object) -> None:
-        self._sighting = self._sighting | {key: [*self._sighting.get(key, ()), item]}
+        self._set(key, [*self._sighting.get(key, ()), item])
+
+    def _set(self, key: str, items: list[Any]) -> None:
+        self._sighting = self._sighting | {key: items}
         self._call.sight(self._sighting)
         self.manager.amend(self.ctx, self._call)
 
