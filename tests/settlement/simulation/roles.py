@@ -27,6 +27,11 @@ _STORIES = (
     (("mail",), ("secret",)),
     (("quote", "close"), ("check",)),
 )
+# Chance seldom gives this, which only the winner's second judgement can catch.
+_READ_AFTER_A_RIVALS_MAIL = (
+    (Step("pause", seconds=1), Step("read", "look", "a/0", role="secret")),
+    (Step("write", "send_keyed", "b/0", "b/0", role="mail"),),
+)
 
 
 class Casting:
@@ -46,6 +51,8 @@ class Casting:
         lazy = plain and random.random() < self._lazy
         thinking = (Step("pause", seconds=random.choice((0, 1, 4))),) * lazy  # so it may be late
         plans = tuple((*thinking, *map(self._step, plan)) for plan in job.plans)
+        if len(plans) > 1 and "secret" in self._reads and random.random() < 0.3:
+            plans = _READ_AFTER_A_RIVALS_MAIL
         return dataclasses.replace(job, plans=plans, run=random.choice(self.runs), lazy=lazy)
 
     def _step(self, step):
