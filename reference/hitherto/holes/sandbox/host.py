@@ -141,8 +141,7 @@ class Host:
     def failure(self, name: str, error: Exception, secret: bool = False) -> Reply:
         """An exception for the code to catch, if it may. Otherwise raises Halt."""
         if secret:
-            self.trail.withhold(halt := self._about_a_secret(name, error))
-            raise halt
+            raise self._about_a_secret(name, error)
         if (denied := _denial_in(error)) is not None:
             raise self.halt("denied", "L16", _told(name, denied)) from error
         text = error.message if isinstance(error, HithertoError) else _text(error)
