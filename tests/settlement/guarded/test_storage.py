@@ -1,11 +1,12 @@
 """A run's conversation in the ledger: across restarts, compaction and edits of the guards."""
 
 import contextlib
+import shutil
 import sqlite3
 
 import pytest
 
-from hitherto import Engine, Guards, LedgerError, StampError, irreversible
+from hitherto import Engine, Guards, LedgerError, StampError, irreversible, reads
 from tests import servers
 from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
 
@@ -115,3 +116,13 @@ def test_a_move_takes_the_runs_along(shop, tmp_path, cli):
     assert cli("ledger", "move", tmp_path / "l.db", address).exit_code == 0
     with opened(address, ONCE + CAP):
         assert not shop.allows(shop.refund, 5)
+
+
+def test_a_read_of_a_queued_write_loses_its_answer_in_a_crash(shop, tmp_path):
+    peek = reads("parcel", name="look", overlay=lambda *_: "secret")(lambda: None)
+    guards, copy = Guards.parse(SECRET), tmp_path / "as it was"
+    (folder := tmp_path / "live").mkdir()
+    with Engine(folder / "l.db", tools=shop.tools, guards=guards) as engine:
+        engine.run(lambda: (shop.ship(), peek(), shutil.copytree(folder, copy)), run="r")
+    with shop.open(lambda t, **o: Engine(copy / "l.db", tools=t, **o), SECRET):
+        assert shop.allows(shop.mail)

@@ -59,7 +59,8 @@ def _explained(fates, visit):
         case "aborted", "vetoed":
             return any(act.verb == "gate" and act.outcome == "doomed" for act in acts)
         case "aborted", "refused":
-            return any(act.outcome == "doomed" for act in acts)
+            left_waiting = job.lazy and job.uses("detach")  # for its run's turn
+            return left_waiting or any(act.outcome == "doomed" for act in acts)
         case "aborted", "unknown":
             return any(r.verb == "call" and r.answer == "unknown" for r in requests)
         case "aborted", "undo failed":

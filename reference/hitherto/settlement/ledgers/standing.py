@@ -20,7 +20,7 @@ DETAIL = "guards"  # the key of a sighting in a call's detail
 # A stored format. Each step is a pair: its place in the transaction's order, and its text.
 #   of a turn:  run, policy; and if there are any: branch, notes, rollbacks, denials, numbered, and
 #               closing: the step of the call that commits it, and the text of its answer
-#   of a call:  call; and if there are any: answer, unsure, result (whether a guard reads that)
+#   of a call:  call; and if there are any: answer, unsure, overlaid, result (if a guard reads that)
 Sighting: TypeAlias = dict[str, Any]
 
 # A stamp that has left cannot be taken back, so its events' numbers must never go to others. A
@@ -63,11 +63,13 @@ def standing(
     *,
     loses: bool = False,
     branch: bool = False,
+    overlaid: Container[int] = (),
 ) -> Standing:
     """As it is, with the commit of an undecided `tx` taken for granted, unless it `loses`.
 
     `rollbacks` has each savepoint's first and last call. An `unsure` read may have seen the write
-    of an earlier transaction that had not settled.
+    of an earlier transaction that had not settled. `overlaid` has the reads with an overlay, which
+    a recovered call does not show.
     """
     commits = tx.reason is None and not loses
     last_to_see = {n: last for first, last in reversed(rollbacks) for n in range(first, last + 1)}
@@ -81,7 +83,8 @@ def standing(
             if number in answered or (tx.reason is None and entry.state in ("waiting", "started")):
                 found.calls.add(number)
             spoilt = entry.stale or all_stale or (number in unsure and not validated)
-            if not (spoilt or (undone.at and _saw(tx, entry, undone, last_to_see))):
+            shown = entry.call.overlay or number in overlaid
+            if not (spoilt or (undone.at and _saw(tx, entry, undone, last_to_see, shown))):
                 found.answers.add(number)
         elif commits and number not in last_to_see and entry.state not in ("dropped", "undone"):
             found.calls.add(number)
@@ -95,12 +98,12 @@ def standing(
     return found
 
 
-def _saw(tx: Txn, read: Entry, undone: Holders, last_to_see: dict[int, int]) -> bool:
+def _saw(tx: Txn, read: Entry, undone: Holders, last_to_see: dict[int, int], shown: bool) -> bool:
     """Whether one of the `undone` writes was in force, or was laid over the result."""
     numbers = set().union(*(undone.after(scope, 0) for scope in read.call.scopes))
     return any(
         read.number <= last_to_see.get(number, read.number)
-        and (tx.calls[number - 1].state not in NEVER_RUN or read.call.overlay)
+        and (tx.calls[number - 1].state not in NEVER_RUN or shown)
         for number in numbers
     )
 
@@ -116,7 +119,9 @@ def run_row(tx: Txn, sightings: Sequence[Sighting | None]) -> RunRow | None:
     seen = {number: one for number, one in enumerate(sightings[1:], 2) if one is not None}
     answered = {number for number, one in seen.items() if "answer" in one}
     unsure = {number for number, one in seen.items() if "unsure" in one}
-    found = standing(tx, turn.get("rollbacks", ()), answered, unsure, branch="branch" in turn)
+    overlaid = {number for number, one in seen.items() if "overlaid" in one}
+    rollbacks, branch = turn.get("rollbacks", ()), "branch" in turn
+    found = standing(tx, rollbacks, answered, unsure, branch=branch, overlaid=overlaid)
     placed, released = list(turn.get("notes", ())), []
     closing = turn.get("closing", ()) if tx.reason is None else ()
     placed += [call for call, _ in closing]

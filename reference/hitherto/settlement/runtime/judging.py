@@ -126,6 +126,8 @@ class Judgement:
                 continue
             if turn is not None and journal is turn.journal and call.sighting is not None:
                 doubt = {"unsure": True} if unsure else {}
+                if call.request.overlay:
+                    doubt["overlaid"] = True
                 call.sight({**call.sighting, "answer": turn.placed(step, call), **doubt})
         return missed
 
