@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from hitherto import Engine, Guards, LedgerError, StampError, irreversible, reads
+from hitherto.settlement.embedding import EngineHandle
 from tests import servers
 from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
 
@@ -126,3 +127,21 @@ def test_a_read_of_a_queued_write_loses_its_answer_in_a_crash(shop, tmp_path):
         engine.run(lambda: (shop.ship(), peek(), shutil.copytree(folder, copy)), run="r")
     with shop.open(lambda t, **o: Engine(copy / "l.db", tools=t, **o), SECRET):
         assert shop.allows(shop.mail)
+
+
+def test_the_ledger_tells_a_later_engine_whether_a_write_stood(ledger):
+    @irreversible("mail")
+    def send(): ...
+
+    made = {}
+    with Engine(ledger, tools=[send]) as engine:
+        for ending in ("commits", "aborts", "rolls back"):
+            with contextlib.suppress(KeyError), engine.transaction() as tx:
+                made[ending] = tx.epoch
+                with contextlib.suppress(ValueError), engine.transaction():
+                    send()
+                    if ending != "commits":
+                        raise KeyError if ending == "aborts" else ValueError
+    with Engine(ledger, tools=[send]) as engine:
+        stood = [EngineHandle.of(engine).write_stands(epoch, 1) for epoch in made.values()]
+    assert stood == [True, False, False]

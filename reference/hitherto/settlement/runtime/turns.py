@@ -39,6 +39,7 @@ class Utterance(NamedTuple):
     id: str  # the same whenever this message is offered again
     by_user: bool
     text: str
+    time: float | None = None  # if it was not said just now
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,8 @@ class Turn:
         self.queue: list[object] = []
         self._branches: Sequence[Turn] = ()
         self._telling = threading.Lock()
+        self._hearing = threading.Lock()
+        self._heard: set[str] = set()  # the ids of what has been said in this transaction
         self._told = False
         # The plans of a speculation claim parts of the scope, so that none waits for another.
         scope = run.scope if branch is None else (*run.scope, str(branch))
@@ -146,7 +149,8 @@ class Turn:
         try:
             state = await self._read(driver)
             self.begin(state)
-            self._hear(state)
+            if self.run.said is not None:
+                self.hear(self.run.said(), self.run.context)
         except BaseException as error:
             with self.manager.lock:
                 self.manager.abort(self.ctx, "refused", getattr(error, "message", ""))
@@ -238,19 +242,23 @@ class Turn:
         if not hooks.observes:
             raise denied
 
-    def _hear(self, state: RunState) -> None:
-        news = []
-        for utterance in self.run.said() if self.run.said is not None else ():
-            if utterance.id in state.heard:
-                break
-            news.append(utterance)
-        for utterance in reversed(news):
-            self.say(utterance, self.run.context)
+    def hear(self, said: Iterable[Utterance], context: Any) -> None:
+        """Takes the lock. `said` has the latest first."""
+        with self._hearing:
+            news = []
+            for utterance in said:
+                if utterance.id in self.state.heard or utterance.id in self._heard:
+                    break
+                news.append(utterance)
+            for utterance in reversed(news):
+                self.say(utterance, context)
+                self._heard.add(utterance.id)
 
     def say(self, utterance: Utterance, context: Any) -> None:
         """Takes the lock."""
         read = self.enforcer.policy.compiled.plan.variables
         text, now = utterance.text if "text" in read else "", self.enforcer.hooks.clock()
+        now = now if utterance.time is None else utterance.time
         self.note(steps.Said(now, self.seen_of(context), utterance.by_user, text, utterance.id))
 
     def seen_of(self, context: Any) -> Any:
