@@ -278,6 +278,7 @@ class TransactionContext:
     async_calls = 0  # under way
     turn_waiters = 0  # calls that wait for a savepoint to end
     rollbacks: tuple[tuple[int, int], ...] = ()  # each failed savepoint's first and last call
+    rollbacks_ended = 0
 
     # On its way to a decision.
     gated: bool | None = None  # from the end of its block on
@@ -383,7 +384,17 @@ class TransactionContext:
         self.refused += (call.request,)
 
     def note_rollback(self, first: int) -> None:
-        self.rollbacks += ((first, len(self.calls)),)
+        """A call that is on its way to a shared log gets its number first, and so is in it."""
+        self.rollbacks += ((first, len(self.calls) + self.offering),)
+
+    def trim_rollbacks(self) -> bool:
+        """That call was refused, so its number will be another's. Says whether any had it."""
+        before, most = self.rollbacks, len(self.calls)
+        self.rollbacks = tuple((first, min(last, most)) for first, last in before)
+        return self.rollbacks != before
+
+    def end_rollback(self) -> None:
+        self.rollbacks_ended += 1
 
     def count_callers(self, *, async_calls: int = 0, turn_waiters: int = 0) -> None:
         self.async_calls += async_calls

@@ -168,8 +168,7 @@ class Turn:
                     manager, ctx, driver, call.waiters, lambda: call.job or call.reply
                 )
         except BaseException:
-            if call.offered:
-                completion.withdraw(manager, ctx, call)
+            self.withdraw()
             raise
         with manager.lock:
             if call.withdraw() is not None:
@@ -179,6 +178,11 @@ class Turn:
                 manager.abort(ctx, "refused", "a call came after the block had ended")
             if ctx.reason is not None or not call.offered:
                 raise abort_reasons.aborted(ctx)
+
+    def withdraw(self) -> None:
+        """Takes the lock. Nobody waits for it any more, so its transaction is cancelled."""
+        if self._call.offered:
+            completion.withdraw(self.manager, self.ctx, self._call)
 
     async def _read(self, driver: IODriver) -> RunState:
         manager, enforcer, name = self.manager, self.enforcer, self.run.name
@@ -193,6 +197,9 @@ class Turn:
             return rows
 
         rows = await completion.query(manager, driver, look)
+        if any(row.epoch > self.ctx.epoch for row in rows):
+            # Its turn has passed meanwhile, so earlier rows than these may be yet to come.
+            raise abort_reasons.aborted(self.ctx, self.ctx.reason or "late")
         found = reader.fold(cached, rows, enforcer.folding)
         state = reader.under(enforcer.row.digest, found, name, enforcer.quiet)
         if state.wants_compacting:
@@ -283,8 +290,8 @@ class Turn:
         with self.manager.lock:
             self.manager.save_ending(self.ctx, self._call)
 
-    def note_rollback(self, first: int, last: int) -> None:
-        self._add("rollbacks", [first, last])
+    def note_rollbacks(self) -> None:
+        self._set("rollbacks", list(map(list, self.ctx.rollbacks)))
 
     def note_denial(self, denied: Denied, time: float) -> None:
         if len(self._sighting.get("denials", ())) < _MOST_DENIALS and self.ctx.undecided:
@@ -293,7 +300,10 @@ class Turn:
             self._add("denials", told | {"reason": reason, "observed": observed})
 
     def _add(self, key: str, item: object) -> None:
-        self._sighting = self._sighting | {key: [*self._sighting.get(key, ()), item]}
+        self._set(key, [*self._sighting.get(key, ()), item])
+
+    def _set(self, key: str, items: list[Any]) -> None:
+        self._sighting = self._sighting | {key: items}
         self._call.sight(self._sighting)
         self.manager.amend(self.ctx, self._call)
 
