@@ -5,6 +5,7 @@ only when they all have, so each action has been committed or undone by then.
 """
 
 import asyncio
+import dataclasses
 import uuid
 from typing import Any
 
@@ -17,7 +18,7 @@ from hitherto.values.packing import Packed
 from hitherto.workflows.errors import WorkflowError
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.stepper import Message, Stepper
-from hitherto.workflows.runtime import storage
+from hitherto.workflows.runtime import storage, times
 from hitherto.workflows.runtime.actions import ActionRunner
 from hitherto.workflows.runtime.settings import Settings
 from hitherto.workflows.runtime.storage import engine_for, first_writer, is_durable
@@ -30,14 +31,27 @@ async def run(
 ) -> Any:
     """With None for `arguments`, a durable run has those that it began with."""
     _refuse_an_id_in_memory(definition, settings)
+    _refuse_an_unread_context(settings)
     name = settings.id or uuid.uuid4().hex
     async with engine_for(settings.ledger, definition.tools) as engine:
         if is_durable(engine):
-            arguments = await storage.begin(engine, definition, name, arguments)
+            arguments, context = await storage.begin(
+                engine, definition, name, arguments, settings.context
+            )
+            settings = dataclasses.replace(settings, context=context)
+            _refuse_an_unread_context(settings)
             await asyncio.sleep(0)  # a cancellation that came after that commit is raised here
         elif arguments is None:
             arguments = definition.pack_arguments((), {})
         return await _Run(definition, settings, engine, name).finish(arguments)
+
+
+def _refuse_an_unread_context(settings: Settings) -> None:
+    if settings.context is not None and not storage.has_guards(settings.ledger):
+        raise WorkflowError(
+            "the run has a `context`, which is for an engine's guards, and its engine has none",
+            hint="give it `ledger=Engine(..., guards=...)`",
+        )
 
 
 def _refuse_an_id_in_memory(definition: Definition, settings: Settings) -> None:
@@ -71,7 +85,9 @@ class _Run:
         self._ending: BaseException | None = None  # the first failure, or the cancellation
 
     async def finish(self, arguments: dict[str, Packed]) -> Any:
-        self._steppers[self._program.start].start(arguments)
+        if (first := self._steppers[self._program.start]).is_timed:
+            await self._read_time(first)
+        first.start(arguments)
         self._tasks = [
             asyncio.create_task(self._live(stepper), name=f"{self._program.name}: {lifeline}")
             for lifeline, stepper in self._steppers.items()
@@ -96,6 +112,8 @@ class _Run:
             while self._ending is None and (need := stepper.advance()) != "nothing":
                 if isinstance(need, Act):
                     await runner.perform(need)
+                elif need == "time":
+                    await self._read_time(stepper)
                 elif need == "turn":
                     await asyncio.sleep(0)
                 else:
@@ -107,6 +125,18 @@ class _Run:
             self._stop(error)
         finally:
             runner.close()
+
+    async def _read_time(self, stepper: Stepper) -> None:
+        engine, clock = self._engine, self._settings.clock
+        await asyncio.sleep(0)  # the others' turn, since such a stepper never asks for one
+        try:
+            if is_durable(engine):
+                event = stepper.run, stepper.lifeline, stepper.count + 1
+                stepper.time = await times.stored(engine, clock, *event)
+            else:
+                stepper.time = times.read(clock)
+        except Exception as error:
+            raise stepper.failure(error) from error
 
     def _post(self, to: str, message: Message) -> None:
         self._steppers[to].inbox[message.sender].append(message)

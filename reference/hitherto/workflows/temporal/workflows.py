@@ -34,6 +34,7 @@ from hitherto.workflows.language.stepper import Need
 from hitherto.workflows.temporal import records
 from hitherto.workflows.temporal.channels import Channels
 from hitherto.workflows.temporal.records import (
+    Due,
     Ending,
     Failure,
     Job,
@@ -119,9 +120,9 @@ class RunWorkflow(_HostedWorkflow):
         info, program = workflow.info(), self.definition.program
         # A signal of an earlier attempt, which may still be stopping, must not reach this one.
         attempt = f"{info.workflow_id}/{info.run_id[-12:]}"
-        arguments, legs = start.header["arguments"], []
+        arguments, context, legs = start.header["arguments"], start.header.get("context"), []
         for lifeline in self.definition.instructions:  # in turn, since the arguments may be large
-            join = Join(start.run, lifeline, arguments, start.ledgers.get(lifeline))
+            join = Join(start.run, lifeline, arguments, start.ledgers.get(lifeline), context)
             queue = records.task_queue(self.definition, lifeline)
             handle = start_activity(
                 records.JOIN, records.payload(join), start.tuning, queue=queue, summary=lifeline
@@ -133,8 +134,8 @@ class RunWorkflow(_HostedWorkflow):
                 ledger = records.read(handle.result(), Joined).ledger
             except TemporalError as error:  # the ledger has another run of this id
                 raise error.cause or error from None
-            role = Role(start.run, lifeline, attempt, ledger, start.timeout, start.tuning)
-            legs.append(Leg(records.FORMAT, role, arguments if lifeline == program.start else None))
+            role = Role(start.run, lifeline, attempt, ledger, start.timeout, start.tuning, context)
+            legs.append(Leg(start.format, role, arguments if lifeline == program.start else None))
         await asyncio.gather(*map(self._run_child, legs))
 
     async def _run_child(self, leg: Leg) -> None:
@@ -207,8 +208,20 @@ class LifelineWorkflow(_HostedWorkflow):
         info, stepper = workflow.info(), self._stepper
         events = info.get_current_history_length() + self._role.tuning.events
         size = info.get_current_history_size() + records.GROWTH
+
+        def is_long() -> bool:
+            # A server with lower limits suggests it sooner. It might do so in every leg.
+            suggested = info.is_continue_as_new_suggested() and not leg.kept
+            return (
+                info.get_current_history_length() >= events
+                or info.get_current_history_size() >= size
+                or (suggested and stepper.count > leg.count)
+            )
+
         try:
             if leg.arguments is not None:
+                if stepper.is_timed and (failure := await self._read_time()) is not None:
+                    return self._ending(failure)
                 stepper.start(leg.arguments)
             while not is_stopping():
                 need = self._work()
@@ -221,17 +234,16 @@ class LifelineWorkflow(_HostedWorkflow):
                 if isinstance(need, Act):
                     if (failure := await self._perform(need)) is not None:
                         return self._ending(failure)
+                elif need == "time":
+                    if stepper.count == leg.count or not is_long():
+                        if (failure := await self._read_time()) is not None:
+                            return self._ending(failure)
+                        continue  # to its event, since a new leg would forget the time
                 elif need == "turn":
                     await self._call(records.REST, None)
                 else:
                     await workflow.wait_condition(lambda: bool(self._arrived) or is_stopping())
-                # A server with lower limits suggests it sooner. It might do so in every leg.
-                suggested = info.is_continue_as_new_suggested() and not leg.kept
-                if (
-                    info.get_current_history_length() >= events
-                    or info.get_current_history_size() >= size
-                    or (suggested and stepper.count > leg.count)
-                ) and (following := await self._next_leg()) is not None:
+                if is_long() and (following := await self._next_leg()) is not None:
                     return following
         except RunFailed as error:
             return self._ending(records.as_record(error))
@@ -280,6 +292,15 @@ class LifelineWorkflow(_HostedWorkflow):
         reply = records.read(answer, Reply)
         for result in reply.result:
             stepper.finish(act, result)
+        return reply.failure
+
+    async def _read_time(self) -> Failure | None:
+        """From the ledger, since a later attempt at the run has another history."""
+        stepper = self._stepper
+        due = Due(self._role, stepper.position, stepper.count)
+        reply = records.read(await self._call(records.TIME, due), Reply)
+        for time in reply.result:
+            stepper.time = time
         return reply.failure
 
     async def _deliver(self, to: str, post: Post) -> None:
@@ -333,7 +354,8 @@ class LifelineWorkflow(_HostedWorkflow):
             for late in self._take_arrived():
                 text += "\n" + late.decode(errors="replace").replace("\n", " ")
             if len(text) <= most:
-                return Leg(records.FORMAT, self._role, None, self._stepper.count, kept, text)
+                format_ = records.format_for(self._role.context)
+                return Leg(format_, self._role, None, self._stepper.count, kept, text)
             piece, text = text[:most], text[most:]
             kept.append(hashlib.sha256(piece.encode()).hexdigest())
             await self._call(records.KEEP, Piece(self._role, kept[-1], piece))
