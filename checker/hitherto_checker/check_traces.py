@@ -10,9 +10,9 @@ from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking.denials import Denials
 from hitherto_checker.checking.evaluation import causal_order, evaluate, sequential_order
 from hitherto_checker.checking.findings import Findings
+from hitherto_checker.checking.mentions import paths_read
 from hitherto_checker.checking.report import Finding, Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
-from hitherto_checker.checking.vocabulary import paths_read
 from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions

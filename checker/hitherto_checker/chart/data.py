@@ -107,7 +107,7 @@ class Formulas:
             part["name"] = self._names[number]
         if isinstance(formula, syntax.At):
             part |= {"word": "at", "watched": self._plan.watched[formula.lifeline].slot}
-        elif isinstance(formula, syntax.Connective):
+        elif isinstance(formula, syntax.Connective | syntax.Windowed):
             part["word"] = syntax.operator_of(formula).word
         elif isinstance(formula, syntax.Leaf):
             part["reads"] = [self._term(term) for term in dict.fromkeys(syntax.readings(formula))]

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hitherto.guards.compiled import Compiled
-from hitherto.guards.compiler import Step
-from hitherto.guards.state import Known, State
+from hitherto.guards.compiler import Program
+from hitherto.guards.state import KNOWN, SOUND, TRUTHS, Known, State
 from hitherto_checker.checking.trace import (
     NONE,
     PROGRESS_MASK,
@@ -96,7 +96,7 @@ def _cycle(trace: Trace, path: Sequence[int]) -> TraceError:
     return trace.error(hops[0][0], f"the messages form a causal cycle: {story}{more}", hint)
 
 
-_IDENTITY = "recorded"
+IDENTITY = "recorded"
 
 
 @dataclass(frozen=True)
@@ -125,14 +125,14 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
                 awaited[sender] += 1
     stamps: list[Known] = [()] * size
     truths, distinct, unsound = [b""] * size, dict[bytes, bytes](), []
-    live: dict[Lane, tuple[Step, State]] = {}
+    live: dict[Lane, tuple[Program, State]] = {}
     for done, event in enumerate(order.events):
         lane = lanes[event]
         if lane in live:
-            step, state = live[lane]
+            program, state = live[lane]
         else:
-            step = compiled.program(lane.lifeline).step
-            state = compiled.start(lane.lifeline, _IDENTITY)
+            program = compiled.program(lane.lifeline)
+            state = compiled.start(lane.lifeline, IDENTITY)
         incoming = []
         if (received := senders[event]) is not None:
             for sender in (received,) if isinstance(received, int) else received:
@@ -141,19 +141,22 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
                 if not awaited[sender]:
                     stamps[sender] = ()
         try:
-            state = step(state, trace.unpack(event)[0], labels[event], incoming)
+            if program.timed:
+                values, time = trace.unpack_timed(event)
+                state = program.step(state, values, labels[event], incoming, time)
+            else:
+                state = program.step(state, trace.unpack(event)[0], labels[event], incoming)
         except GuardError as error:
             raise trace.error(event, error.message, error.hint) from None
-        known, _, _, _, parts, sound = state
         if event == lane.last:
             live.pop(lane, None)
         else:
-            live[lane] = step, state
+            live[lane] = program, state
         if awaited[event]:
-            stamps[event] = known
-        row = bytes(parts)
+            stamps[event] = state[KNOWN]
+        row = bytes(state[TRUTHS])
         truths[event] = distinct.setdefault(row, row)
-        if not sound:
+        if not state[SOUND]:
             unsound.append(event)
         if not done & PROGRESS_MASK:
             progress("checking", done, size)

@@ -184,6 +184,8 @@ class TraceExplainer(Explainer[int]):
                     return f"{quoted} has held at every event of {lifeline}", ()
                 lapse = self._history.last_with(body, False, at)
                 return f"{quoted} failed at {self.cite(lapse)}", [(body, lapse)]
+            case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
+                return "", ()
             case syntax.Once() | syntax.Since():
                 start = self._history.last_with(body, True, at)
                 if start == NONE:

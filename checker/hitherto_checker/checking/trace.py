@@ -8,10 +8,12 @@ import pickle
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+from hitherto.guards.admission import refuse_kept_names
 from hitherto.guards.plan import Plan
 from hitherto.values.encoding import json_form
 from hitherto_checker.checking.vocabulary import Vocabulary, Words
@@ -20,13 +22,18 @@ from hitherto_spec.errors import BadValue, GuardError, TraceError
 from hitherto_spec.events import Event
 from hitherto_spec.guards.declarations import check_lifeline
 from hitherto_spec.text import clip, did_you_mean
-from hitherto_spec.values import copy_value
+from hitherto_spec.values import KINDS, copy_value
 
 Senders: TypeAlias = int | tuple[int, ...] | None  # the events whose messages one event receives
 Progress: TypeAlias = Callable[[str, int, int | None], object]
 
 NONE = -1
 PROGRESS_MASK = (1 << 14) - 1
+
+_FORMS = 'in seconds, or as ISO 8601 text such as "2026-01-31T09:30:00Z"'
+_TIME = f"give `time` {_FORMS}; in a ShiViz log, a group of that name"
+_TIME_OF_A_MESSAGE = f"give each message a `timestamp`, {_FORMS}"
+_TIME_OF_A_SPAN = "export each span with its start time"
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +67,8 @@ class Trace:
         self.in_causal_order = True
         self.vocabulary = Vocabulary(plan)
         self._plan = plan
+        self._keeps = bool(plan.source.kept)
+        self._settable: set[str] = set()  # names that are known to be no kept ones
         self._files: list[str] = []
         self._file_starts: list[int] = []
         self._packed = bytearray()
@@ -103,6 +112,21 @@ class Trace:
         start, end = self._packed_ends[event], self._packed_ends[event + 1]
         # These are bytes that `add` pickled, never bytes from outside.
         return pickle.loads(self._packed[start:end]) if start != end else (None, None)
+
+    def unpack_timed(self, event: int) -> tuple[dict[str, Any] | None, Any]:
+        """`unpack`, for an event that needs a time."""
+        values, time = self.unpack(event)
+        if time is None:
+            what, hint = "message", _TIME_OF_A_MESSAGE
+            if not self.chat_messages[event]:
+                what, hint = (
+                    ("span", _TIME_OF_A_SPAN) if event in self.span_ids else ("event", _TIME)
+                )
+            raise self.error(event, f"the guards use the time, and this {what} has none", hint)
+        if type(time) not in KINDS:  # in memory, such as a datetime
+            with suppress(BadValue):
+                time = copy_value(time, json_form)
+        return values, time
 
     def add(self, file: str, events: Iterable[Located], progress: Progress) -> None:
         self._files.append(file)
@@ -188,6 +212,12 @@ class Trace:
         return None
 
     def _pack(self, event: Event, lane: Lane, number: int) -> None:
+        if self._keeps and event.set and not self._settable.issuperset(event.set):
+            try:
+                refuse_kept_names(self._plan, event.set)
+            except GuardError as error:
+                raise self.error(number, error.message, error.hint) from None
+            self._settable.update(event.set)
         values = event.set and self.vocabulary.keep(lane.words, event.set, number)
         if not values and event.time is None:
             return

@@ -11,14 +11,8 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from hitherto.guards.plan import Plan
-from hitherto_checker.checking.vocabulary import (
-    Comparison,
-    Name,
-    Scope,
-    Vocabulary,
-    Words,
-    mentions,
-)
+from hitherto_checker.checking.mentions import Comparison, Name, Scope, mentions
+from hitherto_checker.checking.vocabulary import Vocabulary, Words
 from hitherto_spec import chat
 from hitherto_spec.text import clip, closest, did_you_mean
 from hitherto_spec.values import prefixes
@@ -35,14 +29,17 @@ class Mismatches:
     def __init__(self, plan: Plan, vocabulary: Vocabulary) -> None:
         self._plan, self._vocabulary = plan, vocabulary
         self._mentions = mentions(plan)
+        source = plan.source
+        self._defined = [*source.definitions, *source.macros, *source.kept]
         names = [one for one in self._mentions if isinstance(one, Name)]
         actions = {name.text for name in names if name.sort in _NOUNS}
         lifelines = {name.text for name in names if name.sort == "lifeline"}
+        paths = (name.text for name in names if name.sort == "variable")
         self._named: dict[str, Collection[str]] = {
             "lifeline": lifelines | plan.lifelines.keys(),
             "label": actions,
             "tool": actions,
-            "variable": plan.variables,
+            "variable": {*plan.variables, *(one for path in paths for one, _ in prefixes(path))},
         }
         # The kinds that each path is compared with, and those that its members are.
         self._tested: dict[tuple[str, bool], set[str]] = {}
@@ -104,7 +101,7 @@ class Mismatches:
             if text in here:
                 break
             others = here if text in anywhere else anywhere
-            for other in sorted(others.union(self._plan.source.definitions if is_variable else ())):
+            for other in sorted(others.union(self._defined if is_variable else ())):
                 # Guards that name both mean two things, as with `get_user` and `get_users`.
                 if (is_swap if other in self._named[name.sort] else is_typo)(text, other):
                     return other + name.text[len(text) :]
@@ -134,7 +131,7 @@ class Mismatches:
         roots = {variable for variable, _ in prefixes(text)}
         having = [words.lifeline for words in everyone if roots & words.variables]
         if not having:
-            lets = [let for let in self._plan.source.definitions if "." not in text]
+            lets = [let for let in self._defined if "." not in text]
             known = [*self._vocabulary.first_set, *lets]
             is_chat = {chat.USER, chat.ASSISTANT} <= self._vocabulary.lifelines.keys()
             source = _SOURCES.get(text.partition(".")[0]) if is_chat else None

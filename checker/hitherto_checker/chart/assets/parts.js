@@ -108,10 +108,13 @@ class PartTree {
       case "prev":
         return readAt(run.along(row, -1), "there is no event before");
       case "once":
+      case "once_within":
         return [began(operands[0])];
       case "historically":
+      case "historically_within":
         return [search(operands[0], false, "last false at ", "always true so far")];
-      case "since": {
+      case "since":
+      case "since_within": {
         const start = began(operands[1]);
         const lapsed = start.row !== undefined && !run.truth(number, row);
         return [lapsed ? search(operands[0], false, "last false at ") : {}, start];
