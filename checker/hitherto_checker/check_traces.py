@@ -16,6 +16,7 @@ from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions
+from hitherto_checker.readers.timestamps import is_no_count_of_seconds
 from hitherto_spec.errors import TraceError
 from hitherto_spec.text import clip, counted, printable
 
@@ -80,7 +81,8 @@ def run_check(
     not_made = [(before, one) for before, one in denied if not one.recorded]
     warnings += _joined_files(trace)
     mismatches = Mismatches(compiled.plan, trace.vocabulary)
-    warnings += mismatches.warnings(trace.place)
+    wrong_unit = _wrong_unit(compiled, trace)
+    warnings += wrong_unit + mismatches.warnings(trace.place)
     programs = [compiled.program(lifeline) for lifeline in trace.vocabulary.lifelines]
     asked = any(program.verdicts if verdicts else program.invariants for program in programs)
     if not asked and not findings.decisions:
@@ -91,7 +93,9 @@ def run_check(
             hint="; ".join([*warnings[:3], mend]),
             file=trace.file(0),
         )
-    undecided = [] if lenient or findings.violations else list(map(printable, mismatches.reasons()))
+    undecided = []
+    if not lenient and not findings.violations:
+        undecided = list(map(printable, wrong_unit + mismatches.reasons()))
     differing = None
     if log_order:
         differing = findings.differing(evaluate(compiled, trace, sequential_order(trace), progress))
@@ -124,6 +128,20 @@ def _noted(denials: Sequence[Finding]) -> list[str]:
     ]
     more = len(denials) - len(notes)
     return notes + [f"blocked: {counted(more, 'more call')}"] * bool(more)
+
+
+def _wrong_unit(compiled: Compiled, trace: Trace) -> list[str]:
+    """Milliseconds read as seconds would let every window and budget lapse at once."""
+    if not compiled.plan.has_cells:
+        return []
+    for lane in dict.fromkeys(trace.lanes):
+        time = trace.unpack(lane.last)[1] if compiled.plan.is_timed(lane.lifeline) else None
+        if is_no_count_of_seconds(time):
+            return [
+                f"{trace.place(lane.last)}: `time` is read as seconds, and {time} is thousands of "
+                "years away; give seconds, or ISO 8601 text"
+            ]
+    return []
 
 
 def _joined_files(trace: Trace) -> list[str]:

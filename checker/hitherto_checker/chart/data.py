@@ -8,12 +8,14 @@ event in question. The page gets every truth from here, and evaluates no formula
 import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.chart import limits
 from hitherto_checker.chart.annotations import Annotations, value_text
+from hitherto_checker.chart.kept import KeptChanges
 from hitherto_checker.checking.evaluation import Evaluation
 from hitherto_checker.checking.explanation import TraceExplainer
 from hitherto_checker.checking.findings import Findings
@@ -105,15 +107,32 @@ class Formulas:
         part: dict[str, Any] = {"text": text, "operands": operands}
         if number in self._names:
             part["name"] = self._names[number]
+        elif number in self._plan.calls:
+            call = show_formula(self._plan.calls[number], self._plan.source)
+            part["name"] = clip(call, limits.FORMULA_CHARACTERS)
         if isinstance(formula, syntax.At):
             part |= {"word": "at", "watched": self._plan.watched[formula.lifeline].slot}
         elif isinstance(formula, syntax.Connective | syntax.Windowed):
             part["word"] = syntax.operator_of(formula).word
         elif isinstance(formula, syntax.Leaf):
             part["reads"] = [self._term(term) for term in dict.fromkeys(syntax.readings(formula))]
+            part["reads"] += map(self._kept, dict.fromkeys(syntax.kept_readings(formula)))
+            part["operands"] = list(dict.fromkeys(self._plan.embedded.get(number, ())))
         else:
             assert_never(formula)
         return part
+
+    def _kept(self, term: syntax.KeptTerm) -> dict[str, Any]:
+        keep = self._plan.source.kept[term.name]
+        text = clip(show_term(term), limits.FORMULA_CHARACTERS)
+        reading: dict[str, Any] = {
+            "text": text,
+            "kept": _shown(keep.name),
+            "isTable": keep.is_table,
+        }
+        if isinstance(term, syntax.RemoteKept):
+            reading["watched"] = self._plan.watched[term.lifeline].slot
+        return reading | {"isOld": isinstance(term, syntax.Old)}
 
     def _term(self, term: syntax.Local | syntax.Remote) -> dict[str, Any]:
         text = show_term(term, self._plan.source.definitions)
@@ -194,6 +213,10 @@ class Subject:
     marks: Marks
     formulas: Formulas
 
+    @cached_property
+    def kept(self) -> KeptChanges:
+        return KeptChanges(self.evaluation)
+
 
 class _Texts(dict[str | None, int]):
     """Gives each distinct text a number, and NONE to the lack of one."""
@@ -224,6 +247,8 @@ def run_data(subject: Subject, events: list[int]) -> dict[str, Any]:
         "reads": [[(path, texts[text]) for path, text in new] for new in _reads(subject, events)],
         "table": [tables[truths[e]] for e in events],
     }
+    if subject.evaluation.compiled.plan.has_cells:
+        columns |= _kept_columns(subject.kept, events, texts)
     # A label is quoted where an atom reads it, as any other string is.
     labels = dict.fromkeys(trace.labels[e] for e in events)
     quoted = [(texts[label], texts[spell(label)]) for label in labels]
@@ -241,6 +266,17 @@ def run_data(subject: Subject, events: list[int]) -> dict[str, Any]:
         "tables": [_bits(table) for table in tables],
         "texts": [_shown(str(text)) for text in texts],
     }
+
+
+def _kept_columns(kept: KeptChanges, events: list[int], texts: _Texts) -> dict[str, Any]:
+    """A key is told from others by its number, since its text may be cut short."""
+    changes, nows = [], []
+    for event in events:
+        changes.append(
+            [(texts[c.name], texts[c.key], texts[c.value], c.is_written) for c in kept.at(event)]
+        )
+        nows.append(NONE if (now := kept.now(event)) is None else texts[spell(now)])
+    return {"changes": changes, "now": nows}
 
 
 def _shown(text: str) -> str:

@@ -6,14 +6,20 @@ its answers, so that many questions together cost one pass. `TraceExplainer` put
 
 from array import array
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import Any, assert_never
 
-from hitherto.guards.explanation import Explainer, Grounds, show_value
+from hitherto.guards.clock import is_recent
+from hitherto.guards.explanation import Explainer, Grounds
+from hitherto.guards.facts import show_age, show_value
+from hitherto.guards.state import State
 from hitherto.values.encoding import json_form
 from hitherto_checker.checking.evaluation import Evaluation
+from hitherto_checker.checking.replay import Replay
 from hitherto_checker.checking.report import Citation
-from hitherto_checker.checking.trace import NONE, senders_of
+from hitherto_checker.checking.trace import NONE, Lane, senders_of
 from hitherto_spec.guards import syntax
+from hitherto_spec.guards.printer import show_duration
 from hitherto_spec.text import clip
 from hitherto_spec.values import UNDEFINED, MaybeValue, copy_value, descend, prefixes
 
@@ -27,6 +33,15 @@ class History:
         self._answers: dict[Hashable, dict[int, int]] = {}
         self._witnesses: dict[tuple[int, int], int] = {}
         self._views: dict[str, tuple[array[int], int]] = {}
+        self._lanes: dict[Lane, array[int]] = {}
+
+    def numbered(self, number: int, lane: Lane) -> int:
+        """The event that has this number on its lifeline."""
+        if lane not in self._lanes:
+            latest_first = self._lanes[lane] = array("I", [lane.last])
+            while (event := self._trace.previous[latest_first[-1]]) != NONE:
+                latest_first.append(event)
+        return self._lanes[lane][-number]
 
     def latest_known(self, lifeline: str, event: int) -> int:
         """The last event of `lifeline` in the causal past of `event`, or NONE."""
@@ -104,7 +119,7 @@ class History:
 
 class TraceExplainer(Explainer[int]):
     def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation.compiled.plan)
+        super().__init__(evaluation.compiled)
         self._evaluation = evaluation
         self._trace = evaluation.trace
         self._history = History(evaluation)
@@ -140,22 +155,47 @@ class TraceExplainer(Explainer[int]):
             place += f", span {clip(trace.span_ids[at])}"
         return f"{trace.name(at)} ({place})"
 
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._evaluation)
+
+    def state(self, at: int) -> tuple[str, State]:
+        return self._trace.lanes[at].lifeline, self._replay.state(at)
+
+    def latest(self, lifeline: str, at: int) -> tuple[str, int] | None:
+        event = self._history.latest_known(lifeline, at)
+        return None if event == NONE else (self.cite(event), event)
+
+    def numbered(self, number: int, at: int) -> tuple[str, int]:
+        event = self._history.numbered(number, self._trace.lanes[at])
+        return self.cite(event), event
+
+    def before(self, at: int) -> int | None:
+        return None if (event := self._trace.previous[at]) == NONE else event
+
     def reading(self, term: syntax.Local | syntax.Remote, at: int) -> str:
-        name, point, where = self.term_text(term), at, ""
+        if isinstance(term, syntax.Remote) and self.latest(term.lifeline, at) is None:
+            return f"no {term.lifeline} event is known"
+        value, origin = self._read(term, at)
+        return show_value(self.term_text(term), value) + origin
+
+    def origin(self, term: syntax.Local | syntax.Remote, at: int) -> str:
+        return self._read(term, at)[1]
+
+    def _read(self, term: syntax.Local | syntax.Remote, at: int) -> tuple[MaybeValue, str]:
+        point, where = at, ""
         if isinstance(term, syntax.Remote):
             point = self._history.latest_known(term.lifeline, at)
-            if point == NONE:
-                return f"no {term.lifeline} event is known"
             where, term = f" at {self.cite(point)}", term.term
         if isinstance(term, syntax.Label):
-            return show_value(name, self._trace.labels[point]) + where
+            return self._trace.labels[point], where
         if not isinstance(term, syntax.Variable):
             assert_never(term)
         value, setter = self._history.value(term.path, point)
         if value is not UNDEFINED:
             self._cited.setdefault(setter, {})[term.path] = value
             where += f", set at {self.cite(setter)}" * (setter != point)
-        return show_value(name, value) + where
+        return value, where
 
     def elsewhere(self, lifeline: str, body: int, at: int) -> Grounds[int]:
         latest = self._history.latest_known(lifeline, at)
@@ -185,7 +225,7 @@ class TraceExplainer(Explainer[int]):
                 lapse = self._history.last_with(body, False, at)
                 return f"{quoted} failed at {self.cite(lapse)}", [(body, lapse)]
             case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
-                return "", ()
+                return self._window(formula, part, at)
             case syntax.Once() | syntax.Since():
                 start = self._history.last_with(body, True, at)
                 if start == NONE:
@@ -203,3 +243,30 @@ class TraceExplainer(Explainer[int]):
             return held + f", and {kept} has held ever after" * (start != at), [(right, start)]
         lapse = self._history.last_with(left, False, at)
         return f"{held}, and later {kept} failed at {self.cite(lapse)}", [(left, lapse)]
+
+    def _window(self, formula: syntax.Windowed, part: int, at: int) -> Grounds[int]:
+        first, last = (self.plan.parts[part].operands[n] for n in (0, -1))
+        truth, body, span = self.truth(part, at), self.quote(last), show_duration(formula.seconds)
+        lifeline, is_lapse = (
+            self._trace.lanes[at].lifeline,
+            isinstance(formula, syntax.HistoricallyWithin),
+        )
+        if is_lapse and truth:
+            return f"{body} has held at every event of {lifeline} in the last {span}", ()
+        found = self._history.last_with(last, not is_lapse, at)
+        if found == NONE:
+            return f"{body} has held at no event of {lifeline}", [(last, at)]
+        then, now = self.now(found), self.now(at)
+        remark = f"{body} {'failed' if is_lapse else 'last held'} at {self.cite(found)}"
+        remark += f", {show_age(then, now)} ago" * (found != at)
+        if not is_recent(then, now, formula.seconds):
+            return f"{remark}, which is more than {span}", ()
+        if is_lapse or isinstance(formula, syntax.OnceWithin):
+            return remark, [(last, found)]
+        if truth:
+            ever_after = f", and {self.quote(first)} has held ever after" * (found != at)
+            return remark + ever_after, [(last, found)]
+        lapse = self._history.last_with(first, False, at)
+        return f"{remark}, and later {self.quote(first)} failed at {self.cite(lapse)}", [
+            (first, lapse)
+        ]

@@ -15,7 +15,7 @@ from hitherto_checker.ledger.records import (
     flag,
     subject,
 )
-from hitherto_checker.ledger.runs import RecordedRun, RunListing
+from hitherto_checker.ledger.runs import KeptName, RecordedRun, RunListing
 from hitherto_spec.text import clip, counted
 from hitherto_spec.values import spell
 
@@ -23,6 +23,7 @@ _TAKEN_UP = (
     "A running engine takes it up within a second; otherwise the next to open the ledger does."
 )
 _LONGEST_VALUE = 500
+_MOST_ENTRIES = 5
 _MOST_DENIALS = 20
 _RETRY = "You cannot say, or have mended the cause. Only what is safe is tried again."
 _RELEASE = {
@@ -118,6 +119,8 @@ def run(found: RecordedRun) -> Iterator[str]:
         yield f"{name}, after {counted(state.events, 'event')}"
         for variable, value in state.variables.items():
             yield f"  {variable} = {_value(value)}"
+        for kept_name, kept in state.kept.items():
+            yield from _kept(kept_name, kept)
         for formula, truth in state.past.items():
             yield f"  {clip(formula, _LONGEST_VALUE)} is {spell(truth)}"
     if (earlier := len(found.denials) - _MOST_DENIALS) > 0:
@@ -126,6 +129,16 @@ def run(found: RecordedRun) -> Iterator[str]:
     for denial in found.denials[-_MOST_DENIALS:]:
         yield ""
         yield from _denial(denial)
+
+
+def _kept(name: str, kept: KeptName) -> Iterator[str]:
+    if not kept.entries:
+        yield f"  {name} holds nothing"
+    if (earlier := len(kept.entries) - _MOST_ENTRIES) > 0:
+        yield f"  {name} has {counted(earlier, 'earlier key')} (see --json)"
+    for entry in kept.entries[-_MOST_ENTRIES:]:
+        key = f"[{_value(entry.key)}]" * kept.is_table
+        yield f"  {name}{key} = {_value(entry.value)}, written at event {entry.event}"
 
 
 def _denial(denial: RecordedDenial) -> Iterator[str]:

@@ -13,7 +13,9 @@ from typing import Any
 
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.hooks import Hooks
+from hitherto.guards.reading import entries_at
 from hitherto.guards.state import COUNT, TRUTHS, VARIABLES
+from hitherto.guards.tables import Entries
 from hitherto.settlement.errors import LedgerError
 from hitherto.settlement.ledgers import addresses, file
 from hitherto.settlement.ledgers.rows import Database, Tables
@@ -25,7 +27,20 @@ from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.text import clip, did_you_mean
-from hitherto_spec.values import UNDEFINED
+from hitherto_spec.values import UNDEFINED, spell
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptEntry:
+    key: Any  # null for a single value
+    value: Any  # null for a sum that is undefined
+    event: int  # the number of the lifeline's event that last changed it
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptName:
+    is_table: bool
+    entries: Sequence[KeptEntry]  # the latest last
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +48,7 @@ class LifelineState:
     events: int
     variables: Mapping[str, Any]  # those that the guards read, as its latest event left them
     past: Mapping[str, bool]  # each subformula that looks back, by its text
+    kept: Mapping[str, KeptName]  # as its latest event left them: nothing expires between events
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,4 +149,17 @@ def _lifelines(conversation: Conversation) -> Iterator[tuple[str, LifelineState]
             if isinstance(formula := plan.parts[part].formula, syntax.Temporal)
         }
         variables = {key: value for key, value in values if value is not UNDEFINED}
-        yield name, LifelineState(events=state[COUNT], variables=variables, past=past)
+        kept = {
+            keep.name: _kept(keep, entries_at(compiled, name, state, syntax.Kept(keep.name)))
+            for keep in plan.kept_on(plan.role(name))
+        }
+        yield name, LifelineState(events=state[COUNT], variables=variables, past=past, kept=kept)
+
+
+def _kept(keep: syntax.Keep, held: Entries) -> KeptName:
+    entries = [
+        KeptEntry(key=key, value=None if value is UNDEFINED else value, event=event)
+        for key, value, event, *_ in held.values()
+    ]
+    entries.sort(key=lambda entry: (entry.event, spell(entry.key)))
+    return KeptName(is_table=keep.is_table, entries=entries)

@@ -24,7 +24,7 @@ from hitherto.guards.conversation.messages import (
     parts_of,
 )
 from hitherto.guards.errors import Denied
-from hitherto_checker.readers import dialects, json_text, marks
+from hitherto_checker.readers import dialects, json_text, marks, timestamps
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, TraceError
@@ -222,6 +222,7 @@ class _Trace(EventMapper[str]):
         super().__init__(chat.ASSISTANT, chat.TOOL)
         self.events: list[Event] = []
         self.not_made: dict[int, _NotMade] = {}  # as their answers say. Calls count from 1
+        self.timestamp: Any = None  # of the coming message
         self.is_withheld = False  # whether the coming answer is marked so
         self._run, self._left_out, self._if_made = run, left_out, if_made
         self._sent = self._count = self._calls = 0
@@ -233,7 +234,7 @@ class _Trace(EventMapper[str]):
             sent = self._send(self.speaker, chat.TOOL, tool, values)
             self._made[sent] = self._calls, self._count - 1
             return sent
-        told: dict[str, Any] = {"run": self._run, "reason": one.reason}
+        told: dict[str, Any] = {"run": self._run, "reason": one.reason, "time": self.timestamp}
         told |= {} if one.is_marked else {"if_made": self._if_made, "place": one.place}
         kind = Denial if one.is_marked else ClaimedDenial
         self.events.append(kind(self.speaker, tool, values, **told))
@@ -263,12 +264,16 @@ class _Trace(EventMapper[str]):
         self._sent += 1
         self._count += 1
         sent = f"m{self._sent}"
-        self.events.append(Event(lifeline, label, values, sent, received, to, run=self._run))
+        self.events.append(
+            Event(lifeline, label, values, sent, received, to, run=self._run, time=self.timestamp)
+        )
         return sent
 
     def _receive(self, lifeline: str, received: str, values: dict[str, Any] | None) -> None:
         self._count += 1
-        self.events.append(Event(lifeline, set=values or {}, recv=received, run=self._run))
+        self.events.append(
+            Event(lifeline, set=values or {}, recv=received, run=self._run, time=self.timestamp)
+        )
 
 
 class _Reader:
@@ -290,6 +295,7 @@ class _Reader:
         self._line = self._number = 0
         self._made: list[Call] = []
         self._continued = False
+        self._response_time: Any = None
         self._in_items = False  # whether a response's items are still coming
 
     def whole(self, holder: Any, messages: list[Any], start: int) -> list[Located]:
@@ -304,6 +310,9 @@ class _Reader:
             found += ((event, line, number) for event in self.events(message, line, number))
         for key, value in _beside(holder):
             before = dict(self.trace.not_made)
+            # A provider dates its whole response, and not the messages in it.
+            response = _fields(value if key == "response" else holder)
+            self._response_time = timestamps.time_in(response, ("created_at", "created"))
             if (events := self.sequel(messages, _reply(key, value), start)) is not None:
                 found += events
                 continue
@@ -339,6 +348,8 @@ class _Reader:
         events: list[Event] = []
         self.trace.events = events
         fields = _fields(message)
+        time = timestamps.time_in(fields, timestamps.OF_A_MESSAGE)
+        self.trace.timestamp = self._response_time if time is None else time
         if _is_item(fields):
             self._item(fields)
             return events

@@ -114,6 +114,7 @@ class _Shaper:
         if len(self._unknown) > _MOST_UNKNOWN_KEYS:
             return "further unknown keys are ignored too"
         near = "recv" if key.lower().startswith("rec") else closest(key, _EXPECTED, cutoff=0.7)
+        near = "time" if key.lower() in ("timestamp", "ts", "@timestamp") else near
         mend = f"did you mean `{near}`?" if near else "variables go under `set`"
         return f"unknown key `{clip(key)}` is ignored; {mend}"
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from hitherto_checker.readers import timestamps
 from hitherto_checker.readers.source import Source
 from hitherto_spec import exact_json
 from hitherto_spec.errors import GuardError, TraceError
@@ -61,6 +62,8 @@ def events_of(entries: list[Entry]) -> Iterator[tuple[Event, Entry]]:
         send = _message(entry) if entry in sending else None
         recv: list[str | int] = [_message(sender) for sender in causes[entry]]
         event = Event(entry.host, entry.label, dict(entry.variables), send, recv, run=entry.run)
+        groups = {name.lower(): text for name, text in entry.variables.items()}
+        event.time = timestamps.time_in(groups, timestamps.OF_A_RECORD)
         yield event, entry
 
 

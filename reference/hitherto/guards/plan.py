@@ -85,6 +85,7 @@ class Plan:
         self.embedded: dict[int, tuple[int, ...]] = {}  # the parts inside a leaf
         self.in_lines: dict[str, tuple[int, ...]] = {}  # the parts inside a kept name's lines
         self.parts_before: dict[str, int] = {}  # how many are evaluated before those lines run
+        self.calls: dict[int, syntax.FormulaCall] = {}  # a use of a macro that each part is
         self.recalled: set[str] = set()  # the kept names that `old` reads
         # Whether a state has cells. Without collections, kept values and time, it has none.
         self.has_cells = bool(walking.file_features(source))
@@ -184,6 +185,7 @@ class Plan:
         if isinstance(formula, syntax.FormulaCall):
             if formula not in self._written:
                 self._written[formula] = self._add(formula.body)
+                self.calls[self._written[formula]] = formula
             return self._written[formula]
         operands = tuple(map(self._add, syntax.operands(formula)))
         key = _identity(formula, operands)

@@ -9,6 +9,7 @@ from hitherto.guards import windows
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import compile_reading
 from hitherto.guards.state import CELLS, State
+from hitherto.guards.tables import Entries
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.placement import table_in
 from hitherto_spec.guards.syntax import Node
@@ -56,12 +57,19 @@ def kept_at(compiled: Compiled, lifeline: str, state: State) -> dict[str, list[H
     }
 
 
+def entries_at(
+    compiled: Compiled, lifeline: str, state: State, term: syntax.Kept | syntax.Old
+) -> Entries:
+    """What a name of the lifeline's own holds, by `key_of` each key. It is the state's own."""
+    cell = state[CELLS][compiled.program(lifeline).cells[term]]
+    return cell.entries if isinstance(cell, windows.Window) else cell
+
+
 def last_change(
     compiled: Compiled, lifeline: str, state: State, name: str, key: Value
 ) -> int | None:
     """The number of the event that last changed a key of the lifeline's own, if it is present."""
-    cell = state[CELLS][compiled.program(lifeline).cells[syntax.Kept(name)]]
-    entry = (cell.entries if isinstance(cell, windows.Window) else cell).get(key_of(key))
+    entry = entries_at(compiled, lifeline, state, syntax.Kept(name)).get(key_of(key))
     return None if entry is None else int(entry[2])
 
 

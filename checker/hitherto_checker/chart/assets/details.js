@@ -6,6 +6,7 @@ function details(run, row, follow) {
   const none = (text) => html("p", { class: "none" }, text);
   const marks = run.marksAt(row);
   const variables = run.variables(row);
+  const kept = run.kept(row);
   const messages = messagesOf(run, row, link);
   return [
     html("h2", {}, span("name", run.name(row)), " ", span("label", clip(run.labelOf(row), 400))),
@@ -23,6 +24,12 @@ function details(run, row, follow) {
         ? pagedList("table", variables, (variable) => variableRow(variable, row, link), 30)
         : none("None is set."),
     ),
+    kept.length &&
+      section(
+        "kept",
+        "Kept values",
+        pagedList("table", kept, (entry) => keptRow(run, entry, row, link), 30),
+      ),
     section(
       "knows",
       "Latest known of each lifeline",
@@ -43,6 +50,7 @@ function placeOf(run, row) {
     `${run.texts[run.file[row]]}:${run.line[row]}`,
     message && `, message ${message}`,
     time !== NONE && `, time ${clip(run.texts[time], 200)}`,
+    run.clock(row) !== undefined && span("now", `, now() = ${clip(run.clock(row), 200)}`),
   ];
 }
 
@@ -89,6 +97,13 @@ function guardList(run, row, link) {
 function variableRow([name, value, setter], row, link) {
   const origin = setter === row ? "set here" : ["set at ", link(setter)];
   return html("li", {}, html("code", {}, name), valueOf(value), span("remark", origin));
+}
+
+function keptRow(run, { name, key, value, writer }, row, link) {
+  const origin =
+    writer === row ? "written here" : ["written at ", link(writer), run.age(row, writer)];
+  const entry = html("code", {}, key === undefined ? name : `${name}[${clip(key, 200)}]`);
+  return html("li", { "data-row": writer }, entry, valueOf(value), span("remark", origin));
 }
 
 function knownRow(run, row, lane, link) {

@@ -93,7 +93,8 @@ class PartTree {
     const { run } = this;
     const { word, operands, watched } = run.guards.parts[number];
     const say = (...words) => html("div", { class: "remark" }, words);
-    const found = (at, words) => ({ row: at, remark: say(words, this.link(at)) });
+    const age = (at) => (word.endsWith("_within") ? run.age(row, at) : "");
+    const found = (at, words) => ({ row: at, remark: say(words, this.link(at), age(at)) });
     const search = (operand, truth, words, otherwise) => {
       const at = run.last(row, (earlier) => run.truth(operand, earlier) === truth);
       return at === NONE ? { remark: say(otherwise) } : found(at, words);
@@ -117,7 +118,8 @@ class PartTree {
       case "since_within": {
         const start = began(operands[1]);
         const lapsed = start.row !== undefined && !run.truth(number, row);
-        return [lapsed ? search(operands[0], false, "last false at ") : {}, start];
+        const lapse = lapsed ? search(operands[0], false, "last false at ") : {};
+        return [lapse.row > start.row ? lapse : {}, start]; // a window also ends by age
       }
       case "seen": {
         const holds = (at) => run.knows(row, at) && run.truth(operands[0], at);
@@ -142,10 +144,12 @@ class PartTree {
     return `no ${clip(this.run.guards.watched[watched], 60)} event is known`;
   }
 
-  #reading({ text, watched, path }, row) {
+  #reading(term, row) {
+    const { text, watched, path } = term;
     const at = watched === undefined ? row : this.run.latestWatched(row, watched);
     const name = html("code", {}, text);
     if (at === NONE) return html("li", {}, name, `: ${this.#unknown(watched)}`);
+    if (term.kept !== undefined) return html("li", { class: "kept" }, name, this.#kept(term, at, row));
     const [value, setter] = this.run.reading(path, at);
     return html(
       "li",
@@ -155,6 +159,17 @@ class PartTree {
       at !== row && [" at ", this.link(at)],
       value !== undefined && setter !== at && [", set at ", this.link(setter)],
     );
+  }
+
+  // A table's entries are under "Kept values", at the event that this names.
+  #kept({ kept, isTable, isOld }, latest, row) {
+    const at = isOld ? this.run.along(latest, -1) : latest;
+    const entries = this.run.kept(at).filter(({ name }) => name === kept);
+    const where = at !== row && at !== NONE && [" at ", this.link(at)];
+    if (isTable) return [` has ${entries.length} ${entries.length === 1 ? "key" : "keys"}`, where];
+    if (!entries.length) return [" holds no write", where];
+    const [{ value, writer }] = entries;
+    return [" = ", valueOf(value), where, writer !== at && [", written at ", this.link(writer)]];
   }
 }
 

@@ -96,6 +96,40 @@ class Run {
     return [...found].map(([name, [value, setter]]) => [texts[name], texts[value], setter]);
   }
 
+  // Each entry of a kept name at `row`, the latest written first. A single value has no key.
+  kept(row) {
+    if (!this.changes || row === NONE) return [];
+    const { texts } = this;
+    const found = new Map();
+    for (const at of this.histories[this.lane[row]].slice(0, this.index[row])) {
+      for (const [name, key, value, isWritten] of this.changes[at]) {
+        const id = `${name} ${key}`;
+        const writer = isWritten ? at : found.get(id)?.writer;
+        if (value === NONE) found.delete(id);
+        else found.set(id, { name: texts[name], key: texts[key], value: texts[value], writer });
+      }
+    }
+    return [...found.values()].sort((a, b) => b.writer - a.writer);
+  }
+
+  // The text of `now()` at `row`, if the guards use it there.
+  clock(row) {
+    return this.texts[this.now?.[row]];
+  }
+
+  // How long before `row` an earlier event of its lifeline was, to the microsecond.
+  age(row, earlier) {
+    if (this.clock(row) === undefined || earlier === row) return "";
+    let rest = Math.round((this.clock(row) - this.clock(earlier)) * 1e6);
+    const pieces = [];
+    for (const [unit, size] of Object.entries({ d: 86400e6, h: 3600e6, m: 60e6 })) {
+      if (rest >= size) pieces.push(Math.floor(rest / size) + unit);
+      rest %= size;
+    }
+    if (rest || !pieces.length) pieces.push(`${rest / 1e6}s`);
+    return `, ${pieces.join(" ")} earlier`;
+  }
+
   // What a path in the guards is at `row`, and the event that set it. No path means the label.
   reading(path, row) {
     if (path === undefined) return [this.texts[this.quoted.get(this.label[row])], row];

@@ -185,7 +185,8 @@ def _events(
                 noted.note(warnings.MANY_CLOCKS, span)
         event = Event(lifeline, _label(moment), variables.at(moment), run=run)
         event.send, event.recv = number if number in senders else None, received.get(number)
-        event.time = _shown(moment.time)
+        is_guessed = (moment.mark.time if moment.mark else span.start) is None
+        event.time = None if is_guessed else _shown(moment.time)
         _decide(moment, event)
         yield span.file, (event, moment.mark.line if moment.mark else span.line, span.id)
 
@@ -210,7 +211,7 @@ def _decide(moment: Moment, event: Event) -> None:
 
 def _shown(nanoseconds: int) -> str:
     seconds, rest = divmod(nanoseconds, 10**9)
-    return f"{_second(seconds)}.{rest // 1000:06}Z"
+    return f"{_second(seconds)}.{f'{rest:09}'.removesuffix('000')}Z"
 
 
 @functools.lru_cache(maxsize=64)
