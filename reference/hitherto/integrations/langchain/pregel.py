@@ -152,6 +152,7 @@ class Step:
         assert loop is not None
         for action in self._endings.values():
             action()
+        self._endings.clear()  # they refer back to this, and would leave work for the collector
         loop.hitherto = None
         del loop.after_tick
         loop.after_tick()
