@@ -26,7 +26,7 @@ from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
 from hitherto.settlement.ledgers.addresses import is_address
 from hitherto.settlement.ledgers.questions import WITHDRAWN
-from hitherto.settlement.ledgers.rows import QuestionRow
+from hitherto.settlement.ledgers.rows import QuestionRow, Standing
 from hitherto.settlement.ledgers.standing import TURN
 from hitherto.settlement.runtime import (
     abort_reasons,
@@ -246,7 +246,7 @@ class EngineHandle:
             afresh=True,
         )
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         """Whether that call has stood, if its transaction has ended. It waits for the ledger."""
         look = functools.partial(self._manager.ledger.write_stands, epoch, number)
         return complete(completion.query(self._manager, BlockingDriver(), look, afresh=True))

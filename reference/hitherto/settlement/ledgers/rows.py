@@ -11,7 +11,7 @@ import operator
 import uuid
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
@@ -75,6 +75,9 @@ class TransactionRow(NamedTuple):
     run: RunRow | None = None  # what it adds to its run's conversation, once it has settled
 
 
+Standing: TypeAlias = bool | Literal["forgotten"] | None
+
+
 def write_stands(row: TransactionRow, number: int) -> bool | None:
     state = next((call.state for call in row.calls if call.number == number), "dropped")
     if state in ("dropped", "undone"):
@@ -109,10 +112,10 @@ class Ledger(Protocol):
 
     def result_of(self, key: str) -> str | None: ...
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         """Whether that call, which writes, has stood. None while it is undecided.
 
-        One whose record is no longer kept may have, and so does.
+        It is "forgotten" if its record may have been pruned, or none is kept.
         """
 
     def question(self, run: str, id_: str) -> QuestionRow | None: ...
@@ -246,13 +249,13 @@ class Tables:
         query = f"SELECT * FROM transactions WHERE {where} ORDER BY epoch"
         return [self._transaction(row) for row in self._db.execute(query, parameters).fetchall()]
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         if rows := self.transactions("epoch = ?", epoch):
             return write_stands(rows[0], number)
         # Every commit has a row, so with none it did not commit, unless that row was pruned.
         oldest = f"SELECT min(epoch) FROM transactions WHERE NOT {file.UNSETTLED}"
         pruned, first = self._db.execute(f"SELECT pruned, ({oldest}) FROM ledger").fetchone()
-        return bool(pruned) and (first is None or epoch < first)
+        return "forgotten" if pruned and (first is None or epoch < first) else False
 
     def result_of(self, key: str) -> str | None:
         query = "SELECT * FROM run_keys WHERE run_key = ?"
@@ -347,8 +350,8 @@ class MemoryLedger:
     def result_of(self, key: str) -> str | None:
         return self._results.get(key)
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
-        return True  # it keeps no calls
+    def write_stands(self, epoch: int, number: int) -> Standing:
+        return "forgotten"  # it keeps no calls
 
     def resolutions(self) -> list[Resolution]:
         return []

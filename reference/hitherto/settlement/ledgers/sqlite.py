@@ -40,6 +40,7 @@ from hitherto.settlement.ledgers.questions import Questions
 from hitherto.settlement.ledgers.rows import (
     QuestionRow,
     Resolution,
+    Standing,
     Tables,
     TransactionRow,
     run_values,
@@ -190,7 +191,7 @@ class SqliteLedger:
         with file.explaining(self.name):
             return self._tables.result_of(key)
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         with file.explaining(self.name):
             return self._tables.write_stands(epoch, number)
 

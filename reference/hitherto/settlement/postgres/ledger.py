@@ -20,6 +20,7 @@ from hitherto.settlement.ledgers.file import damaged
 from hitherto.settlement.ledgers.rows import (
     QuestionRow,
     Resolution,
+    Standing,
     Tables,
     encode_key,
     run_values,
@@ -177,7 +178,7 @@ class PostgresLedger:
     def result_of(self, key: str) -> str | None:
         return self.log.replica.results.get(key) or self._tables.result_of(key)
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         replica = self.log.replica
         if (recent := replica.transactions.get(epoch) or replica.changes.get(epoch)) is not None:
             return write_stands(recent.row(), number)
