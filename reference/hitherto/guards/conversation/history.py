@@ -14,10 +14,12 @@ from typing import NamedTuple
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.events import OpenCall
+from hitherto.guards.conversation.histories import Histories, Other
 from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
     Call,
+    Doubt,
     Message,
     Prompt,
     Response,
@@ -36,11 +38,17 @@ def read(
     messages: Sequence[Message],
     reader: str,
     undone: Collection[str] = (),
+    unknown: Collection[str] = (),
 ) -> None:
     """Counts the events of `messages`, and then makes it the turn of `reader`.
 
-    `undone` names the application's transactions that were rolled back.
+    `undone` names the application's transactions that were rolled back, and `unknown` those that
+    may have been. For those, and for an answer with a `doubt`, it must be `Histories`.
     """
+    if unknown := [name for name in unknown if name not in undone]:
+        assert isinstance(conversation, Histories)
+        _read_both_ways(conversation, messages, reader, undone, unknown)
+        return
     if undone:
         messages = [_rolled_back(message, undone) for message in messages]
     starts = [place for place, message in enumerate(messages) if type(message) is Response]
@@ -51,6 +59,41 @@ def read(
         for call in conversation.waiting:
             conversation.abandon(call)
     conversation.hand_to(reader)
+    if isinstance(conversation, Histories):
+        conversation.merge()
+
+
+def _read_both_ways(
+    histories: Histories,
+    messages: Sequence[Message],
+    reader: str,
+    undone: Collection[str],
+    unknown: Collection[str],
+) -> None:
+    """It branches at each transaction's first exchange, so that histories merge as it goes."""
+    names = [_pending(one) if _pending(one) in unknown else "" for one in messages]
+    last = {name: place for place, name in enumerate(names) if name}
+    first = next(iter(last), "")
+    if not first:
+        read(histories, messages, reader, undone)
+        return
+    end = last[first]
+    while end < len(messages) and not _is_own(messages[end], reader):
+        end += 1
+    part, rest = messages[:end], [name for name in last if name != first]
+    without = histories.copy(histories.hooks.quiet())
+    read(without, part, reader, {*undone, first}, rest)
+    read(histories, part, reader, undone, rest)
+    histories.merge(without.twins())
+    read(histories, messages[end:], reader, undone, rest)
+
+
+def _is_own(message: Message, reader: str) -> bool:
+    return type(message) is Response and message.agent in (None, reader)
+
+
+def _pending(message: Message) -> str:
+    return message.account.pending if type(message) is Answer and message.account else ""
 
 
 def paired(calls: Sequence[Call], messages: Sequence[Message]) -> dict[int, int]:
@@ -129,13 +172,17 @@ def _tell_lead(conversation: Conversation, lead: Iterable[str | Served]) -> None
 
 def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) -> _Open:
     """As its answer shows it. A call that may not have run counts only if the guards allow it."""
+    if answer is not None and answer.doubt is not None:
+        assert isinstance(conversation, Histories)
+        _suppose(conversation, call, answer)
+        return None
     account = answer and answer.account
     made: _Open = None
     time = conversation.time
     if answer is None or not (answer.withheld or (account and not account.stands)):
         call, context = (answer and answer.edited) or call, conversation.context
         if answer is not None and answer.time is not None:  # it may have waited for a person
-            conversation.time = answer.time
+            conversation.time = answer.time if answer.began is None else answer.began
         if account and account.call:
             if not isinstance(step := steps.load(account.call), steps.Called):
                 raise StampError("a stored step of the conversation is damaged")
@@ -155,14 +202,53 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
     return made
 
 
+def _suppose(histories: Histories, call: Call, answer: Answer) -> None:
+    """Adds a history for each way that the call may have gone, at its earliest and its latest."""
+    usual, ran = histories.time, list[Other]()
+    first, *later = dict.fromkeys([usual if answer.began is None else answer.began, answer.time])
+    is_sure = answer.doubt is Doubt.WHEN
+    endings = (True, False) if answer.result is None and not is_sure else (answer.failed,)
+    for time, failed in itertools.product(later if is_sure else [first, *later], endings):
+        for twin in histories.twins():
+            with contextlib.suppress(GuardError):  # no guard would have let such values through
+                if _ran(twin.talk, call, answer._replace(failed=failed, time=time)):
+                    ran.append(twin)
+    if is_sure:
+        with _unless_observing(histories):
+            _ran(histories, call, answer._replace(time=first))
+    histories.time = usual
+    histories.merge(ran)
+
+
+def _ran(talk: Conversation, call: Call, answer: Answer) -> bool:
+    """Counts the call and its answer, unless the guards would have stopped it."""
+    talk.time = time = answer.time
+    if answer.doubt is not Doubt.IF_ALLOWED:
+        made: _Open = talk.count_call(call.tool, call.args)
+    elif (made := talk.admit(call.tool, call.args)[0]) is None:
+        return False
+    assert made is not None
+    if answer.account is not None:
+        steps.replay(talk, map(steps.load, answer.account.inner))
+    talk.time = time
+    try:
+        talk.answer(made, answer.result, failed=answer.failed)
+    except GuardError:  # a result that was lost is null, whatever type is declared
+        talk.abandon(made)
+    return True
+
+
 def _tell_answer(conversation: Conversation, call: _Open, answer: Answer) -> None:
     if call is not None:
         exact = answer.account and answer.account.json
         structured = exact_json.loads(exact) if exact else answer.json
         time = conversation.time
         conversation.time = time if answer.time is None else answer.time
-        with _unless_observing(conversation):
+        try:
             conversation.answer(call, answer.result, failed=answer.failed, result_json=structured)
+        except GuardError:  # a result that was lost is null, whatever type is declared
+            if not (conversation.hooks.observes or (answer.failed and answer.result is None)):
+                raise
         conversation.time = time
 
 

@@ -1,5 +1,6 @@
 """A conversation's messages, with no framework or provider in them."""
 
+import enum
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,6 +58,14 @@ class Account(NamedTuple):
         return Account(stands=False, inner=self.reads, slot=self.slot)
 
 
+class Doubt(enum.Enum):
+    """What is not known of a call. With no result, neither is it known whether it failed."""
+
+    WHEN = enum.auto()  # it ran, at some time from `began` to `time`
+    IF_ALLOWED = enum.auto()  # also whether it ran, but these guards would have judged it
+    WHETHER = enum.auto()  # likewise, and they may not have
+
+
 class Answer(NamedTuple):
     """What a tool gave for the call with this id."""
 
@@ -68,6 +77,8 @@ class Answer(NamedTuple):
     json: Any = chat.FROM_RESULT  # its structured content
     account: Account | None = None
     time: float | None = None
+    began: float | None = None  # the time of its call, if that is not `time`
+    doubt: Doubt | None = None
 
 
 class Served(NamedTuple):

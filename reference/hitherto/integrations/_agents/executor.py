@@ -23,6 +23,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
+from hitherto.guards.conversation.messages import Account, Answer, Doubt
 from hitherto.guards.errors import Denied
 from hitherto.integrations._agents import status_messages, turns
 from hitherto.settlement.embedding import (
@@ -134,6 +135,17 @@ class CallExecutor:
                 return True
             key += "+"
         return False
+
+    def outcome(self, key: str) -> Answer | None:
+        """What the ledger knows of a call whose answer was lost. None if it holds no such key."""
+        if not self.knows(key) and self._stored(key) is None:
+            return None
+        if (stored := self._stored(key)) is None or _form(stored) == _PAUSED:  # or else stuck
+            return Answer(None, None, doubt=Doubt.WHETHER)
+        stored = self._whole(key, stored)
+        account = Account(stands=_form(stored) != _DENIED, inner=tuple(_steps(stored)))
+        text = stored[3] if _form(stored) == "text" else None
+        return Answer(None, text, account=account, doubt=Doubt.WHEN if account.stands else None)
 
     def wrote_nothing(self, key: str) -> bool:
         """Whether the call has been made, and called none of the engine's tools that write."""

@@ -29,7 +29,7 @@ from hitherto.integrations._agents.executor import (
     callers_block,
     denial,
 )
-from hitherto.integrations._agents.monitor_store import MonitorStore
+from hitherto.integrations._agents.monitor_store import MonitorStore, is_timed
 from hitherto.settlement.embedding import Engine, IODriver, Journal, Run, Utterance, watched
 from hitherto.settlement.errors import Misuse
 from hitherto.values.encoding import as_seen
@@ -69,6 +69,7 @@ class Gatekeeper:
         self.executor = None if engine is None else CallExecutor(engine, injected)
         handle = None if self.executor is None else self.executor.engine
         self.engine_has_guards = handle is not None and handle.policy is not None
+        self.engine_is_timed = bool(handle and handle.policy and is_timed(handle.policy))
         self.store = None
         if guards is not None:
             self.store = MonitorStore(policy_of(guards, lifeline, guarded), hooks, reread, handle)
@@ -222,6 +223,7 @@ class Attempt(Witness):
         self._verdict = verdict
         self._journal: Journal | None = None
         self._recalled = 0
+        self.time = None if verdict is None else verdict.before.hooks.clock()  # of its verdict
 
     @property
     def was_denied(self) -> bool:
@@ -330,7 +332,8 @@ class Attempt(Witness):
             args, same = {}, call.tool == asked.tool
         if same and before.context is None:
             return ""
-        return steps.dump(steps.Called(before.hooks.clock(), before.context, 0, call.tool, args))
+        assert self.time is not None
+        return steps.dump(steps.Called(self.time, before.context, 0, call.tool, args))
 
     def _reads(self, inner: Sequence[str]) -> tuple[str, ...]:
         """A read that came after a write may have seen it, and so would lose its answer."""

@@ -15,12 +15,14 @@ from lru import LRU
 
 from hitherto.guards.conversation import history, saving
 from hitherto.guards.conversation.conversation import SHARED_IDENTITY, Conversation
+from hitherto.guards.conversation.histories import Histories
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.messages import Account, Answer, Message
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.integrations._agents import turns
 from hitherto.settlement.embedding import EngineHandle
+from hitherto_spec.guards import walking
 
 KEY = "hitherto"
 VERSION = 2
@@ -100,14 +102,16 @@ class MonitorStore:
         self._reread = reread
         self._engine = engine
         compiled = policy.compiled
-        self._head = {"version": VERSION, "guards": compiled.plan.digest, "text": compiled.text}
+        self.digest = compiled.plan.digest
+        self._head = {"version": VERSION, "guards": self.digest, "text": compiled.text}
         # Mostly it is this process that reads what it saved, and it need not parse that.
         self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
         self._names_checked = False
+        self.is_timed = is_timed(policy)
 
     def start(self, run: str = "") -> Memory:
         """`run` names it in a record."""
-        return Memory(Conversation(self.policy, self._quiet, run=run))
+        return Memory(Histories.of(Conversation(self.policy, self._quiet, run=run)))
 
     def start_over(self, run: str = "", *, whole: bool, why: str, hint: str = "") -> Memory:
         """New monitors, to read the history from its start. They would miss what was removed."""
@@ -127,26 +131,33 @@ class MonitorStore:
     ) -> Memory:
         """`memory` after `messages`, less the calls that have been rolled back since.
 
-        It asks the ledger only about a transaction of the application's in another process.
+        It asks the ledger only about a transaction of the application's in another process. If
+        that cannot tell, there is a history for each case.
         """
         conversation, fallbacks = memory.conversation, dict[str, Conversation]()
-        for name, without in memory.fallbacks:
+        for name, without in reversed(memory.fallbacks):
             if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
-                conversation = without
-                break
-            if fate is turns.Fate.OPEN:
-                fallbacks[name] = without
-        undone = set()
+                conversation, fallbacks = without, {}
+            elif fate is turns.Fate.UNKNOWN:
+                conversation = Histories.of(conversation.copy(), [without.copy()])
+                fallbacks = {
+                    n: Histories.of(one.copy(), [without.copy()]) for n, one in fallbacks.items()
+                }
+            elif fate is turns.Fate.OPEN:
+                fallbacks = {name: without, **fallbacks}
+        undone, unknown = set(), set()
         for name in dict.fromkeys(_pending(messages)):
             if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
                 undone.add(name)
+            elif fate is turns.Fate.UNKNOWN:
+                unknown.add(name)
             elif fate is turns.Fate.OPEN:
                 fallbacks.setdefault(name, conversation)
 
         def after(start: Conversation, hooks: Hooks, left_out: Collection[str]) -> Conversation:
             copy = start.copy(hooks)
             copy.context = context
-            history.read(copy, messages, self.policy.lifeline, left_out)
+            history.read(copy, messages, self.policy.lifeline, left_out, unknown)
             copy.hooks = self._quiet
             return copy
 
@@ -200,16 +211,20 @@ class MonitorStore:
     def _conversation(
         self, stored: StoredMonitors, run: str, speaker: str, monitors: dict[str, str]
     ) -> Conversation | None:
-        policy, same = self.policy, stored.guards == self._head["guards"]
+        policy, same = self.policy, stored.guards == self.digest
         if same and (parsed := self._parsed.get((run, speaker, *monitors.values()))):
             return parsed
         if not (same or stored.text):
             return None
         text = policy.compiled.text if same else stored.text
         old = saving.SavedPolicy(text, policy.lifeline, policy.tool_lifeline, {})
-        saved = saving.Saved(old, run, SHARED_IDENTITY, speaker, None, monitors, [])
+        head = old, run, SHARED_IDENTITY, speaker, None
         try:
-            return Conversation.resume(saved, policy, self._quiet)
+            first, *others = (
+                Conversation.resume(saving.Saved(*head, one, []), policy, self._quiet)
+                for one in Histories.split(monitors)
+            )
+            return Histories.of(first, others)
         except StampError:
             if same:
                 raise
@@ -219,6 +234,12 @@ class MonitorStore:
         if not self._names_checked:
             self.policy.check_tools(tools, "agent")
             self._names_checked = True
+
+
+def is_timed(policy: Policy) -> bool:
+    """Whether any lifeline's guards read the time."""
+    plan = policy.compiled.plan
+    return plan.has_cells and bool(walking.timed_lifelines(plan.source))
 
 
 def checksum(text: str) -> int:

@@ -17,6 +17,7 @@ class Fate(enum.Enum):
     OPEN = enum.auto()
     STANDS = enum.auto()
     UNDONE = enum.auto()
+    UNKNOWN = enum.auto()
 
 
 # One table for all middleware, since the next turn may have a new one.
@@ -46,7 +47,7 @@ def name_of(outer: Block, block: Block) -> str:
 
 
 def fate(name: str, engine: EngineHandle | None) -> Fate:
-    """A call of which nothing can be learnt may have happened, and so stands."""
+    """It is unknown without that transaction's ledger, or once its row there is pruned."""
     with _lock:
         if (block := _blocks.get(name)) is not None:
             return _fate_of(block)
@@ -55,8 +56,9 @@ def fate(name: str, engine: EngineHandle | None) -> Fate:
     ledger, _, place = name.partition("/")
     epoch, _, number = place.partition("/")
     if engine is None or engine.ledger_id != ledger or not (epoch + number).isdecimal():
-        return Fate.STANDS
-    stands = engine.write_stands(int(epoch), int(number))
+        return Fate.UNKNOWN
+    if (stands := engine.write_stands(int(epoch), int(number))) == "forgotten":
+        return Fate.UNKNOWN
     return Fate.OPEN if stands is None else Fate.STANDS if stands else Fate.UNDONE
 
 

@@ -28,6 +28,7 @@ from hitherto.guards.conversation.messages import (
     Answer,
     Call,
     CallBlock,
+    Doubt,
     Message,
     Prompt,
     Response,
@@ -41,6 +42,7 @@ from hitherto_spec import chat
 
 # How answers begin whose calls were not made, for a history that has lost all but its text.
 _NOT_MADE = (DENIED, "This call was not made", "User rejected the tool call for `")
+_A_PERSONS = "hitl_interrupt_decision"  # who rejected the call, or answered in the tool's place
 _CALL_BLOCKS = ("server_tool_call", "server_tool_use", "mcp_tool_use")
 
 
@@ -61,23 +63,32 @@ def _role(message: BaseMessage) -> str | None:
 
 
 def converted(
-    messages: Iterable[Any], policy: Policy, by_a_person: Callable[[BaseMessage], bool]
-) -> Iterator[tuple[str, list[Message]]]:
-    """Each exchange, with the id of the model's message that begins it, if one does."""
-    name, exchange, ours = "", list[Message](), True
-    for message in map(as_message, messages):
+    messages: Iterable[Any],
+    policy: Policy,
+    by_a_person: Callable[[BaseMessage], bool],
+    dates: Iterable[float | None],
+) -> Iterator[tuple[int, list[Message]]]:
+    """Each exchange, with the place of the model's message that begins it, or else -1."""
+    start, exchange, ours = -1, list[Message](), True
+    for place, (message, time) in enumerate(zip(map(as_message, messages), dates, strict=False)):
         if isinstance(message, ToolMessage):
-            exchange.append(answer_in(message, ours=ours))
+            answer = answer_in(message, ours=ours)
+            exchange.append(answer if time is None else answer._replace(time=time))
         elif isinstance(message, AIMessage) or _role(message) == "assistant":
             if exchange:
-                yield name, exchange
+                yield start, exchange
             agent = message.name if message.name and policy.is_agent(message.name) else None
-            name, exchange = message.id or "", [response(message, agent)]
+            start, exchange = place, [response(message, agent)._replace(time=time)]
             ours = agent in (None, policy.lifeline)
         elif in_users_role(message) and by_a_person(message):
-            exchange.append(Prompt(words_of(message) or ""))
+            exchange.append(Prompt(words_of(message) or "", time=time))
     if exchange:
-        yield name, exchange
+        yield start, exchange
+
+
+def sibling_answer(message: ToolMessage) -> Answer:
+    """To a call of the message that is being run, which the middleware has seen from its start."""
+    return answer_in(message)._replace(doubt=None)
 
 
 def response(message: BaseMessage, agent: str | None) -> Response:
@@ -141,14 +152,22 @@ def marked(message: BaseMessage, mark: dict[str, Any]) -> Any:
 
 
 def answer_in(message: ToolMessage, *, ours: bool = True) -> Answer:
-    """Every error that passes the middleware is marked. So any other answers a call not made."""
+    """Every error that passes the middleware is marked. If it was there, no other's call was made.
+
+    So such an answer is both `withheld` and in `doubt`, and whoever reads a history keeps one.
+    """
     mark, result = message.response_metadata.get(KEY) or {}, _result(message.content)
     failed, artifact = message.status == "error", message.artifact
+    doubt = None
     if mark:
         withheld = bool(mark.get("withheld"))
     else:
         withheld = isinstance(result, str) and result.startswith(_NOT_MADE)
-        withheld = withheld or (failed and ours and not stands_in(message))
+        withheld = withheld or message.additional_kwargs.get("lc_source") == _A_PERSONS
+        if stands_in(message):
+            result, doubt = None, Doubt.WHETHER
+        elif failed and not withheld:
+            withheld, doubt = ours, Doubt.WHETHER
     # As LangChain's MCP adapters give it.
     structured = artifact.get("structured_content") if isinstance(artifact, dict) else None
     return Answer(
@@ -159,6 +178,7 @@ def answer_in(message: ToolMessage, *, ours: bool = True) -> Answer:
         edited=Call(message.tool_call_id, mark["tool"], mark["args"]) if "tool" in mark else None,
         json=chat.FROM_RESULT if structured is None else structured,
         account=account_in(mark),
+        doubt=doubt,
     )
 
 

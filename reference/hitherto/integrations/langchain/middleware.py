@@ -23,8 +23,17 @@ from hitherto.integrations._agents.monitor_store import KEY
 from hitherto.integrations._agents.sequencer import Sequencer
 from hitherto.integrations.langchain import pregel, retries
 from hitherto.integrations.langchain.calls import thread_of
-from hitherto.integrations.langchain.passage import Options, Passage, runtime_of
-from hitherto.integrations.langchain.state import HithertoState, Reader, field
+from hitherto.integrations.langchain.passage import Options, Passage, runtime_of, said_dates
+from hitherto.integrations.langchain.people import People
+from hitherto.integrations.langchain.state import (
+    SAID,
+    HithertoState,
+    Reader,
+    field,
+    lasts,
+    stamp,
+    with_said,
+)
 from hitherto.settlement.embedding import (
     BlockingDriver,
     Engine,
@@ -82,7 +91,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         )
         overlapping, waits = names("parallel", parallel), seconds("patience", patience)
         self._options = Options(gate, Sequencer(waits), overlapping, messages_key)
-        if guards is not None:
+        if guards is not None or gate.engine_is_timed:
             self.state_schema = HithertoState
 
     def before_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
@@ -139,13 +148,18 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         _abort_if_paused(config)
         if begins and gate.executor is not None:
             retries.observe(config, begins=True)
-        if gate.store is None:
+        if gate.store is None and not gate.engine_is_timed:
             return None
-        context = gate.context(runtime_of(config))
-        reader = Reader(gate.store, key, pregel.loops(config), thread_of(config), context)
-        saved = reader.save(await reader.catch_up(state, driver))
-        if not begins:
-            reader.stamp(field(state, key), saved)
+        loops, messages = pregel.loops(config), field(state, key) or []
+        said = await said_dates(self._options, state, messages, loops, driver, begins=begins)
+        if gate.store is None:
+            saved = with_said(state, said or {})
+        else:
+            reader = Reader(gate, key, loops, thread_of(config), gate.context(runtime_of(config)))
+            saved = reader.save(await reader.catch_up(state, driver, begins=begins))
+            saved |= {} if said is None else {SAID: said}
+        if not (begins or lasts(loops) or People(loops, key, None).in_tool):
+            stamp(messages, saved)
         return {KEY: saved}
 
 

@@ -30,6 +30,7 @@ class Note:
         self.spent: int = stored.get("spent", 0)  # graphs whose calls were rolled back
         self.waiting: bool = stored.get("waiting", False)
         self.time: float | None = stored.get("time")  # of its first answer
+        self.began: float | None = stored.get("began")  # when it was last judged
         # With no ledger to keep it: its key, and what gives its answer's form and text.
         self.key: str = stored.get("key", "")
         self.store: Callable[[], Any] | None = None
@@ -48,7 +49,8 @@ class Note:
         names = ("task", "done", "reported", "questions", "graphs", "spent", "waiting", "key")
         dumped = {name: getattr(self, name) for name in names}
         account = None if self.account is None else mark_of(self.account)
-        return dumped | {"time": self.time, "account": account, "answer": self.stored_answer()}
+        dumped |= {"time": self.time, "began": self.began}
+        return dumped | {"account": account, "answer": self.stored_answer()}
 
 
 class TooEarly(GraphBubbleUp):

@@ -17,11 +17,19 @@ from hitherto.integrations._agents.executor import callers_block
 from hitherto.integrations._agents.gatekeeper import Attempt, Gatekeeper
 from hitherto.integrations._agents.monitor_store import KEY, account_in, mark_of
 from hitherto.integrations._agents.sequencer import CallQueue, Sequencer, Stage
-from hitherto.integrations.langchain import messages, pregel, retries, subagents
+from hitherto.integrations.langchain import (
+    abandoned,
+    dates,
+    messages,
+    pregel,
+    recovery,
+    retries,
+    subagents,
+)
 from hitherto.integrations.langchain.calls import NodeCall, Place, call_of
 from hitherto.integrations.langchain.notes import Note, Questions, TooEarly, attempt_of
 from hitherto.integrations.langchain.people import People
-from hitherto.integrations.langchain.state import Reader, Reading
+from hitherto.integrations.langchain.state import SAID, Reader, Reading, kept_dates, with_said
 from hitherto.settlement.embedding import IODriver, Run
 
 _loopless: "LRU[object, pregel.Step]" = LRU(1024)  # of a ToolNode outside a graph, by message
@@ -47,7 +55,33 @@ def runtime_of(config: Any) -> Any:
     return config.get("configurable", {}).get("__pregel_runtime")
 
 
+async def said_dates(
+    options: Options,
+    state: Any,
+    history: Sequence[Any],
+    loops: Sequence[pregel.Loop],
+    driver: IODriver,
+    *,
+    begins: bool = False,
+) -> dates.Dates | None:
+    """By the engine's clock. None unless its guards read the time."""
+    clock, key = options.gate.engine_clock, options.messages_key
+    if clock is None or not options.gate.engine_is_timed:
+        return None
+    kept = dates.trimmed(kept_dates(SAID, state, key, loops), history)
+    new = [
+        one for one in history if messages.id_of(one) not in kept and messages.in_users_role(one)
+    ]
+    if len(new) > 1 and len(loops) > 1 and abandoned.is_shared(history, loops, key):
+        for remains in await abandoned.since(set(kept), loops, key, driver):
+            for saved in remains.states:
+                kept = saved.get(SAID, {}) | kept
+    return await dates.completed(kept, history, clock, loops, key, driver, begins=begins)
+
+
 class Passage:
+    _said: dates.Dates | None = None
+
     def __init__(
         self, options: Options, request: ToolCallRequest, handler: Any, driver: IODriver
     ) -> None:
@@ -65,6 +99,9 @@ class Passage:
     async def answer(self) -> Any:
         """It may be a hand-off, which is to be raised."""
         place, sequencer = self._place, self._options.sequencer
+        if self._gate.engine_is_timed:
+            state, asked = self._request.state, place.messages[: place.index + 1]
+            self._said = await said_dates(self._options, state, asked, self._loops, self._driver)
         if len(place.calls) == 1:
             if self._answered:
                 return self._answered[0]
@@ -180,11 +217,11 @@ class Passage:
             return None
         store.check_names(tool.name for tool in self._request.runtime.tools)
         context = gate.context(runtime_of(self._config))
-        reader = Reader(store, self._key, self._loops, place.thread, context)
+        reader = Reader(gate, self._key, self._loops, place.thread, context)
         reading = await reader.read(self._request.state, place.messages, place.index, self._driver)
         batch = CallBatch(reading.memory.conversation, messages.response(place.message, None))
         for slot, answer in self._answered.items():
-            batch.answered(slot, messages.answer_in(answer))
+            batch.answered(slot, messages.sibling_answer(answer))
         return Judging(reader, reading, batch)
 
     async def _take(
@@ -235,6 +272,9 @@ class Passage:
             note.account = Account()  # an earlier attempt made it, perhaps for this very request
             return call.from_text(status_messages.MAYBE_REPEATED, failed=True)
         key, earlier = identity.key, note.account.inner if note.account else ()
+        note.began = attempt.time if note.time is None else note.began
+        if judging is not None and (place.call != place.calls[slot] or len(self._loops) != 1):
+            await self._note_key(slot, key)
         try:
             answer = await attempt.make(
                 call, key, driver, self._run(), reported=note.reported == key, earlier=earlier
@@ -257,6 +297,14 @@ class Passage:
             note.key, note.store = key, functools.partial(call.store, answer)
         return answer
 
+    async def _note_key(self, slot: int, key: str) -> None:
+        """If its answer is lost, the ledger must not seem to say that the call was never made."""
+        executor, place = self._gate.executor, self._place
+        if executor is not None and place.thread is not None:
+            usual = recovery.key_for(place.thread, place.message, slot)
+            if key != usual:
+                await executor.first(usual + recovery.ALTERED, key, self._driver)
+
     def _account(self, attempt: Attempt, note: Note, key: str) -> Account:
         note.reported = key if attempt.was_denied else note.reported
         return attempt.account()
@@ -266,7 +314,7 @@ class Passage:
         if not gate.engine_has_guards:
             return None
         people = People(self._loops, self._key, None if gate.store is None else gate.store.policy)
-        said = functools.partial(people.said, place.messages[: place.index + 1])
+        said = functools.partial(people.said, place.messages[: place.index + 1], self._said)
         return gate.run(runtime_of(self._config), place.thread, place.call.tool, said)
 
     def _can_pause(self) -> bool:
@@ -282,8 +330,8 @@ class Passage:
     def _as_answer(self, held: Sequence[Any], slot: int, account: Account | None) -> Answer:
         call_id = self._place.calls[slot].id
         own = next((one for one in held if messages.is_own(one, call_id)), None)
-        answer = Answer(call_id, None, failed=True) if own is None else messages.answer_in(own)
-        answer = answer._replace(time=self._note(slot).time)
+        answer = Answer(call_id, None, failed=True) if own is None else messages.sibling_answer(own)
+        answer = answer._replace(time=self._note(slot).time, began=self._note(slot).began)
         return answer if account is None else answer._replace(account=account, withheld=False)
 
     # What it leaves.
@@ -295,6 +343,8 @@ class Passage:
             answer = messages.unlike_a_user(answer, key, place.messages)
         if judging is None:
             note.answer = Answer(place.call.id, None)
+            if self._said is not None:
+                self._step.at_end(key, self._write_said)
             return answer
         assert self._gate.store is not None
         account = note.account or Account()
@@ -335,23 +385,39 @@ class Passage:
         else:
             ids = {one.tool_call_id for one in held if isinstance(one, ToolMessage)}
             count = len(ids.intersection(call.id for call in place.calls))
-            accounts = self._accounts()
+            accounts = self._accounts(judging)
             times = {str(n): t for n in accounts if (t := self._note(n).time) is not None}
             began = min(times.values(), default=None)
             saved = judging.reader.save(
                 judging.reading._replace(time=began), accounts, count, times
             )
-        step.write(self._task, KEY, saved)
+        step.write(
+            self._task, KEY, saved if self._said is None else saved | {SAID: self._answered_dates()}
+        )
+
+    def _write_said(self) -> None:
+        self._step.write(self._task, KEY, with_said(self._request.state, self._answered_dates()))
+
+    def _answered_dates(self) -> dates.Dates:
+        """The answers are no utterances, but the model speaks next, and may not be seen to."""
+        clock, place = self._gate.engine_clock, self._place
+        assert clock is not None
+        return {**(self._said or {}), f"{dates.name_of(place.message, place.index)}/0/": clock()}
 
     def _read_out(self, held: Sequence[BaseMessage], judging: Judging) -> dict[str, Any]:
         """Reads the calls and their answers now, since the next reader may be given neither."""
         known = set(map(messages.id_of, self._place.messages)) - {None}
         new = [one for one in held if one.id not in known and not isinstance(one, RemoveMessage)]
-        reading = judging.reader.read_out(judging.reading, new, self._accounts())
-        return judging.reader.save(reading, handed=True)
+        reading = judging.reader.read_out(judging.reading, new, self._accounts(judging))
+        saved = judging.reader.save(reading, handed=True)
+        return saved if self._said is None else saved | {SAID: self._answered_dates()}
 
-    def _accounts(self) -> dict[int, Account]:
-        notes = ((slot, self._note(slot)) for slot in range(len(self._place.calls)))
+    def _accounts(self, judging: Judging) -> dict[int, Account]:
+        """It also tells the reader when those calls were made."""
+        notes = [(slot, self._note(slot)) for slot in range(len(self._place.calls))]
+        for slot, note in notes:
+            if (time := note.began if note.time is None else note.time) is not None:
+                judging.reader.date_call(judging.reading, slot, note.began, time)
         return {slot: note.account for slot, note in notes if note.account is not None}
 
 

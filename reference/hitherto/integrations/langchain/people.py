@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from hitherto.guards.conversation.policy import Policy
 from hitherto.integrations._agents.gatekeeper import inside_a_call
 from hitherto.integrations._agents.monitor_store import KEY, checksum
-from hitherto.integrations.langchain import pregel
+from hitherto.integrations.langchain import dates, pregel
 from hitherto.integrations.langchain.messages import as_message, in_users_role, text_of, words_of
 from hitherto.settlement.embedding import Utterance
 
@@ -33,8 +33,11 @@ class People:
         history = map(as_message, (loop and pregel.value_of(loop, self._key)) or ())
         return {one.id: one for one in history if one.id and self._may_have_written(one)}
 
-    def said(self, messages: Sequence[Any]) -> Iterator[Utterance]:
-        """Latest first, for an engine's guards. An edit makes it another utterance."""
+    def said(self, messages: Sequence[Any], known: dates.Dates | None) -> Iterator[Utterance]:
+        """Latest first, for an engine's guards. An edit makes it another utterance.
+
+        With no `known` dates, those guards do not read the time.
+        """
         history = list(self.callers.values()) if self.in_tool else messages
         for place in reversed(range(len(history))):
             message = as_message(history[place])
@@ -42,7 +45,11 @@ class People:
             text = text_of(message) if isinstance(message, AIMessage) else ""
             text = (words_of(message) or "") if by_user else text
             if by_user or text:
-                yield Utterance(f"{message.id or place}:{checksum(text)}", by_user, text)
+                name = dates.name_of(message, place)
+                time = None if known is None else known.get(name)
+                yield Utterance(f"{name}:{checksum(text)}", by_user, text, time)
+                if known is not None and time is None:  # the run reads on, so has not heard it
+                    raise dates.undated()
 
     def _may_have_written(self, message: BaseMessage) -> bool:
         """LangChain gives a source to what it writes. A graph may sign one with a node's name."""

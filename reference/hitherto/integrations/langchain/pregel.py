@@ -9,6 +9,7 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
@@ -19,7 +20,9 @@ from langgraph._internal._constants import (
     INTERRUPT,
     NULL_TASK_ID,
     RESUME,
+    TASKS,
 )
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel._checkpoint import achannels_from_checkpoint, channels_from_checkpoint
 from langgraph.pregel._task_status import CONTROL_WRITES
@@ -31,6 +34,7 @@ Loop: TypeAlias = Any
 # Notes are stored as the answers of a task that does not exist. So they last exactly as long as
 # people's answers do: through a pause or an error, but not into a replay of the checkpoint.
 _NOTES = "00000000-0000-0000-0000-686974686572"
+RUNNING = "running"  # among the notes, from when a step is taken up again until it stops again
 _lock = threading.Lock()
 
 
@@ -96,7 +100,8 @@ class Step:
     def __init__(self, loop: Loop | None) -> None:
         self.loop = loop
         self.name = object()
-        self.stored = {} if loop is None else _notes_in(loop.checkpoint_pending_writes)
+        self.stored = {} if loop is None else dict(_notes_in(loop.checkpoint_pending_writes))
+        self.stored.pop(RUNNING, None)
         self.notes: dict[str, Any] = {}  # each has a `dump`
         self.reads_out = False  # a call has removed messages, perhaps its own
         self._endings: dict[Hashable, Callable[[], None]] = {}
@@ -110,6 +115,7 @@ class Step:
             if own.get("hitherto") is None:
                 own["hitherto"] = Step(loop)
                 own["after_tick"] = own["hitherto"]._end
+                own["hitherto"]._begin()
             step: Step = own["hitherto"]
             return step
 
@@ -147,6 +153,13 @@ class Step:
                 ended = (_wrote(self.loop, task.id, channel) for channel in (INTERRUPT, ERROR))
                 yield Sibling(task.id, call, output, *ended)
 
+    def _begin(self) -> None:
+        """If its process dies, its checkpoint must not still say that its calls are waiting."""
+        loop = self.loop
+        assert loop is not None
+        if self.stored or any(w[1] == INTERRUPT for w in list(loop.checkpoint_pending_writes)):
+            loop.put_writes(_NOTES, [(RESUME, [{**self.stored, RUNNING: True}])])
+
     def _end(self) -> None:
         loop = self.loop
         assert loop is not None
@@ -180,6 +193,12 @@ class Past(NamedTuple):
     value: Any
     notes: dict[str, Any]
     waited: bool  # it paused, and was given no answer
+    saved: CheckpointTuple
+
+    @property
+    def time(self) -> float:
+        """By the system's clock."""
+        return datetime.fromisoformat(self.saved.checkpoint["ts"]).timestamp()
 
 
 class Ancestors:
@@ -187,6 +206,7 @@ class Ancestors:
 
     def __init__(self, loop: Loop, channel: str, driver: IODriver) -> None:
         self._loop, self._channel, self._waits = loop, channel, driver.loop is not None
+        self._driver = driver
         self._next: RunnableConfig | None = None
         self._begun = loop.checkpointer is None or channel not in loop.channels
 
@@ -201,16 +221,7 @@ class Ancestors:
         ) is None:
             return None
         self._next = saved.parent_config
-        given: Any = {self._channel: loop.specs[self._channel]}, saved.checkpoint
-        if self._waits:
-            channels, _ = await achannels_from_checkpoint(*given, saver=saver, config=saved.config)
-        else:
-            channels, _ = channels_from_checkpoint(*given, saver=saver, config=saved.config)
-        held, writes = channels[self._channel], saved.pending_writes or ()
-        kinds = {channel for _, channel, _ in writes}
-        resumed = any(w[:2] == (NULL_TASK_ID, RESUME) and w[2] is not None for w in writes)
-        waited = INTERRUPT in kinds and not (resumed or ERROR in kinds)
-        return Past(held.get() if held.is_available() else None, _notes_in(writes), waited)
+        return await past_of(loop, self._channel, saved, self._driver)
 
     async def _newest(self) -> RunnableConfig:
         """Checkpoints are written in the background."""
@@ -227,3 +238,52 @@ class Ancestors:
         where = {key: configurable.get(key, "") for key in ("thread_id", "checkpoint_ns")}
         newest = loop.checkpoint["id"] if is_saved else loop.checkpoint_id_saved
         return {"configurable": {**where, "checkpoint_id": newest}}
+
+
+async def past_of(loop: Loop, channel: str, saved: CheckpointTuple, driver: IODriver) -> Past:
+    given: Any = {channel: loop.specs[channel]}, saved.checkpoint
+    where: dict[str, Any] = {"saver": loop.checkpointer, "config": saved.config}
+    if driver.loop is not None:
+        channels, _ = await achannels_from_checkpoint(*given, **where)
+    else:
+        channels, _ = channels_from_checkpoint(*given, **where)
+    held, writes = channels[channel], saved.pending_writes or ()
+    kinds = {kind for _, kind, _ in writes}
+    resumed = any(w[:2] == (NULL_TASK_ID, RESUME) and w[2] is not None for w in writes)
+    asked = {task for task, kind, _ in writes if kind == INTERRUPT}
+    asked -= {task for task, kind, _ in writes if kind not in CONTROL_WRITES}
+    waited = bool(asked) and not (resumed or ERROR in kinds or RUNNING in _notes_in(writes))
+    return Past(held.get() if held.is_available() else None, _notes_in(writes), waited, saved)
+
+
+def has_subgraphs(loop: Loop) -> bool:
+    return any(node.subgraphs for node in loop.nodes.values())
+
+
+def may_have_stopped(loop: Loop, past: Past, later: Past) -> bool:
+    """Whether it had tasks to run, and what came next was an input or an update."""
+    updated = past.saved.checkpoint.get("updated_channels")
+    had_tasks = updated is None or any(c == TASKS or c in loop.trigger_to_nodes for c in updated)
+    return had_tasks and later.saved.metadata.get("source") in ("input", "update")
+
+
+async def all_checkpoints(loop: Loop, driver: IODriver) -> list[CheckpointTuple]:
+    """Of its thread and every subgraph, oldest first."""
+    saver = loop.checkpointer
+    config = {"configurable": {"thread_id": loop.checkpoint_config["configurable"]["thread_id"]}}
+    found = [one async for one in saver.alist(config)] if driver.loop else saver.list(config)
+    return sorted(found, key=lambda saved: saved.checkpoint["id"])
+
+
+def runs_left_by(past: Past, everything: list[CheckpointTuple]) -> list[list[CheckpointTuple]]:
+    """Those of its step's subgraphs, unless that step was finished, and has since been forked."""
+    name, space = past.saved.checkpoint["id"], past.saved.config["configurable"]["checkpoint_ns"]
+    runs: dict[str, list[CheckpointTuple]] = {}
+    for saved in everything:
+        metadata, parent = saved.metadata, saved.parent_config
+        if parent and parent["configurable"]["checkpoint_id"] == name:
+            if metadata.get("source") == "loop":
+                return []
+        elif metadata.get("parents", {}).get(space) == name and "lc_tool_call_id" not in metadata:
+            runs.setdefault(saved.config["configurable"]["checkpoint_ns"], []).append(saved)
+    return list(runs.values())

@@ -6,6 +6,7 @@ has changed, the history is read again from its start. If some of that is gone, 
 guard must never go by a part of the past.
 """
 
+import functools
 import uuid
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -15,19 +16,20 @@ import msgspec
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState
 
-from hitherto.guards.conversation.history import paired
-from hitherto.guards.conversation.messages import Account, Answer, Message, Prompt, Response
+from hitherto.guards.conversation.messages import Account, Answer, Doubt, Message, Prompt, Response
+from hitherto.guards.errors import StampError
+from hitherto.integrations._agents.gatekeeper import Gatekeeper
 from hitherto.integrations._agents.monitor_store import (
     KEY,
+    VERSION,
     Memory,
-    MonitorStore,
     News,
     StoredMonitors,
     account_in,
     checksum,
     mark_of,
 )
-from hitherto.integrations.langchain import pregel, recovery
+from hitherto.integrations.langchain import abandoned, dates, exchanges, pregel, recovery
 from hitherto.integrations.langchain.messages import converted, id_of, is_summary, text_of, words_of
 from hitherto.integrations.langchain.people import People
 from hitherto.settlement.embedding import IODriver
@@ -64,6 +66,7 @@ class _Stored(StoredMonitors, kw_only=True):
     time: float | None = None
     times: dict[str, float] = msgspec.field(default_factory=dict)
     told: dict[str, str] = msgspec.field(default_factory=dict)  # for `News.rename`
+    ledger: str = ""  # the id of the one through which its calls are made
 
 
 class Reading(NamedTuple):
@@ -87,58 +90,100 @@ class Reader:
 
     def __init__(
         self,
-        store: MonitorStore,
+        gate: Gatekeeper,
         messages_key: str,
         loops: Sequence[pregel.Loop],
         thread: str | None,
         context: Any,
     ) -> None:
-        self._store, self._key, self._loops = store, messages_key, loops
+        store = gate.store
+        assert store is not None
+        self._store, self._executor = store, gate.executor
+        self._key, self._loops = messages_key, loops
+        self._dates: dates.Dates = {}  # only if the guards read the time
         self._thread, self._context = thread, context
         self._people = People(loops, messages_key, store.policy)
 
-    @property
-    def state_lasts(self) -> bool:
-        """Whether the next turn is sure to get this one's state."""
-        kept = all(KEY in loop.channels for loop in self._loops)
-        return kept and bool(self._loops) and self._loops[-1].checkpointer is not None
-
     async def read(
-        self, state: Any, messages: Sequence[Any], end: int, driver: IODriver
+        self,
+        state: Any,
+        messages: Sequence[Any],
+        end: int,
+        driver: IODriver,
+        *,
+        begins: bool = False,
     ) -> Reading:
-        """Brings the state's monitors up to `messages[end]`."""
+        """Brings the state's monitors up to `messages[end]`, perhaps as a turn `begins`."""
         stored, history = self._stored(state, messages), messages
         if self._lacks(stored, messages):
             stored, history = await self._recover(stored, messages, end, driver)
+        left = await self._left(state, stored, history, driver, begins=begins)
+        for remains in left:
+            history, own_state = remains.put_into(history), self._resumed(remains)
+            if own_state is not None and _first_unread(own_state, history) is not None:
+                stored, own_state.handed = own_state, True  # it has read the earlier ones
+                break
         last = end + len(history) - len(messages)
         reading, stored = self._open(stored, history, last)
         unread = history[reading.place : last]
-        accounts = await recovery.of_unanswered(self._loops, self._key, unread, driver)
+        known = await self._lost(unread, stored, left, driver)
         own = stored is not None and stored.next is not None
         if stored is not None and stored.next is not None and stored.accounts:
-            marks = stored.accounts.items()
-            accounts[stored.next] = {int(n): account_in(mark) or Account() for n, mark in marks}
+            known[stored.next] = {
+                int(n): recovery.lost(account_in(mark) or Account())._replace(
+                    time=stored.times.get(n)
+                )
+                for n, mark in stored.accounts.items()
+            }
+        if self._store.is_timed:
+            kept = kept_dates("dates", state, self._key, self._loops)
+            kept = {**(_latest_stamp(history) or {}).get("dates", {}), **kept}
+            for saved in (saved for remains in left for saved in remains.states):
+                kept |= saved.get("dates", {})
+            where = self._store.hooks.clock, self._loops, self._key, driver
+            self._dates = await dates.completed(kept, history, *where, begins=begins)
         first = self._unheard(() if stored is None else stored.prompts, history)
-        times = {} if stored is None else stored.times
-        reading = self._advance(reading, history, last, accounts, own, first, times)
+        judged = stored is not None and stored.version > 1
+        reading = self._advance(
+            reading,
+            history,
+            last,
+            known,
+            first,
+            own=own,
+            judged=judged and stored is not None and stored.guards == self._store.digest,
+            watched=judged and not begins,
+        )
         if history is messages:
             return reading
         return reading._replace(messages=messages, place=end, whole=reading.whole and last == end)
 
-    async def catch_up(self, state: Any, driver: IODriver) -> Reading:
+    async def catch_up(self, state: Any, driver: IODriver, *, begins: bool) -> Reading:
         """Reads all that is final. Other middleware may yet redact a new prompt."""
         messages = field(state, self._key) or []
         end = _unanswered_from(messages)
         if messages and isinstance(last := messages[-1], HumanMessage):
             stored = self._stored(state, messages)
             end -= stored is None or last.id not in stored.prompts
-        return await self.read(state, messages, end, driver)
+        return await self.read(state, messages, end, driver, begins=begins)
 
     def read_out(self, reading: Reading, answers: Sequence[Any], accounts: Accounts) -> Reading:
         """Reads on through the message whose calls are being made, and these answers to it."""
         messages = [*reading.messages, *answers]
-        known = {id_of(messages[reading.place]) or "": accounts}
-        return self._advance(reading, messages, len(messages), known, True, [], {})
+        name = dates.name_of(messages[reading.place], reading.place)
+        known = {name: {slot: recovery.lost(account) for slot, account in accounts.items()}}
+        if self._store.is_timed:
+            names = (dates.name_of(one, n) for n, one in enumerate(messages))
+            self._dates = dict.fromkeys(names, self._store.hooks.clock()) | self._dates
+        return self._advance(
+            reading, messages, len(messages), known, [], own=True, judged=True, watched=True
+        )
+
+    def date_call(self, reading: Reading, slot: int, began: float | None, time: float) -> None:
+        """Of the message whose calls are being made."""
+        if self._store.is_timed:
+            name = dates.name_of(reading.messages[reading.place], reading.place)
+            self._dates |= {f"{name}/{slot}": began, f"{name}/{slot}/": time}
 
     def save(
         self,
@@ -166,26 +211,14 @@ class Reader:
             prompts=_prompts([*self._people.callers.values(), *messages[:place]]),
             **({"accounts": calls, "answers": answers, "times": times} if calls else {}),
         )
+        if self._executor is not None:
+            saved["ledger"] = self._executor.ledger
+        if self._dates:
+            saved["dates"] = dates.trimmed(dict(self._dates), messages)
         if self._store.hooks.record is not None:
             saved["told"] = news.rename(told)
         news.tell()
         return saved
-
-    def stamp(self, messages: list[Any], saved: dict[str, Any]) -> None:
-        """If the next turn may get only messages, the last one carries the monitors too.
-
-        So does the one before it that had them, in case this turn is taken back. The list is
-        changed in place, since an update would show those messages to a stream a second time.
-        """
-        if self.state_lasts or self._people.in_tool or not messages:
-            return
-        if not isinstance(last := messages[-1], AIMessage | ToolMessage):
-            return
-        for place in [n for n, one in enumerate(messages[:-1]) if _stamp_on(one)][:-1]:
-            rest = {k: v for k, v in messages[place].response_metadata.items() if k != _STAMP}
-            messages[place] = messages[place].model_copy(update={"response_metadata": rest})
-        metadata = {**last.response_metadata, _STAMP: saved}
-        messages[-1] = last.model_copy(update={"response_metadata": metadata})
 
     def _stored(self, state: Any, messages: Sequence[Any]) -> _Stored | None:
         stored = field(state, KEY)
@@ -198,7 +231,39 @@ class Reader:
             stored = stored or _latest_stamp(messages)
         elif stored and any(stored == pregel.value_of(loop, KEY) for loop in self._callers()):
             return None  # a copy of its caller's, whose conversation is another
-        return self._store.open(stored, _Stored) if stored else None
+        return self._opened(stored)
+
+    def _opened(self, stored: Any) -> _Stored | None:
+        if not stored or (isinstance(stored, dict) and stored.keys() == {"version", SAID}):
+            return None
+        return self._store.open(stored, _Stored)
+
+    async def _left(
+        self,
+        state: Any,
+        stored: _Stored | None,
+        history: Sequence[Any],
+        driver: IODriver,
+        *,
+        begins: bool,
+    ) -> list[abandoned.Remains]:
+        """What subgraphs have left since `stored`. Only a run's first reading looks for that."""
+        loops = self._loops
+        if not loops or loops[-1].checkpointer is None or self._people.in_tool:
+            return []
+        if len(loops) == 1:
+            is_first = begins and pregel.has_subgraphs(loops[0])
+        else:
+            own = field(state, KEY)
+            is_first = begins or not own or own == pregel.value_of(loops[1], KEY)
+        if not (is_first and abandoned.is_shared(history, loops, self._key)):
+            return []
+        cursor = () if stored is None else {stored.next, *stored.after} - {None}
+        return await abandoned.since(cursor, loops, self._key, driver)
+
+    def _resumed(self, remains: abandoned.Remains) -> _Stored | None:
+        """Those of its first subgraph. The messages of the others follow that one's."""
+        return next(filter(None, map(self._opened, remains.states)), None)
 
     def _callers(self) -> list[pregel.Loop]:
         """The graphs outside the tool that runs this one."""
@@ -223,8 +288,7 @@ class Reader:
         history = await recovery.with_removed(self._loops, self._key, messages, end, enough, driver)
         if stored is not None:
             return stored, history if enough(history) else messages
-        stamp = _latest_stamp(history)
-        return None if stamp is None else self._store.open(stamp, _Stored), history
+        return self._opened(_latest_stamp(history)), history
 
     def _open(
         self, stored: _Stored | None, messages: Sequence[Any], end: int
@@ -234,7 +298,7 @@ class Reader:
         if stored is None:
             whole = not any(map(is_summary, messages[:2])) or self._people.in_tool
             why = "the history was summarised before it was read"
-            name = self._name(first=self.state_lasts and not self._people.in_tool)
+            name = self._name(first=lasts(self._loops) and not self._people.in_tool)
             fresh = store.start_over(name, whole=whole, why=why, hint=_BEFORE_TRIMMING)
             return Reading(fresh, messages, 0, whole, news), None
         start, memory = _first_unread(stored, messages), store.restore(stored, self._thread or "")
@@ -269,33 +333,126 @@ class Reader:
         if not (callers := self._people.callers):
             return []
         own = {*known, *map(id_of, history)}
-        return [Prompt(words_of(one) or "") for name, one in callers.items() if name not in own]
+        return [
+            Prompt(words_of(one) or "", time=self._dates.get(name))
+            for name, one in callers.items()
+            if name not in own
+        ]
+
+    async def _lost(
+        self,
+        unread: Sequence[Any],
+        stored: _Stored | None,
+        left: Sequence[abandoned.Remains],
+        driver: IODriver,
+    ) -> dict[str, dict[int, Answer]]:
+        """By message, what checkpoints and the ledger know of the calls that have no answer."""
+        if not (asked := list(recovery.unanswered(unread))):
+            return {}
+        known = await recovery.of_unanswered(self._loops, self._key, unread, driver)
+        for remains in left:
+            known |= remains.calls
+        if (executor := self._executor) is None or self._thread is None:
+            return known
+        was_there = stored is not None and stored.ledger == executor.ledger
+        ask = functools.partial(recovery.from_ledger, executor, self._thread, was_there=was_there)
+        for message in asked:
+            answers = known.setdefault(message.id or "", {})
+            for slot in range(len(message.tool_calls)):
+                noted = answers.get(slot)
+                if noted is not None and noted.account is not None and noted.account.stands:
+                    continue
+                # A call that had paused may have been resumed, by a process that then died.
+                found = await executor.aside(driver, functools.partial(ask, message, slot))
+                if found is not None and (noted is None or found.doubt is Doubt.WHEN):
+                    answers[slot] = found
+        return known
 
     def _advance(
         self,
         reading: Reading,
         messages: Sequence[Any],
         end: int,
-        accounts: Mapping[str, Accounts],
-        own: bool,
+        known: Mapping[str, Mapping[int, Answer]],
         first: list[Message],
-        times: Mapping[str, float],
+        *,
+        own: bool,
+        judged: bool,
+        watched: bool,
     ) -> Reading:
         """With `own`, the first unread message is the speaker's, whatever name it bears."""
-        given, policy = messages[reading.place : end], self._store.policy
-        unread: list[Message] = []
-        for name, exchange in converted(given, policy, self._people.wrote):
-            dated = {} if unread else times
-            unread += _accounted(exchange, accounts[name], dated) if name in accounts else exchange
-        if own and unread and isinstance(unread[0], Response):
-            unread[0] = unread[0]._replace(agent=None, time=reading.time)
-        elif own and unread:
-            unread[0] = unread[0]._replace(time=reading.time)
-        memory = self._store.read(reading.memory, first + unread, self._context, reading.news)
+        store, start = self._store, reading.place
+        given, unread = messages[start:end], list[Message]()
+        names = [dates.name_of(one, place) for place, one in enumerate(given, start)]
+        times = list(map(self._dates.get, names))
+        for place, exchange in converted(given, store.policy, self._people.wrote, times):
+            is_first, name = own and not unread, names[place]
+            if is_first and exchange[0].time is None and not store.is_timed:
+                exchange[0] = exchange[0]._replace(time=reading.time)
+            if isinstance(exchange[0], Response):
+                if is_first:
+                    exchange[0] = exchange[0]._replace(agent=None)
+                exchange = exchanges.accounted(
+                    exchange,
+                    known.get(name, {}),
+                    len(getattr(given[place], "tool_calls", ())),
+                    judged=judged,
+                    watched=watched or (judged and is_first),
+                )
+            if store.is_timed:
+                later = zip(given[place + 1 :], times[place + 1 :], strict=True)
+                then = (t for one, t in later if t is not None and isinstance(one, AIMessage))
+                latest = next(then, store.hooks.clock())
+                exchange = exchanges.dated(exchange, name, self._dates, latest)
+            unread += exchange
+        if store.is_timed and any(prompt.time is None for prompt in first):
+            raise dates.undated()
+        memory = store.read(reading.memory, first + unread, self._context, reading.news)
         time = None if given else reading.time
         return Reading(memory, messages, end, reading.whole, reading.news, time, reading.told)
 
 
+def kept_dates(name: str, state: Any, key: str, loops: Sequence[pregel.Loop]) -> dates.Dates:
+    """Those under `name` in the state or on its messages, and in the graphs round it."""
+    own = [] if isinstance(state, list) else field(state, KEY)
+    own = own or _latest_stamp(state if isinstance(state, list) else field(state, key) or [])
+    found: dates.Dates = {}
+    for saved in (*(pregel.value_of(loop, KEY) for loop in loops[1:]), own):
+        try:
+            found |= msgspec.convert(saved.get(name, {}) if saved else {}, dates.Dates)
+        except (msgspec.ValidationError, AttributeError):
+            raise StampError(f"the times stored under `{KEY}` are damaged") from None
+    return found
+
+
+def lasts(loops: Sequence[pregel.Loop]) -> bool:
+    """Whether the next turn is sure to get this one's state."""
+    kept = all(KEY in loop.channels for loop in loops)
+    return kept and bool(loops) and loops[-1].checkpointer is not None
+
+
+def stamp(messages: list[Any], saved: dict[str, Any]) -> None:
+    """If the next turn may get only messages, the last one carries the state too.
+
+    So does the one before it that had it, in case this turn is taken back. The list is
+    changed in place, since an update would show those messages to a stream a second time.
+    """
+    if not messages or not isinstance(last := messages[-1], AIMessage | ToolMessage):
+        return
+    for place in [n for n, one in enumerate(messages[:-1]) if _stamp_on(one)][:-1]:
+        rest = {k: v for k, v in messages[place].response_metadata.items() if k != _STAMP}
+        messages[place] = messages[place].model_copy(update={"response_metadata": rest})
+    metadata = {**last.response_metadata, _STAMP: saved}
+    messages[-1] = last.model_copy(update={"response_metadata": metadata})
+
+
+def with_said(state: Any, said: dates.Dates) -> dict[str, Any]:
+    """The state of a middleware that has no guards, where only the engine's need dates."""
+    own = None if isinstance(state, list) else field(state, KEY)
+    return {"version": VERSION, **(own or {}), SAID: said}
+
+
+SAID = "said"  # the dates by the engine's clock
 _STAMP = f"{KEY}_monitors"
 
 
@@ -305,26 +462,6 @@ def _stamp_on(message: Any) -> Any:
 
 def _latest_stamp(messages: Sequence[Any]) -> Any:
     return next(filter(None, map(_stamp_on, reversed(messages))), None)
-
-
-def _accounted(
-    exchange: list[Message], accounts: Accounts, times: Mapping[str, float]
-) -> list[Message]:
-    """A call that has an account and no answer was cut short."""
-    response, found = exchange[0], list(exchange)
-    assert isinstance(response, Response)
-    calls = response.calls
-    places = {slot: place for place, slot in paired(calls, exchange).items()}
-    lost: list[Message] = []
-    for slot, account in accounts.items():
-        if slot in places and type(answer := found[places[slot]]) is Answer:
-            found[places[slot]] = answer._replace(
-                account=account, withheld=False, time=times.get(str(slot))
-            )
-        elif slot < len(calls):
-            account = account._replace(slot=slot)
-            lost.append(Answer(calls[slot].id, None, failed=True, account=account))
-    return [response, *lost, *found[1:]]
 
 
 def _unanswered_from(messages: Sequence[Any]) -> int:
