@@ -6,10 +6,12 @@
     manager       the lock, under which the scheduler steps and the ledger is written
     context       what is kept for each transaction and call
     drivers       blocking or on an event loop; and keeping interruptions out of all this
+    turns, runs   under guards: a transaction's turn at its run, and the run as it is stored
+    judging       a call before those guards, on a `journal` of the calls that may be taken back
 
 Three invariants hold throughout.
 
-- There is one lock, the manager's. No tool, gate or other code of the user's runs under it.
+- One lock, the manager's, orders all steps. No tool, gate or hook of the user's runs under it.
 - Nobody hears of an action until its step's records are durable.
 - Each job that the scheduler gives is reported exactly once, whatever becomes of its caller. If a
   transaction's owner is away, a background *worker* takes its jobs.
