@@ -112,6 +112,7 @@ def test_rules_are_numbered_without_gaps_or_repeats():
         assert sorted(numbers) == list(range(1, len(numbers) + 1))
 
 
-def test_the_readmes_first_guard_is_the_one_that_its_first_command_runs():
-    first = next(text for language, text in blocks(ROOT / "README.md") if language == "cpl")
-    assert first == (ROOT / "examples/code_review/review.cpl").read_text("utf-8")
+def test_the_readmes_guards_are_the_files_that_its_commands_run():
+    shown = [text for language, text in blocks(ROOT / "README.md") if language == "cpl"]
+    files = ("retail/refunds.cpl", "code_review/review.cpl")
+    assert shown == [(ROOT / "examples" / name).read_text("utf-8") for name in files]

@@ -39,10 +39,7 @@ def worker(
         str | None,
         typer.Option("--ledger", metavar="PATH|URL", help="Needed if the workflow writes."),
     ] = None,
-    call_guards: Annotated[
-        str | None,
-        typer.Option("--call-guards", metavar="FILE", help="Guards that judge each tool call."),
-    ] = None,
+    call_guards: run.CallGuards = None,
     # For `hitherto cluster`: see `processes.ReadinessPipe`.
     ready_fd: Annotated[int | None, typer.Option("--ready-fd", hidden=True)] = None,
 ) -> None:

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hitherto import Denied, Guards, RunFailed, Violation, Workflow, WorkflowError
+from hitherto import Denied, Engine, Guards, RunFailed, Violation, Workflow, WorkflowError
 from hitherto.values import forms, shapes
 from hitherto.values.encoding import as_value
 from hitherto.values.packing import Packed
@@ -50,6 +50,10 @@ Timeout = Annotated[
     float | None, typer.Option("--timeout", metavar="SECONDS", help="For each action: 300.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+CallGuards = Annotated[
+    str | None,
+    typer.Option("--call-guards", metavar="FILE", help="Guards that judge each tool call."),
+]
 Flow = Workflow[..., Any]
 
 
@@ -147,10 +151,23 @@ def run(
     html: Html = None,
     timeout: Timeout = None,
     quiet: Quiet = False,
+    call_guards: CallGuards = None,
     as_json: Json = False,
 ) -> None:
     """Run a workflow, and print its result."""
-    conduct(target, inputs, ledger, id_, temporal, trace, html, timeout, quiet, as_json)
+
+    @contextlib.contextmanager
+    def guarded(workflow: Flow) -> Iterator[Flow]:
+        if call_guards is None:
+            yield workflow
+            return
+        if workflow._settings.temporal is not None:
+            raise HithertoError("on Temporal, --call-guards is an option of `hitherto worker`")
+        tools, guards = workflow._definition.tools, Guards.load(call_guards)
+        with Engine(ledger or ":memory:", tools=tools, guards=guards) as engine:
+            yield workflow.using(ledger=engine)
+
+    conduct(target, inputs, ledger, id_, temporal, trace, html, timeout, quiet, as_json, guarded)
 
 
 def conduct(

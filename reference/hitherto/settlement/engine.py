@@ -6,6 +6,7 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
+from hitherto.guards.conversation import names
 from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.guards import Guards, policy_of
@@ -24,6 +25,7 @@ from hitherto.settlement.runtime import (
     turns,
 )
 from hitherto.settlement.runtime.context import TransactionContext
+from hitherto.settlement.runtime.definitions import ToolDefinition
 from hitherto.settlement.runtime.drivers import (
     BlockingDriver,
     IODriver,
@@ -38,7 +40,7 @@ from hitherto.settlement.runtime.transactions import Transaction, seconds
 from hitherto.settlement.runtime.turns import Run
 from hitherto.settlement.scopes import ScopeLike, Scopes
 from hitherto_spec import limits
-from hitherto_spec.errors import HithertoError
+from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.settlement import messages as m
 
 R = TypeVar("R")
@@ -59,7 +61,8 @@ class Engine:
     transactions over when it has been silent for `lease` seconds.
 
     With `guards`, each tool call is judged first, as a call of its transaction's `run`. The options
-    after that are those of `Guards.conversation`.
+    after that are those of `Guards.conversation`. On a ledger that has had guards, an engine with
+    none may only recover and read, unless it is `unguarded`.
     """
 
     def __init__(
@@ -79,9 +82,11 @@ class Engine:
         on_violation: Handler | None = None,
         record: Recorder | None = None,
         clock: Clock | None = None,
+        unguarded: bool = False,
     ) -> None:
-        enforcer = _enforcer(guards, guarded, mode, record, on_denial, on_violation, clock)
-        self._open(ledger, tools, timeout, attempts, backoff, keep, lease, enforcer)
+        given = definitions(tools)
+        enforcer = _enforcer(given, guards, guarded, mode, record, on_denial, on_violation, clock)
+        self._open(ledger, given, timeout, attempts, backoff, keep, lease, enforcer, unguarded)
         complete(_shielded(self._recover, BlockingDriver()))
 
     @classmethod
@@ -102,11 +107,13 @@ class Engine:
         on_violation: Handler | None = None,
         record: Recorder | None = None,
         clock: Clock | None = None,
+        unguarded: bool = False,
     ) -> Self:
         """Like `Engine(...)`, but recovery awaits async tools on the running loop."""
         engine = cls.__new__(cls)
-        enforcer = _enforcer(guards, guarded, mode, record, on_denial, on_violation, clock)
-        engine._open(ledger, tools, timeout, attempts, backoff, keep, lease, enforcer)
+        given = definitions(tools)
+        enforcer = _enforcer(given, guards, guarded, mode, record, on_denial, on_violation, clock)
+        engine._open(ledger, given, timeout, attempts, backoff, keep, lease, enforcer, unguarded)
         await _shielded(engine._recover, LoopDriver())
         return engine
 
@@ -293,13 +300,14 @@ class Engine:
     def _open(
         self,
         ledger: str | os.PathLike[str],
-        tools: Iterable[object],
+        tools: Mapping[str, ToolDefinition],
         timeout: float,
         attempts: int,
         backoff: float,
         keep: int | None,
         lease: float,
         enforcer: Enforcer | None,
+        unguarded: bool,
     ) -> None:
         if type(attempts) is not int or attempts < 1:
             raise Misuse("`attempts` is a whole number, 1 or more")
@@ -308,10 +316,8 @@ class Engine:
         timeout, backoff = seconds("timeout", timeout), backoff and seconds("backoff", backoff)
         if not _SHORTEST_LEASE <= seconds("lease", lease) <= _LONGEST_LEASE:
             raise Misuse(f"`lease` is from {_SHORTEST_LEASE} to {_LONGEST_LEASE:,} seconds")
-        self._tools, name = definitions(tools), os.fspath(ledger)
-        if enforcer is not None:
-            labels = (tool.view.label(tool, {}) or name for name, tool in self._tools.items())
-            enforcer.policy.check_tools(labels, "engine")
+        self._tools, name = tools, os.fspath(ledger)
+        self._unguarded = unguarded
         options, worker = Options(timeout, attempts, backoff), completion.start_worker
         self._manager: TransactionManager
         if addresses.is_address(name):
@@ -348,6 +354,10 @@ class Engine:
                     raise driver.interrupt
             if (enforcer := manager.enforcer) is not None:
                 await completion.query(manager, driver, lambda: enforcer.open(manager.ledger))
+            elif not self._unguarded:
+                manager.lacks_guards = await completion.query(
+                    manager, driver, manager.ledger.has_policies
+                )
             drivers.raise_interrupt()  # the caller would get no engine to close
         except BaseException:
             await self._release(driver)
@@ -443,6 +453,7 @@ async def _shielded(
 
 
 def _enforcer(
+    tools: Mapping[str, ToolDefinition],
     guards: Guards | Policy | None,
     guarded: Mapping[str, str] | None,
     mode: Mode,
@@ -455,7 +466,13 @@ def _enforcer(
     if isinstance(guards, Policy):  # as the proxy's file gives it
         return Enforcer(guards, hooks)
     if guards is not None:
-        return Enforcer(policy_of(guards, None, guarded), hooks)
+        policy = policy_of(guards, None, guarded)
+        labels = {tool.view.label(tool, {}) or name for name, tool in tools.items()}
+        parameters = {name for tool in tools.values() for name in tool.signature.parameters}
+        for mistake in names.mistakes(policy.compiled.plan, labels, parameters):
+            raise GuardError._from(mistake, policy.compiled.file)
+        policy.check_tools(labels, "engine")
+        return Enforcer(policy, hooks)
     if guarded or hooks.observes or record or on_denial or on_violation or clock:
         raise TypeError("`guarded`, `mode`, `clock` and the hooks need `guards`")
     return None

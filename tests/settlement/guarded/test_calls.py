@@ -305,11 +305,12 @@ def test_a_losing_plans_writes_go_and_its_reads_stay(shop, open_engine):
     assert not any([shop.allows(shop.ship), shop.allows(shop.mail), shop.allows(shop.refund, 3)])
 
 
-def test_the_winner_is_held_to_what_an_earlier_plan_read_later(shop, open_engine):
+@pytest.mark.parametrize("winner", [0, 1])
+def test_the_winner_is_held_to_what_another_plan_read_later(shop, open_engine, winner):
     engine, mailed = shop.open(open_engine, QUIET), threading.Event()
     plans = [lambda: mailed.wait() and shop.look("a"), lambda: (shop.mail(), mailed.set())]
     with pytest.raises(Denied):
-        engine.speculate(plans, choose=lambda _: 1, run="r")
+        engine.speculate(plans if winner else plans[::-1], choose=lambda _: winner, run="r")
     assert shop.log == []
 
 
@@ -395,11 +396,31 @@ def test_guards_that_would_check_nothing_are_refused():
         Engine(":memory:", tools=[], guards=Guards.parse("guard g: true"))
 
 
-def test_a_misspelt_tool_is_named(shop, caplog):
-    Engine(
-        ":memory:", tools=shop.tools, guards=Guards.parse(CAP.replace("refund", "refnud"))
-    ).close()
-    assert "the guards name `refnud`, and the engine has no such tool" in caplog.text
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ('event == "refnud" -> false', "did you mean `refund`"),
+        ('tool in ["mail", "refnud"] -> false', "did you mean `refund`"),
+        ('evnt == "refund" -> false', "did you mean `event`"),
+        ("not (amount > 50)", "did you mean `args.amount`"),
+        ("not (args.amuont > 50)", "did you mean `args.amount`"),
+        ("true\nkeep n[args.ammount] += 1", "did you mean `args.amount`"),
+        ("true\ninvariant b at Agent: false", "the lifeline `Agent`"),
+        ("not @Tools(failed)", "the lifeline `Tools`"),
+    ],
+)
+def test_a_name_that_would_switch_a_rule_off_is_refused(shop, rule, complaint):
+    with pytest.raises(GuardError, match=complaint):
+        Engine(":memory:", tools=shop.tools, guards=Guards.parse(f"invariant a: {rule}"))
+
+
+def test_a_file_that_declares_other_lifelines_may_serve_them_too(shop):
+    text = f"lifelines User, Assistant, Tool, Clerk\n{CAP}invariant b at Clerk: cents < 5"
+    with shop.open(lambda tools, **more: Engine(":memory:", tools=tools, **more), text):
+        assert not shop.allows(shop.refund, 500)
+
+
+def test_a_misspelt_name_in_guarded_is_refused(shop):
     with pytest.raises(GuardError, match="`guarded` names `refnud`"):
         Engine(":memory:", tools=shop.tools, guards=Guards.parse(CAP), guarded={"refnud": "cap"})
 
@@ -412,3 +433,14 @@ def test_a_model_is_not_told_the_context(shop, open_engine, declared):
         engine.run(lambda: shop.refund(1), run="r", context={"code": "hush"})
     assert "hush" in denial.value.reason
     assert "hush" not in denial.value.for_model
+
+
+def test_an_abandoned_call_that_surely_did_not_happen_leaves_no_event(shop, open_engine):
+    engine = shop.open(open_engine, ONCE)
+    shop.failing["refund"] = NotDone()
+    with ending_in(Stuck, engine, run="r") as tx:
+        shop.ship()
+        shop.refund(1)
+    engine.resolve(tx.epoch, "abandon")
+    shop.failing.clear()
+    assert shop.allows(shop.refund, 2)

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from hitherto import Engine, Guards, LedgerError, StampError, irreversible, reads
+from hitherto import Engine, Guards, HithertoError, LedgerError, StampError, irreversible, reads
 from hitherto.settlement.embedding import EngineHandle
 from tests import servers
 from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
@@ -145,3 +145,40 @@ def test_the_ledger_tells_a_later_engine_whether_a_write_stood(ledger):
     with Engine(ledger, tools=[send]) as engine:
         stood = [EngineHandle.of(engine).write_stands(epoch, 1) for epoch in made.values()]
     assert stood == [True, False, False]
+
+
+def test_an_engine_with_no_guards_does_not_write_on_a_guarded_ledger(shop, ledger, opened):
+    opened(CAP).close()
+    with Engine(ledger, tools=shop.tools) as engine:
+        assert engine.run(lambda: shop.look("a")) is None
+        with pytest.raises(HithertoError, match="held to guards, and the engine has none"):
+            engine.run(lambda: shop.refund(500))
+    with Engine(ledger, tools=shop.tools, unguarded=True) as engine:
+        engine.run(lambda: shop.refund(60))
+    assert shop.log == [("refund", 60)]
+
+
+def test_resuming_a_denied_workflow_does_not_pay(cli, write):
+    write("cap.cpl", CAP)
+    write(
+        "pay.py",
+        """
+from hitherto import Lifeline, irreversible, workflow
+Desk = Lifeline("Desk")
+
+@irreversible("card")
+def refund(amount: int) -> None:
+    print("PAID")
+
+@workflow(start=Desk, tools=[refund])
+async def pay() -> None:
+    with Desk:
+        refund(500)
+""",
+    )
+    command = ("run", "pay.py", "--ledger", "l.db", "--id", "x")
+    denied, resumed = cli(*command, "--call-guards", "cap.cpl"), cli(*command)
+    assert (denied.exit_code, resumed.exit_code) == (1, 1)
+    assert "cap is false" in denied.stderr
+    assert "--call-guards" in resumed.stderr
+    assert "PAID" not in denied.stdout + resumed.stdout

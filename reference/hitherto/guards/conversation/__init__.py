@@ -9,7 +9,7 @@
 - `contents` says which text in the user's role is a person's, and what text a tool's parts hold.
 - `events` says, once, which events on which lifelines a message stands for (spec/conversations.md).
 - `conversation` gives those events to the guards as they happen: runtime enforcement. `policy` is
-  what its calls are held to, and `hooks` is who hears of them.
+  what its calls are held to, `names` finds slips in that, and `hooks` is who hears of them.
 - `saving` writes one as text, and `migration` opens that under guards which have changed,
   if it has what `readings` says that they need. `likeness` finds what an edit has left alone.
 - `steps` is what one was told, as data, for an engine to store and replay.

@@ -3,10 +3,11 @@
 import functools
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import Step
+from hitherto.guards.conversation.names import tools_named
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
@@ -49,6 +50,8 @@ class Policy:
         cls, compiled: Compiled, lifeline: str | None, guarded: Mapping[str, str] | None
     ) -> "Policy":
         """From a user's options. Raises GuardError if they do not fit the guards."""
+        if not all(isinstance(name, str) for pair in (guarded or {}).items() for name in pair):
+            raise TypeError('`guarded` maps names to names, as in {"refund": "may_refund"}')
         policy = cls(compiled, chat.ASSISTANT if lifeline is None else lifeline, guarded)
         for name in (chat.USER, policy.lifeline, chat.TOOL):
             require_lifeline(compiled, name)
@@ -81,9 +84,8 @@ class Policy:
             message = f"`guarded` names `{name}`, and the {owner} has no such tool"
             raise GuardError(message, hint=did_you_mean(name, names))
         # A label may be another agent's tool, so only a near miss is suspect.
-        formulas = (part.formula for part in self.compiled.plan.parts)
-        labels = set(compared_labels(formulas, remote=True))
-        for label in sorted(labels - names - {"", chat.USER_LABEL, chat.REPLY_LABEL}):
+        labels = tools_named(self.compiled.plan)
+        for label in sorted(labels - names):
             if meant := did_you_mean(label, names - labels - self.guarded.keys()):
                 _log.warning(
                     "the guards name `%s`, and the %s has no such tool; %s", label, owner, meant
@@ -150,18 +152,3 @@ def require_checks(compiled: Compiled, lifeline: str | None, guarded: bool) -> N
     if lifeline is not None:
         hint += "; if it is only to be watched, declare it in the file's `lifelines`"
     raise GuardError(f"no invariant is asked at {name}, so no call would be checked", hint=hint)
-
-
-def compared_labels(formulas: Iterable[syntax.Formula], *, remote: bool) -> Iterator[str]:
-    """The strings that these atoms compare `event` with; with `remote`, also `@X.event`.
-
-    One that is no tool's name may be a misspelling, which would leave the real tool unguarded.
-    """
-    for formula in formulas:
-        if not isinstance(formula, syntax.Compare):
-            continue
-        for one, other in ((formula.left, formula.right), (formula.right, formula.left)):
-            term = one.term if remote and isinstance(one, syntax.Remote) else one
-            if isinstance(term, syntax.Label) and isinstance(other, syntax.Literal):
-                values = other.value if isinstance(other.value, list) else [other.value]
-                yield from (value for value in values if isinstance(value, str))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,9 @@ DEEPEST = 60  # levels of the tree
 Place = tuple[int, int]
 
 _FILE = "<hole>"
+# Some releases of CPython 3.11 and 3.12 count the depth of a new tree for all threads together, and
+# raise SystemError if another thread builds one meanwhile.
+_parsing = threading.Lock()
 _SHARED = {
     cls
     for base in (ast.expr_context, ast.operator, ast.boolop, ast.unaryop, ast.cmpop)
@@ -52,7 +56,8 @@ def parse(code: str) -> list[ast.stmt]:
 
 def read(text: str) -> ast.Module:
     _hush()
-    return ast.parse(text, _FILE)
+    with _parsing:
+        return ast.parse(text, _FILE)
 
 
 def try_compiling(text: str) -> None:

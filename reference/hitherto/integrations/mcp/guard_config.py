@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Meta
 
 from hitherto.guards.conversation.hooks import Mode
+from hitherto.guards.conversation.names import compared_labels
 from hitherto.guards.conversation.policy import (
     Policy,
-    compared_labels,
     require_checks,
     require_guard,
     require_lifeline,
@@ -43,11 +43,6 @@ class _GuardsKeys(msgspec.Struct):
     key_env: Text = ""
     trust_unsigned: Flag = False
     record: Text = ""
-
-
-class _FilePolicy(Policy):
-    def check_tools(self, tools: Iterable[str], owner: str) -> None:
-        """`guard_warnings` does, with the place. It also knows the tools that the proxy adds."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,7 @@ def read_guards(root: Table, askers: Iterable[tuple[Table, Iterable[str]]]) -> G
         with asker.locating("guard"):
             require_guard(compiled, asker.data["guard"], keys.caller)
         guarded |= dict.fromkeys(tools, asker.data["guard"])
-    policy = _FilePolicy(compiled, keys.caller, guarded, keys.tool)
+    policy = Policy(compiled, keys.caller, guarded, keys.tool)
     _require_checks(table, policy)
     if compiled.plan.looks_back and "runs" not in table.data:
         message = "the guards look at the past, so [guards] needs `runs`, to say whose past that is"

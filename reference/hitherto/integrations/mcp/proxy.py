@@ -59,6 +59,7 @@ async def opened(config: Config) -> AsyncIterator[Proxy]:
             config.ledger,
             tools=effects.tools.values(),
             timeout=config.tx_config.timeout,
+            unguarded=not guarding,  # the file says so, by having no [guards]
             **guarding,
         )
         stack.push_async_callback(engine.aclose)

@@ -129,6 +129,8 @@ class Ledger(Protocol):
     def compact(self, row: RunRow) -> None:
         """Its state replaces its run's rows up to its epoch."""
 
+    def has_policies(self) -> bool: ...
+
     def policy(self, digest: str) -> str | None: ...
 
     def put_policy(self, row: PolicyRow) -> None: ...
@@ -271,6 +273,9 @@ class Tables:
         query = "SELECT run FROM runs WHERE epoch >= ? GROUP BY run ORDER BY min(epoch)"
         return [json.loads(name) for (name,) in self._db.execute(query, (epoch,)).fetchall()]
 
+    def has_policies(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM policies LIMIT 1").fetchall())
+
     def policy(self, digest: str) -> str | None:
         row = self._db.execute("SELECT * FROM policies WHERE digest = ?", (digest,)).fetchone()
         return None if row is None else str(self.opened(row, "the guards of a run")[1])
@@ -337,6 +342,9 @@ class MemoryLedger:
 
     def compact(self, row: RunRow) -> None:
         self._runs[row.run] = [row, *self.run_rows(row.run, row.epoch)]
+
+    def has_policies(self) -> bool:
+        return False
 
     def policy(self, digest: str) -> str | None:
         return None  # its one engine has only its own

@@ -233,6 +233,10 @@ class SqliteLedger:
         self._db.execute("DELETE FROM runs WHERE run = ? AND epoch <= ?", values[:2])
         self._db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", values)
 
+    def has_policies(self) -> bool:
+        with file.explaining(self.name):
+            return self._tables.has_policies()
+
     def policy(self, digest: str) -> str | None:
         with file.explaining(self.name):
             return self._tables.policy(digest)

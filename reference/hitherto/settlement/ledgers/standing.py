@@ -87,9 +87,10 @@ def standing(
             if not (spoilt or (undone.at and _saw(tx, entry, undone, last_to_see, shown))):
                 found.answers.add(number)
         elif commits and number not in last_to_see and entry.state not in ("dropped", "undone"):
-            found.calls.add(number)
             if entry.state != "abandoned":
                 found.answers.add(number)
+            if entry.state != "abandoned" or entry.doubt:
+                found.calls.add(number)
         else:
             if entry.state in _MAY_HAVE_LANDED and (tx.reason is not None or not loses):
                 found.calls.add(number)

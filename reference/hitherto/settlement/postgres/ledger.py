@@ -204,6 +204,9 @@ class PostgresLedger:
         values = self._tables.sealed(run_values(row))
         self.link.execute(_COMPACT, (*values[:2], *values))
 
+    def has_policies(self) -> bool:
+        return self._tables.has_policies()
+
     def policy(self, digest: str) -> str | None:
         return self._tables.policy(digest)
 

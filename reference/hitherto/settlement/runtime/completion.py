@@ -174,8 +174,7 @@ async def _perform(
                 if call.sighting is not None:
                     sightings.sight_release(manager, call, current.args, value)
                 if call.on_release is not None:
-                    call.on_release(value)
-                    call.on_release = None  # it refers back to the call
+                    call.tell_release(value)
         elif type(value) is bool:
             outcome = "done" if value else "not done"
         else:

@@ -128,6 +128,11 @@ class CallContext:
         self.steps += ((text := steps.dump(step), step),)
         return text
 
+    def tell_release(self, value: object) -> None:
+        listener, self.on_release = self.on_release, None  # it refers back to this call
+        if listener is not None:
+            listener(value)
+
     def watch_release(self, listener: Callable[[Any], None]) -> None:
         self.on_release = listener
 

@@ -111,6 +111,7 @@ class TransactionManager(ABC):
 
     scheduler: Scheduler
     enforcer: Enforcer | None = None  # if the engine has guards
+    lacks_guards = False  # it has none, and its ledger has had some
     remote = False  # if so, commands are applied later, and queries run on another thread
 
     def __init__(self, ledger: Ledger, options: Options, start_worker: StartWorker) -> None:

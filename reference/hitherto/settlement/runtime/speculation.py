@@ -142,10 +142,11 @@ async def _share_turn(usher: BlockContext, blocks: list[BlockContext], driver: I
 
 
 def _still_allowed(winner: Branch, branches: list[Branch]) -> bool:
-    """In the run, the reads of earlier plans come before the winner's calls, however late."""
+    """After all that the others have read by now; and as the run will have it, in epoch order."""
     turn = winner.block.turn
     assert turn is not None
-    turn.rejudge([b.block.turn for b in branches[: branches.index(winner)] if b.block.turn])
+    others = [b.block.turn for b in branches if b is not winner and b.block.turn]
+    turn.rejudge(others, others[: branches.index(winner)])
     return True
 
 

@@ -293,6 +293,12 @@ def _prepare(
             f"`{tool.name}` is not among the engine's tools, so recovery could not settle it",
             hint="add it to `tools=`",
         )
+    if block.manager.lacks_guards:
+        raise Misuse(
+            f"`{tool.name}` was not called: this ledger's calls are held to guards, and the engine "
+            "has none",
+            hint="give it `guards=` (--call-guards FILE), or say `unguarded=True`",
+        )
     if (screen := screening.get()) is not None:
         screen(tool.view.label(tool, bound) or tool.name)
     stored, typed = tool.freeze_arguments(bound, omitted)

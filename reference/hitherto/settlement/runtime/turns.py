@@ -229,13 +229,14 @@ class Turn:
         for journal in journals:
             journal.rivals = [other for other in journals if other is not journal]
 
-    def rejudge(self, earlier: Sequence["Turn"]) -> None:
-        """Takes the lock. For the plan that has won. Raises Denied."""
-        assert self.journal is not None
-        hooks, journals = self.enforcer.hooks, [turn.journal for turn in earlier if turn.journal]
+    def rejudge(self, *orders: Sequence["Turn"]) -> None:
+        """Takes the lock. For the plan that has won, after each list of losers. Raises Denied."""
+        own, hooks = self.journal, self.enforcer.hooks
+        assert own is not None
         now = hooks.clock()
         with self.manager.lock:
-            if (denied := self.journal.rejudge(journals)) is None:
+            verdicts = (own.rejudge(t.journal for t in losers if t.journal) for losers in orders)
+            if (denied := next(filter(None, verdicts), None)) is None:
                 return
             self.note_denial(denied, now)
         hooks.report(denied)
