@@ -110,9 +110,12 @@ def copy_value(value: Any, convert: Callable[[Any], object] = _refuse, depth: in
         raise BadValue(f"a value is nested more than {limits.NESTING} deep, or contains itself")
     if cls is list:
         return [copy_value(item, convert, depth + 1) for item in value]
-    if not all(type(key) is str for key in value):
-        raise BadValue("an object has a key that is not a string")
-    return {key: copy_value(item, convert, depth + 1) for key, item in value.items()}
+    copy: dict[str, Value] = {}
+    for key, item in value.items():
+        if type(key) is not str:
+            raise BadValue("an object has a key that is not a string")
+        copy[key] = item if type(item) is str else copy_value(item, convert, depth + 1)
+    return copy
 
 
 def check_kept_size(value: Value) -> None:

@@ -132,6 +132,10 @@ class Plan:
     def kept_on(self, role: str | None) -> list[syntax.Keep]:
         return [keep for keep in self.source.kept.values() if keep.is_kept_on(role)]
 
+    @property
+    def uses_time(self) -> bool:
+        return bool(self._timed)
+
     def is_timed(self, lifeline: str | None) -> bool:
         """Whether each of its events needs a time (G54)."""
         return None in self._timed or lifeline in self._timed

@@ -54,6 +54,7 @@ def test_a_helper_is_denied_and_the_block_goes_on(shop, open_engine, caplog):
         shop.refund(30)
     assert shop.log == [("refund", 20), ("refund", 30)]
     assert heard == [denial.value]
+    assert denial.value.arguments == {"amount": 500}
     assert (denial.value.name, denial.value.tool, denial.value.run) == ("cap", "refund", "r")
     assert "denied `refund` in run `r`" in caplog.text
 

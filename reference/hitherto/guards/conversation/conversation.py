@@ -188,10 +188,17 @@ class Conversation(EventMapper[Stamp]):
         return repr((self.speaker, self._context, states, calls, ranked))
 
     def admit(
-        self, tool: str, args: Any, id_: str | None = None
+        self, tool: str, args: Any, id_: str | None = None, *, copied: bool = False
     ) -> tuple[OpenCall[Stamp] | None, Denied | None]:
-        """The call if it may go ahead, and its denial, which nobody has been told of yet."""
-        verdict = self.try_call(tool, args, id_)
+        """The call if it may go ahead, and its denial, which nobody has been told of yet.
+
+        `copied` arguments are a value that nobody will change.
+        """
+        verdict = (
+            self._whole(self._call, tool, args, id_, False)
+            if copied
+            else self.try_call(tool, args, id_)
+        )
         if not isinstance(verdict, Denied):
             return verdict, None
         if not self.hooks.observes:

@@ -21,7 +21,7 @@ from hitherto_spec.values import spell
 
 
 class _Step(msgspec.Struct, frozen=True, array_like=True, tag=str.lower):
-    time: float
+    time: float | None  # None only if no guard uses it
     context: Any  # None if no guard reads it
 
 

@@ -16,11 +16,11 @@ from lru import LRU
 
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.history import CallBatch, Verdict
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.conversation.messages import Account, Call
 from hitherto.guards.errors import Denied
 from hitherto.guards.guards import Guards, policy_of
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.integrations._agents import turns
 from hitherto.integrations._agents.executor import (
     CallExecutor,

@@ -13,9 +13,9 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Mode
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.integrations._agents import turns
 from hitherto.integrations._agents.executor import callers_block, names
 from hitherto.integrations._agents.gatekeeper import Gatekeeper

@@ -18,9 +18,9 @@ from agents import (
     TResponseInputItem,
 )
 
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Hooks, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.integrations._agents import turns
 from hitherto.integrations._agents.executor import CallExecutor, callers_block
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call

@@ -39,11 +39,11 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, User
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
 
-from hitherto.guards.conversation.hooks import Clock, DenialHandler, Mode
+from hitherto.guards.conversation.hooks import DenialHandler, Mode
 from hitherto.guards.conversation.messages import Call, Response
 from hitherto.guards.errors import Denied, StampError
 from hitherto.guards.guards import Guards
-from hitherto.guards.monitor import Handler, Recorder
+from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.integrations._agents import status_messages, turns
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import callers_block, names

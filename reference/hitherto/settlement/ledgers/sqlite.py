@@ -62,6 +62,7 @@ WHOLE = Range(0, 0)
 
 _RESERVED_EPOCHS = 1000
 _MOST_BETWEEN_PRUNINGS = 1000
+_MOST_RUNS_NOTED = 10_000
 
 
 class SqliteLedger:
@@ -70,6 +71,7 @@ class SqliteLedger:
         self.durable = True
         self._keep = keep
         self._until_pruning = 0
+        self._latest: dict[str, int] = {}  # of some runs, the epoch of the last row
         self._real_path = os.path.realpath(path)
         with contextlib.ExitStack() as opened, file.explaining(path):
             self._hold = Hold(path, writing=True, create=True)
@@ -170,9 +172,16 @@ class SqliteLedger:
         now = time.time()
         for row in rows:
             self._tables.put(row, now)
+            if row.run is not None:
+                self._note_latest(row.run)
             self._until_pruning -= row.phase in ("committed", "aborted")
         if self._keep is not None and self._until_pruning < 0:
             self._prune(self._keep)
+
+    def _note_latest(self, row: RunRow) -> None:
+        if len(self._latest) >= _MOST_RUNS_NOTED:
+            self._latest.clear()
+        self._latest[row.run] = max(row.epoch, self._latest.get(row.run, 0))
 
     def _prune(self, keep: int) -> None:
         db = self._db
@@ -219,6 +228,8 @@ class SqliteLedger:
         self._commit(Questions(self._db, self._tables).put, row)
 
     def run_rows(self, run: str, after: int) -> list[RunRow]:
+        if self._latest.get(run) == after:
+            return []
         with file.explaining(self.name):
             return self._tables.run_rows(run, after)
 

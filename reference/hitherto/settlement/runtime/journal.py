@@ -43,6 +43,8 @@ class Journal:
         """
         self.hooks = hooks
         self.plan = start.policy.compiled.plan
+        # A ledger's steps are replayed under the guards that judged them, which may need no times.
+        self._is_timed = outer is not None or self.plan.uses_time
         self.rivals: Sequence[Journal] = ()  # of the other plans of a speculation
         self.numbers = itertools.count(1)
         self._violations: list[Violation] = []
@@ -59,6 +61,9 @@ class Journal:
         self._waiting: Waiting = {}
         self._as_of: object = None
 
+    def now(self) -> float | None:
+        return self.hooks.clock() if self._is_timed else None
+
     def judge(
         self, step: Called, ctx: TransactionContext | None, call: CallContext | None
     ) -> tuple[bool, Denied | None]:
@@ -72,7 +77,7 @@ class Journal:
             live = self._live if is_own else self.live()
             assert live is not None
             live.time, live.context = step.time, step.context
-            made, denied = live.admit(step.tool, step.args)
+            made, denied = live.admit(step.tool, step.args, copied=True)
             if counted := made is not None and made.sent.index > 0:
                 assert made is not None
                 self._waiting[step.number] = made

@@ -55,7 +55,7 @@ class Judgement:
             args, unfit = sightings.seen_arguments(journal.plan, self._args), ""
         except BadValue as error:
             args, unfit = {}, f"cannot set `args`: {error.message}"
-        step = Called(journal.hooks.clock(), context, next(journal.numbers), self._label, args)
+        step = Called(journal.now(), context, next(journal.numbers), self._label, args)
         return _Hearing(journal, step, unfit)
 
     def judge(self) -> None:
@@ -75,6 +75,7 @@ class Judgement:
                     wanted = {"result": True} if sightings.reads_results(journal.plan) else {}
                     call.sight({"call": turn.placed(step, call), **wanted})
             if denied is not None:
+                denied.arguments = self._passed() | step.args
                 self._denials.append((journal, denied))
                 if turn is not None and is_own:
                     turn.note_denial(denied, step.time)
@@ -87,6 +88,11 @@ class Judgement:
                 except HithertoError:
                     self.retract()
                     raise
+
+    def _passed(self) -> dict[str, Any]:
+        """A default may be a secret of the tool's, which a record of the denial must not get."""
+        defaults = self._tool.defaults
+        return {k: v for k, v in self._args.items() if k not in defaults or v is not defaults[k]}
 
     def retract(self) -> None:
         while self._counted:
@@ -102,7 +108,7 @@ class Judgement:
         """With no lock held: each journal's step, for `answer`."""
         found: list[Answered | GuardError] = []
         for journal, step, _ in self._counted:
-            wanted, now = sightings.reads_results(journal.plan), journal.hooks.clock()
+            wanted, now = sightings.reads_results(journal.plan), journal.now()
             try:
                 found.append(
                     sightings.answer_of(self._tool, self._bound, step, now, value, error, wanted)
@@ -134,6 +140,6 @@ class Judgement:
     def _released(self, value: Any) -> None:
         for journal, step, _ in self._counted:
             if self._turn is None or journal is not self._turn.journal:
-                now, wanted = journal.hooks.clock(), sightings.reads_results(journal.plan)
+                now, wanted = journal.now(), sightings.reads_results(journal.plan)
                 answer = sightings.release_of(self._tool, self._bound, step, now, value, wanted)
                 journal.answer_later(answer, self._ctx, self._call)

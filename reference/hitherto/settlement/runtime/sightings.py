@@ -25,7 +25,8 @@ def sight_release(
     assert call.tool is not None
     step = call.steps[0][1] if call.steps else steps.load(call.sighting["call"][1])
     assert isinstance(step, Called)
-    now = time.time() if manager.enforcer is None else manager.enforcer.hooks.clock()
+    clock = time.time if manager.enforcer is None else manager.enforcer.hooks.clock
+    now = None if step.time is None else clock()
     answer = release_of(call.tool, args, step, now, value, "result" in call.sighting)
     call.sight({**call.sighting, "answer": [0, call.keep_step(answer)]})
 
@@ -44,7 +45,7 @@ def answer_of(
     tool: ToolDefinition,
     args: dict[str, Any],
     call: Called,
-    now: float,
+    now: float | None,
     value: Any,
     error: BaseException | None,
     wanted: bool,
@@ -61,7 +62,12 @@ def answer_of(
 
 
 def release_of(
-    tool: ToolDefinition, args: dict[str, Any], call: Called, now: float, value: Any, wanted: bool
+    tool: ToolDefinition,
+    args: dict[str, Any],
+    call: Called,
+    now: float | None,
+    value: Any,
+    wanted: bool,
 ) -> Answered:
     """It has happened, so a result that is no value counts as one that was lost."""
     try:

@@ -10,6 +10,7 @@ well call no tool, such as a workflow's model step, takes it at its first call.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -294,10 +295,11 @@ class Turn:
     def note_rollbacks(self) -> None:
         self._set("rollbacks", list(map(list, self.ctx.rollbacks)))
 
-    def note_denial(self, denied: Denied, time: float) -> None:
+    def note_denial(self, denied: Denied, when: float | None) -> None:
         if len(self._sighting.get("denials", ())) < _MOST_DENIALS and self.ctx.undecided:
             reason, observed = clip(denied.reason, _LONGEST_REASON), self.enforcer.hooks.observes
-            told = {"time": time, "tool": denied.tool, "names": list(denied.names)}
+            when = time.time() if when is None else when
+            told = {"time": when, "tool": denied.tool, "names": list(denied.names)}
             self._add("denials", told | {"reason": reason, "observed": observed})
 
     def _add(self, key: str, item: object) -> None:
