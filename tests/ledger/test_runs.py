@@ -60,3 +60,23 @@ def test_an_unknown_run_is_an_error_with_the_nearest(shop, ledger):
 def test_a_ledger_of_version_1_has_no_run(tmp_path):
     shutil.copy(ROOT / "tests" / "settlement" / "ledgers" / "stored_v1.db", tmp_path / "old.db")
     assert ledger_runs(tmp_path / "old.db").runs == []
+
+
+def test_kept_values_are_cut_short_in_text_and_whole_in_json(ledger, cli):
+    guards = """
+    keep total at Assistant within 1d += args.amount when event == "refund"
+    keep sizes[args.amount] at Assistant = true when event == "refund"
+    keep never at Assistant = 1 when event == "other"
+    invariant cap at Assistant: total <= 100
+    """
+    shop = Shop()
+    with shop.open(lambda tools, **options: Engine(ledger, tools=tools, **options), guards):
+        assert [shop.allows(shop.refund, n) for n in (*range(1, 8), 500)] == [True] * 7 + [False]
+    text = cli("ledger", "run", ledger, "r").stdout
+    assert "  total = 28, written at event 13\n  sizes has 2 earlier keys (see --json)\n" in text
+    assert "  sizes[7] = true, written at event 13\n  never holds nothing\n" in text
+    assert "sizes[2]" not in text
+    shown = json.loads(cli("ledger", "run", ledger, "r", "--json").stdout)["lifelines"]
+    entries = [{"key": n, "value": True, "event": 2 * n - 1} for n in range(1, 8)]
+    assert shown["Assistant"]["kept"]["sizes"] == {"is_table": True, "entries": entries}
+    assert shown["Tool"]["kept"] == {}

@@ -275,7 +275,7 @@ def _kept_columns(kept: KeptChanges, events: list[int], texts: _Texts) -> dict[s
         changes.append(
             [(texts[c.name], texts[c.key], texts[c.value], c.is_written) for c in kept.at(event)]
         )
-        nows.append(NONE if (now := kept.now(event)) is None else texts[spell(now)])
+        nows.append(NONE if (now := kept.now(event)) is None else texts[value_text(now)])
     return {"changes": changes, "now": nows}
 
 

@@ -16,7 +16,16 @@ from hitherto_checker.checking.evaluation import Evaluation
 from hitherto_checker.checking.replay import Replay
 from hitherto_checker.checking.trace import NONE, Lane
 from hitherto_spec.guards import syntax
-from hitherto_spec.values import UNDEFINED, MaybeValue, Number, Value, key_of, rounds, spell
+from hitherto_spec.values import (
+    UNDEFINED,
+    MaybeValue,
+    Number,
+    Value,
+    copy_value,
+    key_of,
+    rounds,
+    spell,
+)
 
 
 class Change(NamedTuple):
@@ -67,7 +76,8 @@ class KeptChanges:
                     queue.append((now, key))
                 if entry is None or is_written or keep.adds:
                     text = None if entry is None else _text(entry[1])
-                    yield Change(keep.name, spell(key) if keep.is_table else None, text, is_written)
+                    shown = spell(copy_value(key)) if keep.is_table else None  # 1.0 is the key 1
+                    yield Change(keep.name, shown, text, is_written)
 
     def _keys(
         self,

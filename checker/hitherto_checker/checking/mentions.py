@@ -88,7 +88,7 @@ class _Walk:
         is_open = part not in self._settled
         self._pending += [(n, scope) for n in reversed(operands) if is_open or n in self._settled]
         if not operands:
-            yield from self._under(syntax.children(formula), scope, {})
+            yield from self._pieces(self._below(formula, scope, {}), scope)
             yield from self._expected(formula, scope, {})
 
     def _lines(self, name: str, scope: Scope) -> Iterator[Mention]:
@@ -108,8 +108,17 @@ class _Walk:
         return part is not None and self._settled.get(part) is False
 
     def _under(self, nodes: Sequence[Node], scope: Scope, items: _Items) -> Iterator[Mention]:
+        return self._pieces([(node, items) for node in nodes], scope)
+
+    def _below(self, node: Node, scope: Scope, items: _Items) -> list[tuple[Node, _Items]]:
+        if not isinstance(node, syntax.Looping):
+            return [(child, items) for child in syntax.children(node)]
+        inner = self._inside(node.loop, scope, items)
+        return [(node.loop.over, items), (node.loop.condition, inner), (node.body, inner)]
+
+    def _pieces(self, pieces: list[tuple[Node, _Items]], scope: Scope) -> Iterator[Mention]:
         """Of the pieces of a leaf or of a line. The parts and kept names among them wait."""
-        pending = [(node, items) for node in reversed(nodes)]
+        pending = pieces[::-1]
         entered = set()
         while pending:
             node, items = pending.pop()
@@ -133,11 +142,7 @@ class _Walk:
                 if source and not source.text.endswith(f".{EACH}"):  # a list may well be empty
                     yield source
             yield from self._expected(node, scope, items)
-            below = [(child, items) for child in syntax.children(node)]
-            if isinstance(node, syntax.Looping):
-                inner = self._inside(node.loop, scope, items)
-                below[1:] = [(child, inner) for child, _ in below[1:]]
-            pending += reversed(below)
+            pending += reversed(self._below(node, scope, items))
 
     def _keeper(self, term: syntax.KeptTerm, scope: Scope) -> Scope:
         if isinstance(term, syntax.RemoteKept):

@@ -31,7 +31,7 @@ class Mismatches:
         self._mentions = mentions(plan)
         source = plan.source
         self._defined = [*source.definitions, *source.macros, *source.kept]
-        names = [one for one in self._mentions if isinstance(one, Name)]
+        names = self._names = {one for one in self._mentions if isinstance(one, Name)}
         actions = {name.text for name in names if name.sort in _NOUNS}
         lifelines = {name.text for name in names if name.sort == "lifeline"}
         paths = (name.text for name in names if name.sort == "variable")
@@ -88,6 +88,13 @@ class Mismatches:
             return not self._vocabulary.is_met(name)
         return name.text not in self._used(name, name.scope)
 
+    def _is_in_an_absent_one(self, name: Name) -> bool:
+        """As a field of a loop's item is, if the list never occurs. That has the complaint."""
+        if name.sort != "variable" or name.text in self._plan.variables:
+            return False
+        wholes = (name._replace(text=path) for path, keys in prefixes(name.text) if keys)
+        return any(whole in self._names and self._is_absent(whole) for whole in wholes)
+
     def _seems_mistaken(self, mention: Name | Comparison) -> bool:
         if isinstance(mention, Comparison):
             return bool(self._mismatch(mention))
@@ -110,7 +117,7 @@ class Mismatches:
     def _complaint(self, mention: Name | Comparison) -> str:
         if isinstance(mention, Comparison):
             return self._mismatch(mention)
-        if not self._is_absent(mention):
+        if not self._is_absent(mention) or self._is_in_an_absent_one(mention):
             return ""
         complaint, advice = self._absence(mention)
         if (meant := self._meant(mention)) is not None:

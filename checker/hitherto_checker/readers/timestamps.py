@@ -17,7 +17,7 @@ _TOO_LATE = 10**11
 
 def time_in(fields: Mapping[str, Any], keys: Sequence[str]) -> Any:
     """What cannot be read is passed on as it is, since only guards that use the time mind."""
-    given = next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
+    given: Any = next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
     if isinstance(given, str):
         given = given.strip()
         if not _NUMBER.fullmatch(given):

@@ -97,7 +97,7 @@ class Explainer(ABC, Generic[Point]):
             what, point, depth, is_aside, heading = pending.pop()
             if isinstance(what, Piece):
                 heading += what.heading
-                is_aside |= not isinstance(what.node, syntax.Formula) and not what.heading
+                is_aside |= not isinstance(what.node, syntax.Formula) and not what.is_item
                 what = self._as_part(what)
             if (identity := (_identity(what), point)) in told:
                 continue
@@ -140,8 +140,10 @@ class Explainer(ABC, Generic[Point]):
         if isinstance(node, syntax.Keep):
             return facts.of_lines(node), ()
         if not isinstance(node, syntax.Formula):
-            is_macro = isinstance(node, syntax.TermCall) and not piece.heading
-            line = facts.of_macro(node) if is_macro else facts.of_term(node)
+            if isinstance(node, syntax.TermCall) and not piece.is_item:
+                line = facts.of_macro(node)
+            else:
+                line = facts.of_term(node)
             return line, [(one, at) for one in facts.pieces]
         body = node
         while isinstance(body, syntax.FormulaCall):

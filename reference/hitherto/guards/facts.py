@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from hitherto.guards import reading, windows
+from hitherto.guards.clock import is_recent
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.secrecy import Secrecy
 from hitherto.guards.state import CELLS, COUNT, State
@@ -33,6 +34,7 @@ _MOST_ITEMS = 2  # of an `any` that none fits
 _MOST_ADDENDS = 6
 _MOST_WRITES = 3
 _MOST_KEYS = 12
+_LOOKED_BACK = 100  # events, for a key that has expired or was dropped
 _SEARCHED = 1000  # of a window's latest writes, so that a denial's cost does not grow with it
 
 
@@ -91,6 +93,10 @@ class Piece(NamedTuple):
     node: Node | syntax.Keep
     round: Round
     heading: str = ""  # the loop's item, if this is the first line about it
+
+    @property
+    def is_item(self) -> bool:
+        return bool(self.heading)
 
 
 class Facts(Generic[Point]):
@@ -248,12 +254,13 @@ class Facts(Generic[Point]):
     def _absence(self, term: Term) -> str:
         """Why a name, or a piece of it, has no value."""
         base, keys = _path_of(term)
-        is_remote = isinstance(base, syntax.Remote | syntax.RemoteKept)
-        if is_remote and self._evidence.latest(base.lifeline, self._at) is None:
-            return f" (no {base.lifeline} event is known)"
+        reader = self._lifeline
+        if isinstance(base, syntax.Remote | syntax.RemoteKept):
+            reader = base.lifeline
+            if self._evidence.latest(reader, self._at) is None:
+                return f" (no {reader} event is known)"
         if isinstance(base, syntax.KeptTerm):
             keeper = self._file.kept[base.name].at
-            reader = base.lifeline if isinstance(base, syntax.RemoteKept) else self._lifeline
             if keeper not in (None, reader):
                 return f" (it is kept at {keeper}, not at {reader})"
         for key in keys:
@@ -302,7 +309,8 @@ class Facts(Generic[Point]):
         entry = (cell.entries if isinstance(cell, windows.Window) else cell).get(values.key_of(key))
         if entry is None:
             self._add_lines(term)
-            return f"has no entry{within}" if keep.is_table else f"nothing is written{within}"
+            lack = "has no entry" if keep.is_table else "nothing is written"
+            return lack + within + (self._loss(term, key) if isinstance(term, syntax.Kept) else "")
         if isinstance(cell, windows.Window):
             recent = msgspec.structs.replace(cell, start=max(cell.start, cell.end - _SEARCHED))
             own = [w for w in windows.writes(recent, keep.adds) if values.equal(w.key, key)]
@@ -314,12 +322,35 @@ class Facts(Generic[Point]):
             return self._additions(term, key, entry)
         return f"{'last added to' if keep.adds else 'written'} {self._place(entry[2])}"
 
+    def _loss(self, term: syntax.Kept, key: Any) -> str:
+        """Of a key that was there a few events ago, if the evidence reaches that far."""
+        keep, hashed, later = self._file.kept[term.name], values.key_of(key), self._at
+        if keep.within is None and all(write.value is not None for write in keep.writes):
+            return ""
+        compiled = self._evidence.compiled
+        for _ in range(_LOOKED_BACK):
+            if (point := self._evidence.before(later)) is None:
+                break
+            if entry := reading.entries_at(compiled, *self._evidence.state(point), term).get(
+                hashed
+            ):
+                name, writer = self._evidence.numbered(entry[2], self._at)
+                if keep.within is not None and writer is not None:
+                    then = Facts(self._evidence, writer, Round()).value(syntax.Now())
+                    if not is_recent(then, now := self.value(syntax.Now()), keep.within):
+                        return f", the latest write being {show_age(then, now)} ago at {name}"
+                return (
+                    f", since it was removed {self._place(self._evidence.state(later)[1][COUNT])}"
+                )
+            later = point
+        return ""
+
     def _dated(self, write: windows.Write, adds: bool) -> str:
         amount = f"{_amount(write.value)} " * adds
         if write.event == self._evidence.state(self._at)[1][COUNT]:
             return amount + self._place(write.event)
         age = show_age(write.time, self.value(syntax.Now()))
-        return f"{amount}{age} ago {self._place(write.event)}"
+        return f"{amount}({age} ago) {self._place(write.event)}"
 
     def _additions(self, term: syntax.Kept, key: Any, entry: Sequence[Any]) -> str:
         """A state has only the total and its latest event. The state before that has the next."""
