@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hitherto import Engine
+from hitherto import Conversation, Engine
 
 
 @pytest.fixture(autouse=True)
@@ -10,6 +10,7 @@ def offline(monkeypatch):
     for prefix in ("LANGSMITH", "LANGCHAIN"):
         monkeypatch.setenv(f"{prefix}_TRACING", "false")
         monkeypatch.setenv(f"{prefix}_TRACING_V2", "false")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
@@ -31,3 +32,16 @@ def open_engine():
     yield open_
     for engine in engines:
         engine.close()
+
+
+@pytest.fixture
+def times(monkeypatch):
+    """The time that each labelled event was first given, by lifeline and label. None is for now."""
+    found, step = {}, Conversation._step
+
+    def spy(self, lifeline, label, *others):
+        found.setdefault((lifeline, label), self.time)
+        return step(self, lifeline, label, *others)
+
+    monkeypatch.setattr(Conversation, "_step", spy)
+    return found

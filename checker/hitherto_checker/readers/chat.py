@@ -12,6 +12,7 @@ without it.
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from hitherto.guards.conversation import dialects
 from hitherto.guards.conversation.contents import result_of, written_by_a_person
 from hitherto.guards.conversation.events import EventMapper, OpenCall, UnmatchedAnswer
 from hitherto.guards.conversation.messages import (
@@ -24,7 +25,7 @@ from hitherto.guards.conversation.messages import (
     parts_of,
 )
 from hitherto.guards.errors import Denied
-from hitherto_checker.readers import dialects, json_text, marks, timestamps
+from hitherto_checker.readers import json_text, marks, timestamps
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, TraceError

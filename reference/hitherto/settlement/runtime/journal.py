@@ -20,6 +20,7 @@ from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.steps import Answered, Called, Step, Waiting
 from hitherto.guards.errors import Denied, Violation
+from hitherto.guards.stamps import Stamp
 from hitherto.settlement.ledgers.standing import Standing, standing
 from hitherto.settlement.runtime.context import CallContext, TransactionContext
 
@@ -111,7 +112,10 @@ class Journal:
 
     def live(self) -> Conversation:
         with self._lock:
-            now = [(len(c.rollbacks), c.tx.rolling, c.reason, c.end) for c in self._contexts]
+            now = [
+                (len(c.rollbacks) + c.rollbacks_ended, c.tx.rolling, c.reason, c.end)
+                for c in self._contexts
+            ]
             if self._live is None or now != self._as_of or self.rivals:
                 live, self._waiting = self._after(self.rivals), {}
                 kept = self._standing() if self._entries else []
@@ -121,6 +125,24 @@ class Journal:
                     steps.take(live, entry.step, self._waiting)
                 self._live, self._as_of = live, now
             return self._live
+
+    @property
+    def violations(self) -> list[Violation]:
+        """The invariants that have failed at its events so far. One may be listed twice."""
+        return self._violations[:]
+
+    def sent(self, number: int) -> Stamp:
+        """The stamp of a call that waits for its answer."""
+        with self._lock:
+            self.live()
+            return self._waiting[number].sent
+
+    def if_aborted(self) -> Conversation:
+        """The conversation as it would be if its transactions were to abort now."""
+        with self._lock:
+            conversation = self._start.copy(self.hooks.quiet())
+            steps.replay(conversation, [entry.step for entry in self._standing(loses=True)])
+            return conversation
 
     def head_start(self, taken: Sequence[Step]) -> tuple[Conversation, Waiting, int] | None:
         """The live conversation, if it has had just the first so many of these, and all held."""
@@ -165,6 +187,8 @@ class Journal:
         return conversation
 
     def _standing(self, *, loses: bool = False) -> list[_Entry]:
+        if not self._entries:
+            return []
         answered: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
         unsure: dict[object, set[int]] = {ctx: set() for ctx in self._contexts}
         for step, ctx, call in self._entries:

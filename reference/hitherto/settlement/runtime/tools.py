@@ -75,6 +75,10 @@ class Tool:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(self._definition, args, kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """It binds nothing, as a static method. To have this makes it a routine for `inspect`."""
+        return self
+
     def __repr__(self) -> str:
         return f"<{self._definition.contract.kind} tool {self.__name__}>"
 
@@ -438,6 +442,8 @@ def _refuse(
     if judgement is not None:
         judgement.retract()
     ctx.note_refusal(call)
+    if ctx.trim_rollbacks() and (turn := block.root.turn) is not None:
+        turn.note_rollbacks()
     if refusal == "own write":
         call.refuse(block.refuse(f"{_named(call)} would miss a write that is queued", _OWN_WRITE))
     elif refusal == "sibling":

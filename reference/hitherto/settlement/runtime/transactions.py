@@ -483,8 +483,13 @@ def _seal(block: BlockContext, error: Raised) -> None:
         notify(ctx.waiters)
 
 
-async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised:
-    """Sees a sealed, failing or aborting root to its end, and gives what should be raised."""
+async def settle(
+    block: BlockContext, driver: IODriver, error: Raised, *, auxiliary: bool = False
+) -> Raised:
+    """Sees a sealed, failing or aborting root to its end, and gives what should be raised.
+
+    The commit of an `auxiliary` one is not its caller's, and holds back no interruption.
+    """
     manager, ctx = block.manager, block.ctx
     try:
         if ctx.gated:
@@ -506,6 +511,9 @@ async def settle(block: BlockContext, driver: IODriver, error: Raised) -> Raised
     else:
         doom = block.doom if ctx.tx.reason == "refused" else None
         outcome = abort_reasons.verdict(manager.ledger, ctx, error or doom)
+    if auxiliary:
+        driver.interrupt = driver.interrupt or drivers.take_interrupt()
+        return driver.interrupt or outcome
     return _with_interruption(ctx, driver, outcome)
 
 
@@ -591,7 +599,7 @@ async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) 
             elif block.first is not None and ctx.tx.phase == "open" and not orphan:
                 ctx.note_rollback(block.first)
                 if (turn := block.root.turn) is not None:
-                    turn.note_rollback(*ctx.rollbacks[-1])
+                    turn.note_rollbacks()
                 manager.step(m.RollBack(ctx.epoch, block.first))
         if error is not None and block.first is not None:
             await completion.drive(
@@ -601,6 +609,8 @@ async def leave_savepoint(block: BlockContext, driver: IODriver, error: Raised) 
         return driver.interrupt or _unless_interrupted(error, failure)
     finally:
         with manager.lock:
+            if error is not None and block.first is not None:
+                ctx.end_rollback()
             block.pass_turn()
     if isinstance(ctx.end, m.Stick):
         return driver.interrupt or abort_reasons.verdict(manager.ledger, ctx, error)
