@@ -277,7 +277,7 @@ PLACES = [
         "checker/hitherto_checker/chart/assets/parts.js",
         "switch (word)",
         "default:",
-        [one for one in ALL if one.arity],
+        [one for one in ALL if one.arity and one.word != "call"],  # a part is never a macro
         quoted,
     ),
     ("tests/conformance/plain_monitor.py", "", None, IN_PLAIN, evaluated),
