@@ -114,7 +114,7 @@ REASONS = {
         PAYS,
         'spent[who] = 15 (spent["w"] adds 5 at this event, 4 at A #4 (line 4), '
         "3 at A #3 (line 3) and 3 earlier)",
-        'spent[who] = 15 (spent["w"] last added to at this event)',
+        'spent[who] = 15 (spent["w"] last changed at this event)',
     ),
     "sum in a window": (
         SPENT.format("within 150"),

@@ -320,7 +320,7 @@ class Facts(Generic[Point]):
                 return f"{'adds ' if keep.adds else 'written '}{', '.join(told)}{more}"
         elif keep.adds and isinstance(term, syntax.Kept):
             return self._additions(term, key, entry)
-        return f"{'last added to' if keep.adds else 'written'} {self._place(entry[2])}"
+        return f"{'last changed' if keep.adds else 'written'} {self._place(entry[2])}"
 
     def _loss(self, term: syntax.Kept, key: Any) -> str:
         """Of a key that was there a few events ago, if the evidence reaches that far."""
@@ -370,7 +370,7 @@ class Facts(Generic[Point]):
                 return f"adds {', '.join(told)}"
             entry = earlier
         if not told:
-            return f"last added to {self._place(entry[2])}"
+            return f"last changed {self._place(entry[2])}"
         return f"adds {', '.join(told)} and {_amount(entry[1])} earlier"
 
     def _may_drop(self, name: str, at: Point) -> bool:
