@@ -241,7 +241,8 @@ def test_a_state_can_be_read():
         monitor.act({"args": {"customer": customer, "amount": amount}}, "refund")
     at, source = (guards._compiled, "Assistant", monitor._state), guards._compiled.plan.source
     assert reading.kept_at(*at) == {"spent": [("a", 1, 1, 5), ("b", 2, 2, 6), ("a", 4, 3, 7)]}
-    assert [reading.last_change(*at, "spent", key) for key in "abc"] == [3, 2, None]
+    entries = reading.entries_at(*at, syntax.Kept("spent"))
+    assert {key: entry[2] for key, entry in entries.items()} == {"a": 3, "b": 2}
     formula = parse_formula("all(spent[c] > 2 for c in spent)", within=source)
     assert reading.value_at(*at, formula) is False
     assert [reading.value_at(*at, formula.body, {"c": c}) for c in "ab"] == [True, False]

@@ -13,7 +13,7 @@ from hitherto.guards.tables import Entries
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.placement import table_in
 from hitherto_spec.guards.syntax import Node
-from hitherto_spec.values import UNDEFINED, MaybeValue, Number, Table, Value, key_of, spell
+from hitherto_spec.values import UNDEFINED, MaybeValue, Number, Table, Value, spell
 
 
 class Held(NamedTuple):
@@ -63,14 +63,6 @@ def entries_at(
     """What a name of the lifeline's own holds, by `key_of` each key. It is the state's own."""
     cell = state[CELLS][compiled.program(lifeline).cells[term]]
     return cell.entries if isinstance(cell, windows.Window) else cell
-
-
-def last_change(
-    compiled: Compiled, lifeline: str, state: State, name: str, key: Value
-) -> int | None:
-    """The number of the event that last changed a key of the lifeline's own, if it is present."""
-    entry = entries_at(compiled, lifeline, state, syntax.Kept(name)).get(key_of(key))
-    return None if entry is None else int(entry[2])
 
 
 def held_in(keep: syntax.Keep, cell: Any) -> list[Held]:
