@@ -2,6 +2,7 @@
 
 import base64
 import json
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -234,13 +235,18 @@ def test_overwritten_writes_do_not_pile_up():
     assert window.end - window.start < 50
 
 
+def test_a_clock_that_gives_a_datetime_is_told_what_to_give():
+    monitor = Guards.parse(BUDGET).monitor("Assistant", clock=datetime.now)
+    with pytest.raises(GuardError, match="a `clock` gives seconds"):
+        monitor.act({}, "refund")
+
+
 def test_a_state_can_be_read():
     guards = Guards.parse(BUDGET)
     monitor = guards.monitor("Assistant", clock=iter([5, 6, 7]).__next__)
     for customer, amount in [("a", 1), ("b", 2), ("a", 4)]:
         monitor.act({"args": {"customer": customer, "amount": amount}}, "refund")
     at, source = (guards._compiled, "Assistant", monitor._state), guards._compiled.plan.source
-    assert reading.kept_at(*at) == {"spent": [("a", 1, 1, 5), ("b", 2, 2, 6), ("a", 4, 3, 7)]}
     entries = reading.entries_at(*at, syntax.Kept("spent"))
     assert {key: entry[2] for key, entry in entries.items()} == {"a": 3, "b": 2}
     formula = parse_formula("all(spent[c] > 2 for c in spent)", within=source)

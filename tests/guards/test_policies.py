@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from hitherto import GuardError, Guards, StampError
-from hitherto.guards import reading
+from hitherto.guards import reading, windows
+from hitherto.guards.state import CELLS
 from hitherto_checker.conformance import features, questions
 from hitherto_checker.conformance.generators import mixture
 from hitherto_checker.conformance.generators.random_source import RandomSource
@@ -71,12 +72,15 @@ def agree(text, trace, ways=(False, True)):
             assert monitor.why("g").startswith(f"g is {str(holds).lower()} at ")
             at = guards._compiled, lifeline, monitor._state
             assert reading.value_at(*at, source.definitions["g"].body) is holds
-            for name, held in reading.kept_at(*at).items():
-                keep, writes = source.kept[name], oracle.entries[name, e]
-                kept = reading.value_at(*at, syntax.Kept(name))
+            plan, cells = guards._compiled.plan, guards._compiled.program(lifeline).cells
+            for keep in plan.kept_on(plan.role(lifeline)):
+                term, writes = syntax.Kept(keep.name), oracle.entries[keep.name, e]
+                kept = reading.value_at(*at, term)
                 assert comparable(kept) == comparable(entries.value_of(keep, writes)), (text, e)
-                keys = {key_of(write.key) for write in writes}
-                assert len(held) == len(keys if keep.within is None else writes)
+                assert set(reading.entries_at(*at, term)) == {key_of(one.key) for one in writes}
+                if keep.within is not None:
+                    window = monitor._state[CELLS][cells[term]]
+                    assert len(list(windows.writes(window, keep.adds))) == len(writes)
     assert Oracle(moments(recorded), source).named["g"] == oracle.named["g"]
 
 

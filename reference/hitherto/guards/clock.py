@@ -1,5 +1,6 @@
 """A lifeline's time (spec/guards.md, G53). Floats decide only where rounding cannot matter."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -19,6 +20,8 @@ def tick(given: object, now: MaybeValue) -> tuple[Number, MaybeValue]:
     try:
         time = values.read_time(given)
     except BadValue as error:
+        if isinstance(given, datetime):
+            error.hint = "a `clock` gives seconds, as `time.time` does: use `.timestamp()`"
         raise GuardError._from(error) from None
     return time, time if now is UNDEFINED or is_in_order(now, time) else now
 

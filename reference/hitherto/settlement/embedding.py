@@ -36,6 +36,7 @@ from hitherto.settlement.runtime import (
     transactions,
     turns,
 )
+from hitherto.settlement.runtime.attempts import run_attempts
 from hitherto.settlement.runtime.context import CallContext, Queued
 from hitherto.settlement.runtime.definitions import Call, GuardView, ToolDefinition, running_call
 from hitherto.settlement.runtime.drivers import (
@@ -197,7 +198,7 @@ class EngineHandle:
         outer = transactions.enclosing()
         if apart and run is not None and outer is not None and outer.manager is self._manager:
             run = replace(run, inside=outer.ctx)
-        flow = transactions.run(self._manager, function, begin, timeout, attempts, driver, run)
+        flow = run_attempts(self._manager, function, begin, timeout, attempts, driver, run)
         if not apart:
             return await flow
         token = transactions.current.set(None)

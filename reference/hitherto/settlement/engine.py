@@ -24,6 +24,7 @@ from hitherto.settlement.runtime import (
     transactions,
     turns,
 )
+from hitherto.settlement.runtime.attempts import run_attempts
 from hitherto.settlement.runtime.context import TransactionContext
 from hitherto.settlement.runtime.definitions import ToolDefinition
 from hitherto.settlement.runtime.drivers import (
@@ -175,7 +176,7 @@ class Engine:
         """
         manager, begin = self._manager, _begin(reads, writes, key, False)
         guarded = run_of(manager, run, context)
-        flow = transactions.run(
+        flow = run_attempts(
             manager, function, begin, timeout, manager.attempts, BlockingDriver(), guarded
         )
         return unwrap(complete(flow))
@@ -218,7 +219,7 @@ class Engine:
         """`run`, for a function that may be async."""
         manager, begin = self._manager, _begin(reads, writes, key, False)
         guarded = run_of(manager, run, context)
-        flow = transactions.run(
+        flow = run_attempts(
             manager, function, begin, timeout, manager.attempts, LoopDriver(), guarded
         )
         return unwrap(await flow)

@@ -1,7 +1,8 @@
 """What drives the scheduler: it turns users' code into commands, and actions into tool calls.
 
     tools         the decorators, and a call from its arguments to its result
-    transactions  a block from `with` to its end; savepoints, gates and retries
+    transactions  a block from `with` to its end; savepoints and gates
+    attempts      a function as a transaction: its retries, and its key
     completion    waiting, and making releases, look-ups and undos
     manager       the lock, under which the scheduler steps and the ledger is written
     context       what is kept for each transaction and call

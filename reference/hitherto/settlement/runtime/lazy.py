@@ -7,6 +7,7 @@ from typing import Any
 
 from hitherto.settlement.errors import Misuse
 from hitherto.settlement.runtime import drivers, transactions
+from hitherto.settlement.runtime.attempts import next_attempt, run_attempts
 from hitherto.settlement.runtime.context import NO_TIMER, TransactionContext
 from hitherto.settlement.runtime.drivers import ThreadingLoopDriver, running_loop
 from hitherto.settlement.runtime.manager import TransactionManager
@@ -44,10 +45,8 @@ async def run(
         finally:
             if shielded:
                 drivers.unshield()
-        if (
-            again := transactions.next_attempt(m.Begin(), block, error, attempts - 1, driver)
-        ) is not None:
-            value, error = await transactions.run(
+        if (again := next_attempt(m.Begin(), block, error, attempts - 1, driver)) is not None:
+            value, error = await run_attempts(
                 manager, function, again, timeout, attempts - 1, driver, block.run_again()
             )
     if error is not None:

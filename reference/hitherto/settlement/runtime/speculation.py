@@ -14,6 +14,7 @@ from typing import Any
 
 from hitherto.settlement.errors import Misuse, Stuck
 from hitherto.settlement.runtime import abort_reasons, completion, drivers, transactions
+from hitherto.settlement.runtime.attempts import call_body
 from hitherto.settlement.runtime.context import TransactionContext
 from hitherto.settlement.runtime.drivers import (
     BlockingDriver,
@@ -23,7 +24,7 @@ from hitherto.settlement.runtime.drivers import (
     complete,
 )
 from hitherto.settlement.runtime.manager import TransactionManager
-from hitherto.settlement.runtime.transactions import BlockContext, call_body
+from hitherto.settlement.runtime.transactions import BlockContext
 from hitherto.settlement.runtime.turns import Run, Turn
 from hitherto_spec.settlement import messages as m
 
