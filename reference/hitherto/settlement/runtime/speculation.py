@@ -14,6 +14,7 @@ from typing import Any
 
 from hitherto.settlement.errors import Misuse, Stuck
 from hitherto.settlement.runtime import abort_reasons, completion, drivers, transactions
+from hitherto.settlement.runtime.attempts import call_body
 from hitherto.settlement.runtime.context import TransactionContext
 from hitherto.settlement.runtime.drivers import (
     BlockingDriver,
@@ -23,7 +24,7 @@ from hitherto.settlement.runtime.drivers import (
     complete,
 )
 from hitherto.settlement.runtime.manager import TransactionManager
-from hitherto.settlement.runtime.transactions import BlockContext, call_body
+from hitherto.settlement.runtime.transactions import BlockContext
 from hitherto.settlement.runtime.turns import Run, Turn
 from hitherto_spec.settlement import messages as m
 
@@ -142,10 +143,11 @@ async def _share_turn(usher: BlockContext, blocks: list[BlockContext], driver: I
 
 
 def _still_allowed(winner: Branch, branches: list[Branch]) -> bool:
-    """In the run, the reads of earlier plans come before the winner's calls, however late."""
+    """After all that the others have read by now; and as the run will have it, in epoch order."""
     turn = winner.block.turn
     assert turn is not None
-    turn.rejudge([b.block.turn for b in branches[: branches.index(winner)] if b.block.turn])
+    others = [b.block.turn for b in branches if b is not winner and b.block.turn]
+    turn.rejudge(others, others[: branches.index(winner)])
     return True
 
 
