@@ -66,6 +66,27 @@ def with_count(state: State, layout: RecordLayout | None, count: int) -> State:
     return (known, count, *state[2:])
 
 
+def first_numbered(state: State, layout: RecordLayout | None, count: int) -> State:
+    """`with_count`, after a lifeline's first event. What that has kept gets the number too."""
+
+    def moved(held: Any) -> Any:
+        if isinstance(held, windows.Window):
+            return windows.written_at(held, count)
+        return tables.written_at(held, count) if isinstance(held, Map) else held
+
+    if len(state) > CELLS:
+        state = (*state[:CELLS], tuple(map(moved, state[CELLS])), (), state[TIME])
+    return with_count(state, layout, count)
+
+
+def outlook_of(held: Any) -> object:
+    """A cell or a record's field, less what no verdict rests on: caches and event numbers."""
+    if isinstance(held, windows.Window):
+        writes = [(key, value, time) for key, value, _, time in windows.writes(held, adds=True)]
+        return outlook_of(held.entries), writes
+    return sorted(repr(entry[:2]) for entry in held.values()) if isinstance(held, Map) else held
+
+
 def reconcile(held: Record, offered: Record, lifeline: str) -> Record:
     """The record to keep of another lifeline, when the numbers alone do not settle it."""
     if not held[0]:

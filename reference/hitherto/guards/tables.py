@@ -48,6 +48,10 @@ def dropped(table: Entries, key: Value) -> Entries:
     return table.delete(hashed) if hashed in table else table
 
 
+def written_at(table: Entries, event: int) -> Entries:
+    return Map((hashed, (*entry[:2], event, *entry[3:])) for hashed, entry in table.items())
+
+
 def last_writes(writes: Iterator[tuple[Value, MaybeValue]]) -> list[tuple[Value, MaybeValue]]:
     """Of each key. To repeat these changes nothing, not even an entry's event."""
     return list({key_of(write[0]): write for write in writes}.values())

@@ -160,6 +160,15 @@ def writes(window: Window, adds: bool) -> Iterator[Write]:
             yield Write(entry[0], amount if adds else entry[1], event, then)
 
 
+def written_at(window: Window, event: int) -> Window:
+    def moved(chunk: tuple[_Queued, ...]) -> tuple[_Queued, ...]:
+        return tuple((*write[:3], event) for write in chunk)
+
+    entries = tables.written_at(window.entries, event)
+    chunks = Map((number, moved(chunk)) for number, chunk in window.chunks.items())
+    return Window(entries, window.living, window.start, window.end, chunks, moved(window.tail))
+
+
 def replayed(given: Iterable[Write], adds: bool) -> Window:
     window, write = EMPTY, added if adds else assigned
     for one in given:

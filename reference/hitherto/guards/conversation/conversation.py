@@ -20,7 +20,18 @@ from hitherto.guards.errors import Denied, StampError, Violation
 from hitherto.guards.explanation import MonitorExplainer
 from hitherto.guards.monitor import Handler
 from hitherto.guards.stamps import Stamp, checked_in_turn, trace_line, without_records
-from hitherto.guards.state import COUNT, KNOWN, MEMOS, SOUND, TRUTHS, Known, State, with_count
+from hitherto.guards.state import (
+    CELLS,
+    COUNT,
+    KNOWN,
+    SOUND,
+    TRUTHS,
+    Known,
+    State,
+    first_numbered,
+    outlook_of,
+    with_count,
+)
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat
 from hitherto_spec.errors import BadValue, GuardError, HithertoError
@@ -179,11 +190,21 @@ class Conversation(EventMapper[Stamp]):
         knowledge, watched = self._knowledge(), len(self._plan.watched)
         counts = [sorted({0, *(known[slot][0] for known in knowledge)}) for slot in range(watched)]
         ranked = [
-            [(counts[slot].index(one[0]), one[1:]) for slot, one in enumerate(known[:watched])]
+            [
+                (counts[slot].index(one[0]), *map(outlook_of, one[1:]))
+                for slot, one in enumerate(known[:watched])
+            ]
             + list(known[watched:])
             for known in knowledge
         ]
-        states = [(name, state[COUNT + 1 : MEMOS]) for name, state in sorted(self._states.items())]
+        states = [
+            (
+                name,
+                state[COUNT + 1 : CELLS],
+                [*map(outlook_of, state[CELLS] if state[CELLS:] else ())],
+            )
+            for name, state in sorted(self._states.items())
+        ]
         calls = [(call.caller, call.tool, call.args, call.id) for call in self._waiting.values()]
         return repr((self.speaker, self._context, states, calls, ranked))
 
@@ -380,13 +401,15 @@ class Conversation(EventMapper[Stamp]):
         # The step takes the variables that the guards read or declare, and ignores the others.
         state = self._states.get(lifeline) or self.state(lifeline)
         step = self.policy.steps[lifeline]
+        if self.floor > state[COUNT] > 0:
+            state = with_count(state, self._plan.watched.get(lifeline), self.floor)
         if self._plan.has_cells and self._plan.is_timed(lifeline):
             now = self.hooks.clock() if self.time is None else self.time
             state = step(state, values, label, incoming, now)
         else:
             state = step(state, values, label, incoming)
         if state[COUNT] <= self.floor:  # afterwards, since a step knows a first event by its count
-            return with_count(state, self._plan.watched.get(lifeline), self.floor + 1)
+            return first_numbered(state, self._plan.watched.get(lifeline), self.floor + 1)
         return state
 
     def _keep(
