@@ -299,3 +299,11 @@ def test_files_are_private_and_by_default_outside_the_project(agent, monkeypatch
     paths = [path for root in roots for path in (root, *root.rglob("*"))]
     assert len(paths) == 6
     assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
+
+
+def test_guards_at_another_lifeline_get_a_hint_that_the_hook_can_follow(agent):
+    agent.guards.write_text('invariant i at Agent: event != "pay"')
+    reply = agent.asks()
+    assert reply.status == 2
+    assert "write `invariant NAME at Assistant" in reply.message
+    assert "lifeline=" not in reply.message

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 from hitherto.guards.conversation.hooks import Hooks, Mode
 from hitherto.guards.conversation.messages import DENIED
+from hitherto.guards.conversation.policy import require_checks
 from hitherto.guards.guards import Guards
 from hitherto.integrations.hook import protocol
 from hitherto.integrations.hook.session import GO_ON, Moment, Verdict
 from hitherto.integrations.hook.store import Letter, Store, default_folder
 from hitherto.values.encoding import as_seen
-from hitherto_spec.errors import HithertoError
+from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.text import in_ascii, printable
 from hitherto_spec.values import spell
 
@@ -84,13 +85,14 @@ def _handle(
     posted = None if is_call else store.post(Letter(event, *now))
     lines: list[dict[str, Any]] = []
     try:
-        guards = Guards.load(path)
+        guards = _loaded(path)
         with store.locked(timeout):
             state, letters = store.load()
             for letter in letters:
                 state.session.hear(letter.event, Moment(letter.time, letter.context))
             verdict = None
             if isinstance(event, protocol.PreToolUse):
+                now = now._replace(time=time.time())  # an approval may have expired meanwhile
                 verdict = state.session.judge(event, now, guards, mode, lines.append)
             else:
                 state.session.settle(guards, mode, lines.append)
@@ -100,6 +102,16 @@ def _handle(
         if posted is not None and isinstance(event, protocol.UserPromptSubmit):
             posted.unlink(missing_ok=True)  # it is blocked, so the agent never sees it
         raise
+
+
+def _loaded(path: Path) -> Guards:
+    guards = Guards.load(path)
+    try:
+        require_checks(guards._compiled, None, guarded=False)
+    except GuardError as error:
+        hint = "the hook asks only invariants, and there: write `invariant NAME at Assistant: ...`"
+        raise GuardError(error.message, hint=hint, file=str(path)) from None
+    return guards
 
 
 def _fixed(given: _Path) -> Path:
