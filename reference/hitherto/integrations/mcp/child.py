@@ -9,7 +9,7 @@ import contextlib
 import json
 
 from hitherto import processes
-from hitherto.integrations.mcp import messages
+from hitherto.integrations.mcp import messages, numbers
 from hitherto.integrations.mcp.endpoints import Server
 from hitherto.integrations.mcp.links import Link, Unsent, log
 from hitherto_spec.text import printable
@@ -57,12 +57,15 @@ class ChildLink(Link):
     def _take(self, line: bytes) -> None:
         if not (text := line.decode("utf-8-sig", "replace").strip()):
             return
+        marked = numbers.marked(line)
         try:
-            parsed = json.loads(text)
+            parsed = json.loads(text if marked == line else marked.decode("utf-8-sig", "replace"))
         except (ValueError, RecursionError):
             parsed = None
         for message in parsed if isinstance(parsed, list) and parsed else [parsed]:
             if isinstance(message, dict) and "jsonrpc" in message:
+                if marked != line:
+                    numbers.unmark(message)
                 self._receive(message)
             else:
                 log.warning("the server wrote what is no message: %s", printable(text[:200]))

@@ -12,6 +12,7 @@ import contextlib
 import functools
 import itertools
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,7 +31,7 @@ from hitherto.settlement.errors import Aborted
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import clip, printable
 
-News = Callable[[HeldTurn], None]
+News = Callable[[HeldTurn, float], None]  # also given the time at which it came
 
 SHARED = "shared"  # the run of all calls that name none, under `runs = "shared"`
 _MOST_UNHEARD = 1000
@@ -72,7 +73,7 @@ class Runs:
 
     def __init__(self, config: GuardConfig) -> None:
         self.config = config
-        self.unheard: dict[str, collections.deque[News]] = {}
+        self.unheard: dict[str, collections.deque[tuple[News, float]]] = {}
         self._listeners: list[tuple[str, list[str]]] = []
         self._prefix = f"calls-{secrets.token_hex(4)}-"
         self._lent: set[str] = set()
@@ -185,18 +186,18 @@ class SessionGuard:
 
     def postpone(self, news: News) -> None:
         if self._runs is not None and self._run is not None:
-            waiting = collections.deque[News](maxlen=_MOST_UNHEARD)
-            self._runs.unheard.setdefault(self._run.name, waiting).append(news)
+            waiting = collections.deque[tuple[News, float]](maxlen=_MOST_UNHEARD)
+            self._runs.unheard.setdefault(self._run.name, waiting).append((news, time.time()))
 
     def postpone_stamps(self, stamps: list[Stamp]) -> None:
         if stamps:
-            self.postpone(lambda turn: turn.receive(stamps))
+            self.postpone(lambda turn, then: turn.receive(stamps, then))
 
     def postpone_call(self, request: ToolRequest, reply: Json) -> None:
         """One of the proxy's own tools, which nothing may deny."""
         name, arguments = request.name, request.arguments
         text, failed, _ = results.answer_of(reply)
-        self.postpone(lambda turn: turn.count(name, arguments, text, failed=failed))
+        self.postpone(lambda turn, then: turn.count(name, arguments, text, then, failed=failed))
 
     def tell_news(self, tx: ProxyTransaction) -> list[str]:
         """If `tx` is open. Says which of them could not be counted."""
@@ -206,8 +207,9 @@ class SessionGuard:
         assert self._run is not None
         waiting, problems = self._runs.unheard[self._run.name], list[str]()
         while waiting:
+            news, then = waiting[0]
             try:
-                waiting[0](tx.turn)
+                news(tx.turn, then)
             except Aborted:
                 return problems
             except HithertoError as error:

@@ -10,9 +10,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, Final, NoReturn, TypeAlias
 
+from hitherto.integrations.mcp import numbers
 from hitherto_spec.text import clip
 
 Json: TypeAlias = dict[str, Any]
@@ -63,7 +63,7 @@ class Malformed(Exception):
 
 
 def encode(message: object) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode()
+    return numbers.dumps(message, separators=(",", ":")).encode()
 
 
 def response(request: Any, body: Json) -> Json:
@@ -127,7 +127,7 @@ def from_client(data: bytes) -> Json:
 
     def number(spelling: str) -> float:
         value = float(spelling)
-        if math.isfinite(value) and not _is_spelt(value, spelling):
+        if math.isfinite(value) and not numbers.is_spelt(value, spelling):
             flaws.append(f"the number {clip(spelling)} would be rounded: send it as a string")
         return value
 
@@ -147,16 +147,6 @@ def from_client(data: bytes) -> Json:
         raise Malformed(argument_error, request=request)
     keys = ("method", "params") if "method" in given else ("result", "error")
     return {key: given[key] for key in ("jsonrpc", "id", *keys) if given.get(key) is not None}
-
-
-def _is_spelt(value: float, spelling: str) -> bool:
-    """Whether the spelling is that float's, to as many digits as it has."""
-    if spelling == repr(value):
-        return True
-    digits = re.sub(r"[-.]|[eE].*", "", spelling).strip("0")
-    if not (value and digits):
-        return not digits
-    return Decimal(spelling) in (Decimal(repr(value)), Decimal(f"{value:.{len(digits) - 1}e}"))
 
 
 def _no(word: str) -> NoReturn:

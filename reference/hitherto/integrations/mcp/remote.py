@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +14,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from hitherto.integrations.mcp import messages
+from hitherto.integrations.mcp import messages, numbers
 from hitherto.integrations.mcp.endpoints import Server, is_loopback
 from hitherto.integrations.mcp.links import Link, Lost, TurnedAway, UnknownSession, Unsent, log
 from hitherto.integrations.mcp.messages import Json, Send, member
@@ -43,12 +43,12 @@ class RemoteLink(Link):
 
     async def _carry(self) -> str:
         server = self._server
-        client = httpx2.AsyncClient(
+        client = _Client(
             headers=dict(server.headers),
             timeout=httpx2.Timeout(server.timeout, read=None),
             limits=httpx2.Limits(max_connections=None),  # a subscription holds one for good
             trust_env=not is_loopback(urlsplit(server.url).hostname or ""),
-            event_hooks={"response": [_gone_is_ended, self._note_refusal]},
+            event_hooks={"response": [_gone_is_ended, self._note_refusal, _mark_numbers]},
         )
         transport = streamable_http_client(
             server.url,
@@ -82,7 +82,7 @@ class RemoteLink(Link):
 
     def _wrap(self, message: Json) -> SessionMessage | None:
         try:
-            typed = jsonrpc_message_adapter.validate_python(message)
+            typed = jsonrpc_message_adapter.validate_python(numbers.as_strings(message))
             return SessionMessage(typed, ClientMessageMetadata(headers=self._headers(message)))
         except ValueError:
             log.warning("a message could not be sent: it is not valid in MCP")
@@ -120,6 +120,7 @@ class RemoteLink(Link):
 
     def _take(self, item: SessionMessage, during: int | None) -> None:
         message = item.message.model_dump(by_alias=True, exclude_unset=True)
+        numbers.unmark(message)
         # The transport makes up an error for a request that failed, and gives the cause beside it.
         cause = getattr(item.metadata, "cause", None)
         if getattr(item.metadata, "error_type", None) is SessionNotFoundError:
@@ -131,6 +132,49 @@ class RemoteLink(Link):
             self._settle(message["id"], Lost(f"no reply came: {type(cause).__name__}"))
         else:
             self._receive(message, during)
+
+
+class _Client(httpx2.AsyncClient):
+    def build_request(self, *given: Any, json: Any = None, **options: Any) -> httpx2.Request:
+        if json is not None:
+            options["content"] = messages.encode(json)
+        return super().build_request(*given, **options)
+
+
+class _MarkedBody(httpx2.AsyncByteStream):
+    """A body, decompressed, with `numbers.marked` applied to each line that is JSON."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._has_events = "text/event-stream" in response.headers.get("content-type", "").lower()
+        self._source = httpx2.Response(
+            200, headers=response.headers, stream=response.stream, request=response.request
+        )
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        rest = bytearray()
+        async for chunk in self._source.aiter_bytes():
+            if end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:
+                yield self._marked(bytes(rest) + chunk[:end])
+                rest.clear()
+            rest += chunk[end:]
+            if len(rest) > messages.SERVER_BYTES:
+                raise httpx2.ReadError("a line is too long", request=self._source.request)
+        yield self._marked(bytes(rest))
+
+    async def aclose(self) -> None:
+        await self._source.aclose()
+
+    def _marked(self, lines: bytes) -> bytes:
+        return b"".join(
+            line if self._has_events and not line.startswith(b"data:") else numbers.marked(line)
+            for line in lines.splitlines(keepends=True)
+        )
+
+
+async def _mark_numbers(response: httpx2.Response) -> None:
+    """The transport parses each message itself, into floats."""
+    response.stream = _MarkedBody(response)
+    response.headers.pop("content-encoding", None)
 
 
 async def _gone_is_ended(response: httpx2.Response) -> None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hitherto.integrations.mcp import messages
+from hitherto.integrations.mcp import messages, numbers
 from hitherto.integrations.mcp.messages import Json, member
 
 _TEXTUAL = re.compile(r"^text/|json|xml|yaml", re.IGNORECASE)
@@ -55,7 +55,7 @@ def text_of(reply: Json) -> str:
         return str(member(reply, "error").get("message", ""))
     texts = [str(part.get("text")) for part in content_of(reply) if part.get("type") == "text"]
     structured = member(reply, "result").get("structuredContent")
-    return json.dumps(structured) if not texts and structured is not None else "\n".join(texts)
+    return numbers.dumps(structured) if not texts and structured is not None else "\n".join(texts)
 
 
 def answer_of(reply: Json) -> tuple[str, bool, tuple[Any, ...]]:
@@ -83,6 +83,6 @@ def value_of(reply: Json) -> Any:
         return structured
     text = text_of(reply)
     try:
-        return json.loads(text, parse_constant=str)
+        return json.loads(text, parse_float=numbers.exact, parse_constant=str)
     except (ValueError, RecursionError):
         return text

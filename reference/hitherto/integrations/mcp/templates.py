@@ -1,11 +1,11 @@
 """Scopes and arguments that are filled in from a call, as in "room/{args.room}"."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+from hitherto.integrations.mcp import numbers
 from hitherto_spec import limits
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.settlement.messages import Scope
@@ -79,7 +79,7 @@ def fill(template: Any, roots: Mapping[str, Any]) -> Any:
 def _spelt(value: object) -> str:
     if isinstance(value, float) and value.is_integer():  # a server takes 12.0 for 12
         value = int(value)
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else numbers.dumps(value)
 
 
 def segments(text: str) -> tuple[Pieces, ...]:

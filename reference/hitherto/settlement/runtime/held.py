@@ -12,6 +12,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from hitherto.guards import wire
 from hitherto.guards.conversation.steps import Answered, Called, Received
 from hitherto.guards.errors import StampError, Violation
@@ -39,16 +41,19 @@ class HeldTurn:
         """Of events that could not be refused, up to the decision."""
         return self._journal.violations
 
-    def receive(self, stamps: Sequence[Stamp]) -> None:
+    def receive(self, stamps: Sequence[Stamp], time: float | None = None) -> None:
         """An event that no abort takes back. Raises StampError, and then counts nothing."""
         news = map(self._turn.state.conversation.news_in, stamps)
         texts = tuple(wire.encode(self._journal.plan, one, None, sys.maxsize) for one in news)
-        self._turn.note(Received(self._hooks.clock(), self._context, texts))
+        time = self._hooks.clock() if time is None else time
+        self._turn.note(Received(time, self._context, texts))
 
-    def count(self, tool: str, args: Mapping[str, Any], result: str, *, failed: bool) -> None:
+    def count(
+        self, tool: str, args: Mapping[str, Any], result: str, time: float, *, failed: bool
+    ) -> None:
         """A call that nothing may deny, and its answer. No abort takes them back."""
         for step in self._exchange(tool, args, result, failed):
-            self._turn.note(step)
+            self._turn.note(msgspec.structs.replace(step, time=time))
 
     def close_with(self, tool: str, args: Mapping[str, Any], result: str, *, failed: bool) -> None:
         """The call that commits. It and its answer stand if that succeeds. Raises Denied."""
