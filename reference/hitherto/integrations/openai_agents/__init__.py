@@ -6,6 +6,7 @@ its own tools and hooks, and the `runner` keeps each conversation in a store of 
 - `thread` is one run of a stored conversation, and `delegation` is an agent inside a call.
   Each is a `scope`.
 - `calls` is a call as the executor runs it, and `items` converts the SDK's messages.
+- `stores` is where a conversation is kept.
 - `internals` has every use of a private part of the SDK.
 """
 
@@ -15,5 +16,6 @@ extras.require("openai-agents", "agents", "lru")
 
 from hitherto.integrations.openai_agents.agent import HithertoAgent  # noqa: E402
 from hitherto.integrations.openai_agents.runner import HithertoRunner  # noqa: E402
+from hitherto.integrations.openai_agents.stores import SQLiteStore  # noqa: E402
 
-__all__ = ["HithertoAgent", "HithertoRunner"]
+__all__ = ["HithertoAgent", "HithertoRunner", "SQLiteStore"]

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from agents import (
@@ -24,7 +24,7 @@ from hitherto.guards.monitor import Handler, Recorder
 from hitherto.integrations._agents import turns
 from hitherto.integrations._agents.executor import CallExecutor, callers_block
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
-from hitherto.integrations.openai_agents import items
+from hitherto.integrations.openai_agents import items, stores
 from hitherto.integrations.openai_agents.agent import require_ours
 from hitherto.integrations.openai_agents.scope import Speaker
 from hitherto.integrations.openai_agents.thread import Thread
@@ -45,7 +45,7 @@ class HithertoRunner:
     def __init__(
         self,
         *,
-        store: MutableMapping[str, str],
+        store: dict[str, str] | stores.Store,
         guards: Guards | None = None,
         engine: Engine | None = None,
         reread: bool = False,
@@ -56,9 +56,7 @@ class HithertoRunner:
         clock: Clock | None = None,
         context: Callable[[RunContextWrapper[Any]], object] | None = None,
     ) -> None:
-        if not isinstance(store, MutableMapping):
-            raise TypeError(f"`store` is a mapping, such as a dict, not a {type(store).__name__}")
-        self._store = store
+        self._store = stores.checked(store)
         self._new_gate = functools.partial(
             Gatekeeper,
             guards=guards,

@@ -4,10 +4,9 @@ The store has the monitors before the latest response, that response, and what h
 of its calls. It is written before each call and after it, so a run that dies forgets none.
 """
 
-import threading
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,9 +28,10 @@ from hitherto.integrations.openai_agents import internals, items
 from hitherto.integrations.openai_agents.calls import AgentCall, Outcome
 from hitherto.integrations.openai_agents.delegation import Delegation
 from hitherto.integrations.openai_agents.scope import Context, Scope, Speaker
+from hitherto.integrations.openai_agents.stores import Store
 from hitherto.settlement.embedding import Utterance
 from hitherto.settlement.errors import Misuse
-from hitherto_spec import exact_json
+from hitherto_spec import chat, exact_json
 from hitherto_spec.text import clip
 from hitherto_spec.values import spell
 
@@ -42,7 +42,13 @@ LEFT_BEHIND = (
 _VERSION = 1
 _MOST_RESUMED = 100
 _GIVE_STORE = "give the runner the `store` that its earlier runs had"
-_writing = threading.Lock()
+
+
+class _When(NamedTuple):
+    """By each one's clock."""
+
+    guards: float | None
+    engine: float | None
 
 
 class _Fate(msgspec.Struct, omit_defaults=True):
@@ -60,7 +66,7 @@ class _Latest(msgspec.Struct):
     place: str  # random, since a model that is asked again makes new calls
     speaker: str | None
     items: list[dict[str, Any]]
-    time: float | None
+    time: _When
     fates: dict[str, _Fate] = {}  # by the call's place among the calls
 
 
@@ -70,8 +76,8 @@ class _Saved(msgspec.Struct):
     version: int
     monitors: dict[str, Any] | None  # None if the runner had no guards
     latest: _Latest | None = None
-    prompts: list[tuple[str, float | None]] = []  # which came after it
-    added: list[tuple[str, float | None]] = []  # likewise, but a paused state offers them again
+    prompts: list[tuple[str, _When]] = []  # which came after it
+    added: list[tuple[str, _When]] = []  # likewise, but a paused state offers them again
     said: list[Utterance] = []  # what the engine's guards may not have heard
     told: dict[str, str] = {}  # as `News.rename` gives
     resumed: dict[str, str] = {}  # the key of each call that was resumed, by a digest of the call
@@ -83,7 +89,7 @@ class Thread(Scope):
     def __init__(
         self,
         name: str,
-        store: MutableMapping[str, str],
+        store: Store,
         gates: Callable[[Speaker], Gatekeeper],
         past: Callable[[], Awaitable[tuple[list[items.Item], bool]]],
     ) -> None:
@@ -100,6 +106,8 @@ class Thread(Scope):
         if resumes and self._text is None:
             message = f"run `{clip(self._name)}` is resumed, and the store does not have it"
             raise StampError(message, hint=_GIVE_STORE)
+        for place, (first, again) in enumerate(zip(saved.added, prompts, strict=False)):
+            prompts[place] = first if resumes and first[0] == again[0] else again
         saved.added = prompts if resumes else []
         saved.prompts += () if resumes else prompts
         if self._text is not None:  # the run may end before the model is asked
@@ -113,14 +121,17 @@ class Thread(Scope):
         prompts = [*saved.prompts, *saved.added]
         if (store := gate.store) is not None:
             memory, news = await self._memory(store), News(store.hooks)
-            unread = [*self._messages(), *(Prompt(text, time=time) for text, time in prompts)]
+            unread = [
+                *self._messages(),
+                *(Prompt(text, time=time.guards) for text, time in prompts),
+            ]
             saved.monitors = store.save(store.read(memory, unread, gate.context(ctx), news))
             saved.told = news.rename(saved.told)
         else:
             saved.monitors = None
         if gate.engine_has_guards:
             saved.said += self._replies()
-            saved.said += [Utterance(uuid.uuid4().hex, True, *prompt) for prompt in prompts]
+            saved.said += [Utterance(uuid.uuid4().hex, True, text, t.engine) for text, t in prompts]
         saved.latest, saved.prompts, saved.added = None, [], []
         self._exchange, self._resumes = None, False
         self._write()
@@ -214,14 +225,14 @@ class Thread(Scope):
         found, calls = [], 0
         for n, part in enumerate(items.response(latest.items).parts):
             if isinstance(part, str) and (before is None or calls <= before):
-                found.append(Utterance(f"{latest.place}/{n}", False, part, latest.time))
+                found.append(Utterance(f"{latest.place}/{n}", False, part, latest.time.engine))
             calls += isinstance(part, Call)
         return found
 
     def _messages(self) -> Iterator[Message]:
         if (latest := self._saved.latest) is not None:
             response = items.response(latest.items, latest.speaker)
-            yield response._replace(time=latest.time)
+            yield response._replace(time=latest.time.guards)
             for slot, call in enumerate(response.calls):
                 yield _answer(call, latest.fates.get(str(slot)))
 
@@ -246,6 +257,15 @@ class Thread(Scope):
         else:
             why, hint = f"run `{clip(name)}` has a past that the guards have not seen", _GIVE_STORE
         memory = store.start_over(name, whole=whole, why=why, hint=hint)
+        plan = store.policy.compiled.plan
+        if past and any(
+            map(
+                plan.is_timed,
+                [*plan.watched, *store.policy.steps, chat.USER, chat.TOOL, store.policy.lifeline],
+            )
+        ):
+            message = f"the guards tell time, and the items of run `{clip(name)}` have no times"
+            raise StampError(message, hint=f"{hint or 'restore the guards'}, or start a new one")
         if past:  # which has the latest response too
             self._saved.latest = self._saved.latest if self._resumes else None
             memory = store.read(memory, list(items.history(past)))
@@ -255,7 +275,7 @@ class Thread(Scope):
     def _keep(self, gate: Gatekeeper, slot: int, answer: Answer) -> None:
         assert self._saved.latest is not None
         assert answer.account is not None
-        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, _now(gate))
+        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, _now(gate).guards)
         self._saved.latest.fates[str(slot)] = fate
         if self._exchange is not None and answer.result is not None:
             self._exchange.answered(slot, answer)
@@ -265,18 +285,17 @@ class Thread(Scope):
 
     def _write(self) -> None:
         text = spell(msgspec.to_builtins(self._saved), gap="")
-        with _writing:
-            if self._store.get(self._name) != self._text:
-                raise Misuse(
-                    f"another run of `{clip(self._name)}` has begun, and this one cannot go on",
-                    hint="let a conversation's runs take turns",
-                )
-            self._store[self._name] = self._text = text
+        if not self._store.swap(self._name, self._text, text):
+            raise Misuse(
+                f"another run of `{clip(self._name)}` has begun, and this one cannot go on",
+                hint="let a conversation's runs take turns",
+            )
+        self._text = text
 
 
-def _now(gate: Gatekeeper) -> float | None:
-    clock = gate.engine_clock if gate.store is None else gate.store.hooks.clock
-    return None if clock is None else clock()
+def _now(gate: Gatekeeper) -> _When:
+    clocks = gate.store and gate.store.hooks.clock, gate.engine_clock
+    return _When(*(None if clock is None else float(clock()) for clock in clocks))
 
 
 def _answer(call: Call, fate: _Fate | None) -> Answer:

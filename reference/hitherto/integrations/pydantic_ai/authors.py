@@ -4,7 +4,7 @@ pydantic-ai makes a plain `UserPromptPart` of each. So it is marked while its au
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -46,7 +46,9 @@ def disown(parts: Iterable[UserPromptPart]) -> None:
 
 
 @contextlib.contextmanager
-def watching_the_queue(ctx: RunContext[Any]) -> Iterator[None]:
+def watching_the_queue(
+    ctx: RunContext[Any], see: Callable[[list[ModelMessage]], object]
+) -> Iterator[None]:
     """The application and the tools share one queue. Its listener runs in the writer's context."""
     queue: Any = ctx.pending_messages
     known = {pending.enqueue_id for pending in queue}
@@ -54,8 +56,9 @@ def watching_the_queue(ctx: RunContext[Any]) -> Iterator[None]:
     def note() -> None:
         new = [pending for pending in list(queue) if pending.enqueue_id not in known]
         known.update(pending.enqueue_id for pending in new)
+        see(added := [message for pending in new for message in pending.messages])
         if inside_a_call() or len(new) > 1:  # of two at once, either may be a tool's
-            disown(prompts_in(message for pending in new for message in pending.messages))
+            disown(prompts_in(added))
 
     with queue.watch_append(note):
         yield

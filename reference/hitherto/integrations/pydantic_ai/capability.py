@@ -127,7 +127,7 @@ class HithertoCapability(AbstractCapability[Any]):
         self._run.begin(ctx)
         block = callers_block()
         try:
-            with authors.watching_the_queue(ctx):
+            with authors.watching_the_queue(ctx, self._run.dates.see):
                 result = await handler()
         finally:
             self._end()
@@ -195,6 +195,7 @@ class HithertoCapability(AbstractCapability[Any]):
         response = await handler(request_context)
         if (saved := self._save()) is not None:
             messages.mark(response, KEY, saved)
+        self._run.dates.mark([*ctx.messages, response])
         return response
 
     async def before_model_request(
@@ -232,7 +233,9 @@ class HithertoCapability(AbstractCapability[Any]):
             if store is None:
                 return None
             if added:
-                reading = reader.more(reading, list(messages.from_request(added, {})), news)
+                reading = reader.more(
+                    reading, list(messages.from_request(added, {}, reader.date)), news
+                )
                 run.tell(news)
             return reader.save(reading, ctx.messages) | ({"told": run.told} if run.told else {})
 
@@ -387,7 +390,7 @@ class HithertoCapability(AbstractCapability[Any]):
         account = attempt.account()._replace(
             json=running.replayed_json or calls.exact_json(self._gate, answer)
         )
-        note = mark_of(account) | dict(self._run.more(answer))
+        note = mark_of(account) | dict(self._run.more(answer)) | self._run.dates.now()
         note |= {"failed": True} if running.raised and part.outcome == "success" else {}
         step.note(call.tool_call_id, note)
         if len(step.parts) > 1:

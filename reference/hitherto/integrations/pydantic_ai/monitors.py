@@ -1,8 +1,6 @@
 """The monitors that each response carries, and the reading of the messages that came after them."""
 
-import time as wall
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart, UserPromptPart
@@ -30,7 +28,6 @@ class _Stored(StoredMonitors):
     entries: int  # how many they have read
     prompts: int  # a checksum of the user's texts in the history before that response
     last: tuple[float, int] | None = None  # the time and checksum of the latest of those
-    time: float | None = None  # by the user's own clock, if there is one
     told: dict[str, str] | None = None  # as `News.rename` gives, if there is a record
 
 
@@ -44,6 +41,7 @@ class Reader(NamedTuple):
     name: str  # of the conversation, in a record
     run_id: str | None
     context: Any
+    date: messages.Date
 
     def read(self, history: History, end: int, news: News | None = None) -> Reading:
         """The monitors after `history[:end]`. `news` gets the events that nobody has been told."""
@@ -61,24 +59,11 @@ class Reader(NamedTuple):
         prompts = _prompts(history)
         cursor = {"entries": reading.entries, "prompts": _checksum(prompts)}
         last = {"last": list(_signature(prompts[-1]))} if prompts else {}
-        return self.store.save(reading.memory, **cursor, **last, **self.now())
+        return self.store.save(reading.memory, **cursor, **last)
 
     def told(self, history: History) -> dict[str, str]:
         stored = self._stored(history, messages.last_response(history))
         return {} if stored is None else stored.told or {}
-
-    def now(self) -> dict[str, float]:
-        """To be stored, if the messages' own timestamps are not by the guards' clock."""
-        clock = self.store.hooks.clock
-        return {} if clock is wall.time else {"time": clock()}
-
-    def date(self, history: History, place: int) -> messages.Date:
-        """For the message there. By the user's clock, it is as old as the next monitors."""
-        if self.store.hooks.clock is wall.time:
-            return datetime.timestamp
-        stored = (self._stored(history, later) for later in range(place, len(history)))
-        time = next((one.time for one in stored if one is not None), None)
-        return lambda _: time
 
     def refuse_if_cut(self, history: History) -> None:
         """Without the latest response, the monitors would be older than the messages after it."""
@@ -116,8 +101,8 @@ class Reader(NamedTuple):
 
     def _converted(self, history: History, start: int, end: int) -> Iterator[Message]:
         notes: Any = {}
+        date = self.date
         for place, message in enumerate(history[start:end], start):
-            date = self.date(history, place)
             if isinstance(message, ModelResponse):
                 stored = self._stored(history, place)
                 notes = messages.carried(history, place, NOTES) or {}

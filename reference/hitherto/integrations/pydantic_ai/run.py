@@ -4,7 +4,7 @@ All that must outlast the run is written into its messages, as soon as those exi
 """
 
 import dataclasses
-import time
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +26,7 @@ from hitherto.integrations._agents.executor import key_of
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
 from hitherto.integrations._agents.monitor_store import KEY, News, checksum, mark_of
 from hitherto.integrations.pydantic_ai import authors, calls, messages, monitors
+from hitherto.integrations.pydantic_ai.dates import Dates
 from hitherto.integrations.pydantic_ai.messages import NOTES, Note
 from hitherto.settlement.embedding import Utterance
 
@@ -88,6 +89,7 @@ class AgentRun:
 
     def __init__(self, gate: Gatekeeper) -> None:
         self._gate = gate
+        self.dates = Dates(gate.store and gate.store.hooks.clock, gate.engine_clock)
         self._step: Step | None = None
         self._step_of: object = None
         self.told: dict[str, str] = {}  # the id in the record of each lifeline's latest event
@@ -100,9 +102,11 @@ class AgentRun:
     def reader(self, ctx: RunContext[Any]) -> monitors.Reader:
         assert self._gate.store is not None
         name, context = ctx.conversation_id or "", self._gate.context(ctx)
-        return monitors.Reader(self._gate.store, name, ctx.run_id, context)
+        date = functools.partial(self.dates.of, "guards")
+        return monitors.Reader(self._gate.store, name, ctx.run_id, context, date)
 
     def begin(self, ctx: RunContext[Any]) -> None:
+        self.dates.load(ctx.messages)
         self._filed = _parts_of(ctx.messages[messages.last_response(ctx.messages) + 1 :])
         if self._gate.store is not None:
             self.reader(ctx).refuse_if_cut(ctx.messages)
@@ -134,9 +138,7 @@ class AgentRun:
     def _known_answers(self, ctx: RunContext[Any], step: Step) -> Iterator[tuple[int, Answer]]:
         """Those from before a pause, and those that the application has resumed with."""
         parts = [part for one in step.history[step.index + 1 :] for part in one.parts]
-        read = messages.from_request(
-            parts, step.notes, self.reader(ctx).date(step.history, step.index)
-        )
+        read = messages.from_request(parts, step.notes, self.reader(ctx).date)
         found = {one.id: one for one in read if type(one) is Answer}
         for slot, call in enumerate(step.parts):
             id_ = call.tool_call_id
@@ -173,6 +175,7 @@ class AgentRun:
                 new.pop()  # it came with the results of deferred calls
             if answers or self._is_inner:
                 authors.disown(new)
+        self.dates.mark(history)
         if self._gate.store is not None and place >= 0:
             self._file_notes(ctx, place)
         if (parts := _parts_of(requests)).keys() - self._filed.keys():
@@ -196,8 +199,6 @@ class AgentRun:
                     notes[id_] = note
                 elif id_ not in self.reached and part.outcome in ("failed", "retried"):
                     notes[id_] = _NEVER_RAN
-                if now := self.reader(ctx).now():
-                    notes[id_] = {**now, **notes.get(id_, _PLAIN)}
                 if id_ in notes and (part.metadata is None or isinstance(part.metadata, dict)):
                     part.metadata = {**(part.metadata or {}), KEY: notes.pop(id_)}
         messages.mark(response, NOTES, notes)
@@ -207,12 +208,10 @@ class AgentRun:
     def hear(self, history: Sequence[ModelMessage]) -> None:
         """For the engine's guards, before a history processor removes anything."""
         new = []
-        for utterance in _utterances(history) if self._gate.engine_has_guards else ():
+        for utterance in _utterances(history, self.dates) if self._gate.engine_has_guards else ():
             if utterance.id in self._said:
                 break
-            new.append(
-                utterance if self._gate.engine_clock is time.time else utterance._replace(time=None)
-            )
+            new.append(utterance)
         self._said |= {utterance.id: utterance for utterance in reversed(new)}
 
     def said(self, step: Step, call: ToolCallPart) -> list[Utterance]:
@@ -229,15 +228,15 @@ def _parts_of(requests: Sequence[ModelMessage]) -> dict[int, object]:
     return {id(part): part for request in requests for part in request.parts}
 
 
-def _utterances(history: Sequence[ModelMessage]) -> Iterator[Utterance]:
+def _utterances(history: Sequence[ModelMessage], dates: Dates) -> Iterator[Utterance]:
     """Latest first. No part has an id, so each is known by its time, place and text."""
     for message in reversed(history):
         for place, part in reversed(list(enumerate(message.parts))):
-            if isinstance(part, TextPart) and part.content:
+            if isinstance(message, ModelResponse) and isinstance(part, TextPart) and part.content:
                 name = f"{monitors.time_of(message)}/{place}/{checksum(part.content)}"
-                yield Utterance(name, False, part.content, monitors.time_of(message))
+                yield Utterance(name, False, part.content, dates.of("engine", message.timestamp))
             elif isinstance(part, UserPromptPart) and authors.is_the_users(part):
                 text = "\n".join(authors.texts_of(part.content))
                 if text or not any(isinstance(one, ToolReturnPart) for one in message.parts):
-                    when = part.timestamp.timestamp()
-                    yield Utterance(f"{when}/{checksum(text)}", True, text, when)
+                    name = f"{part.timestamp.timestamp()}/{checksum(text)}"
+                    yield Utterance(name, True, text, dates.of("engine", part.timestamp))

@@ -1,0 +1,126 @@
+"""A message that is read late is as old as it is."""
+
+import contextlib
+import datetime
+
+import pytest
+from pydantic_ai import DeferredToolResults, Tool, capture_run_messages
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
+
+from hitherto import Guards
+from tests.integrations.pydantic_ai.desk import MAY_DEFER
+
+YES = Guards.parse("""
+keep agreed at User = now() when text matches "^Yes" and event == "user"
+invariant fresh at Assistant: event == "charge" -> now() - @User.agreed <= 10m
+""")
+BOOKED = Guards.parse("""
+keep booked at Tool = now() when event == "book"
+invariant fresh at Assistant: event == "charge" -> now() - @Tool.booked <= 10m
+""")
+CHARGE = {"name": "charge", "args": {"amount": 5}, "id": "c"}
+BOOK = {"name": "book", "args": {"room": 1}, "id": "b"}
+delays = pytest.mark.parametrize("delay", [590, 610])
+
+
+@pytest.fixture
+def now():
+    return [1000.0]
+
+
+@pytest.fixture(params=["capability", "engine"])
+def guard(request, desk, open_engine, now):
+    def hire(tools, clock=lambda: now[0]):
+        options = {"guards": YES, "clock": clock}
+        own, engines = ({}, options) if request.param == "engine" else (options, {})
+        engine = open_engine(*desk.shop.tools, **engines)
+        desk.hire(tools, output_type=MAY_DEFER, engine=engine, **own)
+
+    return hire
+
+
+@delays
+def test_a_yes_in_a_turn_with_no_call(desk, guard, now, delay):
+    guard(desk.shop.tools)
+    desk.turn("Yes.")
+    now[0] += delay
+    desk.turn("Well?", CHARGE)
+    assert bool(desk.shop.log) == (delay < 600)
+
+
+@delays
+def test_a_yes_before_a_pause(desk, guard, now, delay):
+    guard([Tool(desk.shop.charge, requires_approval=True)])
+    desk.turn("Yes.", CHARGE)
+    now[0] += delay
+    desk.turn(None, deferred_tool_results=DeferredToolResults(approvals={"c": True}))
+    assert bool(desk.shop.log) == (delay < 600)
+
+
+@delays
+@pytest.mark.parametrize("failures", [1, 3])
+def test_a_yes_in_a_run_whose_model_failed(desk, guard, now, delay, failures):
+    guard(desk.shop.tools)
+    for prompt in ["Yes.", "Hello?", "Hello?"][:failures]:
+        with capture_run_messages() as kept, contextlib.suppress(TypeError):
+            desk.turn(prompt, 7)  # which is no step
+        desk.history = list(kept)
+    now[0] += delay
+    desk.turn("Well?", CHARGE)
+    assert bool(desk.shop.log) == (delay < 600)
+
+
+@delays
+@pytest.mark.parametrize("own_clock", [False, True])
+def test_a_yes_from_before_hitherto(desk, guard, delay, own_clock):
+    guard(desk.shop.tools, **{} if own_clock else {"clock": None})
+    then = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=(delay > 600) * delay)
+    desk.history = [
+        ModelRequest([UserPromptPart("Yes.", timestamp=then)]),
+        ModelResponse([TextPart("Good.")], timestamp=then),
+    ]
+    desk.turn("Well?", CHARGE)
+    assert bool(desk.shop.log) == (delay < 600)
+
+
+@delays
+def test_a_yes_in_another_conversation_of_the_run(desk, open_engine, now, delay):
+    engine = open_engine(*desk.shop.tools, guards=YES, clock=lambda: now[0])
+    desk.hire(desk.shop.tools, engine=engine, run=lambda _: "ann")
+    desk.turn("Yes.")
+    first, desk.history = desk.history, None
+    now[0] += delay
+    desk.turn("A room.", BOOK)
+    desk.history = first
+    desk.turn("Well?", CHARGE)
+    assert ("charge 5" in desk.shop.log) == (delay < 600)
+
+
+@delays
+def test_an_answer_before_a_slow_call(desk, now, delay):
+    def wait() -> None:
+        now[0] += delay
+
+    desk.hire([wait, *desk.shop.bare], guards=BOOKED, clock=lambda: now[0])
+    desk.turn("Go.", [BOOK, {"name": "wait", "args": {}, "id": "w"}], CHARGE)
+    assert ("charge 5" in desk.shop.log) == (delay < 600)
+
+
+@delays
+def test_an_answer_that_the_ledger_replays(desk, engine, now, delay):
+    desk.hire(desk.shop.tools, guards=BOOKED, engine=engine, clock=lambda: now[0])
+    desk.turn("Go.", BOOK)
+    del desk.history[2:]
+    now[0] += delay
+    desk.turn(None, CHARGE)
+    assert desk.shop.log == ["book 1", "charge 5"][: 1 + (delay < 600)]
+
+
+def test_a_slow_call_is_recorded_at_the_time_of_its_verdict(desk, now):
+    def charge(amount: int) -> None:
+        now[0] += 700
+
+    violations = []
+    desk.hire([charge], guards=YES, clock=lambda: now[0], on_violation=violations.append)
+    desk.turn("Yes.", CHARGE)
+    assert (now, violations) == ([1700], [])
