@@ -6,6 +6,7 @@ from agents import RunState
 from hitherto import Guards
 from hitherto.guards.errors import StampError
 from tests.integrations.openai_agents.desk import asks_first, call, saved
+from tests.integrations.world import ONE_CHARGE
 
 YES = Guards.parse("""
 keep agreed at User = now() when text matches "^Yes" and event == "user"
@@ -129,3 +130,18 @@ def test_an_inner_call_that_is_resumed_twice_is_made_and_counted_once(
     desk.resume(first, **options)
     assert desk.shop.log == ["book 1"]
     assert [one.get("event") for one in lines if one["lifeline"] == "Tool"].count("book") == 1
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_process_that_dies_in_an_inner_call_forgets_none(desk, depth):
+    def charge() -> None:
+        desk.shop.log.append("charge")
+        left.update(desk.store)
+
+    left = {}
+    tools, down = nested(desk, [charge], depth)
+    desk.hire(tools, guards=ONE_CHARGE)
+    desk.turn("Go.", *down, call("charge"))
+    desk.hire([charge], guards=ONE_CHARGE, store=dict(left))
+    desk.turn("Again.", call("charge"))
+    assert desk.shop.log == ["charge"]

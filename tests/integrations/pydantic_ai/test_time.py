@@ -60,11 +60,15 @@ def test_a_yes_before_a_pause(desk, guard, now, delay):
 @delays
 @pytest.mark.parametrize("failures", [1, 3])
 def test_a_yes_in_a_run_whose_model_failed(desk, guard, now, delay, failures):
+    async def fail(prompt):
+        desk.steps.append(7)  # which is no step
+        with capture_run_messages() as kept, contextlib.suppress(TypeError):
+            await desk.agent.run(prompt, message_history=desk.history)
+        return kept
+
     guard(desk.shop.tools)
     for prompt in ["Yes.", "Hello?", "Hello?"][:failures]:
-        with capture_run_messages() as kept, contextlib.suppress(TypeError):
-            desk.turn(prompt, 7)  # which is no step
-        desk.history = list(kept)
+        desk.history = desk.loop.run(fail(prompt))
     now[0] += delay
     desk.turn("Well?", CHARGE)
     assert bool(desk.shop.log) == (delay < 600)

@@ -2,17 +2,21 @@
 
 They are made one at a time, each judged on the journal of the outer call and then added to it.
 Its input and its replies are no events, since no person writes or reads them.
+
+After a pause the SDK calls each enclosing tool again, and the ledger offers its steps again. So the
+outermost call's store also names what its steps already cover.
 """
 
 import asyncio
 import contextlib
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from hitherto.guards.conversation import steps
+from hitherto.guards.conversation.history import CallBatch
 from hitherto.guards.conversation.messages import Account, Answer, Call, Response, Served
 from hitherto.integrations._agents import schemas
 from hitherto.integrations._agents.exchange import Exchange
@@ -26,14 +30,62 @@ from hitherto.settlement.errors import Misuse
 from hitherto_spec import exact_json
 
 
+LEFT_BEHIND = (
+    "This call was not made now. It is from a state that was resumed before, or that the "
+    "conversation has left behind, so it may have been made then. Check before you repeat it."
+)
+
+
+class Progress(NamedTuple):
+    """Where the outermost call keeps what has happened inside it so far."""
+
+    counted: set[str]  # the keys of inner calls that have ended, and digests of paused ones' steps
+    save: Callable[[list[str], str], None]  # the steps, and `Account.pending`
+
+
+class _InnerAttempt(Attempt):
+    key: str
+    counted: set[str]
+
+    def recall(self, stored: Sequence[str]) -> None:
+        if (digest := key_of(self.key, list(stored))) not in self.counted:
+            self.counted.add(digest)
+            super().recall(stored)
+
+
+async def is_known(gate: Gatekeeper, key: str) -> bool:
+    if (executor := gate.executor) is None:
+        return False
+    return await executor.aside(executor.loop_driver(), lambda: executor.knows(key))
+
+
+async def replay(
+    errors: list[Exception], agent: Speaker, gate: Gatekeeper, call: AgentCall, key: str | None
+) -> Outcome:
+    """Its events have been counted, or never will be. So it gets its answer, and is not run."""
+    if key is None or not await is_known(gate, key):
+        return call.from_text(LEFT_BEHIND, failed=True)
+    attempt, nowhere = gate.attempt(None, 0, call.asked), Progress(set(), lambda *_: None)
+    return await Delegation(errors, agent, gate, attempt, key, nowhere).make(
+        call, None, lambda _: None
+    )
+
+
 class Delegation(Scope):
     """One call. `make` makes it, and an agent inside it then finds this as its scope."""
 
     def __init__(
-        self, errors: list[Exception], caller: Speaker, gate: Gatekeeper, attempt: Attempt, key: str
+        self,
+        errors: list[Exception],
+        caller: Speaker,
+        gate: Gatekeeper,
+        attempt: Attempt,
+        key: str,
+        progress: Progress,
     ) -> None:
         super().__init__(errors)
         self._caller, self._gate, self._attempt, self._key = caller, gate, attempt, key
+        self._progress = progress
         self._place = ""  # a call that was resumed has the same key each time
         self._calls: list[Call] = []
         self._lock = asyncio.Lock()
@@ -92,20 +144,36 @@ class Delegation(Scope):
         key = key_of(self._key, self._place, call.asked)
         async with self._lock:
             seen = call.seen_by(gate)
+            if key in (counted := self._progress.counted):
+                with contextlib.nullcontext() if journal is None else unwatched(journal):
+                    return await replay(self._errors, self._caller, gate, call, key)
             run = gate.run(call.ctx, None, seen.tool, None)
-            if journal is None:
-                attempt = gate.attempt(None, 0, seen)
-            else:
-                attempt = Exchange(gate, journal.live(), Response([seen])).attempt(0, seen)
+            batch = None if journal is None else CallBatch(journal.live(), Response([seen]))
+            attempt = _InnerAttempt(gate, batch, 0, seen, batch and batch.judge(0, seen))
+            attempt.key, attempt.counted = key, counted
+            begun = [] if journal is None else [steps.dump(self._called(seen, attempt.time))]
+
+            def save(inner: list[str], pending: str) -> None:
+                """If the process dies, a call that has begun may have acted."""
+                above = self._attempt
+                self._progress.save([*above.steps(), *begun, *inner], above.pending or pending)
 
             def keep(answer: Answer) -> None:
                 self._attempt.pending = self._attempt.pending or attempt.pending
                 if answer.result is None and answer.account:  # it counts once it has ended
                     answer = answer._replace(account=answer.account._replace(stands=False))
-                self._add(seen, answer)
+                assert answer.account is not None
+                digest = key_of(key, list(answer.account.inner))
+                counted.add(digest if answer.result is None else key)
+                self._add(seen, answer._replace(began=attempt.time))
+                self._progress.save(self._attempt.steps(), self._attempt.pending)
 
+            if journal is not None and (journal.hooks.observes or not attempt.was_denied):
+                save([], "")
             with contextlib.nullcontext() if journal is None else unwatched(journal):
-                inner = Delegation(self._errors, self._caller, gate, attempt, key)
+                inner = Delegation(
+                    self._errors, self._caller, gate, attempt, key, Progress(counted, save)
+                )
                 return await inner.make(call, run, keep)
 
     async def hand_off(self, agent: Speaker, ctx: Context, tools: Mapping[str, Any]) -> None:
@@ -121,14 +189,20 @@ class Delegation(Scope):
                 raise denied
         self._add(seen, None)
 
+    def _called(self, call: Call, time: float | None) -> steps.Called:
+        journal, args = self._attempt.journal, call.args if self._gate.reads("args") else {}
+        assert journal is not None
+        time = journal.hooks.clock() if time is None else time
+        return steps.Called(time, journal.context, next(journal.numbers), call.tool, args)
+
     def _add(self, call: Call, answer: Answer | None) -> None:
         if (journal := self._attempt.journal) is None:
             return
         account = (answer and answer.account) or Account()
-        head, number = (journal.hooks.clock(), journal.context), next(journal.numbers)
+        called = self._called(call, None if answer is None else answer.began)
+        head, number = (journal.hooks.clock(), journal.context), called.number
         if account.stands:
-            args = call.args if self._gate.reads("args") else {}
-            journal.note(steps.Called(*head, number, call.tool, args))
+            journal.note(called)
         numbers: dict[int, int] = {}
         for step in map(steps.load, account.inner):
             if isinstance(step, steps.Called | steps.Answered):

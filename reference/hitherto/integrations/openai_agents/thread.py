@@ -26,19 +26,21 @@ from hitherto.integrations._agents.monitor_store import (
 )
 from hitherto.integrations.openai_agents import internals, items
 from hitherto.integrations.openai_agents.calls import AgentCall, Outcome
-from hitherto.integrations.openai_agents.delegation import Delegation
+from hitherto.integrations.openai_agents.delegation import (
+    LEFT_BEHIND,
+    Delegation,
+    Progress,
+    is_known,
+    replay,
+)
 from hitherto.integrations.openai_agents.scope import Context, Scope, Speaker
 from hitherto.integrations.openai_agents.stores import Store
 from hitherto.settlement.embedding import Utterance
 from hitherto.settlement.errors import Misuse
-from hitherto_spec import chat, exact_json
+from hitherto_spec import exact_json
 from hitherto_spec.text import clip
 from hitherto_spec.values import spell
 
-LEFT_BEHIND = (
-    "This call was not made now. It is from a state that was resumed before, or that the "
-    "conversation has left behind, so it may have been made then. Check before you repeat it."
-)
 _VERSION = 1
 _MOST_RESUMED = 100
 _GIVE_STORE = "give the runner the `store` that its earlier runs had"
@@ -58,6 +60,7 @@ class _Fate(msgspec.Struct, omit_defaults=True):
     result: str | None = None  # None until it has ended
     failed: bool = False
     time: float | None = None
+    began: float | None = None
 
 
 class _Latest(msgspec.Struct):
@@ -68,6 +71,7 @@ class _Latest(msgspec.Struct):
     items: list[dict[str, Any]]
     time: _When
     fates: dict[str, _Fate] = {}  # by the call's place among the calls
+    counted: set[str] = set()  # as `Progress.counted`
 
 
 class _Saved(msgspec.Struct):
@@ -151,14 +155,14 @@ class Thread(Scope):
         gate, saved, slot = self.gate(agent), self._saved, self._slot(call.asked)
         seen, digest = call.seen_by(gate), key_of(call.asked)
         if saved.latest is None or slot is None:
-            return await self._replay(agent, call, saved.resumed.get(digest))
+            return await replay(self._errors, agent, gate, call, saved.resumed.get(digest))
         key = key_of("openai-agents", self._name, saved.latest.place, call.asked)
         fate, executor = saved.latest.fates.get(str(slot)), gate.executor
         if fate is not None and fate.result is not None:
-            return await self._replay(agent, call, key)
+            return await replay(self._errors, agent, gate, call, key)
         if fate is not None and internals.agent_of(call.tool) is None:  # its process has died
             declared = executor is not None and seen.tool in executor.engine.tools
-            if not (declared or await self._is_known(gate, key)):
+            if not (declared or await is_known(gate, key)):
                 return call.from_text(LEFT_BEHIND, failed=True)
         if self._resumes:
             saved.resumed = dict([*saved.resumed.items(), (digest, key)][-_MOST_RESUMED:])
@@ -173,7 +177,13 @@ class Thread(Scope):
                 slot,
                 Answer(seen.id, None, account=attempt.handed_over()._replace(inner=earlier)),
             )
-        delegation = Delegation(self._errors, agent, gate, attempt, key)
+
+        def save(inner: list[str], pending: str) -> None:
+            so_far = attempt.handed_over()._replace(inner=tuple(inner), pending=pending)
+            self._keep(gate, slot, Answer(seen.id, None, account=so_far))
+
+        progress = Progress(saved.latest.counted, save)
+        delegation = Delegation(self._errors, agent, gate, attempt, key, progress)
         answer = await delegation.make(call, run, lambda one: self._keep(gate, slot, one), earlier)
         if run is not None and run.declared and not answer.failed and callers_block() is None:
             saved.said = []  # the transaction that has heard it has committed
@@ -200,19 +210,6 @@ class Thread(Scope):
                 raise verdict.denied
         account = exchange.attempt(slot, seen, verdict).handed_over()
         self._keep(gate, slot, Answer(call.id, "", account=account))
-
-    async def _replay(self, agent: Speaker, call: AgentCall, key: str | None) -> Outcome:
-        """Its events have been counted, or never will be. So it gets its answer, and is not run."""
-        gate = self.gate(agent)
-        if key is None or not await self._is_known(gate, key):
-            return call.from_text(LEFT_BEHIND, failed=True)
-        delegation = Delegation(self._errors, agent, gate, gate.attempt(None, 0, call.asked), key)
-        return await delegation.make(call, None, lambda _: None)
-
-    async def _is_known(self, gate: Gatekeeper, key: str) -> bool:
-        if (executor := gate.executor) is None:
-            return False
-        return await executor.aside(executor.loop_driver(), lambda: executor.knows(key))
 
     def _slot(self, call: Call) -> int | None:
         asked = items.response(self._saved.latest.items).calls if self._saved.latest else []
@@ -257,13 +254,7 @@ class Thread(Scope):
         else:
             why, hint = f"run `{clip(name)}` has a past that the guards have not seen", _GIVE_STORE
         memory = store.start_over(name, whole=whole, why=why, hint=hint)
-        plan = store.policy.compiled.plan
-        if past and any(
-            map(
-                plan.is_timed,
-                [*plan.watched, *store.policy.steps, chat.USER, chat.TOOL, store.policy.lifeline],
-            )
-        ):
+        if past and store.is_timed:
             message = f"the guards tell time, and the items of run `{clip(name)}` have no times"
             raise StampError(message, hint=f"{hint or 'restore the guards'}, or start a new one")
         if past:  # which has the latest response too
@@ -274,8 +265,10 @@ class Thread(Scope):
 
     def _keep(self, gate: Gatekeeper, slot: int, answer: Answer) -> None:
         assert self._saved.latest is not None
+        first, now = self._saved.latest.fates.get(str(slot)), _now(gate).guards
+        answer = answer._replace(time=now, began=now if first is None else first.began)
         assert answer.account is not None
-        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, _now(gate).guards)
+        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, now, answer.began)
         self._saved.latest.fates[str(slot)] = fate
         if self._exchange is not None and answer.result is not None:
             self._exchange.answered(slot, answer)
@@ -303,7 +296,14 @@ def _answer(call: Call, fate: _Fate | None) -> Answer:
     if fate is None:
         return Answer(call.id, None, withheld=True)
     failed = fate.failed or fate.result is None
-    return Answer(call.id, fate.result or "", failed, account=account_in(fate.mark), time=fate.time)
+    return Answer(
+        call.id,
+        fate.result or "",
+        failed,
+        account=account_in(fate.mark),
+        time=fate.time,
+        began=fate.began,
+    )
 
 
 def _load(text: str, name: str) -> _Saved:

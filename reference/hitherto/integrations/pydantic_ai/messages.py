@@ -1,7 +1,7 @@
 """pydantic-ai's messages as the conversation's, and the notes that say what became of each call.
 
 A note is an `Account`, with `failed` if a hook hid the tool's error, `more` for the text that the
-tool added to its result, and `time` by the user's own clock. It is in its answer's metadata. If
+tool added to its result, and the times at which it `began` and ended. It is in its answer's metadata. If
 there is no answer yet, or that metadata is no dict, it is under NOTES on the response. These are
 stored formats.
 """
@@ -140,5 +140,6 @@ def answer(part: BaseToolReturnPart[Any, Any], note: Note, date: Date = undated)
         edited=Call(part.tool_call_id, part.tool_name, note["args"]) if "args" in note else None,
         json=structured,
         account=account_in(note),
-        time=note.get("time", date(part.timestamp)),
+        time=note["time"] if "time" in note else date(part.timestamp),
+        began=note.get("began"),
     )
