@@ -1,4 +1,4 @@
-"""`check`, the three agent frameworks and the proxy give the same verdicts on the same scripts.
+"""`check`, three agent frameworks, the hook and the proxy give the same verdicts on the same scripts.
 
 A script is a list of turns, each a prompt and the model's responses. A response is a list of texts
 and calls, in order. A verdict is, for each call, the invariants that deny it.
@@ -26,14 +26,15 @@ from hitherto.integrations.langchain import HithertoMiddleware
 from hitherto.integrations.openai_agents import HithertoAgent, HithertoRunner
 from hitherto.integrations.pydantic_ai import HithertoCapability
 from hitherto_checker import check
+from tests.integrations.hook.conftest import Agent as CodingAgent
 from tests.integrations.langchain.graphs import Script, Stack
 from tests.integrations.mcp.support import World, reads, text
 from tests.integrations.shop import TOOLS
 
 MISTYPED = {"a value outside its declared type"}
 
-# The proxy sees no text, and gets each call after the answer to the one before. So it plays every
-# script under guards on calls alone, and those with one call a response under guards on answers.
+# The proxy and the hook miss texts, and get each call after the answer to the one before. So they
+# play all scripts under guards on calls, and those with one call a response under those on answers.
 ON_CALLS = """
 invariant small at Assistant: event == "pay" -> args.amount <= 4
 invariant looked at Assistant: event == "pay" -> once event == "look"
@@ -52,7 +53,33 @@ invariant says_first at Assistant: event == "close" -> text matches "closing"
 invariant not_twice_running at Assistant: event == "note" -> not prev event == "note"
 invariant heard at Assistant: event == "look" -> not prev (event == "reply" and text matches "\\n")
 """
+KEPT_CALLS = """
+keep spent[args.amount] at Assistant += args.amount when event == "pay"
+keep open[args.amount] at Assistant = true when event == "look"
+drop open[args.amount] when event == "note"
+keep notes at Assistant += 1 when event == "note"
+invariant budget at Assistant: event == "pay" -> sum(n for k, n in spent) <= 9
+invariant once_each at Assistant: event == "pay" -> spent[args.amount] == args.amount
+invariant opened at Assistant: event == "close" -> any(k >= args.amount for k in open)
+invariant few at Assistant: event == "note" -> old(notes) < 2
+"""
+KEPT_ANSWERS = """
+keep known[@Tool.args.amount] at Assistant = @Tool.result_json when @Tool.tool == "look"
+keep total at Tool += result_json.balance when event != "look"
+invariant looked at Assistant: event == "pay" -> any(v.balance > args.amount for k, v in known)
+invariant modest at Assistant: event in ["note", "close"] -> not @Tool.total > 7
+"""
+KEPT_TEXT = """
+keep yeses at User += 1 when event == "user" and text == "yes"
+keep said[text] at Assistant += 1 when event == "reply"
+keep paid at Assistant += 1 when event == "pay"
+invariant one_for_each at Assistant: event == "pay" -> paid <= @User.yeses
+invariant says_first at Assistant: event == "close" -> "I am closing." in said
+"""
 GUARDS = {
+    "calls, kept": KEPT_CALLS,
+    "answers, kept": KEPT_ANSWERS,
+    "text, kept": KEPT_TEXT,
     "calls": ON_CALLS,
     "calls, declared field": "var args.amount: int\n" + ON_CALLS,
     "calls, narrow field": "var args.amount: 1 | 2 | 3 | 4 | 5\n" + ON_CALLS,
@@ -235,6 +262,20 @@ async def by_openai_agents(source, script):
     return list(map(verdict, answers))
 
 
+def by_hook(source, script, folder):
+    folder.mkdir()
+    agent, verdicts = CodingAgent(folder), []
+    agent.guards.write_text(source)
+    for said, turn in script:
+        agent.says(said)
+        for one in calls_in([part for parts in turn for part in parts]):
+            reply = agent.send("PreToolUse", **(call := agent.call(one.tool, **args_of(one))))
+            if not reply.status:
+                agent.send("PostToolUse", **call, tool_response=TOOLS[one.tool](one.amount))
+            verdicts.append(verdict(reply.message) if reply.status else set())
+    return verdicts
+
+
 async def by_proxy(url, script):
     calls = [call for parts in responses_of(script) for call in calls_in(parts)]
     async with Client(url) as client:
@@ -268,6 +309,7 @@ def test_all_front_ends_agree(guards, tmp_path):
                     found["openai-agents"] = await by_openai_agents(source, script)
                 if proxy_sees_enough(name):
                     found["proxy"] = await by_proxy(url, script)
+                    found["hook"] = by_hook(source, script, tmp_path / name)
                 wrong.update({(name, who): v for who, v in found.items() if v != expected[name]})
 
     expected, wrong = {}, {}
@@ -288,6 +330,10 @@ def test_all_front_ends_agree(guards, tmp_path):
         ("calls", "a denied call is no event", [{"looked"}, {"approved"}, set()]),
         ("answers", "calls that share an id", [set(), set(), set()]),
         ("answers", "an earlier answer", [set(), set(), {"covered"}, set()]),
+        ("calls, kept", "a limit", [set(), set(), set(), set()]),
+        ("calls, kept", "text between calls", [set(), set(), {"few"}]),
+        ("answers, kept", "a denied call is no event", [{"looked"}, set(), set()]),
+        ("text, kept", "a limit", [set(), set(), {"one_for_each"}, set()]),
         ("text", "text before a call", [set()]),
         ("text", "text after a call", [{"says_first"}, set()]),
         ("text", "text between calls", [set(), set(), {"not_twice_running"}]),

@@ -82,3 +82,16 @@ def test_histories_that_differ_only_in_a_time_are_kept_apart(agent, now):
     assert "may or may not have run" in agent.asks("mail", to="ann").message
     now[0] += 601
     assert agent.runs("mail", to="ann")
+
+
+def test_a_lost_answer_may_have_come_as_late_as_its_turn_ended(agent, now):
+    agent.guards.write_text("""
+    keep paid at Tool = now() when event == "pay"
+    invariant slowly at Assistant: event == "pay" -> not now() - @Tool.paid <= 1m
+    """)
+    agent.asks()
+    now[0] += 100
+    agent.says("Stop that.")
+    assert not agent.runs()
+    now[0] += 61
+    assert agent.runs()

@@ -89,6 +89,21 @@ async def test_a_stamp_that_waits_for_its_run_keeps_its_time(world, monkeypatch,
         assert status(mailed) == ("queued" if delay < 600 else "denied")
 
 
+async def test_a_waiting_stamp_is_not_pushed_out_by_later_ones(world, monkeypatch):
+    source = 'invariant ok at Assistant: event == "mail" -> not once @Boss.stop == true'
+    guards = Guards.parse(source)
+    boss = guards.monitor("Boss", run="shared")
+    monkeypatch.setattr("hitherto.integrations.mcp.guards._MOST_UNHEARD", 2)
+    options = f"{TRUSTING}\nwait = 0.01"
+    world.configure(EXPLICIT + PRICE + MAIL, guards=source, options=options, runs="shared")
+    async with world.listening() as url, Client(url) as holder, Client(url) as other:
+        await holder.call_tool("price", {"room": "12"})
+        for stop, expected in [(True, "refused"), (False, "refused"), (False, "bad stamp")]:
+            meta = {STAMP: guards.encode(boss.send({"stop": stop}))}
+            assert status(await other.call_tool("price", {"room": "1"}, meta=meta)) == expected
+        assert status(await holder.call_tool("mail", {"to": "ann"})) == "denied"
+
+
 LONG = "100.000000000000000001"
 SERVER = '''
 import json, sys

@@ -65,3 +65,13 @@ def test_a_bad_file_is_named(tmp_path, name):
     (tmp_path / "junk").write_text("This is no database, and is left as it is.")
     with pytest.raises(HithertoError, match=f"(?s){name}.*cannot use the store"):
         SQLiteStore(tmp_path / name)
+
+
+def test_a_conversation_on_the_server_needs_a_store_that_lasts(desk, tmp_path):
+    options = {"session": None, "conversation_id": "conv_1"}
+    desk.hire(desk.shop.bare, guards=ONE_CHARGE)
+    with pytest.raises(HithertoError, match="`store` that lasts"):
+        desk.turn("Go.", call("charge", amount=1), **options)
+    desk.hire(desk.shop.bare, guards=ONE_CHARGE, store=SQLiteStore(tmp_path / "talks.db"))
+    desk.turn("Go.", call("charge", amount=2), **options)
+    assert desk.shop.log == ["charge 2"]

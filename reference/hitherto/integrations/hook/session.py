@@ -42,6 +42,7 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     standing: Literal["certain", "open", "unanswered"] = "certain"
     id: str = ""
     agent: str = ""
+    closed: float | None = None  # if it is unanswered, when its turn was over
 
 
 class _History(NamedTuple):
@@ -77,14 +78,14 @@ class Session(msgspec.Struct, forbid_unknown_fields=True):
             case p.UserPromptSubmit():
                 self._prompt(event, now)
             case p.Stop() | p.SubagentStop():
-                self._close(event.agent_id or ("" if isinstance(event, p.Stop) else "?"))
+                self._close(event.agent_id or ("" if isinstance(event, p.Stop) else "?"), now)
                 if isinstance(event, p.Stop) and event.last_assistant_message:
                     self._add(steps.Said(*now, False, event.last_assistant_message))
             case p.SessionStart(source=source) if not (self.has_started or self.calls):
                 self.has_started = True
                 self.lacks_its_past = source not in ("startup", "clear")
             case p.SessionStart(source="resume") | p.SessionEnd():
-                self._close(None)
+                self._close(None, now)
 
     def _add(self, step: steps.Step) -> None:
         self.recent.append(Entry(steps.dump(step)))
@@ -93,18 +94,18 @@ class Session(msgspec.Struct, forbid_unknown_fields=True):
         text = p.typed_text(event)
         if text is None or (event.source != "user" and _digest(event.prompt) in self.scheduled):
             return
-        self._close("")
+        self._close("", now)
         if text.strip().casefold() == GO_ON:
             self.recent = [entry for entry in self.recent if entry.standing != "unanswered"]
             self.histories, self.lacks_its_past = self.histories[:1], False
         else:
             self._add(steps.Said(*now, True, text))
 
-    def _close(self, agent: str | None) -> None:
+    def _close(self, agent: str | None, now: Moment) -> None:
         """The turn of this agent, or of all, is over."""
         for entry in self.recent:
             if entry.standing == "open" and agent in (None, entry.agent):
-                entry.standing = "unanswered"
+                entry.standing, entry.closed = "unanswered", now.time
 
     def _uncertain(self, event: p.ToolEvent) -> Entry | None:
         found = (e for e in self.recent if e.standing != "certain" and e.id == event.tool_use_id)
@@ -206,9 +207,17 @@ def _taken(histories: list[_History], entries: Iterable[Entry]) -> list[_History
 
 
 def _if_it_ran(history: _History, entry: Entry) -> Iterable[_History]:
-    """It is still running, or else it has failed or succeeded with a result that is lost."""
+    """It is still running, or else it has failed or succeeded with a result that is lost.
+
+    That answer came at once, or as late as it can have.
+    """
     call = _call_of(entry)
-    lost = [[steps.Answered(call.time, call.context, call.number, None, f)] for f in (True, False)]
+    times = dict.fromkeys([call.time, entry.closed or call.time])
+    lost = [
+        [steps.Answered(t, call.context, call.number, None, f)]
+        for t in times
+        for f in (True, False)
+    ]
     for answers in [[]] if entry.standing == "open" else lost:
         twin = _copy(history)
         steps.replay(twin.talk, [call, *answers])

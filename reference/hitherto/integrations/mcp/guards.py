@@ -35,6 +35,7 @@ News = Callable[[HeldTurn, float], None]  # also given the time at which it came
 
 SHARED = "shared"  # the run of all calls that name none, under `runs = "shared"`
 _MOST_UNHEARD = 1000
+_BEHIND = "too many events already wait for this run"
 
 
 class Refusal(Exception):
@@ -88,6 +89,9 @@ class Runs:
         run = next(run for run in free if not engine.blocker([run.scope], writes=True))
         self._lent.add(run.name)
         return run
+
+    def is_behind(self, run: Run) -> bool:
+        return len(self.unheard.get(run.name, ())) >= _MOST_UNHEARD
 
     def take_back(self, run: Run) -> None:
         self._lent.discard(run.name)
@@ -149,6 +153,8 @@ class SessionGuard:
                         f"`{clip(str(other))}`; its first call chooses, by a stamp or by "
                         f"`{messages.RUN}`"
                     )
+            if stamps and runs.is_behind(run):
+                raise StampError(f"its stamps were not counted, since {_BEHIND}")
         except HithertoError as error:
             raise Refusal(error.message, "bad stamp") from None
         self._run = run
@@ -186,8 +192,8 @@ class SessionGuard:
 
     def postpone(self, news: News) -> None:
         if self._runs is not None and self._run is not None:
-            waiting = collections.deque[tuple[News, float]](maxlen=_MOST_UNHEARD)
-            self._runs.unheard.setdefault(self._run.name, waiting).append((news, time.time()))
+            waiting = self._runs.unheard.setdefault(self._run.name, collections.deque())
+            waiting.append((news, time.time()))
 
     def postpone_stamps(self, stamps: list[Stamp]) -> None:
         if stamps:
@@ -195,6 +201,9 @@ class SessionGuard:
 
     def postpone_call(self, request: ToolRequest, reply: Json) -> None:
         """One of the proxy's own tools, which nothing may deny."""
+        if self._runs and self._run and self._runs.is_behind(self._run):
+            request.notes.append(_warned(f"the guards have not counted this, since {_BEHIND}"))
+            return
         name, arguments = request.name, request.arguments
         text, failed, _ = results.answer_of(reply)
         self.postpone(lambda turn, then: turn.count(name, arguments, text, then, failed=failed))

@@ -57,6 +57,7 @@ class HithertoRunner:
         context: Callable[[RunContextWrapper[Any]], object] | None = None,
     ) -> None:
         self._store = stores.checked(store)
+        self._forgets = isinstance(store, dict)
         self._new_gate = functools.partial(
             Gatekeeper,
             guards=guards,
@@ -130,7 +131,11 @@ class HithertoRunner:
 
         async def past() -> tuple[list[items.Item], bool]:
             stored = [] if session is None else items.split(await session.get_items())[0]
-            return [*stored, *earlier], options.get("previous_response_id") is not None
+            # A conversation on the server may have outlasted a store that ends with the process.
+            may_be_old = self._forgets and options.get("conversation_id") is not None
+            return [*stored, *earlier], may_be_old or options.get(
+                "previous_response_id"
+            ) is not None
 
         thread = Thread(name, self._store, self._gate, past)
         thread.begin(agent, () if inside_a_call() else prompts, resumes=resumes)

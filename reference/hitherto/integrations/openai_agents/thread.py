@@ -43,7 +43,7 @@ from hitherto_spec.values import spell
 
 _VERSION = 1
 _MOST_RESUMED = 100
-_GIVE_STORE = "give the runner the `store` that its earlier runs had"
+_GIVE_STORE = "give the runner a `store` that lasts, the one that its earlier runs had"
 
 
 class _When(NamedTuple):
@@ -252,7 +252,10 @@ class Thread(Scope):
         if stored is not None:
             why, hint = "the guards have changed, and need a past that was not kept", ""
         else:
-            why, hint = f"run `{clip(name)}` has a past that the guards have not seen", _GIVE_STORE
+            why, hint = (
+                f"run `{clip(name)}` {'has' if past else 'may have'} a past that the guards have not seen",
+                _GIVE_STORE,
+            )
         memory = store.start_over(name, whole=whole, why=why, hint=hint)
         if past and store.is_timed:
             message = f"the guards tell time, and the items of run `{clip(name)}` have no times"
