@@ -135,7 +135,7 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
     if answer is None or not (answer.withheld or (account and not account.stands)):
         call, context = (answer and answer.edited) or call, conversation.context
         if answer is not None and answer.time is not None:  # it may have waited for a person
-            conversation.time = answer.time
+            conversation.time = answer.time if answer.began is None else answer.began
         if account and account.call:
             if not isinstance(step := steps.load(account.call), steps.Called):
                 raise StampError("a stored step of the conversation is damaged")

@@ -68,6 +68,7 @@ class Answer(NamedTuple):
     json: Any = chat.FROM_RESULT  # its structured content
     account: Account | None = None
     time: float | None = None
+    began: float | None = None  # the time of its call, if that is not `time`
 
 
 class Served(NamedTuple):

@@ -222,6 +222,7 @@ class Attempt(Witness):
         self._verdict = verdict
         self._journal: Journal | None = None
         self._recalled = 0
+        self.time = None if verdict is None else verdict.before.hooks.clock()  # of its verdict
 
     @property
     def was_denied(self) -> bool:
@@ -330,7 +331,8 @@ class Attempt(Witness):
             args, same = {}, call.tool == asked.tool
         if same and before.context is None:
             return ""
-        return steps.dump(steps.Called(before.hooks.clock(), before.context, 0, call.tool, args))
+        assert self.time is not None
+        return steps.dump(steps.Called(self.time, before.context, 0, call.tool, args))
 
     def _reads(self, inner: Sequence[str]) -> tuple[str, ...]:
         """A read that came after a write may have seen it, and so would lose its answer."""

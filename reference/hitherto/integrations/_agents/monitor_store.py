@@ -21,6 +21,7 @@ from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.integrations._agents import turns
 from hitherto.settlement.embedding import EngineHandle
+from hitherto_spec.guards import walking
 
 KEY = "hitherto"
 VERSION = 2
@@ -104,6 +105,7 @@ class MonitorStore:
         # Mostly it is this process that reads what it saved, and it need not parse that.
         self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
         self._names_checked = False
+        self.is_timed = is_timed(policy)
 
     def start(self, run: str = "") -> Memory:
         """`run` names it in a record."""
@@ -219,6 +221,12 @@ class MonitorStore:
         if not self._names_checked:
             self.policy.check_tools(tools, "agent")
             self._names_checked = True
+
+
+def is_timed(policy: Policy) -> bool:
+    """Whether any lifeline's guards read the time."""
+    plan = policy.compiled.plan
+    return plan.has_cells and bool(walking.timed_lifelines(plan.source))
 
 
 def checksum(text: str) -> int:
