@@ -1,4 +1,4 @@
-"""`check`, three agent frameworks, the hook and the proxy give the same verdicts on the same scripts.
+"""`check`, three agent frameworks, the hook and the proxy agree on each script's verdicts.
 
 A script is a list of turns, each a prompt and the model's responses. A response is a list of texts
 and calls, in order. A verdict is, for each call, the invariants that deny it.

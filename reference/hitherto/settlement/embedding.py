@@ -428,7 +428,9 @@ class Block:
 
 
 @contextlib.contextmanager
-def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterator[Journal]:
+def watched(
+    before: Conversation, tool: str, args: Any, hooks: Hooks, time: float | None = None
+) -> Iterator[Journal]:
     """While that call is under way, each engine's tool that this code calls is judged after it.
 
     `before` is the conversation just before the call, and is not changed. If the first of those
@@ -436,7 +438,8 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
     """
     reads = before.policy.compiled.plan.variables
     context, seen = before.context if "context" in reads else None, args if "args" in reads else {}
-    journal = Journal(before.copy(), hooks, Called(hooks.clock(), context, 0, tool, seen))
+    time = hooks.clock() if time is None else time
+    journal = Journal(before.copy(), hooks, Called(time, context, 0, tool, seen))
     token = watching.set((*watching.get(), journal))
     try:
         yield journal

@@ -3,7 +3,7 @@
 import pytest
 from agents import RunState
 
-from hitherto import Guards
+from hitherto import Denied, Guards
 from hitherto.guards.errors import StampError
 from tests.integrations.openai_agents.desk import asks_first, call, saved
 from tests.integrations.world import ONE_CHARGE
@@ -145,3 +145,31 @@ def test_a_process_that_dies_in_an_inner_call_forgets_none(desk, depth):
     desk.hire([charge], guards=ONE_CHARGE, store=dict(left))
     desk.turn("Again.", call("charge"))
     assert desk.shop.log == ["charge"]
+
+
+@delays
+def test_an_answer_that_the_ledger_replays(desk, engine, now, delay):
+    def reserve() -> None:
+        left.update(desk.store)  # as it is if the process dies before the answer is stored
+        desk.shop.book(1)
+
+    left, options = {}, {"session": None, "run": "r"}
+    guards = Guards.parse(BOOKED.format("Tool").replace("book", "reserve"))
+    tools, given = [asks_first(reserve), desk.shop.charge], {"engine": engine, "guards": guards}
+    desk.hire(tools, clock=lambda: now[0], **given)
+    paused = saved(desk.turn("Go.", call("reserve"), **options))
+    desk.resume(paused, **options)
+    now[0] += delay
+    desk.hire(tools, clock=lambda: now[0], store=left, **given)
+    desk.resume(paused, call("charge", amount=5), **options)
+    assert desk.shop.log == ["book 1", "charge 5"][: 1 + (delay < 600)]
+
+
+@pytest.mark.parametrize("lifeline", ["@User", "@Assistant"])
+def test_the_engine_hears_a_turn_with_no_call(desk, open_engine, lifeline):
+    source = f'invariant i at Assistant: event == "charge" -> not {lifeline}(once text == "Stop.")'
+    engine = open_engine(*desk.shop.tools, guards=Guards.parse(source))
+    desk.hire(desk.shop.tools, engine=engine)
+    desk.turn(*["Stop.", "Fine."][:: 1 if lifeline == "@User" else -1])
+    with pytest.raises(Denied):
+        engine.run(lambda: desk.shop.charge(5), run="t")

@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai import DeferredToolResults, Tool, capture_run_messages
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 
-from hitherto import Guards
+from hitherto import Denied, Guards
 from tests.integrations.pydantic_ai.desk import MAY_DEFER
 
 YES = Guards.parse("""
@@ -128,3 +128,13 @@ def test_a_slow_call_is_recorded_at_the_time_of_its_verdict(desk, now):
     desk.hire([charge], guards=YES, clock=lambda: now[0], on_violation=violations.append)
     desk.turn("Yes.", CHARGE)
     assert (now, violations) == ([1700], [])
+
+
+@pytest.mark.parametrize("lifeline", ["@User", "@Assistant"])
+def test_the_engine_hears_a_turn_with_no_call(desk, open_engine, lifeline):
+    source = f'invariant i at Assistant: event == "charge" -> not {lifeline}(once text == "Stop.")'
+    engine = open_engine(*desk.shop.tools, guards=Guards.parse(source))
+    desk.hire(desk.shop.tools, engine=engine, run=lambda _: "t")
+    desk.turn(*["Stop.", "Fine."][:: 1 if lifeline == "@User" else -1])
+    with pytest.raises(Denied):
+        engine.run(lambda: desk.shop.charge(5), run="t")

@@ -43,9 +43,10 @@ from hitherto.settlement.errors import Aborted, LedgerError, Misuse, Stuck
 from hitherto_spec import limits
 
 # Ledgers keep keys and results for ever. A result is [version, whether it wrote, form, text],
-# and in version 2 also its steps. These forms are the executor's, and the rest a framework's.
+# and in version 2 also its steps, and perhaps its times.
+# These forms are the executor's, and the rest a framework's.
 _VERSION = 2
-_STEPS = 4
+_STEPS, _TIMES = 4, 5
 _QUEUED, _LOST, _PAUSED, _DENIED = "queued", "lost", "paused", "denied"
 _LONGEST = limits.STORED_CHARACTERS - 100  # of the text; the rest is for what stands round it
 
@@ -109,6 +110,13 @@ class Witness:
 
     def recall(self, steps: Sequence[str]) -> None:
         """These stood when the call was made before."""
+
+    def times(self) -> list[float]:
+        """Those of the call and of this moment, if guards tell time."""
+        return []
+
+    def recall_times(self, began: float, ended: float | None) -> None:
+        """A replay must not make the call, or its answer, any younger."""
 
 
 class CallExecutor:
@@ -183,6 +191,8 @@ class CallExecutor:
                 return await self.aside(driver, lambda: self._replay(body, key, stored))
             more = await self.aside(driver, lambda: self._whole(key, stored))
             witness.recall(_steps(more))
+            for began, _ in more[_TIMES:]:
+                witness.recall_times(began, None)
             return await self._alone(_Body(call, witness, alone=True), f"{key}+", driver, run)
         if isinstance(error, Aborted) and error.reason == "timed out" and body.is_bare():
             # It is the engine that gave up. The tool went on, and there was nothing to undo.
@@ -218,7 +228,8 @@ class CallExecutor:
     async def _keep_steps(self, witness: Witness, key: str, stored: Any, driver: IODriver) -> None:
         """The answers of queued calls come only after the commit."""
         if len(stored) > _STEPS and witness.steps() != stored[_STEPS]:
-            await self._keep(f"{key}-result", [*stored[:_STEPS], witness.steps()], driver)
+            whole = [*stored[:_STEPS], witness.steps(), *stored[_TIMES:]]
+            await self._keep(f"{key}-result", whole, driver)
 
     async def _within(self, outer: Block, body: "_Body", key: str, driver: IODriver) -> Any:
         call, witness = body.call, body.witness
@@ -386,6 +397,8 @@ def _with_caveats(call: ToolCall, answer: Any, block: Block) -> Any:
 def _result(wrote: bool, form: str, text: str, witness: Witness) -> list[Any]:
     """In the oldest version that can hold it."""
     steps = witness.steps()
+    if times := witness.times():
+        return [2, wrote, form, text, steps, times]
     if steps or form in (_PAUSED, _DENIED):
         return [2, wrote, form, text, steps]
     return [1, wrote, form, text]
@@ -405,6 +418,8 @@ def _steps(stored: Any) -> list[str]:
 def _load(call: ToolCall, witness: Witness, stored: Any) -> Any:
     form, text = _form(stored), stored[3]
     witness.recall(_steps(stored))
+    for began, ended in stored[_TIMES:]:
+        witness.recall_times(began, ended)
     if form == _DENIED:
         return denial(call, witness, Denied(text))
     if form in (_LOST, _QUEUED):

@@ -6,6 +6,7 @@ A framework's adapter finds the call's place and converts its arguments. It then
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.history import CallBatch, Verdict
 from hitherto.guards.conversation.hooks import DenialHandler, Hooks, Mode
 from hitherto.guards.conversation.messages import Account, Call
+from hitherto.guards.conversation.names import compared_labels
 from hitherto.guards.errors import Denied
 from hitherto.guards.guards import Guards, policy_of
 from hitherto.guards.monitor import Clock, Handler, Recorder
@@ -30,10 +32,10 @@ from hitherto.integrations._agents.executor import (
     denial,
 )
 from hitherto.integrations._agents.monitor_store import MonitorStore
-from hitherto.settlement.embedding import Engine, IODriver, Journal, Run, Utterance, watched
+from hitherto.settlement.embedding import Engine, IODriver, Journal, Run, Utterance, unwrap, watched
 from hitherto.settlement.errors import Misuse
 from hitherto.values.encoding import as_seen
-from hitherto_spec import exact_json
+from hitherto_spec import chat, exact_json
 from hitherto_spec.errors import BadValue
 from hitherto_spec.values import equal, spell
 
@@ -94,6 +96,35 @@ class Gatekeeper:
     def engine_clock(self) -> Clock | None:
         """That of the engine's guards, by which an utterance is dated."""
         return None if self.executor is None else self.executor.engine.clock
+
+    @functools.cached_property
+    def engine_listens(self) -> bool:
+        """Whether the engine's guards go by what is said."""
+        if self.executor is None or (policy := self.executor.engine.policy) is None:
+            return False
+        plan = policy.compiled.plan
+        labels = set(compared_labels((part.formula for part in plan.parts), remote=True))
+        reads_labels = not labels.isdisjoint((chat.USER_LABEL, chat.REPLY_LABEL))
+        return reads_labels or "text" in plan.variables or plan.role(chat.USER) is not None
+
+    async def tell(
+        self,
+        given: object,
+        thread: str | None,
+        said: Callable[[], Iterable[Utterance]],
+        driver: IODriver,
+    ) -> None:
+        """Tells the engine's run now, since no call may follow, or only another thread's.
+
+        If the run cannot hear it, as when it is stuck, this raises: to go on could lose a "stop".
+        """
+        if self.executor is None or not self.engine_listens or inside_a_call():
+            return
+        if (block := callers_block()) is not None:
+            await block.hear(said, driver)
+        elif (run := self.run(given, thread, "", said)) is not None:
+            run = dataclasses.replace(run, declared=True)
+            unwrap(await self.executor.engine.run(lambda: None, driver, apart=True, run=run))
 
     def reads(self, variable: str) -> bool:
         """Whether the middleware's own guards do."""
@@ -209,6 +240,7 @@ class Attempt(Witness):
     """One call. After `make`, even if that raised, `denied` and `account` say what became of it."""
 
     run: Run | None = None
+    ended: float | None = None  # the time of an answer that the ledger has replayed
 
     def __init__(
         self,
@@ -260,7 +292,11 @@ class Attempt(Witness):
                 return denial(call, self, denied)
             fields = {field.name: getattr(hooks, field.name) for field in dataclasses.fields(hooks)}
             hooks = _Repeating(**fields, told=[denied])
-        with watched(verdict.before, self._call.tool, self._call.args, hooks) as self._journal:
+        assert self.time is not None
+        if earlier:  # a later time would be theirs too, since time does not run backwards
+            self.time = min(self.time, steps.load(earlier[0]).time)  # type: ignore[union-attr]
+        tool, args = self._call.tool, self._call.args
+        with watched(verdict.before, tool, args, hooks, self.time) as self._journal:
             if earlier:
                 self.recall(earlier)
             return await self._make(call, key, driver)
@@ -284,6 +320,16 @@ class Attempt(Witness):
 
     def steps(self) -> list[str]:
         return [] if self._journal is None else list(map(steps.dump, self._journal.inner_steps()))
+
+    def times(self) -> list[float]:
+        store = self._gate.store
+        if self.time is None or store is None or not store.is_timed:
+            return []
+        return [float(self.time), float(store.hooks.clock())]
+
+    def recall_times(self, began: float, ended: float | None) -> None:
+        if self.time is not None:
+            self.time, self.ended = began, ended
 
     def recall(self, stored: Sequence[str]) -> None:
         if (journal := self._journal) is None:

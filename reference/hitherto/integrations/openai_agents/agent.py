@@ -180,7 +180,7 @@ class _Hooks(AgentHooks[Any]):
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
         with _scope_of(agent) as current:
-            await current.catch_up(agent, context)
+            await current.catch_up(agent, context, ends=True)
         await self._own.on_end(context, agent, output)
 
     async def on_tool_start(self, context: Context, agent: Any, tool: Tool) -> None:

@@ -29,7 +29,6 @@ from hitherto.settlement.embedding import LoopDriver, Run, unwatched
 from hitherto.settlement.errors import Misuse
 from hitherto_spec import exact_json
 
-
 LEFT_BEHIND = (
     "This call was not made now. It is from a state that was resumed before, or that the "
     "conversation has left behind, so it may have been made then. Check before you repeat it."
@@ -105,14 +104,23 @@ class Delegation(Scope):
                 answer: Outcome = await attempt.make(call, self._key, driver, run, earlier=earlier)
         except BaseException as error:
             result = None if isinstance(error, Paused) else str(error)
-            keep(Answer(call.asked.id, result, failed=True, account=attempt.account()))
+            keep(
+                Answer(
+                    call.asked.id,
+                    result,
+                    failed=True,
+                    account=attempt.account(),
+                    began=attempt.time,
+                )
+            )
             raise
         account = attempt.account()._replace(json=answer.exact)
         if attempt.journal is None:  # it was denied as it resumed
             account = account._replace(inner=tuple(earlier))
         reads = self._gate.reads("result") or self._gate.reads("result_json")
         text = call.text_of(answer) if reads else ""
-        keep(Answer(call.asked.id, text, answer.failed, account=account))
+        kept = Answer(call.asked.id, text, answer.failed, account=account)
+        keep(kept._replace(began=attempt.time, time=attempt.ended))
         return answer
 
     def gate(self, agent: Speaker) -> Gatekeeper:
@@ -127,7 +135,7 @@ class Delegation(Scope):
     def check_names(self, agent: Speaker, tools: list[str]) -> None:
         self.gate(agent)
 
-    async def catch_up(self, agent: Speaker, ctx: Context) -> None:
+    async def catch_up(self, agent: Speaker, ctx: Context, *, ends: bool = False) -> None:
         self.gate(agent)
 
     async def respond(self, agent: Speaker, ctx: Context, output: list[items.Item]) -> None:
@@ -165,7 +173,7 @@ class Delegation(Scope):
                 assert answer.account is not None
                 digest = key_of(key, list(answer.account.inner))
                 counted.add(digest if answer.result is None else key)
-                self._add(seen, answer._replace(began=attempt.time))
+                self._add(seen, answer)
                 self._progress.save(self._attempt.steps(), self._attempt.pending)
 
             if journal is not None and (journal.hooks.observes or not attempt.was_denied):
@@ -200,7 +208,8 @@ class Delegation(Scope):
             return
         account = (answer and answer.account) or Account()
         called = self._called(call, None if answer is None else answer.began)
-        head, number = (journal.hooks.clock(), journal.context), called.number
+        ended = journal.hooks.clock() if answer is None or answer.time is None else answer.time
+        head, number = (ended, journal.context), called.number
         if account.stands:
             journal.note(called)
         numbers: dict[int, int] = {}

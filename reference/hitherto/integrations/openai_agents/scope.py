@@ -31,8 +31,8 @@ class Scope(ABC):
     def gate(self, agent: Speaker) -> Gatekeeper: ...
 
     @abstractmethod
-    async def catch_up(self, agent: Speaker, ctx: Context) -> None:
-        """The last response has all the answers that it will get."""
+    async def catch_up(self, agent: Speaker, ctx: Context, *, ends: bool = False) -> None:
+        """The last response has all the answers that it will get. Perhaps the run `ends`."""
 
     @abstractmethod
     async def respond(self, agent: Speaker, ctx: Context, output: list[Item]) -> None:

@@ -15,7 +15,7 @@ from hitherto.guards.errors import StampError
 from hitherto.integrations._agents import schemas
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import callers_block, key_of
-from hitherto.integrations._agents.gatekeeper import Gatekeeper
+from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
 from hitherto.integrations._agents.monitor_store import (
     Memory,
     MonitorStore,
@@ -120,7 +120,7 @@ class Thread(Scope):
     def gate(self, agent: Speaker) -> Gatekeeper:
         return self._gates(agent)
 
-    async def catch_up(self, agent: Speaker, ctx: Context) -> None:
+    async def catch_up(self, agent: Speaker, ctx: Context, *, ends: bool = False) -> None:
         saved, gate, news = self._saved, self.gate(agent), None
         prompts = [*saved.prompts, *saved.added]
         if (store := gate.store) is not None:
@@ -141,6 +141,12 @@ class Thread(Scope):
         self._write()
         if news is not None:
             news.tell()
+        if gate.executor is not None and gate.engine_listens and (prompts or ends) and saved.said:
+            driver = gate.executor.loop_driver()
+            await gate.tell(ctx, self._name, lambda: reversed(saved.said), driver)
+            if callers_block() is None and not inside_a_call():
+                saved.said = []
+                self._write()
 
     async def respond(self, agent: Speaker, ctx: Context, output: list[items.Item]) -> None:
         if self._saved.latest is not None:  # the SDK has skipped the hook before the request
@@ -171,16 +177,22 @@ class Thread(Scope):
         exchange = await self._exchange_of(gate, call.ctx)
         attempt = gate.attempt(None, 0, seen) if exchange is None else exchange.attempt(slot, seen)
         earlier = account.inner if fate and (account := account_in(fate.mark)) else ()
+        began = fate.began if fate and earlier else attempt.time
         if not attempt.was_denied or (gate.store and gate.store.hooks.observes):
             self._keep(
                 gate,
                 slot,
-                Answer(seen.id, None, account=attempt.handed_over()._replace(inner=earlier)),
+                Answer(
+                    seen.id,
+                    None,
+                    account=attempt.handed_over()._replace(inner=earlier),
+                    began=began,
+                ),
             )
 
         def save(inner: list[str], pending: str) -> None:
             so_far = attempt.handed_over()._replace(inner=tuple(inner), pending=pending)
-            self._keep(gate, slot, Answer(seen.id, None, account=so_far))
+            self._keep(gate, slot, Answer(seen.id, None, account=so_far, began=attempt.time))
 
         progress = Progress(saved.latest.counted, save)
         delegation = Delegation(self._errors, agent, gate, attempt, key, progress)
@@ -252,10 +264,8 @@ class Thread(Scope):
         if stored is not None:
             why, hint = "the guards have changed, and need a past that was not kept", ""
         else:
-            why, hint = (
-                f"run `{clip(name)}` {'has' if past else 'may have'} a past that the guards have not seen",
-                _GIVE_STORE,
-            )
+            has, hint = "has" if past else "may have", _GIVE_STORE
+            why = f"run `{clip(name)}` {has} a past that the guards have not seen"
         memory = store.start_over(name, whole=whole, why=why, hint=hint)
         if past and store.is_timed:
             message = f"the guards tell time, and the items of run `{clip(name)}` have no times"
@@ -268,8 +278,8 @@ class Thread(Scope):
 
     def _keep(self, gate: Gatekeeper, slot: int, answer: Answer) -> None:
         assert self._saved.latest is not None
-        first, now = self._saved.latest.fates.get(str(slot)), _now(gate).guards
-        answer = answer._replace(time=now, began=now if first is None else first.began)
+        now = _now(gate).guards if answer.time is None else answer.time
+        answer = answer._replace(time=now)
         assert answer.account is not None
         fate = _Fate(mark_of(answer.account), answer.result, answer.failed, now, answer.began)
         self._saved.latest.fates[str(slot)] = fate

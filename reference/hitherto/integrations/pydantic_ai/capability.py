@@ -131,6 +131,9 @@ class HithertoCapability(AbstractCapability[Any]):
                 result = await handler()
         finally:
             self._end()
+        if (latest := self._run.latest) is not None:
+            self._run.hear(latest.messages)
+            await self._run.tell_engine(latest, ends=True)
         if block is not None:
             paused = isinstance(result.output, DeferredToolRequests)
             turns.abort_if_paused(block, ctx.conversation_id, lambda: paused)
@@ -192,6 +195,7 @@ class HithertoCapability(AbstractCapability[Any]):
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
         self._run.stream = self._run.streamed = None
         self._save, self._asked = self._read(ctx), True
+        await self._run.tell_engine(ctx)
         response = await handler(request_context)
         if (saved := self._save()) is not None:
             messages.mark(response, KEY, saved)
@@ -390,7 +394,7 @@ class HithertoCapability(AbstractCapability[Any]):
         account = attempt.account()._replace(
             json=running.replayed_json or calls.exact_json(self._gate, answer)
         )
-        note = mark_of(account) | dict(self._run.more(answer)) | self._run.dates.now()
+        note = mark_of(account) | dict(self._run.more(answer)) | self._run.dates.of_call(attempt)
         note |= {"failed": True} if running.raised and part.outcome == "success" else {}
         step.note(call.tool_call_id, note)
         if len(step.parts) > 1:

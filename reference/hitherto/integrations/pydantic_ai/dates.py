@@ -15,6 +15,7 @@ from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelResponse
 
 from hitherto.guards.errors import StampError
 from hitherto.guards.monitor import Clock
+from hitherto.integrations._agents.gatekeeper import Attempt
 from hitherto.integrations._agents.monitor_store import KEY
 from hitherto.integrations.pydantic_ai import messages
 
@@ -50,9 +51,13 @@ class Dates:
             known[whose] = float(clock()) - (time.time() - then if then < self._began else 0)
         return known[whose]
 
-    def now(self) -> dict[str, float]:
-        """For the note on an answer, which gets its timestamp only later."""
-        return {"time": float(self._clocks["guards"]())} if "guards" in self._clocks else {}
+    def of_call(self, attempt: Attempt) -> dict[str, float]:
+        """For the note on its answer, whose timestamp may be much later than either time."""
+        if not (times := attempt.times()) and attempt.time is not None and "guards" in self._clocks:
+            times = [float(attempt.time), float(self._clocks["guards"]())]
+        if not times:
+            return {}
+        return {"began": times[0], "time": times[1] if attempt.ended is None else attempt.ended}
 
     def see(self, seen: Iterable[ModelMessage]) -> _Stored:
         return {

@@ -1,9 +1,9 @@
 """pydantic-ai's messages as the conversation's, and the notes that say what became of each call.
 
 A note is an `Account`, with `failed` if a hook hid the tool's error, `more` for the text that the
-tool added to its result, and the times at which it `began` and ended. It is in its answer's metadata. If
-there is no answer yet, or that metadata is no dict, it is under NOTES on the response. These are
-stored formats.
+tool added to its result, and the times of the call (`began`) and its answer (`time`). It is in its
+answer's metadata. If there is no answer yet, or that metadata is no dict, it is under NOTES on the
+response. These are stored formats.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

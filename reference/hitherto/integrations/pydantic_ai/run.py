@@ -97,6 +97,7 @@ class AgentRun:
         self._filed: dict[int, object] = {}  # the parts since the last response that are not new
         self.reached: set[str] = set()  # the ids of that response's calls that had a verdict
         self._said: dict[str, Utterance] = {}
+        self._offered = 0  # how many of those the engine has been told, calls aside
         self.latest: RunContext[Any] | None = None  # whose `messages` is the run's own list
 
     def reader(self, ctx: RunContext[Any]) -> monitors.Reader:
@@ -213,6 +214,13 @@ class AgentRun:
                 break
             new.append(utterance)
         self._said |= {utterance.id: utterance for utterance in reversed(new)}
+
+    async def tell_engine(self, ctx: RunContext[Any], *, ends: bool = False) -> None:
+        """As soon as the user has spoken, and of the last replies when the run `ends`."""
+        said, executor = list(self._said.values()), self._gate.executor
+        if executor is not None and any(ends or one.by_user for one in said[self._offered :]):
+            driver, self._offered = executor.loop_driver(), len(said)
+            await self._gate.tell(ctx, ctx.conversation_id, lambda: reversed(said), driver)
 
     def said(self, step: Step, call: ToolCallPart) -> list[Utterance]:
         """What was said before this call, latest first."""
