@@ -31,7 +31,7 @@ from hitherto.integrations._agents.executor import (
     callers_block,
     denial,
 )
-from hitherto.integrations._agents.monitor_store import MonitorStore
+from hitherto.integrations._agents.monitor_store import MonitorStore, is_timed
 from hitherto.settlement.embedding import Engine, IODriver, Journal, Run, Utterance, unwrap, watched
 from hitherto.settlement.errors import Misuse
 from hitherto.values.encoding import as_seen
@@ -71,6 +71,7 @@ class Gatekeeper:
         self.executor = None if engine is None else CallExecutor(engine, injected)
         handle = None if self.executor is None else self.executor.engine
         self.engine_has_guards = handle is not None and handle.policy is not None
+        self.engine_is_timed = bool(handle and handle.policy and is_timed(handle.policy))
         self.store = None
         if guards is not None:
             self.store = MonitorStore(policy_of(guards, lifeline, guarded), hooks, reread, handle)
