@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from agents import (
@@ -24,7 +24,7 @@ from hitherto.guards.monitor import Clock, Handler, Recorder
 from hitherto.integrations._agents import turns
 from hitherto.integrations._agents.executor import CallExecutor, callers_block
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
-from hitherto.integrations.openai_agents import items
+from hitherto.integrations.openai_agents import items, stores
 from hitherto.integrations.openai_agents.agent import require_ours
 from hitherto.integrations.openai_agents.scope import Speaker
 from hitherto.integrations.openai_agents.thread import Thread
@@ -45,7 +45,7 @@ class HithertoRunner:
     def __init__(
         self,
         *,
-        store: MutableMapping[str, str],
+        store: dict[str, str] | stores.Store,
         guards: Guards | None = None,
         engine: Engine | None = None,
         reread: bool = False,
@@ -56,9 +56,8 @@ class HithertoRunner:
         clock: Clock | None = None,
         context: Callable[[RunContextWrapper[Any]], object] | None = None,
     ) -> None:
-        if not isinstance(store, MutableMapping):
-            raise TypeError(f"`store` is a mapping, such as a dict, not a {type(store).__name__}")
-        self._store = store
+        self._store = stores.checked(store)
+        self._forgets = isinstance(store, dict)
         self._new_gate = functools.partial(
             Gatekeeper,
             guards=guards,
@@ -132,7 +131,11 @@ class HithertoRunner:
 
         async def past() -> tuple[list[items.Item], bool]:
             stored = [] if session is None else items.split(await session.get_items())[0]
-            return [*stored, *earlier], options.get("previous_response_id") is not None
+            # A conversation on the server may have outlasted a store that ends with the process.
+            may_be_old = self._forgets and options.get("conversation_id") is not None
+            return [*stored, *earlier], may_be_old or options.get(
+                "previous_response_id"
+            ) is not None
 
         thread = Thread(name, self._store, self._gate, past)
         thread.begin(agent, () if inside_a_call() else prompts, resumes=resumes)
