@@ -8,7 +8,7 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
+from typing import Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
 
 from hitherto.guards import wire
 from hitherto.guards.conversation import saving
@@ -173,9 +173,9 @@ class Conversation(EventMapper[Stamp]):
         self._states = {name: wire.restore(compiled, text)[1] for name, text in saved.items()}
         self.speaker, self._saved = speaker, dict(saved)
 
-    def copy(self, hooks: Hooks | None = None) -> "Conversation":
+    def copy(self, hooks: Hooks | None = None) -> Self:
         """As `save` and `resume` would give. States are immutable, so it is cheap."""
-        twin = Conversation(self.policy, hooks or self.hooks, run=self.run, identity=self._identity)
+        twin = type(self)(self.policy, hooks or self.hooks, run=self.run, identity=self._identity)
         twin.speaker, twin._states, twin._saved = self.speaker, {**self._states}, {**self._saved}
         twin._context, twin._informed = self._context, self._informed
         twin._waiting, twin._earlier = {**self._waiting}, {**self._earlier}

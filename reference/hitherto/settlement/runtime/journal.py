@@ -175,6 +175,8 @@ class Journal:
     def inner_steps(self) -> list[Step]:
         """Those that stand, other than the outer call's own."""
         with self._lock:
+            if all(map(self._is_own, self._entries)):
+                return []
             return [entry.step for entry in self._standing() if not self._is_own(entry)]
 
     def outer_was_undone(self) -> bool:
