@@ -21,6 +21,7 @@ from langgraph.prebuilt import tools_condition
 from langgraph.types import Command
 
 from hitherto import Guards, StampError
+from hitherto.guards import wire
 from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
 from tests.integrations.langchain.graphs import THREAD, Script, Stack, call, tool_node
@@ -343,3 +344,30 @@ def test_the_first_keys_and_answers_are_still_read(stack, open_engine):
     engine.run(lambda: answer, key=key)
     stack.run(stack.build(model, shop.tools, HithertoMiddleware(engine=engine)), config=THREAD)
     assert (shop.log, model.told) == ([], ["1"])
+
+
+TABLE = """
+let listed = @Tool(event == "rooms") and event == ""
+keep known[n] at Assistant = true for n in @Tool.result_json when listed
+keep booked[args.room] at Assistant within 1h += 1 when event == "book"
+invariant free at Assistant: event == "book" -> args.room in known and booked[args.room] == 1
+"""
+
+
+@pytest.mark.parametrize("edit", ["", 'invariant more at Assistant: event != "mail"'])
+def test_a_large_table_is_written_out_once_a_turn(agent_stack, monkeypatch, edit):
+    def rooms() -> list[int]:
+        """Lists the rooms."""
+        return list(range(900))
+
+    thread, written, save = Thread(agent_stack, Guards.parse(TABLE)), [], wire.save
+    thread.shop.bare.append(rooms)
+    thread.turn("Go.", call("rooms"), call("status"))
+    monkeypatch.setattr(wire, "save", lambda *all_: written.append(all_[1].lifeline) or save(*all_))
+    with pytest.raises(ConnectionError):
+        thread.turn("Go.", *(call("book", room=n) for n in (1, 2, 3, 1, 4)), ConnectionError())
+    assert written.count("Assistant") == 1
+    thread.guards = Guards.parse(TABLE + edit)
+    thread.turn(None, *(call("book", room=n) for n in (2, 4, 900, 5)))
+    assert thread.shop.log == ["status", *(f"book {n}" for n in range(1, 6))]
+    assert "steps" not in thread.graph.get_state(THREAD).values["hitherto"]

@@ -190,3 +190,14 @@ def test_checkpoints_date_messages_by_the_systems_clock(stack, where, tmp_path, 
     thread.turn("Go on.", 1)
     thread.turn("Yes.", 2)
     assert thread.charged == [1, 2][is_old:]
+
+
+def test_the_engine_hears_a_turn_with_no_call_at_its_end(agent_stack, open_engine):
+    shop, now = Shop(), [0.0]
+    engine = open_engine(*shop.tools, guards=Guards.parse(YES), clock=lambda: now[0])
+    ours, charges = HithertoMiddleware(engine=engine, run=lambda _: "ann"), []
+    for now[0], prompt in [(0, "Yes."), (300, "Go on."), (301, "Go on.")]:
+        graph = agent_stack.build(Script(*charges), shop.tools, ours)
+        agent_stack.run(graph, prompt)
+        charges = [call("charge", amount=len(shop.log) + 1)]
+    assert shop.log == ["charge 1"]

@@ -102,6 +102,8 @@ def paired(calls: Sequence[Call], messages: Sequence[Message]) -> dict[int, int]
     Answers with one id go to that id's calls in order, except those that know their own call.
     """
     answers = [(n, one) for n, one in enumerate(messages) if type(one) is Answer]
+    if len(calls) == len(answers) == 1:
+        return {answers[0][0]: 0} if answers[0][1].id == calls[0].id else {}
     free, found = dict(enumerate(calls)), {}
     for place, answer in answers:
         slot = answer.account.slot if answer.account else None
@@ -281,7 +283,7 @@ class CallBatch:
     def __init__(self, conversation: Conversation, response: Response) -> None:
         self.asked: Sequence[Call] = response.calls
         self._calls = response.calls
-        self._leads = _leads(response)
+        self._leads, self._time = _leads(response), response.time
         self._answers: dict[int, Answer] = {}
         self._before = [conversation]  # each call's lead
         self._made: list[_Open] = []
@@ -304,12 +306,12 @@ class CallBatch:
             self._forget(slot)
             for place in range(len(self._made), slot):
                 after = self._before[place].copy()
-                _tell_lead(after, self._leads[place])
+                self._lead(after, place)
                 self._made.append(_tell_call(after, self._calls[place], self._answers.get(place)))
                 self._before.append(after)
             before = self._before[slot]
             if slot or self._leads[slot]:
-                _tell_lead(before := before.copy(), self._leads[slot])
+                self._lead(before := before.copy(), slot)
             denied = self._first_denial(before.copy(), slot)
             known = [n for n in range(slot) if n in self._answers and self._made[n] is not None]
             if known := [n for n in known if follows is None or n in follows]:
@@ -317,6 +319,12 @@ class CallBatch:
                     _tell_answer(before, self._made[place], self._answers[place])
                 denied = denied or _denial(before.copy(), call)
             return Verdict(denied, before)
+
+    def _lead(self, conversation: Conversation, slot: int) -> None:
+        """It was said when the response came, however long the call has waited."""
+        conversation.time = self._time
+        _tell_lead(conversation, self._leads[slot])
+        conversation.time = None
 
     def _forget(self, slot: int) -> None:
         del self._before[slot + 1 :], self._made[slot:]
@@ -326,7 +334,7 @@ class CallBatch:
         if denied := _denial(conversation, self._calls[slot]):
             return denied
         for place in range(slot + 1, max(self._answers, default=0) + 1):
-            _tell_lead(conversation, self._leads[place])
+            self._lead(conversation, place)
             answer = self._answers.get(place)
             for call in _effects(self._calls[place], answer):
                 if (denied := _denial(conversation, call)) and answer and not answer.failed:

@@ -153,7 +153,9 @@ class CallExecutor:
         stored = self._whole(key, stored)
         account = Account(stands=_form(stored) != _DENIED, inner=tuple(_steps(stored)))
         text = stored[3] if _form(stored) == "text" else None
-        return Answer(None, text, account=account, doubt=Doubt.WHEN if account.stands else None)
+        answer = Answer(None, text, account=account, doubt=Doubt.WHEN if account.stands else None)
+        began, ended = stored[_TIMES] if len(stored) > _TIMES else (None, None)
+        return answer._replace(began=began, time=ended)
 
     def wrote_nothing(self, key: str) -> bool:
         """Whether the call has been made, and called none of the engine's tools that write."""

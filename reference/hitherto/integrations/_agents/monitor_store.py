@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from lru import LRU
 
-from hitherto.guards.conversation import history, saving
+from hitherto.guards.conversation import history, saving, steps
 from hitherto.guards.conversation.conversation import SHARED_IDENTITY, Conversation
-from hitherto.guards.conversation.histories import Histories
+from hitherto.guards.conversation.histories import Histories, Tail
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.messages import Account, Answer, Message
 from hitherto.guards.conversation.policy import Policy
@@ -28,6 +28,7 @@ KEY = "hitherto"
 VERSION = 2
 
 _USUAL = Account()
+_LARGE = 8000  # characters of monitors, from which it pays to store steps in their place
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
@@ -42,6 +43,7 @@ class StoredMonitors(msgspec.Struct, kw_only=True):
     text: str = ""  # of those guards, so that the monitors can be carried over to edited ones
     run: str = ""
     fallbacks: tuple[tuple[str, str, dict[str, str]], ...] = ()  # a name, a speaker and monitors
+    steps: tuple[str, ...] = ()  # which `monitors` have yet to take
 
 
 K = TypeVar("K", bound=StoredMonitors)
@@ -167,13 +169,25 @@ class MonitorStore:
         hooks = self._quiet if news is None else news.hooks
         return Memory(after(conversation, hooks, undone), tuple(kept))
 
-    def save(self, memory: Memory, **cursor: object) -> dict[str, Any]:
+    def save(self, memory: Memory, *, lazily: bool = False, **cursor: object) -> dict[str, Any]:
+        """`lazily`, large monitors are left as they were, with the steps since beside them."""
         conversation = memory.conversation
+        assert isinstance(conversation, Histories)
+        if lazily and conversation.tail is not None:
+            monitors, taken = conversation.tail
+            self._parsed[conversation.run, conversation.speaker, *monitors.values(), *taken] = (
+                conversation
+            )
+            cursor["steps"] = list(taken)
+        else:
+            monitors = self._monitors(conversation)
+            is_large = not conversation.others and sum(map(len, monitors.values())) > _LARGE
+            conversation.tail = Tail(monitors) if is_large else None
         saved: dict[str, Any] = {
             **self._head,
             "run": conversation.run,
             "speaker": conversation.speaker,
-            "monitors": self._monitors(conversation),
+            "monitors": monitors,
             **cursor,
         }
         if memory.fallbacks:
@@ -193,7 +207,7 @@ class MonitorStore:
         Version 1 has no name of its own, and gets `run`.
         """
         run = stored.run if stored.version > 1 else run
-        own = self._conversation(stored, run, stored.speaker, stored.monitors)
+        own = self._conversation(stored, run, stored.speaker, stored.monitors, stored.steps)
         if own is None or not stored.fallbacks:
             return None if own is None else Memory(own)
         fallbacks = []
@@ -209,16 +223,25 @@ class MonitorStore:
         return monitors
 
     def _conversation(
-        self, stored: StoredMonitors, run: str, speaker: str, monitors: dict[str, str]
+        self,
+        stored: StoredMonitors,
+        run: str,
+        speaker: str,
+        monitors: dict[str, str],
+        taken: Sequence[str] = (),
     ) -> Conversation | None:
         policy, same = self.policy, stored.guards == self.digest
-        if same and (parsed := self._parsed.get((run, speaker, *monitors.values()))):
+        if same and (parsed := self._parsed.get((run, speaker, *monitors.values(), *taken))):
             return parsed
         if not (same or stored.text):
             return None
         text = policy.compiled.text if same else stored.text
         old = saving.SavedPolicy(text, policy.lifeline, policy.tool_lifeline, {})
         head = old, run, SHARED_IDENTITY, speaker, None
+        if taken:  # they hold only what the guards of their time read
+            talk = Conversation.resume(saving.Saved(*head, monitors, []), old.opened(), self._quiet)
+            steps.replay(talk, map(steps.load, taken))
+            monitors = talk.saved_monitors()
         try:
             first, *others = (
                 Conversation.resume(saving.Saved(*head, one, []), policy, self._quiet)

@@ -11,8 +11,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from hitherto.guards.conversation.hooks import Clock
 from hitherto.guards.errors import StampError
+from hitherto.guards.monitor import Clock
 from hitherto.integrations.langchain import pregel
 from hitherto.integrations.langchain.messages import as_message, id_of, in_users_role
 from hitherto.settlement.embedding import IODriver

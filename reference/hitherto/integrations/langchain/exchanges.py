@@ -57,6 +57,8 @@ def dated(exchange: list[Message], name: str, known: dates.Dates, latest: float)
         if not isinstance(message, Answer):
             if message.time is None:
                 raise dates.undated()
+        elif message.doubt is Doubt.WHEN and message.began is not None:  # the ledger has dated it
+            found[place] = message._replace(doubt=None)
         elif message.doubt is not None:
             found[place] = message._replace(began=first.time, time=latest)
         elif place in slots:

@@ -78,7 +78,7 @@ def converted(
             if exchange:
                 yield start, exchange
             agent = message.name if message.name and policy.is_agent(message.name) else None
-            start, exchange = place, [response(message, agent)._replace(time=time)]
+            start, exchange = place, [response(message, agent, time)]
             ours = agent in (None, policy.lifeline)
         elif in_users_role(message) and by_a_person(message):
             exchange.append(Prompt(words_of(message) or "", time=time))
@@ -91,14 +91,16 @@ def sibling_answer(message: ToolMessage) -> Answer:
     return answer_in(message)._replace(doubt=None)
 
 
-def response(message: BaseMessage, agent: str | None) -> Response:
+def response(message: BaseMessage, agent: str | None, time: float | None) -> Response:
     calls = []
     if isinstance(message, AIMessage):
         calls = [Call(call["id"], call["name"], call["args"]) for call in message.tool_calls]
         calls += [Call(c["id"], c["name"] or "", c["args"]) for c in message.invalid_tool_calls]
     if isinstance(content := message.content, str):
-        return Response(parts_of([content], calls), agent)
-    return Response(parts_of((p for b in content for p in _parts(b, message)), calls), agent)
+        return Response(parts_of([content], calls), agent, time=time)
+    return Response(
+        parts_of((p for b in content for p in _parts(b, message)), calls), agent, time=time
+    )
 
 
 def _parts(block: Any, message: BaseMessage) -> Iterator[str | CallBlock | Served]:

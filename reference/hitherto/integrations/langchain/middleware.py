@@ -106,7 +106,7 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         return complete(self._catch_up(state, BlockingDriver(), begins=False))
 
     async def aafter_agent(self, state: Any, runtime: Any = None) -> dict[str, Any] | None:
-        return await self._catch_up(state, LoopDriver(), begins=False)
+        return await self._catch_up(state, self._loop_driver(), begins=False)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
@@ -128,9 +128,11 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         return complete(self._answer(request, handler, BlockingDriver()))
 
     async def _awrap(self, request: ToolCallRequest, handler: Any) -> Result:
+        return await self._answer(request, handler, self._loop_driver())
+
+    def _loop_driver(self) -> IODriver:
         executor = self._gate.executor
-        driver = LoopDriver() if executor is None else executor.loop_driver()
-        return await self._answer(request, handler, driver)
+        return LoopDriver() if executor is None else executor.loop_driver()
 
     async def _answer(self, request: ToolCallRequest, handler: Any, driver: IODriver) -> Result:
         _abort_if_paused(request.runtime.config)
@@ -148,12 +150,19 @@ class HithertoMiddleware(AgentMiddleware[Any, Any, Any]):
         _abort_if_paused(config)
         if begins and gate.executor is not None:
             retries.observe(config, begins=True)
-        if gate.store is None and not gate.engine_is_timed:
+        tells = gate.engine_listens and not begins  # by then, no prompt is still to be redacted
+        if gate.store is None and not (gate.engine_is_timed or tells):
             return None
         loops, messages = pregel.loops(config), field(state, key) or []
         said = await said_dates(self._options, state, messages, loops, driver, begins=begins)
+        if tells:
+            people = People(loops, key, None if gate.store is None else gate.store.policy)
+            utterances = functools.partial(people.said, messages, said)
+            await gate.tell(runtime_of(config), thread_of(config), utterances, driver)
         if gate.store is None:
-            saved = with_said(state, said or {})
+            if said is None:
+                return None
+            saved = with_said(state, said)
         else:
             reader = Reader(gate, key, loops, thread_of(config), gate.context(runtime_of(config)))
             saved = reader.save(await reader.catch_up(state, driver, begins=begins))

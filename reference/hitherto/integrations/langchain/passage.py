@@ -219,7 +219,10 @@ class Passage:
         context = gate.context(runtime_of(self._config))
         reader = Reader(gate, self._key, self._loops, place.thread, context)
         reading = await reader.read(self._request.state, place.messages, place.index, self._driver)
-        batch = CallBatch(reading.memory.conversation, messages.response(place.message, None))
+        response = messages.response(
+            place.message, None, reader.date_of(place.message, place.index)
+        )
+        batch = CallBatch(reading.memory.conversation, response)
         for slot, answer in self._answered.items():
             batch.answered(slot, messages.sibling_answer(answer))
         return Judging(reader, reading, batch)
@@ -269,10 +272,10 @@ class Passage:
                 gate.executor, request, place, slot, self._key, driver
             )
         if identity is None:
+            note.began = attempt.time
             note.account = Account()  # an earlier attempt made it, perhaps for this very request
             return call.from_text(status_messages.MAYBE_REPEATED, failed=True)
         key, earlier = identity.key, note.account.inner if note.account else ()
-        note.began = attempt.time if note.time is None else note.began
         if judging is not None and (place.call != place.calls[slot] or len(self._loops) != 1):
             await self._note_key(slot, key)
         try:
@@ -306,6 +309,10 @@ class Passage:
                 await executor.first(usual + recovery.ALTERED, key, self._driver)
 
     def _account(self, attempt: Attempt, note: Note, key: str) -> Account:
+        if attempt.ended is not None:  # the ledger has replayed it
+            note.began, note.time = attempt.time, attempt.ended
+        elif note.time is None:
+            note.began = attempt.time
         note.reported = key if attempt.was_denied else note.reported
         return attempt.account()
 
@@ -389,7 +396,7 @@ class Passage:
             times = {str(n): t for n in accounts if (t := self._note(n).time) is not None}
             began = min(times.values(), default=None)
             saved = judging.reader.save(
-                judging.reading._replace(time=began), accounts, count, times
+                judging.reading._replace(time=began), accounts, count, times, in_mid_turn=True
             )
         step.write(
             self._task, KEY, saved if self._said is None else saved | {SAID: self._answered_dates()}

@@ -53,13 +53,13 @@ async def of_unanswered(
     loops: Sequence[pregel.Loop], key: str, unread: Sequence[Any], driver: IODriver
 ) -> dict[str, dict[int, Answer]]:
     """By message, what became of calls whose step stopped, and was never taken up again."""
-    wanted = {message.id: len(message.tool_calls) for message in unanswered(unread)}
+    wanted = {message.id or "": len(message.tool_calls) for message in unanswered(unread)}
     found: dict[str, dict[int, Answer]] = {}
     if not wanted or not loops:
         return found
     ancestors = pregel.Ancestors(loops[0], key, driver)
     while wanted and (past := await ancestors.next()) is not None:
-        asked = [one.id for one in past.value or () if isinstance(one, AIMessage)]
+        asked = [one.id or "" for one in past.value or () if isinstance(one, AIMessage)]
         wanted = {name: count for name, count in wanted.items() if name in asked}
         if (past.waited or past.notes) and asked and (name := asked[-1]) in wanted:
             found[name] = noted(name, wanted.pop(name), past)

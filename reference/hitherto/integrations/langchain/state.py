@@ -179,6 +179,10 @@ class Reader:
             reading, messages, len(messages), known, [], own=True, judged=True, watched=True
         )
 
+    def date_of(self, message: Any, place: int) -> float | None:
+        """None unless the guards read the time."""
+        return self._dates.get(dates.name_of(message, place))
+
     def date_call(self, reading: Reading, slot: int, began: float | None, time: float) -> None:
         """Of the message whose calls are being made."""
         if self._store.is_timed:
@@ -193,6 +197,7 @@ class Reader:
         times: Mapping[str, float] | None = None,
         *,
         handed: bool = False,
+        in_mid_turn: bool = False,
     ) -> dict[str, Any]:
         """Tells the hooks of what was read, so call it only for a state that will be stored."""
         memory, messages, place, whole, news, time, told = reading
@@ -201,6 +206,7 @@ class Reader:
         calls = {str(slot): mark_of(account) for slot, account in (accounts or {}).items()}
         saved = self._store.save(
             memory,
+            lazily=in_mid_turn,
             place=place,
             next=following,
             after=[] if place < len(messages) else [name for name in map(id_of, last) if name],
@@ -387,10 +393,10 @@ class Reader:
         times = list(map(self._dates.get, names))
         for place, exchange in converted(given, store.policy, self._people.wrote, times):
             is_first, name = own and not unread, names[place]
-            if is_first and exchange[0].time is None and not store.is_timed:
+            if is_first and not store.is_timed:
                 exchange[0] = exchange[0]._replace(time=reading.time)
             if isinstance(exchange[0], Response):
-                if is_first:
+                if is_first and exchange[0].agent is not None:
                     exchange[0] = exchange[0]._replace(agent=None)
                 exchange = exchanges.accounted(
                     exchange,
@@ -414,7 +420,7 @@ class Reader:
 
 def kept_dates(name: str, state: Any, key: str, loops: Sequence[pregel.Loop]) -> dates.Dates:
     """Those under `name` in the state or on its messages, and in the graphs round it."""
-    own = [] if isinstance(state, list) else field(state, KEY)
+    own: Any = None if isinstance(state, list) else field(state, KEY)
     own = own or _latest_stamp(state if isinstance(state, list) else field(state, key) or [])
     found: dates.Dates = {}
     for saved in (*(pregel.value_of(loop, KEY) for loop in loops[1:]), own):
