@@ -7,7 +7,6 @@ they are carried over. Only if that needs a past which they have not kept is the
 import uuid
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -70,7 +69,7 @@ class News:
         self._hooks = hooks
         self._items: list[dict[str, Any] | Violation] = []
         add = self._items.append
-        self.hooks = replace(hooks, record=hooks.record and add, on_violation=add)
+        self.hooks = Hooks(hooks.observes, hooks.record and add, hooks.on_denial, add, hooks.clock)
 
     def rename(self, latest: Mapping[str, str]) -> dict[str, str]:
         """Gives its messages ids that are new, even if a fork or a rollback has reused a number.
