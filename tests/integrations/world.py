@@ -10,6 +10,12 @@ CONSENT = Guards.parse(
 ONE_CHARGE = Guards.parse(
     'invariant one_charge at Assistant: event == "charge" -> not prev once event == "charge"'
 )
+# Whether each holds after a call of `book` that may or may not have run.
+IN_DOUBT = {
+    'once event == "book"': False,
+    'not @Tool(once (event == "book" and not failed))': False,
+    'not once event == "mail"': True,
+}
 
 
 class Shop:

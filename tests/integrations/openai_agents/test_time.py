@@ -6,7 +6,7 @@ from agents import RunState
 from hitherto import Denied, Guards
 from hitherto.guards.errors import StampError
 from tests.integrations.openai_agents.desk import asks_first, call, saved
-from tests.integrations.world import ONE_CHARGE
+from tests.integrations.world import IN_DOUBT, ONE_CHARGE
 
 YES = Guards.parse("""
 keep agreed at User = now() when text matches "^Yes" and event == "user"
@@ -173,3 +173,16 @@ def test_the_engine_hears_a_turn_with_no_call(desk, open_engine, lifeline):
     desk.turn(*["Stop.", "Fine."][:: 1 if lifeline == "@User" else -1])
     with pytest.raises(Denied):
         engine.run(lambda: desk.shop.charge(5), run="t")
+
+
+@pytest.mark.parametrize("rule", IN_DOUBT)
+def test_a_call_whose_process_died_may_have_succeeded_or_not(desk, rule):
+    def book() -> None:
+        left.update(desk.store)
+
+    left, guards = {}, Guards.parse(f'invariant i at Assistant: event == "charge" -> {rule}')
+    desk.hire([book, desk.shop.bare[0]], guards=guards)
+    desk.turn("Go.", call("book"))
+    desk.hire([book, desk.shop.bare[0]], guards=guards, store=left)
+    desk.turn("Well?", call("charge", amount=5))
+    assert bool(desk.shop.log) == IN_DOUBT[rule]

@@ -9,6 +9,7 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserProm
 
 from hitherto import Denied, Guards
 from tests.integrations.pydantic_ai.desk import MAY_DEFER
+from tests.integrations.world import IN_DOUBT
 
 YES = Guards.parse("""
 keep agreed at User = now() when text matches "^Yes" and event == "user"
@@ -138,3 +139,14 @@ def test_the_engine_hears_a_turn_with_no_call(desk, open_engine, lifeline):
     desk.turn(*["Stop.", "Fine."][:: 1 if lifeline == "@User" else -1])
     with pytest.raises(Denied):
         engine.run(lambda: desk.shop.charge(5), run="t")
+
+
+@pytest.mark.parametrize("rule", IN_DOUBT)
+@pytest.mark.parametrize("state", ["interrupted", "complete"])
+def test_a_call_whose_answer_was_never_stored_may_have_run_or_not(desk, rule, state):
+    guards = Guards.parse(f'invariant i at Assistant: event == "charge" -> {rule}')
+    desk.hire(desk.shop.bare, guards=guards)
+    desk.turn("Go.", BOOK)
+    desk.history[2:] = [ModelRequest([UserPromptPart("Hello?")], state=state)]
+    desk.turn("Well?", CHARGE)
+    assert ("charge 5" in desk.shop.log) == IN_DOUBT[rule]

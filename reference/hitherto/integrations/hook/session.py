@@ -16,6 +16,7 @@ import msgspec
 
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
+from hitherto.guards.conversation.histories import MOST, distinct
 from hitherto.guards.conversation.hooks import Mode
 from hitherto.guards.errors import Denied
 from hitherto.guards.guards import Guards
@@ -25,7 +26,6 @@ from hitherto_spec.errors import HithertoError
 
 GO_ON = "hitherto: go on"  # a person's word that no call which lacks an answer ran
 
-_MOST_HISTORIES = 64
 _ANSWERS_REMEMBERED = 256
 
 
@@ -194,11 +194,8 @@ def _taken(histories: list[_History], entries: Iterable[Entry]) -> list[_History
         else:
             histories = histories + [ran for one in histories for ran in _if_it_ran(one, entry)]
         if len(histories) > 1:
-            distinct: dict[str, _History] = {}
-            for one in histories:
-                distinct.setdefault(one.talk.outlook(), one)
-            histories = list(distinct.values())
-        if len(histories) > _MOST_HISTORIES:
+            histories = distinct(histories, lambda one: one.talk)
+        if len(histories) > MOST:
             raise HithertoError(
                 "so many calls have no answer that what they did cannot be told",
                 hint=f"wait for those that are running; if the others never ran, type `{GO_ON}`",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hitherto.guards.conversation.messages import Answer, Call, Message, Prompt
+from hitherto.guards.conversation.messages import Answer, Call, Doubt, Message, Prompt
 from hitherto.guards.errors import StampError
 from hitherto.integrations._agents import schemas
 from hitherto.integrations._agents.exchange import Exchange
@@ -126,7 +126,7 @@ class Thread(Scope):
         if (store := gate.store) is not None:
             memory, news = await self._memory(store), News(store.hooks)
             unread = [
-                *self._messages(),
+                *self._messages(_now(gate).guards),
                 *(Prompt(text, time=time.guards) for text, time in prompts),
             ]
             saved.monitors = store.save(store.read(memory, unread, gate.context(ctx), news))
@@ -238,12 +238,15 @@ class Thread(Scope):
             calls += isinstance(part, Call)
         return found
 
-    def _messages(self) -> Iterator[Message]:
+    def _messages(self, now: float | None) -> Iterator[Message]:
         if (latest := self._saved.latest) is not None:
             response = items.response(latest.items, latest.speaker)
             yield response._replace(time=latest.time.guards)
             for slot, call in enumerate(response.calls):
-                yield _answer(call, latest.fates.get(str(slot)))
+                answer = _answer(call, fate := latest.fates.get(str(slot)))
+                if fate and fate.result is None and not (answer.account and answer.account.inner):
+                    answer = answer._replace(result=None, time=now, doubt=Doubt.WHETHER)
+                yield answer
 
     async def _exchange_of(self, gate: Gatekeeper, ctx: Context) -> Exchange | None:
         latest, store = self._saved.latest, gate.store

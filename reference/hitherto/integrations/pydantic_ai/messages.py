@@ -29,6 +29,7 @@ from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
     Call,
+    Doubt,
     Message,
     Prompt,
     Response,
@@ -127,6 +128,8 @@ def answer(part: BaseToolReturnPart[Any, Any], note: Note, date: Date = undated)
     text, structured = part.model_response_str(wrap_if_error=False), chat.FROM_RESULT
     if part.outcome == "denied" and not text.startswith(DENIED):  # by a person
         return Answer(part.tool_call_id, text, withheld=True)
+    if part.outcome == "interrupted" and not note:  # which has its response's timestamp
+        return Answer(part.tool_call_id, None, began=date(part.timestamp), doubt=Doubt.IF_ALLOWED)
     if "more" in note:
         structured = chat.answer_values("", None, text)["result_json"]
         text = f"{text}\n{note['more']}"

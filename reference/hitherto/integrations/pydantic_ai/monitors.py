@@ -1,11 +1,12 @@
 """The monitors that each response carries, and the reading of the messages that came after them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart, UserPromptPart
 
-from hitherto.guards.conversation.messages import Message, Prompt
+from hitherto.guards.conversation.messages import Message, Prompt, Response
 from hitherto.integrations._agents.monitor_store import (
     KEY,
     Memory,
@@ -48,8 +49,24 @@ class Reader(NamedTuple):
         start, marked, reading = self._resume(history, end)
         told = start if news is None else self._told(history, marked, end)
         if told > start:
-            reading = self.more(reading, list(self._converted(history, start, told)), None)
-        return self.more(reading, list(self._converted(history, told, end)), news)
+            reading = self._through(reading, history, start, told, None)
+        return self._through(reading, history, told, end, news)
+
+    def _through(
+        self, reading: Reading, history: History, start: int, end: int, news: News | None
+    ) -> Reading:
+        """A call with no answer is read as interrupted. That is no entry of the history."""
+        unread: list[Message] = []
+        lacking = 0
+        places = (place for place in range(start, end) if history[place].kind == "response")
+        for message in self._converted(history, start, end):
+            unread.append(message)
+            if isinstance(message, Response):
+                notes = messages.carried(history, place := next(places), NOTES) or {}
+                lacking += len(parts := _unanswered(history, place))
+                unread += messages.from_request(parts, notes, self.date)
+        memory, entries = self.more(reading, unread, news)
+        return Reading(memory, entries - lacking)
 
     def more(self, reading: Reading, unread: Sequence[Message], news: News | None) -> Reading:
         memory = self.store.read(reading.memory, unread, self.context, news)
@@ -127,6 +144,22 @@ def is_complete(history: History) -> bool:
     assert isinstance(last, ModelResponse)
     answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
     return all(call.tool_call_id in answered for call in last.tool_calls)
+
+
+def _unanswered(history: History, place: int) -> list[ToolReturnPart]:
+    """What pydantic-ai will send the model for the calls of that response which have no answer."""
+    response = history[place]
+    assert isinstance(response, ModelResponse)
+    later = (history[n] for n in range(place + 1, len(history)))
+    requests = itertools.takewhile(lambda one: one.kind == "request", later)
+    answered = {getattr(part, "tool_call_id", None) for one in requests for part in one.parts}
+    return [
+        ToolReturnPart(
+            c.tool_name, "", c.tool_call_id, timestamp=response.timestamp, outcome="interrupted"
+        )
+        for c in response.tool_calls
+        if c.tool_call_id not in answered
+    ]
 
 
 def _prompts(history: History) -> list[UserPromptPart]:
