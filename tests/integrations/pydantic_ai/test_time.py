@@ -8,7 +8,7 @@ from pydantic_ai import DeferredToolResults, Tool, capture_run_messages
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 
 from hitherto import Denied, Guards
-from tests.integrations.pydantic_ai.desk import MAY_DEFER
+from tests.integrations.pydantic_ai.desk import MAY_DEFER, Desk
 from tests.integrations.world import IN_DOUBT
 
 YES = Guards.parse("""
@@ -150,3 +150,21 @@ def test_a_call_whose_answer_was_never_stored_may_have_run_or_not(desk, rule, st
     desk.history[2:] = [ModelRequest([UserPromptPart("Hello?")], state=state)]
     desk.turn("Well?", CHARGE)
     assert ("charge 5" in desk.shop.log) == IN_DOUBT[rule]
+
+
+@pytest.mark.parametrize("keeps_history", [False, True])
+def test_a_sub_agent_hears_each_of_the_users_prompts_once(desk, loop, now, keeps_history):
+    async def delegate() -> None:
+        helper.steps.append(CHARGE)
+        result = await helper.agent.run("Yes.", message_history=helper.history)
+        helper.history = result.all_messages() if keeps_history else None
+
+    helper, lines = Desk(loop), []
+    options = {"guards": YES, "clock": lambda: now[0]}
+    helper.hire(desk.shop.bare, record=lines.append, **options)
+    desk.hire([delegate], **options)
+    for prompt, delay, charges in [("No.", 0, 0), ("Yes.", 590, 1), ("So?", 20, 2), ("So?", 0, 2)]:
+        desk.turn(prompt, {"name": "delegate", "args": {}, "id": "d"})
+        assert len(desk.shop.log) == charges
+        now[0] += delay
+    assert sum(one.get("event") == "user" for one in lines) == (4 if keeps_history else 10)

@@ -294,8 +294,9 @@ class Attempt(Witness):
             fields = {field.name: getattr(hooks, field.name) for field in dataclasses.fields(hooks)}
             hooks = _Repeating(**fields, told=[denied])
         assert self.time is not None
-        if earlier:  # a later time would be theirs too, since time does not run backwards
-            self.time = min(self.time, steps.load(earlier[0]).time)  # type: ignore[union-attr]
+        # A later time would be that of its earlier steps too, since time does not run backwards.
+        if earlier and (first := getattr(steps.load(earlier[0]), "time", None)) is not None:
+            self.time = min(self.time, first)
         tool, args = self._call.tool, self._call.args
         with watched(verdict.before, tool, args, hooks, self.time) as self._journal:
             if earlier:

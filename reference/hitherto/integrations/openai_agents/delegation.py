@@ -157,7 +157,7 @@ class Delegation(Scope):
                     return await replay(self._errors, self._caller, gate, call, key)
             run = gate.run(call.ctx, None, seen.tool, None)
             batch = None if journal is None else CallBatch(journal.live(), Response([seen]))
-            attempt = _InnerAttempt(gate, batch, 0, seen, batch and batch.judge(0, seen))
+            attempt = _InnerAttempt(gate, batch, 0, seen, batch.judge(0, seen) if batch else None)
             attempt.key, attempt.counted = key, counted
             begun = [] if journal is None else [steps.dump(self._called(seen, attempt.time))]
 

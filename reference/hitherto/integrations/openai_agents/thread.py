@@ -303,7 +303,7 @@ class Thread(Scope):
 
 
 def _now(gate: Gatekeeper) -> _When:
-    clocks = gate.store and gate.store.hooks.clock, gate.engine_clock
+    clocks = gate.store.hooks.clock if gate.store else None, gate.engine_clock
     return _When(*(None if clock is None else float(clock()) for clock in clocks))
 
 

@@ -355,7 +355,8 @@ class HithertoCapability(AbstractCapability[Any]):
         self._running[id(call)] = running
         self._run.reached.add(call.tool_call_id)
         try:
-            answer = await attempt.make(running, step.key(call), driver, run)
+            with self._run.calling():
+                answer = await attempt.make(running, step.key(call), driver, run)
         except BaseException as error:
             if (
                 isinstance(error, CallDeferred)

@@ -5,6 +5,7 @@ sees come, under DATES in the metadata, by timestamp. pydantic-ai drops the meta
 that it merges, so a response also has those of the requests before it. That is a stored format.
 """
 
+import functools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -50,6 +51,11 @@ class Dates:
         if whose not in known:
             known[whose] = float(clock()) - (time.time() - then if then < self._began else 0)
         return known[whose]
+
+    def after(self, caller: "Dates") -> messages.Date:
+        """For the messages of a calling agent, whose run may have dated them by the same clock."""
+        shares = caller._clocks.get("guards") == self._clocks.get("guards")
+        return functools.partial((caller if shares else self).of, "guards")
 
     def of_call(self, attempt: Attempt) -> dict[str, float]:
         """For the note on its answer, whose timestamp may be much later than either time."""

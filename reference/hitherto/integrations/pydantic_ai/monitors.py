@@ -29,12 +29,14 @@ class _Stored(StoredMonitors):
     entries: int  # how many they have read
     prompts: int  # a checksum of the user's texts in the history before that response
     last: tuple[float, int] | None = None  # the time and checksum of the latest of those
+    heard: float = 0  # as in Reading
     told: dict[str, str] | None = None  # as `News.rename` gives, if there is a record
 
 
 class Reading(NamedTuple):
     memory: Memory
     entries: int
+    heard: float = 0  # the timestamp of the latest of a calling agent's prompts that it has read
 
 
 class Reader(NamedTuple):
@@ -43,6 +45,7 @@ class Reader(NamedTuple):
     run_id: str | None
     context: Any
     date: messages.Date
+    inherited: Sequence[tuple[float, Prompt]]  # what the user told the calling agent, by timestamp
 
     def read(self, history: History, end: int, news: News | None = None) -> Reading:
         """The monitors after `history[:end]`. `news` gets the events that nobody has been told."""
@@ -50,6 +53,9 @@ class Reader(NamedTuple):
         told = start if news is None else self._told(history, marked, end)
         if told > start:
             reading = self._through(reading, history, start, told, None)
+        if new := [one for one in self.inherited if one[0] > reading.heard]:
+            memory = self.more(reading, [prompt for _, prompt in new], news).memory
+            reading = Reading(memory, reading.entries, max(stamp for stamp, _ in new))
         return self._through(reading, history, told, end, news)
 
     def _through(
@@ -65,18 +71,20 @@ class Reader(NamedTuple):
                 notes = messages.carried(history, place := next(places), NOTES) or {}
                 lacking += len(parts := _unanswered(history, place))
                 unread += messages.from_request(parts, notes, self.date)
-        memory, entries = self.more(reading, unread, news)
-        return Reading(memory, entries - lacking)
+        reading = self.more(reading, unread, news)
+        return reading._replace(entries=reading.entries - lacking)
 
     def more(self, reading: Reading, unread: Sequence[Message], news: News | None) -> Reading:
         memory = self.store.read(reading.memory, unread, self.context, news)
-        return Reading(memory, reading.entries + len(unread))
+        return Reading(memory, reading.entries + len(unread), reading.heard)
 
     def save(self, reading: Reading, history: History) -> dict[str, Any]:
         prompts = _prompts(history)
         cursor = {"entries": reading.entries, "prompts": _checksum(prompts)}
         last = {"last": list(_signature(prompts[-1]))} if prompts else {}
-        return self.store.save(reading.memory, **cursor, **last)
+        heard = {"heard": reading.heard} if reading.heard else {}
+        more: dict[str, Any] = {**cursor, **last, **heard}
+        return self.store.save(reading.memory, **more)
 
     def told(self, history: History) -> dict[str, str]:
         stored = self._stored(history, messages.last_response(history))
@@ -104,7 +112,7 @@ class Reader(NamedTuple):
                     why = "the guards have changed" if memory is None else "a prompt was edited"
                     why += " since messages were removed"
                     return 0, place, Reading(store.start_over(self.name, whole=whole, why=why), 0)
-            return place, place, Reading(memory, stored.entries)
+            return place, place, Reading(memory, stored.entries, stored.heard)
         return 0, -1, Reading(store.start(self.name), 0)
 
     def _told(self, history: History, marked: int, end: int) -> int:

@@ -3,9 +3,11 @@
 All that must outlast the run is written into its messages, as soon as those exist.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic_ai import RunContext, ToolApproved, ToolReturn
@@ -20,7 +22,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import StreamedResponse
 
-from hitherto.guards.conversation.messages import Account, Answer, Response
+from hitherto.guards.conversation.messages import Account, Answer, Prompt, Response
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import key_of
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
@@ -31,6 +33,7 @@ from hitherto.integrations.pydantic_ai.messages import NOTES, Note
 from hitherto.settlement.embedding import Utterance
 
 _PLAIN, _NEVER_RAN = mark_of(Account()), mark_of(Account(stands=False))
+_caller: ContextVar["AgentRun | None"] = ContextVar("hitherto_pydantic_ai_caller", default=None)
 
 
 class Step:
@@ -89,7 +92,9 @@ class AgentRun:
 
     def __init__(self, gate: Gatekeeper) -> None:
         self._gate = gate
-        self.dates = Dates(gate.store and gate.store.hooks.clock, gate.engine_clock)
+        self.dates = Dates(gate.store.hooks.clock if gate.store else None, gate.engine_clock)
+        caller = _caller.get()
+        self._inherited: list[tuple[UserPromptPart, Dates]] = caller._prompts() if caller else []
         self._step: Step | None = None
         self._step_of: object = None
         self.told: dict[str, str] = {}  # the id in the record of each lifeline's latest event
@@ -104,7 +109,26 @@ class AgentRun:
         assert self._gate.store is not None
         name, context = ctx.conversation_id or "", self._gate.context(ctx)
         date = functools.partial(self.dates.of, "guards")
-        return monitors.Reader(self._gate.store, name, ctx.run_id, context, date)
+        inherited = [
+            (part.timestamp.timestamp(), prompt)
+            for part, seen_by in self._inherited
+            for prompt in messages.from_request([part], {}, self.dates.after(seen_by))
+            if isinstance(prompt, Prompt) and prompt.text
+        ]
+        return monitors.Reader(self._gate.store, name, ctx.run_id, context, date, inherited)
+
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
+        """An agent that runs meanwhile hears what the user has told this one."""
+        token = _caller.set(self)
+        try:
+            yield
+        finally:
+            _caller.reset(token)
+
+    def _prompts(self) -> list[tuple[UserPromptPart, Dates]]:
+        parts = authors.prompts_in(self.latest.messages if self.latest else ())
+        return self._inherited + [(p, self.dates) for p in parts if authors.is_the_users(p)]
 
     def begin(self, ctx: RunContext[Any]) -> None:
         self.dates.load(ctx.messages)
