@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from hitherto import Guards
+from hitherto.guards.typos import is_typo
 from hitherto_checker import TraceError, check
-from hitherto_checker.checking.warnings import is_typo
 
 ARGS = {"order": {"total": 5}, "ids": [1], "price": "12"}
 TRACE = [

@@ -182,6 +182,8 @@ class Facts(Generic[Point]):
             return [fact]
         if isinstance(term, syntax.Sum):
             return self._of_sum(term, value)
+        if isinstance(term, syntax.Instant) and value is UNDEFINED:
+            return [f"{self._text(term.term)} is no ISO 8601 date", *self._of_operands(term)]
         if isinstance(term, syntax.Arithmetic | syntax.Instant):
             return [fact] * (value is not UNDEFINED) + self._of_operands(term)
         if isinstance(term, syntax.Length):
@@ -475,7 +477,7 @@ def _place(round_: tuple[MaybeValue, Round]) -> tuple[int, str]:
 
 
 def _amount(value: MaybeValue) -> str:
-    return "what is no number" if value is UNDEFINED else clip(spell(value))
+    return "a non-number" if value is UNDEFINED else clip(spell(value))
 
 
 def _joined(facts: Iterable[str]) -> str:

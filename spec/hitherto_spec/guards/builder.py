@@ -88,6 +88,10 @@ class _Builder:
         if name not in self._macro_names:
             at = None if extra is None else known.lifeline(extra)
             formula = known.formula(body, 0)
+            if at is not None and any(keep.at for keep in known.kept.values()):
+                above = GuardFile(definitions=known.definitions, kept=known.kept)
+                with blaming(body):
+                    placement.check_owners(formula, at, above)
             known.definitions[name] = Definition(str(keyword), name, formula, at, keyword.line)
         elif extra and name in FUNCTIONS:
             raise error_at(token, f"`{name}` is a built-in function", "choose another name")

@@ -136,6 +136,10 @@ def _mend(token: Token, previous: Token, accepted: set[str]) -> str:
         return slip
     if previous.type == "FIELD" and token.type == "_OPEN":
         return "there are no methods: write `len(x)`, `item in x` or `for key, value in x`"
+    if token == "-" and "ADD" in accepted:
+        return "there is no `-=`: add a negative amount, as in `+= 0 - amount`"
+    if token == "[" and "ADD" in accepted:
+        return "write several keys with commas, as in `t[a, b]`"
     if "_ELSE" in accepted:
         return _SLIPS["if"]
     if token.type == "_AT_WORD" and accepted & {"ADD", "_WHEN"}:

@@ -1,4 +1,4 @@
-"""Where a loop's variable and a table may stand (spec/guards.md, G46 and G51)."""
+"""Where a loop's variable, a kept name and a table may stand (spec/guards.md, G46, G48, G51)."""
 
 from collections.abc import Collection, Mapping
 
@@ -6,7 +6,8 @@ from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_duration, show_formula, show_lifeline, show_term
 from hitherto_spec.guards.syntax import Formula, Keep, Node, Term
-from hitherto_spec.guards.walking import walk
+from hitherto_spec.guards.walking import placed, walk
+from hitherto_spec.text import counted
 
 
 def check_reach(node: Node, looped: Collection[str]) -> None:
@@ -97,15 +98,33 @@ def check_tables(node: Node, kept: Mapping[str, Keep]) -> None:
 
 def _check_key(key: Term, table: Keep | None) -> None:
     """A key of the wrong length is never present, so a limit on its total would always pass."""
-    if table is None or (wanted := len(table.writes[0].keys)) == 1:
+    if table is None:
         return
+    while isinstance(key, syntax.TermCall):
+        key = key.body
+    wanted = len(table.writes[0].keys)
     match key:
         case syntax.ListOf(items):
             given = len(items)
-        case syntax.Literal(value):
+        case syntax.Literal(value) if wanted > 1:
             given = len(value) if isinstance(value, list) else 1
+        case syntax.Variable() | syntax.Label() | syntax.Remote() | syntax.Index():
+            given = wanted if syntax.free_names(key) else 1
         case _:
             return
     if given != wanted:
-        message = f"`{table.name}` has {wanted} keys, and is read with {given}"
-        raise GuardError(message, hint="give each key, with commas between")
+        message = f"`{table.name}` has {counted(wanted, 'key')}, and is read with {given}"
+        raise GuardError(message, hint="give the same keys as its `keep` does, with commas between")
+
+
+def check_owners(formula: Formula, at: str, guards: syntax.GuardFile) -> None:
+    """Refuse a kept name that is read where it never has a value: `not (k in t)` would pass."""
+    for node, lifeline in placed(guards, [(formula, at)]):
+        if isinstance(node, syntax.Kept | syntax.Old | syntax.RemoteKept):
+            reader = node.lifeline if isinstance(node, syntax.RemoteKept) else lifeline
+            owner = guards.kept[node.name].at
+            if owner is not None and reader not in (None, owner):
+                raise GuardError(
+                    f"`{node.name}` is kept at {owner}, so it has no value at {reader}",
+                    hint=f"write `@{show_lifeline(owner)}.{node.name}`",
+                )

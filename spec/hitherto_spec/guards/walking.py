@@ -107,6 +107,16 @@ def timed_lifelines(guards: GuardFile, asked: Iterable[Node] = ()) -> frozenset[
     pending += [(d.body, d.at) for d in guards.definitions.values() if d.keyword != "let"]
     for keep in guards.kept.values():
         pending += [(part, keep.at) for write in keep.writes for part in write.parts]
+    found = placed(guards, pending)
+    timed.update(at for node, at in found if isinstance(node, syntax.Now | syntax.Windowed))
+    return frozenset(timed)
+
+
+def placed(
+    guards: GuardFile, starts: Iterable[tuple[Node, str | None]]
+) -> Iterator[tuple[Node, str | None]]:
+    """Each node under `starts`, with the lifeline that evaluates it. None stands for any."""
+    pending = list(starts)
     entered: set[tuple[Node, str | None]] = set()
     while pending:
         node, lifeline = pending.pop()
@@ -114,13 +124,11 @@ def timed_lifelines(guards: GuardFile, asked: Iterable[Node] = ()) -> frozenset[
             if (node, lifeline) in entered:
                 continue
             entered.add((node, lifeline))
-        if isinstance(node, syntax.Now | syntax.Windowed):
-            timed.add(lifeline)
-        elif isinstance(node, syntax.At):
+        yield node, lifeline
+        if isinstance(node, syntax.At):
             lifeline = node.lifeline
         elif isinstance(node, syntax.Seen):
             lifeline = None
         elif isinstance(node, syntax.Named):
             pending.append((guards.definitions[node.name].body, lifeline))
         pending += [(child, lifeline) for child in syntax.children(node)]
-    return frozenset(timed)

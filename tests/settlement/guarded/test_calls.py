@@ -402,6 +402,7 @@ def test_guards_that_would_check_nothing_are_refused():
     [
         ('event == "refnud" -> false', "did you mean `refund`"),
         ('tool in ["mail", "refnud"] -> false', "did you mean `refund`"),
+        ('event == "refund"\nkeep n += 1 when event == "refnd"', "did you mean `refund`"),
         ('evnt == "refund" -> false', "did you mean `event`"),
         ("not (amount > 50)", "did you mean `args.amount`"),
         ("not (args.amuont > 50)", "did you mean `args.amount`"),

@@ -9,6 +9,7 @@ import difflib
 from collections.abc import Collection, Iterable, Iterator
 
 from hitherto.guards.plan import Plan
+from hitherto.guards.typos import is_typo
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
@@ -59,7 +60,7 @@ def mistakes(
             )
     named = tools_named(plan)
     for name in sorted(named - {*tools}):
-        if near := _near(name, {*tools} - named):
+        if near := _near(name, {*tools} - named) or typo_of(name, tools):
             yield GuardError(
                 f"the guards name `{clip(name)}`, and the engine has no such tool",
                 hint=f"did you mean `{near}`? If not, add it to `tools=`",
@@ -71,6 +72,11 @@ def mistakes(
                 f"the guards read `args.{clip(name)}`, and no tool has that parameter",
                 hint=f'did you mean `args.{near}`? If not, write `args["{clip(name)}"]`',
             )
+
+
+def typo_of(name: str, names: Iterable[str]) -> str | None:
+    """Counts even if the guards have both: a budget names its tool twice, and one may slip."""
+    return min((other for other in names if is_typo(name, other)), default=None)
 
 
 def _near(name: str, names: Collection[str]) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from hitherto.guards.compiled import Compiled
 from hitherto.guards.compiler import Step
-from hitherto.guards.conversation.names import tools_named
+from hitherto.guards.conversation.names import tools_named, typo_of
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
@@ -86,7 +86,8 @@ class Policy:
         # A label may be another agent's tool, so only a near miss is suspect.
         labels = tools_named(self.compiled.plan)
         for label in sorted(labels - names):
-            if meant := did_you_mean(label, names - labels - self.guarded.keys()):
+            others = names - labels - self.guarded.keys()
+            if meant := did_you_mean(label, {*others, *filter(None, [typo_of(label, names)])}):
                 _log.warning(
                     "the guards name `%s`, and the %s has no such tool; %s", label, owner, meant
                 )
