@@ -16,7 +16,7 @@ EXPORTS = {
     "hitherto.integrations.hook": "Reply hook",
     "hitherto.integrations.langchain": "HithertoMiddleware HithertoState",
     "hitherto.integrations.pydantic_ai": "HithertoCapability",
-    "hitherto.integrations.openai_agents": "HithertoAgent HithertoRunner",
+    "hitherto.integrations.openai_agents": "HithertoAgent HithertoRunner SQLiteStore",
     "hitherto.integrations.mcp": "draft serve",
     "hitherto.integrations.otel": "StampPropagator trace_decisions trace_settlements",
     "hitherto_spec": "GuardError HithertoError TraceError parse_formula parse_guards "

@@ -1,6 +1,8 @@
 """Stores that processes share."""
 
 import collections
+import contextlib
+import sqlite3
 import subprocess
 import sys
 
@@ -75,3 +77,12 @@ def test_a_conversation_on_the_server_needs_a_store_that_lasts(desk, tmp_path):
     desk.hire(desk.shop.bare, guards=ONE_CHARGE, store=SQLiteStore(tmp_path / "talks.db"))
     desk.turn("Go.", call("charge", amount=2), **options)
     assert desk.shop.log == ["charge 2"]
+
+
+@pytest.mark.parametrize("text", [None, 7, b"\xff"])
+def test_a_damaged_row_is_an_error(tmp_path, text):
+    store = SQLiteStore(tmp_path / "talks.db")
+    with contextlib.closing(sqlite3.connect(tmp_path / "talks.db")) as db, db:
+        db.execute("INSERT INTO hitherto_conversations VALUES (?, ?)", (b"t", text))
+    with pytest.raises(HithertoError, match="damaged"):
+        store.get("t")

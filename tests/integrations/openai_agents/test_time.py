@@ -3,7 +3,7 @@
 import pytest
 from agents import RunState
 
-from hitherto import Denied, Guards
+from hitherto import Aborted, Denied, Guards, Stuck, irreversible
 from hitherto.guards.errors import StampError
 from tests.integrations.openai_agents.desk import asks_first, call, saved
 from tests.integrations.world import IN_DOUBT, ONE_CHARGE
@@ -186,3 +186,16 @@ def test_a_call_whose_process_died_may_have_succeeded_or_not(desk, rule):
     desk.hire([book, desk.shop.bare[0]], guards=guards, store=left)
     desk.turn("Well?", call("charge", amount=5))
     assert bool(desk.shop.log) == IN_DOUBT[rule]
+
+
+def test_a_prompt_that_a_stuck_run_cannot_hear_stops_the_agent(desk, open_engine):
+    @irreversible("post")
+    def post() -> None:
+        raise TimeoutError
+
+    engine = open_engine(post, *desk.shop.tools, guards=YES)
+    with pytest.raises(Stuck):
+        engine.run(post, run="t")
+    desk.hire(desk.shop.tools, engine=engine)
+    with pytest.raises(Aborted, match="stuck"):
+        desk.turn("Stop.")

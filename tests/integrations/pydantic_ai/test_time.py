@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai import DeferredToolResults, Tool, capture_run_messages
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 
-from hitherto import Denied, Guards
+from hitherto import Aborted, Denied, Guards, Stuck, irreversible
 from tests.integrations.pydantic_ai.desk import MAY_DEFER, Desk
 from tests.integrations.world import IN_DOUBT
 
@@ -168,3 +168,16 @@ def test_a_sub_agent_hears_each_of_the_users_prompts_once(desk, loop, now, keeps
         assert len(desk.shop.log) == charges
         now[0] += delay
     assert sum(one.get("event") == "user" for one in lines) == (4 if keeps_history else 10)
+
+
+def test_a_prompt_that_a_stuck_run_cannot_hear_stops_the_agent(desk, open_engine):
+    @irreversible("post")
+    def post() -> None:
+        raise TimeoutError
+
+    engine = open_engine(post, *desk.shop.tools, guards=YES)
+    with pytest.raises(Stuck):
+        engine.run(post, run="t")
+    desk.hire(desk.shop.tools, engine=engine, run=lambda _: "t")
+    with pytest.raises(Aborted, match="stuck"):
+        desk.turn("Stop.")

@@ -35,7 +35,10 @@ class SQLiteStore:
 
     def get(self, name: str, /) -> str | None:
         _, row = self._execute("SELECT text FROM hitherto_conversations WHERE name = ?", name)
-        return None if row is None else row[0].decode("utf-8", "surrogatepass")
+        try:
+            return None if row is None else str(row[0], "utf-8", "surrogatepass")
+        except (TypeError, UnicodeDecodeError):
+            raise self._failure("a conversation in it is damaged") from None
 
     def swap(self, name: str, old: str | None, new: str, /) -> bool:
         if old is None:
