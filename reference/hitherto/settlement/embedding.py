@@ -26,7 +26,7 @@ from hitherto.settlement.errors import Aborted, Misuse, Stuck
 from hitherto.settlement.files.tools import FileTools
 from hitherto.settlement.ledgers.addresses import is_address
 from hitherto.settlement.ledgers.questions import WITHDRAWN
-from hitherto.settlement.ledgers.rows import QuestionRow
+from hitherto.settlement.ledgers.rows import QuestionRow, Standing
 from hitherto.settlement.ledgers.standing import TURN
 from hitherto.settlement.runtime import (
     abort_reasons,
@@ -247,7 +247,7 @@ class EngineHandle:
             afresh=True,
         )
 
-    def write_stands(self, epoch: int, number: int) -> bool | None:
+    def write_stands(self, epoch: int, number: int) -> Standing:
         """Whether that call has stood, if its transaction has ended. It waits for the ledger."""
         look = functools.partial(self._manager.ledger.write_stands, epoch, number)
         return complete(completion.query(self._manager, BlockingDriver(), look, afresh=True))
@@ -429,7 +429,9 @@ class Block:
 
 
 @contextlib.contextmanager
-def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterator[Journal]:
+def watched(
+    before: Conversation, tool: str, args: Any, hooks: Hooks, time: float | None = None
+) -> Iterator[Journal]:
     """While that call is under way, each engine's tool that this code calls is judged after it.
 
     `before` is the conversation just before the call, and is not changed. If the first of those
@@ -437,7 +439,8 @@ def watched(before: Conversation, tool: str, args: Any, hooks: Hooks) -> Iterato
     """
     reads = before.policy.compiled.plan.variables
     context, seen = before.context if "context" in reads else None, args if "args" in reads else {}
-    journal = Journal(before.copy(), hooks, Called(hooks.clock(), context, 0, tool, seen))
+    time = hooks.clock() if time is None else time
+    journal = Journal(before.copy(), hooks, Called(time, context, 0, tool, seen))
     token = watching.set((*watching.get(), journal))
     try:
         yield journal

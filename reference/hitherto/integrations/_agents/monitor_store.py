@@ -13,19 +13,22 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from lru import LRU
 
-from hitherto.guards.conversation import history, saving
+from hitherto.guards.conversation import history, saving, steps
 from hitherto.guards.conversation.conversation import SHARED_IDENTITY, Conversation
+from hitherto.guards.conversation.histories import Histories, Tail
 from hitherto.guards.conversation.hooks import Hooks
 from hitherto.guards.conversation.messages import Account, Answer, Message
 from hitherto.guards.conversation.policy import Policy
 from hitherto.guards.errors import StampError, Violation
 from hitherto.integrations._agents import turns
 from hitherto.settlement.embedding import EngineHandle
+from hitherto_spec.guards import walking
 
 KEY = "hitherto"
 VERSION = 2
 
 _USUAL = Account()
+_LARGE = 8000  # characters of monitors, from which it pays to store steps in their place
 _REREAD = "give `reread=True`, to start the monitors again from the messages that are left"
 
 
@@ -40,6 +43,7 @@ class StoredMonitors(msgspec.Struct, kw_only=True):
     text: str = ""  # of those guards, so that the monitors can be carried over to edited ones
     run: str = ""
     fallbacks: tuple[tuple[str, str, dict[str, str]], ...] = ()  # a name, a speaker and monitors
+    steps: tuple[str, ...] = ()  # which `monitors` have yet to take
 
 
 K = TypeVar("K", bound=StoredMonitors)
@@ -100,14 +104,16 @@ class MonitorStore:
         self._reread = reread
         self._engine = engine
         compiled = policy.compiled
-        self._head = {"version": VERSION, "guards": compiled.plan.digest, "text": compiled.text}
+        self.digest = compiled.plan.digest
+        self._head = {"version": VERSION, "guards": self.digest, "text": compiled.text}
         # Mostly it is this process that reads what it saved, and it need not parse that.
         self._parsed: LRU[tuple[str, ...], Conversation] = LRU(256)
         self._names_checked = False
+        self.is_timed = is_timed(policy)
 
     def start(self, run: str = "") -> Memory:
         """`run` names it in a record."""
-        return Memory(Conversation(self.policy, self._quiet, run=run))
+        return Memory(Histories.of(Conversation(self.policy, self._quiet, run=run)))
 
     def start_over(self, run: str = "", *, whole: bool, why: str, hint: str = "") -> Memory:
         """New monitors, to read the history from its start. They would miss what was removed."""
@@ -127,26 +133,33 @@ class MonitorStore:
     ) -> Memory:
         """`memory` after `messages`, less the calls that have been rolled back since.
 
-        It asks the ledger only about a transaction of the application's in another process.
+        It asks the ledger only about a transaction of the application's in another process. If
+        that cannot tell, there is a history for each case.
         """
         conversation, fallbacks = memory.conversation, dict[str, Conversation]()
-        for name, without in memory.fallbacks:
+        for name, without in reversed(memory.fallbacks):
             if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
-                conversation = without
-                break
-            if fate is turns.Fate.OPEN:
-                fallbacks[name] = without
-        undone = set()
+                conversation, fallbacks = without, {}
+            elif fate is turns.Fate.UNKNOWN:
+                conversation = Histories.of(conversation.copy(), [without.copy()])
+                fallbacks = {
+                    n: Histories.of(one.copy(), [without.copy()]) for n, one in fallbacks.items()
+                }
+            elif fate is turns.Fate.OPEN:
+                fallbacks = {name: without, **fallbacks}
+        undone, unknown = set(), set()
         for name in dict.fromkeys(_pending(messages)):
             if (fate := turns.fate(name, self._engine)) is turns.Fate.UNDONE:
                 undone.add(name)
+            elif fate is turns.Fate.UNKNOWN:
+                unknown.add(name)
             elif fate is turns.Fate.OPEN:
                 fallbacks.setdefault(name, conversation)
 
         def after(start: Conversation, hooks: Hooks, left_out: Collection[str]) -> Conversation:
             copy = start.copy(hooks)
             copy.context = context
-            history.read(copy, messages, self.policy.lifeline, left_out)
+            history.read(copy, messages, self.policy.lifeline, left_out, unknown)
             copy.hooks = self._quiet
             return copy
 
@@ -156,13 +169,25 @@ class MonitorStore:
         hooks = self._quiet if news is None else news.hooks
         return Memory(after(conversation, hooks, undone), tuple(kept))
 
-    def save(self, memory: Memory, **cursor: object) -> dict[str, Any]:
+    def save(self, memory: Memory, *, lazily: bool = False, **cursor: object) -> dict[str, Any]:
+        """`lazily`, large monitors are left as they were, with the steps since beside them."""
         conversation = memory.conversation
+        assert isinstance(conversation, Histories)
+        if lazily and conversation.tail is not None:
+            monitors, taken = conversation.tail
+            self._parsed[conversation.run, conversation.speaker, *monitors.values(), *taken] = (
+                conversation
+            )
+            cursor["steps"] = list(taken)
+        else:
+            monitors = self._monitors(conversation)
+            is_large = not conversation.others and sum(map(len, monitors.values())) > _LARGE
+            conversation.tail = Tail(monitors) if is_large else None
         saved: dict[str, Any] = {
             **self._head,
             "run": conversation.run,
             "speaker": conversation.speaker,
-            "monitors": self._monitors(conversation),
+            "monitors": monitors,
             **cursor,
         }
         if memory.fallbacks:
@@ -182,7 +207,7 @@ class MonitorStore:
         Version 1 has no name of its own, and gets `run`.
         """
         run = stored.run if stored.version > 1 else run
-        own = self._conversation(stored, run, stored.speaker, stored.monitors)
+        own = self._conversation(stored, run, stored.speaker, stored.monitors, stored.steps)
         if own is None or not stored.fallbacks:
             return None if own is None else Memory(own)
         fallbacks = []
@@ -198,18 +223,31 @@ class MonitorStore:
         return monitors
 
     def _conversation(
-        self, stored: StoredMonitors, run: str, speaker: str, monitors: dict[str, str]
+        self,
+        stored: StoredMonitors,
+        run: str,
+        speaker: str,
+        monitors: dict[str, str],
+        taken: Sequence[str] = (),
     ) -> Conversation | None:
-        policy, same = self.policy, stored.guards == self._head["guards"]
-        if same and (parsed := self._parsed.get((run, speaker, *monitors.values()))):
+        policy, same = self.policy, stored.guards == self.digest
+        if same and (parsed := self._parsed.get((run, speaker, *monitors.values(), *taken))):
             return parsed
         if not (same or stored.text):
             return None
         text = policy.compiled.text if same else stored.text
         old = saving.SavedPolicy(text, policy.lifeline, policy.tool_lifeline, {})
-        saved = saving.Saved(old, run, SHARED_IDENTITY, speaker, None, monitors, [])
+        head = old, run, SHARED_IDENTITY, speaker, None
+        if taken:  # they hold only what the guards of their time read
+            talk = Conversation.resume(saving.Saved(*head, monitors, []), old.opened(), self._quiet)
+            steps.replay(talk, map(steps.load, taken))
+            monitors = talk.saved_monitors()
         try:
-            return Conversation.resume(saved, policy, self._quiet)
+            first, *others = (
+                Conversation.resume(saving.Saved(*head, one, []), policy, self._quiet)
+                for one in Histories.split(monitors)
+            )
+            return Histories.of(first, others)
         except StampError:
             if same:
                 raise
@@ -219,6 +257,12 @@ class MonitorStore:
         if not self._names_checked:
             self.policy.check_tools(tools, "agent")
             self._names_checked = True
+
+
+def is_timed(policy: Policy) -> bool:
+    """Whether any lifeline's guards read the time."""
+    plan = policy.compiled.plan
+    return plan.has_cells and bool(walking.timed_lifelines(plan.source))
 
 
 def checksum(text: str) -> int:

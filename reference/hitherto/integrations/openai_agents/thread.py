@@ -4,19 +4,18 @@ The store has the monitors before the latest response, that response, and what h
 of its calls. It is written before each call and after it, so a run that dies forgets none.
 """
 
-import threading
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
-from hitherto.guards.conversation.messages import Answer, Call, Message, Prompt
+from hitherto.guards.conversation.messages import Answer, Call, Doubt, Message, Prompt
 from hitherto.guards.errors import StampError
 from hitherto.integrations._agents import schemas
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import callers_block, key_of
-from hitherto.integrations._agents.gatekeeper import Gatekeeper
+from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
 from hitherto.integrations._agents.monitor_store import (
     Memory,
     MonitorStore,
@@ -27,22 +26,31 @@ from hitherto.integrations._agents.monitor_store import (
 )
 from hitherto.integrations.openai_agents import internals, items
 from hitherto.integrations.openai_agents.calls import AgentCall, Outcome
-from hitherto.integrations.openai_agents.delegation import Delegation
+from hitherto.integrations.openai_agents.delegation import (
+    LEFT_BEHIND,
+    Delegation,
+    Progress,
+    is_known,
+    replay,
+)
 from hitherto.integrations.openai_agents.scope import Context, Scope, Speaker
+from hitherto.integrations.openai_agents.stores import Store
 from hitherto.settlement.embedding import Utterance
 from hitherto.settlement.errors import Misuse
 from hitherto_spec import exact_json
 from hitherto_spec.text import clip
 from hitherto_spec.values import spell
 
-LEFT_BEHIND = (
-    "This call was not made now. It is from a state that was resumed before, or that the "
-    "conversation has left behind, so it may have been made then. Check before you repeat it."
-)
 _VERSION = 1
 _MOST_RESUMED = 100
-_GIVE_STORE = "give the runner the `store` that its earlier runs had"
-_writing = threading.Lock()
+_GIVE_STORE = "give the runner a `store` that lasts, the one that its earlier runs had"
+
+
+class _When(NamedTuple):
+    """By each one's clock."""
+
+    guards: float | None
+    engine: float | None
 
 
 class _Fate(msgspec.Struct, omit_defaults=True):
@@ -52,6 +60,7 @@ class _Fate(msgspec.Struct, omit_defaults=True):
     result: str | None = None  # None until it has ended
     failed: bool = False
     time: float | None = None
+    began: float | None = None
 
 
 class _Latest(msgspec.Struct):
@@ -60,8 +69,9 @@ class _Latest(msgspec.Struct):
     place: str  # random, since a model that is asked again makes new calls
     speaker: str | None
     items: list[dict[str, Any]]
-    time: float | None
+    time: _When
     fates: dict[str, _Fate] = {}  # by the call's place among the calls
+    counted: set[str] = set()  # as `Progress.counted`
 
 
 class _Saved(msgspec.Struct):
@@ -70,8 +80,8 @@ class _Saved(msgspec.Struct):
     version: int
     monitors: dict[str, Any] | None  # None if the runner had no guards
     latest: _Latest | None = None
-    prompts: list[tuple[str, float | None]] = []  # which came after it
-    added: list[tuple[str, float | None]] = []  # likewise, but a paused state offers them again
+    prompts: list[tuple[str, _When]] = []  # which came after it
+    added: list[tuple[str, _When]] = []  # likewise, but a paused state offers them again
     said: list[Utterance] = []  # what the engine's guards may not have heard
     told: dict[str, str] = {}  # as `News.rename` gives
     resumed: dict[str, str] = {}  # the key of each call that was resumed, by a digest of the call
@@ -83,7 +93,7 @@ class Thread(Scope):
     def __init__(
         self,
         name: str,
-        store: MutableMapping[str, str],
+        store: Store,
         gates: Callable[[Speaker], Gatekeeper],
         past: Callable[[], Awaitable[tuple[list[items.Item], bool]]],
     ) -> None:
@@ -100,6 +110,8 @@ class Thread(Scope):
         if resumes and self._text is None:
             message = f"run `{clip(self._name)}` is resumed, and the store does not have it"
             raise StampError(message, hint=_GIVE_STORE)
+        for place, (first, again) in enumerate(zip(saved.added, prompts, strict=False)):
+            prompts[place] = first if resumes and first[0] == again[0] else again
         saved.added = prompts if resumes else []
         saved.prompts += () if resumes else prompts
         if self._text is not None:  # the run may end before the model is asked
@@ -108,24 +120,33 @@ class Thread(Scope):
     def gate(self, agent: Speaker) -> Gatekeeper:
         return self._gates(agent)
 
-    async def catch_up(self, agent: Speaker, ctx: Context) -> None:
+    async def catch_up(self, agent: Speaker, ctx: Context, *, ends: bool = False) -> None:
         saved, gate, news = self._saved, self.gate(agent), None
         prompts = [*saved.prompts, *saved.added]
         if (store := gate.store) is not None:
             memory, news = await self._memory(store), News(store.hooks)
-            unread = [*self._messages(), *(Prompt(text, time=time) for text, time in prompts)]
+            unread = [
+                *self._messages(_now(gate).guards),
+                *(Prompt(text, time=time.guards) for text, time in prompts),
+            ]
             saved.monitors = store.save(store.read(memory, unread, gate.context(ctx), news))
             saved.told = news.rename(saved.told)
         else:
             saved.monitors = None
         if gate.engine_has_guards:
             saved.said += self._replies()
-            saved.said += [Utterance(uuid.uuid4().hex, True, *prompt) for prompt in prompts]
+            saved.said += [Utterance(uuid.uuid4().hex, True, text, t.engine) for text, t in prompts]
         saved.latest, saved.prompts, saved.added = None, [], []
         self._exchange, self._resumes = None, False
         self._write()
         if news is not None:
             news.tell()
+        if gate.executor is not None and gate.engine_listens and (prompts or ends) and saved.said:
+            driver = gate.executor.loop_driver()
+            await gate.tell(ctx, self._name, lambda: reversed(saved.said), driver)
+            if callers_block() is None and not inside_a_call():
+                saved.said = []
+                self._write()
 
     async def respond(self, agent: Speaker, ctx: Context, output: list[items.Item]) -> None:
         if self._saved.latest is not None:  # the SDK has skipped the hook before the request
@@ -140,14 +161,14 @@ class Thread(Scope):
         gate, saved, slot = self.gate(agent), self._saved, self._slot(call.asked)
         seen, digest = call.seen_by(gate), key_of(call.asked)
         if saved.latest is None or slot is None:
-            return await self._replay(agent, call, saved.resumed.get(digest))
+            return await replay(self._errors, agent, gate, call, saved.resumed.get(digest))
         key = key_of("openai-agents", self._name, saved.latest.place, call.asked)
         fate, executor = saved.latest.fates.get(str(slot)), gate.executor
         if fate is not None and fate.result is not None:
-            return await self._replay(agent, call, key)
+            return await replay(self._errors, agent, gate, call, key)
         if fate is not None and internals.agent_of(call.tool) is None:  # its process has died
             declared = executor is not None and seen.tool in executor.engine.tools
-            if not (declared or await self._is_known(gate, key)):
+            if not (declared or await is_known(gate, key)):
                 return call.from_text(LEFT_BEHIND, failed=True)
         if self._resumes:
             saved.resumed = dict([*saved.resumed.items(), (digest, key)][-_MOST_RESUMED:])
@@ -156,13 +177,25 @@ class Thread(Scope):
         exchange = await self._exchange_of(gate, call.ctx)
         attempt = gate.attempt(None, 0, seen) if exchange is None else exchange.attempt(slot, seen)
         earlier = account.inner if fate and (account := account_in(fate.mark)) else ()
+        began = fate.began if fate and earlier else attempt.time
         if not attempt.was_denied or (gate.store and gate.store.hooks.observes):
             self._keep(
                 gate,
                 slot,
-                Answer(seen.id, None, account=attempt.handed_over()._replace(inner=earlier)),
+                Answer(
+                    seen.id,
+                    None,
+                    account=attempt.handed_over()._replace(inner=earlier),
+                    began=began,
+                ),
             )
-        delegation = Delegation(self._errors, agent, gate, attempt, key)
+
+        def save(inner: list[str], pending: str) -> None:
+            so_far = attempt.handed_over()._replace(inner=tuple(inner), pending=pending)
+            self._keep(gate, slot, Answer(seen.id, None, account=so_far, began=attempt.time))
+
+        progress = Progress(saved.latest.counted, save)
+        delegation = Delegation(self._errors, agent, gate, attempt, key, progress)
         answer = await delegation.make(call, run, lambda one: self._keep(gate, slot, one), earlier)
         if run is not None and run.declared and not answer.failed and callers_block() is None:
             saved.said = []  # the transaction that has heard it has committed
@@ -190,19 +223,6 @@ class Thread(Scope):
         account = exchange.attempt(slot, seen, verdict).handed_over()
         self._keep(gate, slot, Answer(call.id, "", account=account))
 
-    async def _replay(self, agent: Speaker, call: AgentCall, key: str | None) -> Outcome:
-        """Its events have been counted, or never will be. So it gets its answer, and is not run."""
-        gate = self.gate(agent)
-        if key is None or not await self._is_known(gate, key):
-            return call.from_text(LEFT_BEHIND, failed=True)
-        delegation = Delegation(self._errors, agent, gate, gate.attempt(None, 0, call.asked), key)
-        return await delegation.make(call, None, lambda _: None)
-
-    async def _is_known(self, gate: Gatekeeper, key: str) -> bool:
-        if (executor := gate.executor) is None:
-            return False
-        return await executor.aside(executor.loop_driver(), lambda: executor.knows(key))
-
     def _slot(self, call: Call) -> int | None:
         asked = items.response(self._saved.latest.items).calls if self._saved.latest else []
         return asked.index(call) if call in asked else None
@@ -214,16 +234,19 @@ class Thread(Scope):
         found, calls = [], 0
         for n, part in enumerate(items.response(latest.items).parts):
             if isinstance(part, str) and (before is None or calls <= before):
-                found.append(Utterance(f"{latest.place}/{n}", False, part, latest.time))
+                found.append(Utterance(f"{latest.place}/{n}", False, part, latest.time.engine))
             calls += isinstance(part, Call)
         return found
 
-    def _messages(self) -> Iterator[Message]:
+    def _messages(self, now: float | None) -> Iterator[Message]:
         if (latest := self._saved.latest) is not None:
             response = items.response(latest.items, latest.speaker)
-            yield response._replace(time=latest.time)
+            yield response._replace(time=latest.time.guards)
             for slot, call in enumerate(response.calls):
-                yield _answer(call, latest.fates.get(str(slot)))
+                answer = _answer(call, fate := latest.fates.get(str(slot)))
+                if fate and fate.result is None and not (answer.account and answer.account.inner):
+                    answer = answer._replace(result=None, time=now, doubt=Doubt.WHETHER)
+                yield answer
 
     async def _exchange_of(self, gate: Gatekeeper, ctx: Context) -> Exchange | None:
         latest, store = self._saved.latest, gate.store
@@ -244,8 +267,12 @@ class Thread(Scope):
         if stored is not None:
             why, hint = "the guards have changed, and need a past that was not kept", ""
         else:
-            why, hint = f"run `{clip(name)}` has a past that the guards have not seen", _GIVE_STORE
+            has, hint = "has" if past else "may have", _GIVE_STORE
+            why = f"run `{clip(name)}` {has} a past that the guards have not seen"
         memory = store.start_over(name, whole=whole, why=why, hint=hint)
+        if past and store.is_timed:
+            message = f"the guards tell time, and the items of run `{clip(name)}` have no times"
+            raise StampError(message, hint=f"{hint or 'restore the guards'}, or start a new one")
         if past:  # which has the latest response too
             self._saved.latest = self._saved.latest if self._resumes else None
             memory = store.read(memory, list(items.history(past)))
@@ -254,8 +281,10 @@ class Thread(Scope):
 
     def _keep(self, gate: Gatekeeper, slot: int, answer: Answer) -> None:
         assert self._saved.latest is not None
+        now = _now(gate).guards if answer.time is None else answer.time
+        answer = answer._replace(time=now)
         assert answer.account is not None
-        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, _now(gate))
+        fate = _Fate(mark_of(answer.account), answer.result, answer.failed, now, answer.began)
         self._saved.latest.fates[str(slot)] = fate
         if self._exchange is not None and answer.result is not None:
             self._exchange.answered(slot, answer)
@@ -265,18 +294,17 @@ class Thread(Scope):
 
     def _write(self) -> None:
         text = spell(msgspec.to_builtins(self._saved), gap="")
-        with _writing:
-            if self._store.get(self._name) != self._text:
-                raise Misuse(
-                    f"another run of `{clip(self._name)}` has begun, and this one cannot go on",
-                    hint="let a conversation's runs take turns",
-                )
-            self._store[self._name] = self._text = text
+        if not self._store.swap(self._name, self._text, text):
+            raise Misuse(
+                f"another run of `{clip(self._name)}` has begun, and this one cannot go on",
+                hint="let a conversation's runs take turns",
+            )
+        self._text = text
 
 
-def _now(gate: Gatekeeper) -> float | None:
-    clock = gate.engine_clock if gate.store is None else gate.store.hooks.clock
-    return None if clock is None else clock()
+def _now(gate: Gatekeeper) -> _When:
+    clocks = gate.store.hooks.clock if gate.store else None, gate.engine_clock
+    return _When(*(None if clock is None else float(clock()) for clock in clocks))
 
 
 def _answer(call: Call, fate: _Fate | None) -> Answer:
@@ -284,7 +312,14 @@ def _answer(call: Call, fate: _Fate | None) -> Answer:
     if fate is None:
         return Answer(call.id, None, withheld=True)
     failed = fate.failed or fate.result is None
-    return Answer(call.id, fate.result or "", failed, account=account_in(fate.mark), time=fate.time)
+    return Answer(
+        call.id,
+        fate.result or "",
+        failed,
+        account=account_in(fate.mark),
+        time=fate.time,
+        began=fate.began,
+    )
 
 
 def _load(text: str, name: str) -> _Saved:

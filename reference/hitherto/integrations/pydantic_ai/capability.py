@@ -127,10 +127,13 @@ class HithertoCapability(AbstractCapability[Any]):
         self._run.begin(ctx)
         block = callers_block()
         try:
-            with authors.watching_the_queue(ctx):
+            with authors.watching_the_queue(ctx, self._run.dates.see):
                 result = await handler()
         finally:
             self._end()
+        if (latest := self._run.latest) is not None:
+            self._run.hear(latest.messages)
+            await self._run.tell_engine(latest, ends=True)
         if block is not None:
             paused = isinstance(result.output, DeferredToolRequests)
             turns.abort_if_paused(block, ctx.conversation_id, lambda: paused)
@@ -192,9 +195,11 @@ class HithertoCapability(AbstractCapability[Any]):
         """Reads the new messages before anything trims them, and puts the monitors on the reply."""
         self._run.stream = self._run.streamed = None
         self._save, self._asked = self._read(ctx), True
+        await self._run.tell_engine(ctx)
         response = await handler(request_context)
         if (saved := self._save()) is not None:
             messages.mark(response, KEY, saved)
+        self._run.dates.mark([*ctx.messages, response])
         return response
 
     async def before_model_request(
@@ -232,7 +237,9 @@ class HithertoCapability(AbstractCapability[Any]):
             if store is None:
                 return None
             if added:
-                reading = reader.more(reading, list(messages.from_request(added, {})), news)
+                reading = reader.more(
+                    reading, list(messages.from_request(added, {}, reader.date)), news
+                )
                 run.tell(news)
             return reader.save(reading, ctx.messages) | ({"told": run.told} if run.told else {})
 
@@ -348,7 +355,8 @@ class HithertoCapability(AbstractCapability[Any]):
         self._running[id(call)] = running
         self._run.reached.add(call.tool_call_id)
         try:
-            answer = await attempt.make(running, step.key(call), driver, run)
+            with self._run.calling():
+                answer = await attempt.make(running, step.key(call), driver, run)
         except BaseException as error:
             if (
                 isinstance(error, CallDeferred)
@@ -387,7 +395,7 @@ class HithertoCapability(AbstractCapability[Any]):
         account = attempt.account()._replace(
             json=running.replayed_json or calls.exact_json(self._gate, answer)
         )
-        note = mark_of(account) | dict(self._run.more(answer))
+        note = mark_of(account) | dict(self._run.more(answer)) | self._run.dates.of_call(attempt)
         note |= {"failed": True} if running.raised and part.outcome == "success" else {}
         step.note(call.tool_call_id, note)
         if len(step.parts) > 1:

@@ -1,9 +1,9 @@
 """pydantic-ai's messages as the conversation's, and the notes that say what became of each call.
 
 A note is an `Account`, with `failed` if a hook hid the tool's error, `more` for the text that the
-tool added to its result, and `time` by the user's own clock. It is in its answer's metadata. If
-there is no answer yet, or that metadata is no dict, it is under NOTES on the response. These are
-stored formats.
+tool added to its result, and the times of the call (`began`) and its answer (`time`). It is in its
+answer's metadata. If there is no answer yet, or that metadata is no dict, it is under NOTES on the
+response. These are stored formats.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,6 +29,7 @@ from hitherto.guards.conversation.messages import (
     DENIED,
     Answer,
     Call,
+    Doubt,
     Message,
     Prompt,
     Response,
@@ -127,6 +128,8 @@ def answer(part: BaseToolReturnPart[Any, Any], note: Note, date: Date = undated)
     text, structured = part.model_response_str(wrap_if_error=False), chat.FROM_RESULT
     if part.outcome == "denied" and not text.startswith(DENIED):  # by a person
         return Answer(part.tool_call_id, text, withheld=True)
+    if part.outcome == "interrupted" and not note:  # which has its response's timestamp
+        return Answer(part.tool_call_id, None, began=date(part.timestamp), doubt=Doubt.IF_ALLOWED)
     if "more" in note:
         structured = chat.answer_values("", None, text)["result_json"]
         text = f"{text}\n{note['more']}"
@@ -140,5 +143,6 @@ def answer(part: BaseToolReturnPart[Any, Any], note: Note, date: Date = undated)
         edited=Call(part.tool_call_id, part.tool_name, note["args"]) if "args" in note else None,
         json=structured,
         account=account_in(note),
-        time=note.get("time", date(part.timestamp)),
+        time=note["time"] if "time" in note else date(part.timestamp),
+        began=note.get("began"),
     )

@@ -1,13 +1,12 @@
 """The monitors that each response carries, and the reading of the messages that came after them."""
 
-import time as wall
+import itertools
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart, UserPromptPart
 
-from hitherto.guards.conversation.messages import Message, Prompt
+from hitherto.guards.conversation.messages import Message, Prompt, Response
 from hitherto.integrations._agents.monitor_store import (
     KEY,
     Memory,
@@ -30,13 +29,14 @@ class _Stored(StoredMonitors):
     entries: int  # how many they have read
     prompts: int  # a checksum of the user's texts in the history before that response
     last: tuple[float, int] | None = None  # the time and checksum of the latest of those
-    time: float | None = None  # by the user's own clock, if there is one
+    heard: float = 0  # as in Reading
     told: dict[str, str] | None = None  # as `News.rename` gives, if there is a record
 
 
 class Reading(NamedTuple):
     memory: Memory
     entries: int
+    heard: float = 0  # the timestamp of the latest of a calling agent's prompts that it has read
 
 
 class Reader(NamedTuple):
@@ -44,41 +44,51 @@ class Reader(NamedTuple):
     name: str  # of the conversation, in a record
     run_id: str | None
     context: Any
+    date: messages.Date
+    inherited: Sequence[tuple[float, Prompt]]  # what the user told the calling agent, by timestamp
 
     def read(self, history: History, end: int, news: News | None = None) -> Reading:
         """The monitors after `history[:end]`. `news` gets the events that nobody has been told."""
         start, marked, reading = self._resume(history, end)
         told = start if news is None else self._told(history, marked, end)
         if told > start:
-            reading = self.more(reading, list(self._converted(history, start, told)), None)
-        return self.more(reading, list(self._converted(history, told, end)), news)
+            reading = self._through(reading, history, start, told, None)
+        if new := [one for one in self.inherited if one[0] > reading.heard]:
+            memory = self.more(reading, [prompt for _, prompt in new], news).memory
+            reading = Reading(memory, reading.entries, max(stamp for stamp, _ in new))
+        return self._through(reading, history, told, end, news)
+
+    def _through(
+        self, reading: Reading, history: History, start: int, end: int, news: News | None
+    ) -> Reading:
+        """A call with no answer is read as interrupted. That is no entry of the history."""
+        unread: list[Message] = []
+        lacking = 0
+        places = (place for place in range(start, end) if history[place].kind == "response")
+        for message in self._converted(history, start, end):
+            unread.append(message)
+            if isinstance(message, Response):
+                notes = messages.carried(history, place := next(places), NOTES) or {}
+                lacking += len(parts := _unanswered(history, place))
+                unread += messages.from_request(parts, notes, self.date)
+        reading = self.more(reading, unread, news)
+        return reading._replace(entries=reading.entries - lacking)
 
     def more(self, reading: Reading, unread: Sequence[Message], news: News | None) -> Reading:
         memory = self.store.read(reading.memory, unread, self.context, news)
-        return Reading(memory, reading.entries + len(unread))
+        return Reading(memory, reading.entries + len(unread), reading.heard)
 
     def save(self, reading: Reading, history: History) -> dict[str, Any]:
         prompts = _prompts(history)
         cursor = {"entries": reading.entries, "prompts": _checksum(prompts)}
         last = {"last": list(_signature(prompts[-1]))} if prompts else {}
-        return self.store.save(reading.memory, **cursor, **last, **self.now())
+        heard = {"heard": reading.heard} if reading.heard else {}
+        more: dict[str, Any] = {**cursor, **last, **heard}
+        return self.store.save(reading.memory, **more)
 
     def told(self, history: History) -> dict[str, str]:
         stored = self._stored(history, messages.last_response(history))
         return {} if stored is None else stored.told or {}
-
-    def now(self) -> dict[str, float]:
-        """To be stored, if the messages' own timestamps are not by the guards' clock."""
-        clock = self.store.hooks.clock
-        return {} if clock is wall.time else {"time": clock()}
-
-    def date(self, history: History, place: int) -> messages.Date:
-        """For the message there. By the user's clock, it is as old as the next monitors."""
-        if self.store.hooks.clock is wall.time:
-            return datetime.timestamp
-        stored = (self._stored(history, later) for later in range(place, len(history)))
-        time = next((one.time for one in stored if one is not None), None)
-        return lambda _: time
 
     def refuse_if_cut(self, history: History) -> None:
         """Without the latest response, the monitors would be older than the messages after it."""
@@ -102,7 +112,7 @@ class Reader(NamedTuple):
                     why = "the guards have changed" if memory is None else "a prompt was edited"
                     why += " since messages were removed"
                     return 0, place, Reading(store.start_over(self.name, whole=whole, why=why), 0)
-            return place, place, Reading(memory, stored.entries)
+            return place, place, Reading(memory, stored.entries, stored.heard)
         return 0, -1, Reading(store.start(self.name), 0)
 
     def _told(self, history: History, marked: int, end: int) -> int:
@@ -116,8 +126,8 @@ class Reader(NamedTuple):
 
     def _converted(self, history: History, start: int, end: int) -> Iterator[Message]:
         notes: Any = {}
+        date = self.date
         for place, message in enumerate(history[start:end], start):
-            date = self.date(history, place)
             if isinstance(message, ModelResponse):
                 stored = self._stored(history, place)
                 notes = messages.carried(history, place, NOTES) or {}
@@ -142,6 +152,22 @@ def is_complete(history: History) -> bool:
     assert isinstance(last, ModelResponse)
     answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
     return all(call.tool_call_id in answered for call in last.tool_calls)
+
+
+def _unanswered(history: History, place: int) -> list[ToolReturnPart]:
+    """What pydantic-ai will send the model for the calls of that response which have no answer."""
+    response = history[place]
+    assert isinstance(response, ModelResponse)
+    later = (history[n] for n in range(place + 1, len(history)))
+    requests = itertools.takewhile(lambda one: one.kind == "request", later)
+    answered = {getattr(part, "tool_call_id", None) for one in requests for part in one.parts}
+    return [
+        ToolReturnPart(
+            c.tool_name, "", c.tool_call_id, timestamp=response.timestamp, outcome="interrupted"
+        )
+        for c in response.tool_calls
+        if c.tool_call_id not in answered
+    ]
 
 
 def _prompts(history: History) -> list[UserPromptPart]:

@@ -3,9 +3,11 @@
 All that must outlast the run is written into its messages, as soon as those exist.
 """
 
+import contextlib
 import dataclasses
-import time
+import functools
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic_ai import RunContext, ToolApproved, ToolReturn
@@ -20,16 +22,18 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import StreamedResponse
 
-from hitherto.guards.conversation.messages import Account, Answer, Response
+from hitherto.guards.conversation.messages import Account, Answer, Prompt, Response
 from hitherto.integrations._agents.exchange import Exchange
 from hitherto.integrations._agents.executor import key_of
 from hitherto.integrations._agents.gatekeeper import Gatekeeper, inside_a_call
 from hitherto.integrations._agents.monitor_store import KEY, News, checksum, mark_of
 from hitherto.integrations.pydantic_ai import authors, calls, messages, monitors
+from hitherto.integrations.pydantic_ai.dates import Dates
 from hitherto.integrations.pydantic_ai.messages import NOTES, Note
 from hitherto.settlement.embedding import Utterance
 
 _PLAIN, _NEVER_RAN = mark_of(Account()), mark_of(Account(stands=False))
+_caller: ContextVar["AgentRun | None"] = ContextVar("hitherto_pydantic_ai_caller", default=None)
 
 
 class Step:
@@ -88,6 +92,9 @@ class AgentRun:
 
     def __init__(self, gate: Gatekeeper) -> None:
         self._gate = gate
+        self.dates = Dates(gate.store.hooks.clock if gate.store else None, gate.engine_clock)
+        caller = _caller.get()
+        self._inherited: list[tuple[UserPromptPart, Dates]] = caller._prompts() if caller else []
         self._step: Step | None = None
         self._step_of: object = None
         self.told: dict[str, str] = {}  # the id in the record of each lifeline's latest event
@@ -95,14 +102,36 @@ class AgentRun:
         self._filed: dict[int, object] = {}  # the parts since the last response that are not new
         self.reached: set[str] = set()  # the ids of that response's calls that had a verdict
         self._said: dict[str, Utterance] = {}
+        self._offered = 0  # how many of those the engine has been told, calls aside
         self.latest: RunContext[Any] | None = None  # whose `messages` is the run's own list
 
     def reader(self, ctx: RunContext[Any]) -> monitors.Reader:
         assert self._gate.store is not None
         name, context = ctx.conversation_id or "", self._gate.context(ctx)
-        return monitors.Reader(self._gate.store, name, ctx.run_id, context)
+        date = functools.partial(self.dates.of, "guards")
+        inherited = [
+            (part.timestamp.timestamp(), prompt)
+            for part, seen_by in self._inherited
+            for prompt in messages.from_request([part], {}, self.dates.after(seen_by))
+            if isinstance(prompt, Prompt) and prompt.text
+        ]
+        return monitors.Reader(self._gate.store, name, ctx.run_id, context, date, inherited)
+
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
+        """An agent that runs meanwhile hears what the user has told this one."""
+        token = _caller.set(self)
+        try:
+            yield
+        finally:
+            _caller.reset(token)
+
+    def _prompts(self) -> list[tuple[UserPromptPart, Dates]]:
+        parts = authors.prompts_in(self.latest.messages if self.latest else ())
+        return self._inherited + [(p, self.dates) for p in parts if authors.is_the_users(p)]
 
     def begin(self, ctx: RunContext[Any]) -> None:
+        self.dates.load(ctx.messages)
         self._filed = _parts_of(ctx.messages[messages.last_response(ctx.messages) + 1 :])
         if self._gate.store is not None:
             self.reader(ctx).refuse_if_cut(ctx.messages)
@@ -134,9 +163,7 @@ class AgentRun:
     def _known_answers(self, ctx: RunContext[Any], step: Step) -> Iterator[tuple[int, Answer]]:
         """Those from before a pause, and those that the application has resumed with."""
         parts = [part for one in step.history[step.index + 1 :] for part in one.parts]
-        read = messages.from_request(
-            parts, step.notes, self.reader(ctx).date(step.history, step.index)
-        )
+        read = messages.from_request(parts, step.notes, self.reader(ctx).date)
         found = {one.id: one for one in read if type(one) is Answer}
         for slot, call in enumerate(step.parts):
             id_ = call.tool_call_id
@@ -173,6 +200,7 @@ class AgentRun:
                 new.pop()  # it came with the results of deferred calls
             if answers or self._is_inner:
                 authors.disown(new)
+        self.dates.mark(history)
         if self._gate.store is not None and place >= 0:
             self._file_notes(ctx, place)
         if (parts := _parts_of(requests)).keys() - self._filed.keys():
@@ -196,8 +224,6 @@ class AgentRun:
                     notes[id_] = note
                 elif id_ not in self.reached and part.outcome in ("failed", "retried"):
                     notes[id_] = _NEVER_RAN
-                if now := self.reader(ctx).now():
-                    notes[id_] = {**now, **notes.get(id_, _PLAIN)}
                 if id_ in notes and (part.metadata is None or isinstance(part.metadata, dict)):
                     part.metadata = {**(part.metadata or {}), KEY: notes.pop(id_)}
         messages.mark(response, NOTES, notes)
@@ -207,13 +233,18 @@ class AgentRun:
     def hear(self, history: Sequence[ModelMessage]) -> None:
         """For the engine's guards, before a history processor removes anything."""
         new = []
-        for utterance in _utterances(history) if self._gate.engine_has_guards else ():
+        for utterance in _utterances(history, self.dates) if self._gate.engine_has_guards else ():
             if utterance.id in self._said:
                 break
-            new.append(
-                utterance if self._gate.engine_clock is time.time else utterance._replace(time=None)
-            )
+            new.append(utterance)
         self._said |= {utterance.id: utterance for utterance in reversed(new)}
+
+    async def tell_engine(self, ctx: RunContext[Any], *, ends: bool = False) -> None:
+        """As soon as the user has spoken, and of the last replies when the run `ends`."""
+        said, executor = list(self._said.values()), self._gate.executor
+        if executor is not None and any(ends or one.by_user for one in said[self._offered :]):
+            driver, self._offered = executor.loop_driver(), len(said)
+            await self._gate.tell(ctx, ctx.conversation_id, lambda: reversed(said), driver)
 
     def said(self, step: Step, call: ToolCallPart) -> list[Utterance]:
         """What was said before this call, latest first."""
@@ -229,15 +260,15 @@ def _parts_of(requests: Sequence[ModelMessage]) -> dict[int, object]:
     return {id(part): part for request in requests for part in request.parts}
 
 
-def _utterances(history: Sequence[ModelMessage]) -> Iterator[Utterance]:
+def _utterances(history: Sequence[ModelMessage], dates: Dates) -> Iterator[Utterance]:
     """Latest first. No part has an id, so each is known by its time, place and text."""
     for message in reversed(history):
         for place, part in reversed(list(enumerate(message.parts))):
-            if isinstance(part, TextPart) and part.content:
+            if isinstance(message, ModelResponse) and isinstance(part, TextPart) and part.content:
                 name = f"{monitors.time_of(message)}/{place}/{checksum(part.content)}"
-                yield Utterance(name, False, part.content, monitors.time_of(message))
+                yield Utterance(name, False, part.content, dates.of("engine", message.timestamp))
             elif isinstance(part, UserPromptPart) and authors.is_the_users(part):
                 text = "\n".join(authors.texts_of(part.content))
                 if text or not any(isinstance(one, ToolReturnPart) for one in message.parts):
-                    when = part.timestamp.timestamp()
-                    yield Utterance(f"{when}/{checksum(text)}", True, text, when)
+                    name = f"{part.timestamp.timestamp()}/{checksum(text)}"
+                    yield Utterance(name, True, text, dates.of("engine", part.timestamp))
