@@ -279,11 +279,13 @@ def test_misspelt_tools_are_pointed_out(stack, caplog):
 
     with pytest.raises(GuardError, match="did you mean `charge`"):
         run("guard g: true", guarded={"chrage": "g"})
-    run('invariant i at Assistant: event not in ["charge", "charges", "deploy"]')
+    run('invariant i at Assistant: event not in ["charge", "charge_card", "deploy"]')
     assert caplog.messages == []
     run('invariant i at Assistant: event != "charge_card"')
+    run('invariant i at Assistant: event not in ["charge", "charges"]')
     assert caplog.messages == [
-        "the guards name `charge_card`, and the agent has no such tool; did you mean `charge`?"
+        f"the guards name `{name}`, and the agent has no such tool; did you mean `charge`?"
+        for name in ("charge_card", "charges")
     ]
 
 
