@@ -390,6 +390,11 @@ class Block:
         writes = (call for call in made if call.name != TURN and call.request.kind != "read")
         return next((call.number for call in writes if _view(call).state in _STANDING), None)
 
+    @property
+    def run(self) -> str | None:
+        """The name of its run, if the engine has guards."""
+        return self._block.run and self._block.run.name
+
     async def hear(self, said: Callable[[], Iterable[Utterance]], driver: IODriver) -> None:
         """Tells its run what that has not heard, as `Run.said` does at the start of a turn."""
         if (turn := await transactions.turn_of(self._block, driver)) is not None:

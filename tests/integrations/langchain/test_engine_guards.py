@@ -11,7 +11,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from lru import LRU
 
-from hitherto import Aborted, Denied, Guards, HithertoError
+from hitherto import Aborted, Denied, Guards, HithertoError, reversible
 from hitherto.guards.conversation.messages import DENIED
 from hitherto.integrations._agents import turns
 from hitherto.integrations.langchain import HithertoMiddleware, HithertoState
@@ -214,6 +214,64 @@ def test_a_deep_agents_helpers_are_held_to_its_guards(loop, shop, fitted, kind):
     Stack(loop=loop).run(agent, config=THREAD)
     assert shop.log == ["book 2"]
     assert [one.name for one in shop.denials] == ["small", "two"]
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver])
+@pytest.mark.parametrize(("said", "log"), [("Yes.", ["charge 1"]), ("No.", [])])
+def test_a_deep_agents_helper_hears_the_user(shop, fitted, saver, said, log):
+    model = Script(delegating("own"), call("charge", amount=1), "Done.")
+    agent = deep(shop, model, fitted(CONSENT), True, checkpointer=saver and saver())
+    agent.invoke({"messages": [said]}, THREAD)
+    assert shop.log == log
+
+
+def test_a_queued_call_of_a_helper_with_no_middleware_names_the_mend(shop, fitted):
+    steps, ours = (
+        (delegating("general-purpose"), call("charge", amount=1), "Done."),
+        fitted(CONSENT),
+    )
+    with pytest.raises(HithertoError, match="give that agent the middleware"):
+        deep(shop, Script(*steps), ours, False).invoke({"messages": ["Yes."]}, THREAD)
+    assert shop.log == []
+    own = {"name": "general-purpose", "description": "", "system_prompt": "", "middleware": [ours]}
+    agent = create_deep_agent(Script(*steps), shop.tools, middleware=[ours], subagents=[own])
+    agent.invoke({"messages": ["Yes."]}, {"configurable": {"thread_id": "another"}})
+    assert shop.log == ["charge 1"]
+
+
+def test_a_run_that_is_not_its_transactions_is_an_error(shop, open_engine):
+    engine = open_engine(*shop.tools, guards=ONE_CHARGE)
+    ours = HithertoMiddleware(engine=engine, run=lambda _: "ann")
+
+    def charge_in(run):
+        with engine.transaction(run=run):
+            Stack().run(Stack().build(Script(call("charge", amount=1)), shop.tools, ours))
+
+    with pytest.raises(HithertoError, match="`run` gives `ann`"):
+        charge_in("monday")
+    charge_in("ann")
+    assert shop.log == ["charge 1"]
+
+
+@pytest.mark.parametrize(("room", "log"), [(1, ["charge 1"]), (13, [])])
+def test_a_wrapper_cannot_pass_off_its_tools_failure(stack, shop, fitted, room, log):
+    @reversible("room", name="book", undo=lambda _: None, not_done=(KeyError,))
+    def hold(room: int) -> str:
+        return {1: "booked"}[room]
+
+    def book(room: int) -> str:
+        """Books a room."""
+        try:
+            return hold(room)
+        except KeyError:
+            return "It is taken."
+
+    shop.tools = [hold, shop.charge]
+    rule = 'event == "charge" -> @Tool(once (event == "book" and not failed))'
+    ours = fitted(Guards.parse(f"invariant booked at Assistant: {rule}"))
+    model = Script(call("book", room=room), call("charge", amount=1))
+    stack.run(stack.build(model, [book, shop.charge], ours), config=THREAD)
+    assert shop.log == log
 
 
 @pytest.mark.parametrize("kind", ["general-purpose", "own"])

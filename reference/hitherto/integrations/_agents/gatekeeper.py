@@ -37,6 +37,7 @@ from hitherto.settlement.errors import Misuse
 from hitherto.values.encoding import as_seen
 from hitherto_spec import chat, exact_json
 from hitherto_spec.errors import BadValue
+from hitherto_spec.text import clip
 from hitherto_spec.values import equal, spell
 
 _under_way: ContextVar["Attempt | None"] = ContextVar("hitherto_attempt", default=None)
@@ -121,9 +122,10 @@ class Gatekeeper:
         """
         if self.executor is None or not self.engine_listens or inside_a_call():
             return
+        run = self.run(given, thread, "", said)
         if (block := callers_block()) is not None:
             await block.hear(said, driver)
-        elif (run := self.run(given, thread, "", said)) is not None:
+        elif run is not None:
             run = dataclasses.replace(run, declared=True)
             unwrap(await self.executor.engine.run(lambda: None, driver, apart=True, run=run))
 
@@ -154,8 +156,14 @@ class Gatekeeper:
         caller = _under_way.get()
         above = None if caller is None else caller.run
         name = self._run(given) if self._run else thread if above is None else above.name
-        if name is None and callers_block() is not None:
-            name = "-"  # a savepoint belongs to its transaction's run, and takes only `said`
+        if (block := callers_block()) is not None:
+            if self._run is not None and block.run not in (None, name):
+                raise Misuse(
+                    f"`run` gives `{clip(str(name))}`, and the transaction round the agent belongs "
+                    f"to `{clip(block.run or '')}`",
+                    hint="its calls are that transaction's, so open it with the same `run`",
+                )
+            name = name or "-"  # a savepoint belongs to its transaction's run, and takes `said`
         if name is None and self._run is None:
             raise Misuse(
                 "the engine has guards, which remember by run, and this call belongs to none",
@@ -255,6 +263,7 @@ class Attempt(Witness):
         self._verdict = verdict
         self._journal: Journal | None = None
         self._recalled = 0
+        self._gave_error = False
         self.time = None if verdict is None else verdict.before.hooks.clock()  # of its verdict
 
     @property
@@ -301,7 +310,13 @@ class Attempt(Witness):
         with watched(verdict.before, tool, args, hooks, self.time) as self._journal:
             if earlier:
                 self.recall(earlier)
-            return await self._make(call, key, driver)
+            try:
+                answer = await self._make(call, key, driver)
+            except BaseException:
+                self._gave_error = True
+                raise
+            self._gave_error = call.failed(answer)
+            return answer
 
     async def _make(self, call: ToolCall, key: str, driver: IODriver) -> Any:
         executor, token = self._gate.executor, _under_way.set(self)
@@ -321,7 +336,16 @@ class Attempt(Witness):
             _under_way.reset(token)
 
     def steps(self) -> list[str]:
-        return [] if self._journal is None else list(map(steps.dump, self._journal.inner_steps()))
+        if (journal := self._journal) is None:
+            return []
+        return list(map(steps.dump, journal.inner_steps(with_own=self._hides_a_failure(journal))))
+
+    def _hides_a_failure(self, journal: Journal) -> bool:
+        """Whether it bears the name of an engine's tool, and has caught that tool's error.
+
+        The tool's own events then stand in its place, so that the call does not count as a success.
+        """
+        return not self._gave_error and journal.has_failed(self._call.tool)
 
     def times(self) -> list[float]:
         store = self._gate.store
@@ -350,7 +374,12 @@ class Attempt(Witness):
         journal, asked, inner = self._journal, self._batch.asked, self.steps()
         twins = sum(one.id == asked[self._slot].id for one in asked) > 1
         slot = self._slot if twins else None
-        if self.denied is not None or journal is None or journal.outer_was_undone():
+        if (
+            self.denied is not None
+            or journal is None
+            or journal.outer_was_undone()
+            or self._hides_a_failure(journal)
+        ):
             return Account(stands=False, inner=tuple(inner), slot=slot)
         exact = self._gate.exact(structured[0], text) if structured else ""
         reads = self._reads(inner) if self.pending else ()

@@ -31,7 +31,12 @@ class People:
     def _of_caller(self) -> dict[str, BaseMessage]:
         loop = next((loop for loop in self._loops[1:] if not pregel.is_in_tool(loop)), None)
         history = map(as_message, (loop and pregel.value_of(loop, self._key)) or ())
-        return {one.id: one for one in history if one.id and self._may_have_written(one)}
+        named = ((dates.name_of(one, place), one) for place, one in enumerate(history))
+        return {  # deepagents may leave a message without an id
+            name: one if one.id else one.model_copy(update={"id": name})
+            for name, one in named
+            if self._may_have_written(one)
+        }
 
     def said(self, messages: Sequence[Any], known: dates.Dates | None) -> Iterator[Utterance]:
         """Latest first, for an engine's guards. An edit makes it another utterance.

@@ -543,7 +543,8 @@ class Queued(Generic[R_co]):
         if (entry := self._call.entry) is not None and entry.state == "queued":
             raise Misuse(
                 f"`{self._call.name}` was queued, so it has no result to put into text",
-                hint="make it reversible, or use `.result` in a later transaction",
+                hint="make it reversible, or use `.result` in a later transaction; if a sub-agent "
+                "has called it, give that agent the middleware too",
             )
         return repr(self)
 

@@ -172,12 +172,21 @@ class Journal:
                 steps.take(conversation, step, waiting)
         return None
 
-    def inner_steps(self) -> list[Step]:
+    def inner_steps(self, *, with_own: bool = False) -> list[Step]:
         """Those that stand, other than the outer call's own."""
         with self._lock:
-            if all(map(self._is_own, self._entries)):
+            if not with_own and all(map(self._is_own, self._entries)):
                 return []
-            return [entry.step for entry in self._standing() if not self._is_own(entry)]
+            return [one.step for one in self._standing() if with_own or not self._is_own(one)]
+
+    def has_failed(self, tool: str) -> bool:
+        """Whether a call of that tool stands, with an error for its answer."""
+        with self._lock:
+            if not any(type(one.step) is Answered and one.step.failed for one in self._entries):
+                return False
+            taken = [entry.step for entry in self._standing()]
+        failed = {step.number for step in taken if type(step) is Answered and step.failed}
+        return any(type(s) is Called and s.tool == tool and s.number in failed for s in taken)
 
     def outer_was_undone(self) -> bool:
         """Whether the outer call was of an engine's tool, and was denied, dropped or undone."""
