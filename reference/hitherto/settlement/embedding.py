@@ -393,7 +393,7 @@ class Block:
     @property
     def run(self) -> str | None:
         """The name of its run, if the engine has guards."""
-        return self._block.run and self._block.run.name
+        return None if self._block.run is None else self._block.run.name
 
     async def hear(self, said: Callable[[], Iterable[Utterance]], driver: IODriver) -> None:
         """Tells its run what that has not heard, as `Run.said` does at the start of a turn."""
