@@ -5,6 +5,7 @@ No group's contracts call another group's code, so one fault of each can be plan
 
 VALUES = "hitherto_spec/values.py"
 RECORDS = "hitherto/guards/state.py"
+ATOMS = "hitherto/guards/atoms.py"
 COMPILER = "hitherto/guards/compiler.py"
 ORACLE = "hitherto_spec/settlement/state.py"
 TABLE = "hitherto_spec/settlement/lifecycle.py"
@@ -21,11 +22,11 @@ COMPARING = {
     ),
     "objects_hold_their_keys": (VALUES, "whole, str | dict) and item", "whole, str) and item"),
     "generated_comparisons_of_variables": (
-        COMPILER,
+        ATOMS,
         'if operator != "==" else ""',
         'if operator not in ("==", "!=") else ""',
     ),
-    "generated_comparisons_with_literals": (COMPILER, '"<=": ">="', '"<=": ">"'),
+    "generated_comparisons_with_literals": (ATOMS, '"<=": ">="', '"<=": ">"'),
 }
 MERGING = {
     "merging_is_commutative": (COMPILER, "t{part} = t{part} or s{part}", "t{part} = s{part}"),

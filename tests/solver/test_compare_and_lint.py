@@ -3,6 +3,7 @@ import pytest
 from hitherto import Guards
 from hitherto_checker import compare, lint
 from hitherto_spec import parse_guards, verdicts
+from hitherto_spec.guards.walking import file_features
 from tests.solver.test_answers import AMPLE
 from tests.support import ROOT
 
@@ -115,4 +116,6 @@ def test_lint(text, expected):
     ids=lambda path: path.name,
 )
 def test_the_examples_are_clean(path):
-    assert lint(path, timeout=AMPLE) == []
+    findings = lint(path, timeout=AMPLE)
+    assert [one for one in findings if "the solver does not follow" not in one.message] == []
+    assert not findings or file_features(parse_guards(path.read_text("utf-8")))

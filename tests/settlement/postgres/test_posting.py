@@ -39,10 +39,10 @@ def test_a_call_that_wakes_just_before_its_turn_is_not_refused(world, join, monk
     manager = engine._manager
     manager.lock = WatchedLock(manager.lock)
 
-    def offer_late(block, effect):
+    def offer_late(block, *rest):
         notify(block.ctx.waiters)
         eventually(lambda: second.ident in manager.lock.waiting)
-        offer(block, effect)
+        offer(block, *rest)
 
     monkeypatch.setattr(tools, "_offer_in_turn", offer_late)
     with engine.transaction() as tx:
