@@ -67,12 +67,14 @@ def test_the_plain_ones_are_right(plain):
     assert result.ok, "\n".join(map(str, result.disagreements))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faulty", FAULTY)
 def test_the_suites_catch(faulty):
     result = conform(faulty.reply, ALL)
     assert (result.wrong > 0, result.errored > 0) == (faulty not in NO_TREE, faulty in NO_TREE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faulty", FAULTY)
 def test_the_crosscheck_catches(faulty):
     result = crosscheck("spec", faulty.reply, seed=SEED)

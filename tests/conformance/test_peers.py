@@ -65,12 +65,14 @@ def test_a_peer_agrees_on_the_policies_that_it_can_express(peer, cases, least):
     assert all(result.exercised[feature] >= count for feature, count in least.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("peer", PEERS)
 def test_a_peer_passes_the_cases_that_it_can_express(peer):
     result = conform(registry.load(peer))
     assert result.ok, "\n".join(map(str, result.failures))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "faulty", [DropsComeLast, WritesExpireAtTheirEdge, AnAdditionRenewsTheOthers]
 )

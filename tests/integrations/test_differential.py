@@ -282,6 +282,7 @@ async def by_proxy(url, script):
         return [verdict(text(await client.call_tool(one.tool, args_of(one)))) for one in calls]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guards", GUARDS)
 def test_all_front_ends_agree(guards, tmp_path):
     source, world = GUARDS[guards], World(tmp_path, None)

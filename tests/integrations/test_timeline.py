@@ -109,6 +109,7 @@ def test_the_hook(tmp_path, now):
     assert_check_agrees(*agent.records.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stamps", ["", "trust_unsigned = true"])
 def test_the_proxy(tmp_path, now, stamps):
     world = support.World(tmp_path, None)

@@ -57,6 +57,7 @@ def play(seed, counts):
             text, template = new, draft
 
 
+@pytest.mark.slow
 def test_an_edit_is_refused_or_exact_and_one_of_limits_is_never_refused():
     counts = Counter()
     for seed in range(150):

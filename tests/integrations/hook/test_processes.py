@@ -39,6 +39,7 @@ def together(agent, events):
     return [process.returncode for process in processes]
 
 
+@pytest.mark.slow
 def test_of_parallel_calls_one_gets_what_is_allowed_once_and_no_answer_is_lost(agent):
     calls = [agent.call(tool) for tool in ("pay", "look") * 5]
     statuses = together(agent, [agent.event("PreToolUse", **call) for call in calls])

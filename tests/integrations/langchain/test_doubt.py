@@ -93,6 +93,7 @@ def test_only_its_own_ledger_can_say_that_a_write_was_not_made(stack, open_engin
     assert thread.allowed() == (DID_NOT_RUN if same else UNKNOWN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("moment", "asks", "allowed"),
     [("answered", True, RAN), ("answered", False, UNKNOWN), ("released", False, UNKNOWN)],
@@ -232,6 +233,7 @@ def test_a_turn_whose_row_is_pruned_may_have_aborted(stack, tmp_path, monkeypatc
         assert thread.allowed() == (UNKNOWN if keep == 0 else DID_NOT_RUN if aborts else RAN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outer", [MessagesState, HithertoState])
 @pytest.mark.parametrize("earlier", [0, 1])
 @pytest.mark.parametrize("stops", [1, 2])

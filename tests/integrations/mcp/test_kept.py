@@ -161,6 +161,7 @@ def over_http(source, form):
             server.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["streams", "application/json", "text/event-stream"])
 def test_a_servers_long_decimal_is_not_rounded(world, form):
     source = f"JOURNAL = {str(world.folder / 'journal')!r}\n{SERVER}"

@@ -44,6 +44,7 @@ def test_which_guards_look_at_the_past(source, looks_back):
     assert Guards.parse(f"invariant i: {source}")._compiled.plan.looks_back == looks_back
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("runs", "mailed"), [("shared", 1), ("session", 3)])
 async def test_a_shared_run_outlasts_sessions_and_the_proxy(world, runs, mailed):
     world.configure(MAIL, guards=ONCE, runs=runs)

@@ -216,6 +216,7 @@ def gateway(statuses, made):
             server.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [401, 403, 429, 500])
 async def test_a_call_that_is_turned_away_was_not_sent(world, code):
     with gateway([code], made := []) as world.url:

@@ -7,6 +7,8 @@ import random
 import time
 from collections import Counter
 
+import pytest
+
 from hitherto import Guards, RunFailed, Violation
 from hitherto.values.encoding import as_value
 from hitherto_checker import check
@@ -67,6 +69,7 @@ def decisions(lines):
     return [line["result"] for line in lines if "decide" in line]
 
 
+@pytest.mark.slow
 def test_every_schedule_gives_the_oracles_chart_and_result():
     seen = Counter()
     for seed in range(COUNT):
@@ -90,6 +93,7 @@ def test_every_schedule_gives_the_oracles_chart_and_result():
     assert min(seen["reordered"], seen[True], seen[False]) > COUNT / 5
 
 
+@pytest.mark.slow
 def test_a_run_fails_if_and_only_if_the_oracles_chart_breaks_an_invariant():
     seen = Counter()
     for seed in range(COUNT):

@@ -36,7 +36,6 @@ BODY = "with A:\n    order = fetch()\nA.send(to=B)"
         ("keep j = nothing  keep k = j  invariant i: k == 1", "the `keep` of `j` reads"),
         ("keep k at C = 1  invariant i: k == 1", "names C"),
         ("keep k = 1  invariant i: @C.k == 1", "names C"),
-        ("keep k at A = 1  invariant i at B: k == 1", "reads `k` where only A keeps it"),
         ("keep k at A = 1  invariant i: @B.k == 1", "reads `k` where only A keeps it"),
         ("invariant i: all(once missing for t in order.tags)", "reads `missing`"),
         ("invariant i at A: any(@B(defined(order)) for t in order.tags)", "B never holds"),

@@ -288,6 +288,7 @@ def assert_agrees(generated, seed, lines, result):
     return True
 
 
+@pytest.mark.slow
 def test_generated_runs_agree_with_the_oracle_however_often_they_are_resumed(tmp_path):
     seen = Counter()
     for seed in range(COUNT):
