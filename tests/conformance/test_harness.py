@@ -1,7 +1,6 @@
 """The harness, on implementations that are broken in every way."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from hitherto_checker.conformance import process
 from hitherto_checker.conformance.builtin import SPEC
 from hitherto_checker.conformance.suites import Case
 from tests.settlement.world import eventually
+from tests.test_processes import has_ended
 
 LINE = [{"lifeline": "A"}]
 
@@ -291,5 +291,4 @@ def test_being_told_to_stop_ends_the_implementation(tmp_path):
     with subprocess.Popen([sys.executable, "-m", "hitherto_checker", *command]) as harness:
         eventually(lambda: mark.exists() and mark.read_text())
         harness.terminate()
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(mark.read_text()), 0)
+    eventually(lambda: has_ended(int(mark.read_text())))

@@ -34,11 +34,13 @@ def signal_at(instant, number=signal.SIGINT):
             came.append(True)
             signal.getsignal(number)(number, block)
 
+    gc.disable()  # Python drops what is raised in a finalizer, and other tests leave garbage
     sys.setprofile(profile)
     try:
         yield came
     finally:
         sys.setprofile(None)
+        gc.enable()
 
 
 def by_run(engine, work):

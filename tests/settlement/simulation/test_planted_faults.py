@@ -3,7 +3,7 @@
 import pytest
 
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
-from hitherto.settlement.runtime import completion, drivers, recovery, tools, transactions
+from hitherto.settlement.runtime import attempts, completion, drivers, recovery, tools, transactions
 from hitherto.settlement.runtime.context import CallContext
 from hitherto.settlement.runtime.definitions import ToolDefinition
 from hitherto.settlement.runtime.drivers import IODriver
@@ -99,7 +99,7 @@ def declining_in_doubt(_):
 
 def remembering_results(patch):
     """A key keeps the result that it had at the decision."""
-    bound, bind, earlier = {}, transactions._bind, transactions._earlier_result
+    bound, bind, earlier = {}, attempts._bind, attempts._earlier_result
 
     def remember(ctx, value):
         bound[transactions.Transaction.current()._manager, ctx.key] = ctx.tx, value
@@ -110,8 +110,8 @@ def remembering_results(patch):
         declined = tx and tx.reason == "declined"
         return (value, None) if declined else await earlier(manager, key, *rest)
 
-    patch.setattr(transactions, "_bind", remember)
-    patch.setattr(transactions, "_earlier_result", result_of)
+    patch.setattr(attempts, "_bind", remember)
+    patch.setattr(attempts, "_earlier_result", result_of)
 
 
 def abandon_is_retry(command):
