@@ -1,17 +1,42 @@
 """A question in the one form that the solver takes: can this formula hold at some event?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import assert_never
+from functools import cache
+from typing import Any, NamedTuple, assert_never, cast
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.symbolic import Domains
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
-from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Term, Type
+from hitherto_spec.guards.fragment import Fragment, not_in_fragment
+from hitherto_spec.guards.syntax import (
+    Definition,
+    Formula,
+    GuardFile,
+    Keep,
+    Kept,
+    Loop,
+    Named,
+    Node,
+    Term,
+    Type,
+)
+from hitherto_spec.guards.walking import walk, with_children
 
 GOAL = "?goal"  # no name in a file can start like this
 _FEW_SPARE_LIFELINES = 2
+
+
+class Held(NamedTuple):
+    """A name among a question's `bodies`, and where it is asked. None is every lifeline."""
+
+    name: str
+    at: str | None
+
+    @property
+    def key(self) -> str:
+        """Its name as an invariant of `Question.as_file`."""
+        return f"?held {self.name} {self.at!r}"
 
 
 @dataclass(frozen=True)
@@ -21,11 +46,15 @@ class World:
     lifelines: tuple[str, ...] = ()
     types: Mapping[str, tuple[Type, ...]] = field(default_factory=dict)  # a value fits one of them
     files: tuple[GuardFile, ...] = ()  # whole. A witness has their times, and none refuses it
+    kept: Mapping[str, Keep] = field(default_factory=dict)  # their lines may use a question's names
+    held: tuple[Held, ...] = ()  # true wherever they are asked, the event in question included
 
     @classmethod
-    def of(cls, source: GuardFile) -> "World":
+    def of(cls, source: GuardFile, *, enforced: bool = False) -> "World":
         types = {name: (type_,) for name, type_ in source.variables.items()}
-        return cls(source.lifelines, types, (source,))
+        invariants = (d for d in source.definitions.values() if d.keyword == "invariant")
+        held = tuple(Held(d.name, d.at) for d in invariants if enforced)
+        return cls(source.lifelines, types, (source,), source.kept, held)
 
 
 @dataclass(frozen=True)
@@ -36,22 +65,26 @@ class Question:
     world: World
     polish: bool = True  # whether a witness will be shown, and so is worth making plain
 
-    def as_file(self, rewrite: Callable[[Formula], Formula] = lambda body: body) -> GuardFile:
-        """The formula as the guard GOAL, after the definitions that it needs."""
-        order = {name: place for place, name in enumerate(self.bodies)}
-        used = sorted(names_used(self.formula, self.bodies), key=order.__getitem__)
-        definitions = {name: Definition("let", name, rewrite(self.bodies[name])) for name in used}
-        definitions[GOAL] = Definition("guard", GOAL, rewrite(self.formula), self.at)
-        return GuardFile(definitions=definitions)
+    def as_file(self) -> GuardFile:
+        """The guard GOAL and the held invariants, with just the names that they rest on."""
+        asked = [Definition("guard", GOAL, self.formula, self.at)]
+        asked += [Definition("invariant", h.key, Named(h.name), h.at) for h in self.world.held]
+        used = _reached([d.body for d in asked], self.bodies, self.world.kept)
+        lets = [Definition("let", n, body) for n, body in self.bodies.items() if Named(n) in used]
+        kept = {name: keep for name, keep in self.world.kept.items() if Kept(name) in used}
+        return GuardFile(definitions={d.name: d for d in (*lets, *asked)}, kept=kept)
 
 
 class Problem:
     def __init__(self, question: Question) -> None:
         self.question = question
-        self.plan = plan = Plan(question.as_file(_asked_at_source))
+        file = Fragment(question.as_file()).file
+        moved = {n: replace(d, body=_asked_at_source(d.body)) for n, d in file.definitions.items()}
+        self.plan = plan = Plan(replace(file, definitions=moved))
         self.goal = plan.names[GOAL]
+        self.held = [(plan.names[held.key], held.at) for held in question.world.held]
         self.domains = Domains(plan, question.world.types)
-        named = [question.at] if question.at is not None else []
+        named = [at for at in (question.at, *(at for _, at in self.held)) if at is not None]
         named += [f.lifeline for f, _ in plan.parts if isinstance(f, syntax.On)]
         self.named = list(dict.fromkeys([*named, *plan.watched]))
         declared = question.world.lifelines
@@ -66,39 +99,75 @@ class Problem:
                 self.named = list(dict.fromkeys([question.at, *plan.watched]))
 
 
-def names_used(formula: Formula, bodies: Mapping[str, Formula]) -> set[str]:
-    pending, used = [formula], set()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, syntax.Named) and node.name not in used:
-            used.add(node.name)
-            pending.append(bodies[node.name])
-        pending += syntax.operands(node)
+def _reached(
+    roots: Iterable[Node], bodies: Mapping[str, Formula], kept: Mapping[str, Keep]
+) -> set[Named | Kept]:
+    """The definitions and kept names on which `roots` rest: their cone of influence."""
+    used: set[Named | Kept] = set()
+
+    def below(node: Node) -> Sequence[Node]:
+        if isinstance(node, Named) and node not in used:
+            used.add(node)
+            return [bodies[node.name]]
+        if isinstance(node, syntax.KeptTerm) and node.name in kept and Kept(node.name) not in used:
+            used.add(Kept(node.name))
+            return [part for write in kept[node.name].writes for part in write.parts]
+        return syntax.children(node)
+
+    for _ in walk(*roots, below=below):
+        pass
     return used
 
 
+def names_used(
+    formula: Formula, bodies: Mapping[str, Formula], kept: Mapping[str, Keep] | None = None
+) -> set[str]:
+    """The definitions that it rests on. With `kept`, also the kept names, and what those use."""
+    return {node.name for node in _reached([formula], bodies, kept or {})}
+
+
 def with_operands(formula: Formula, operands: list[Formula]) -> Formula:
-    match formula:
-        case syntax.And() | syntax.Or():
-            return type(formula)(tuple(operands))
-        case syntax.Implies() | syntax.Iff() | syntax.Since():
-            return type(formula)(*operands)
-        case syntax.Not() | syntax.Prev() | syntax.Once() | syntax.Historically() | syntax.Seen():
-            return type(formula)(*operands)
-        case syntax.At(lifeline):
-            return syntax.At(lifeline, *operands)
-        case syntax.Constant() | syntax.On() | syntax.Named():
-            return formula
-        case syntax.Compare() | syntax.Matches() | syntax.Defined():
-            return formula
-        case _:
-            raise not_in_fragment(formula)
+    """Unlike `with_children`, this flattens no chain, so each operand keeps its place."""
+    if isinstance(formula, syntax.Chain):
+        return type(formula)(tuple(operands))
+    return cast(Formula, with_children(formula, operands)) if operands else formula
 
 
 def renamed(formula: Formula, rename: Callable[[str], str]) -> Formula:
-    if isinstance(formula, syntax.Named):
-        return syntax.Named(rename(formula.name))
-    return with_operands(formula, [renamed(part, rename) for part in syntax.operands(formula)])
+    """`rename` is given the names of definitions, and kept names."""
+    return cast(Formula, _renaming(rename)(formula))
+
+
+def renamed_keep(keep: Keep, rename: Callable[[str], str]) -> Keep:
+    new = _renaming(rename)
+    writes = [
+        replace(
+            write,
+            keys=tuple(map(new, write.keys)),
+            value=None if write.value is None else new(write.value),
+            loops=tuple(Loop(o.names, new(o.over), new(o.condition)) for o in write.loops),
+            when=new(write.when),
+        )
+        for write in keep.writes
+    ]
+    return replace(keep, name=rename(keep.name), writes=tuple(writes))
+
+
+def _renaming(rename: Callable[[str], str]) -> Callable[[Node], Any]:
+    @cache
+    def call(node: syntax.Call) -> Node:
+        return type(node)(node.name, tuple(map(new, node.arguments)), new(node.body))
+
+    def new(node: Node) -> Any:
+        if isinstance(node, Named | syntax.KeptTerm):
+            return replace(node, name=rename(node.name))
+        if isinstance(node, syntax.Call):
+            return call(node)
+        if isinstance(node, syntax.Chain):
+            return type(node)(tuple(map(new, node.parts)))
+        return with_children(node, list(map(new, syntax.children(node))))
+
+    return new
 
 
 def _asked_at_source(formula: Formula) -> Formula:

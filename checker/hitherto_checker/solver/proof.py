@@ -229,6 +229,8 @@ class _Step:
     def after(self) -> State:
         parts, lasting, shown = self._system.layouts[self._role]
         evaluate(self._system.plan, parts, self._encoder, self)
+        held = self._system.problem.held
+        self.script.require(*(self.truths[part] for part, at in held if at in (None, self._role)))
         is_set = {term: self.script.name(self.read(term).defined) for term in lasting}
         self.script.require(*(implies(self._old.own.is_set[t], is_set[t]) for t in lasting))
         for unnamed in self._unnamed.values():

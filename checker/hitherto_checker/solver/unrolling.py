@@ -88,6 +88,9 @@ class Slot:
             self.previous[run.slots[-1]] = run.slots[-1].used
         self.values = {term: self._value(term) for term in run.problem.domains.terms}
         evaluate(run.problem.plan, range(len(run.problem.plan.parts)), run.encoder, self)
+        for part, at in run.problem.held:
+            asked = self.used if at is None else self.is_on(at)
+            self._script.require(implies(asked, self.truths[part]))
 
     def _choose_lane(self) -> None:
         problem, earlier = self._run.problem, self._run.slots

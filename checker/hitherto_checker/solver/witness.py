@@ -116,6 +116,10 @@ class Judge:
             except HithertoError:
                 return False
             stamps.append(states[name][KNOWN])
+            truths, verdicts = states[name][TRUTHS], compiled.program(name).verdicts
+            held = (one for one in self._question.world.held if one.at in (None, name))
+            if not all(truths[verdicts[one.key]] for one in held):
+                return False
         return states[name][TRUTHS][compiled.program(name).verdicts[GOAL]]
 
     def timed(self, trace: Lines) -> Lines:
@@ -144,8 +148,12 @@ class Judge:
                 raise GuardError(
                     f"a `keep` refuses the run that was found: {error.message}"
                 ) from None
-        holding = Oracle(run, self._file).named[GOAL]
-        return question.at in (None, run[-1].lifeline) and len(run) - 1 in holding
+        holding = Oracle(run, self._file).named
+        for held in world.held:
+            asked = {e for e, event in enumerate(run) if held.at in (None, event.lifeline)}
+            if not asked <= holding[held.key]:
+                return False
+        return question.at in (None, run[-1].lifeline) and len(run) - 1 in holding[GOAL]
 
 
 def is_plain(lines: Lines) -> bool:
