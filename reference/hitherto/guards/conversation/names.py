@@ -15,9 +15,9 @@ from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
 from hitherto_spec.text import clip, did_you_mean
 
-_LIFELINES = (chat.USER, chat.ASSISTANT, chat.TOOL)
-_VARIABLES = ("text", "context", *chat.answer_values("", {}, None))
-_NO_TOOL = ("", chat.USER_LABEL, chat.REPLY_LABEL)
+LIFELINES = (chat.USER, chat.ASSISTANT, chat.TOOL)
+VARIABLES = ("text", "context", *chat.answer_values("", {}, None))
+NO_TOOL = ("", chat.USER_LABEL, chat.REPLY_LABEL)
 
 
 def compared_labels(formulas: Iterable[syntax.Formula], *, remote: bool) -> Iterator[str]:
@@ -35,7 +35,7 @@ def compared_labels(formulas: Iterable[syntax.Formula], *, remote: bool) -> Iter
 
 
 def tools_named(plan: Plan) -> set[str]:
-    return set(compared_labels((part.formula for part in plan.parts), remote=True)) - {*_NO_TOOL}
+    return set(compared_labels((part.formula for part in plan.parts), remote=True)) - {*NO_TOOL}
 
 
 def mistakes(
@@ -43,34 +43,34 @@ def mistakes(
 ) -> Iterator[GuardError]:
     """For a conversation that has only `Assistant`, these tools, and their `parameters`."""
     others = {d.at for d in plan.asked.values() if d.keyword == "invariant"} | plan.watched.keys()
-    others = (others | {keep.at for keep in plan.source.kept.values()}) - {None, *_LIFELINES}
+    others = (others | {keep.at for keep in plan.source.kept.values()}) - {None, *LIFELINES}
     for name in sorted(filter(None, others - plan.lifelines.keys())):
         yield GuardError(
             f"the guards name the lifeline `{clip(name)}`, which has no event here",
             hint="calls are at Assistant, and answers at Tool; if the file also serves another "
             "system, declare all its `lifelines`",
         )
-    if not (others or plan.lifelines.keys() - {*_LIFELINES}):
-        for name in sorted({path.partition(".")[0] for path in plan.variables} - {*_VARIABLES}):
-            meant = did_you_mean(name, ["event", *_VARIABLES])
+    if not (others or plan.lifelines.keys() - {*LIFELINES}):
+        for name in sorted({path.partition(".")[0] for path in plan.variables} - {*VARIABLES}):
+            meant = did_you_mean(name, ["event", *VARIABLES])
             hint = f"did you mean `args.{name}`?" if name in parameters else meant
             yield GuardError(
                 f"the guards read `{clip(name)}`, which no call or answer sets",
-                hint=hint or f"the variables are {', '.join(_VARIABLES)}",
+                hint=hint or f"the variables are {', '.join(VARIABLES)}",
             )
     named = tools_named(plan)
     for name in sorted(named - {*tools}):
-        if near := _near(name, {*tools} - named) or typo_of(name, tools):
+        if meant := near(name, {*tools} - named) or typo_of(name, tools):
             yield GuardError(
                 f"the guards name `{clip(name)}`, and the engine has no such tool",
-                hint=f"did you mean `{near}`? If not, add it to `tools=`",
+                hint=f"did you mean `{meant}`? If not, add it to `tools=`",
             )
     keys = {path.split(".")[1] for path in plan.variables if path.startswith("args.")}
     for name in sorted(keys - {*parameters}):
-        if near := _near(name, parameters):
+        if meant := near(name, parameters):
             yield GuardError(
                 f"the guards read `args.{clip(name)}`, and no tool has that parameter",
-                hint=f'did you mean `args.{near}`? If not, write `args["{clip(name)}"]`',
+                hint=f'did you mean `args.{meant}`? If not, write `args["{clip(name)}"]`',
             )
 
 
@@ -79,5 +79,5 @@ def typo_of(name: str, names: Iterable[str]) -> str | None:
     return min((other for other in names if is_typo(name, other)), default=None)
 
 
-def _near(name: str, names: Collection[str]) -> str | None:
+def near(name: str, names: Collection[str]) -> str | None:
     return next(iter(difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.8)), None)
