@@ -7,24 +7,27 @@ from hitherto import Guards
 from hitherto.guards.plan import Plan
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import deadline_after
-from hitherto_checker.solver import answers
+from hitherto_checker.solver import answers, assumptions
 from hitherto_checker.solver.answers import DEFAULT_TIMEOUT, Answer, Outcome, Path
+from hitherto_checker.solver.assumptions import Caveat
 from hitherto_checker.solver.decide import Decision, decide_all
-from hitherto_checker.solver.problem import Question, World, names_used, renamed
+from hitherto_checker.solver.problem import Held, Question, World, names_used, renamed, renamed_keep
+from hitherto_checker.solver.scope import Scope, scope_of
+from hitherto_spec.errors import GuardError
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import Fragment
-from hitherto_spec.guards.syntax import Definition, Formula, GuardFile
+from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Keep
 from hitherto_spec.text import clip
 
+_SIDES = ("old", "new")
 _LETS_THROUGH = "The new one holds at the witness's last event, and the old one does not"
+_NO_REVERSE = "The reverse never happens{}."
 _RESULTS = {
-    ("unsat", "unsat"): ("equivalent", "They agree at every event, in every run."),
-    ("sat", "unsat"): ("looser", f"{_LETS_THROUGH}. The reverse never happens."),
+    ("unsat", "unsat"): ("equivalent", "They agree at every event{}."),
+    ("sat", "unsat"): ("looser", f"{_LETS_THROUGH}. {_NO_REVERSE}"),
     ("sat", "sat"): ("incomparable", f"{_LETS_THROUGH}. The second witness shows the reverse."),
     ("unsat", "sat"): (
         "stricter",
-        "The old one holds at the witness's last event, and the new one does not. "
-        "The reverse never happens.",
+        f"The old one holds at the witness's last event, and the new one does not. {_NO_REVERSE}",
     ),
 }
 
@@ -33,87 +36,114 @@ def compare(
     old: Guards | Path,
     new: Guards | Path,
     *,
+    enforced: bool = False,
+    chat: bool | None = None,
+    tools: Path | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     html: Path | None = None,
 ) -> list[Answer]:
     """Each guard and invariant of `new` against the one of that name in `old`.
 
-    A result is equivalent, stricter, looser, incomparable, unknown, added or removed.
+    A result is equivalent, stricter, looser, incomparable, vacuous, unknown, added or removed.
     """
-    answers.refuse_overwriting(html, [old, new])
-    return run_compare(old, new, timeout, lambda *_: None).finish(html)
+    answers.refuse_overwriting(html, [old, new, tools])
+    return run_compare(old, new, timeout, lambda *_: None, enforced, chat, tools).finish(html)
 
 
 def run_compare(
-    old: Guards | Path, new: Guards | Path, timeout: float, progress: Progress
+    old: Guards | Path,
+    new: Guards | Path,
+    timeout: float,
+    progress: Progress,
+    enforced: bool,
+    chat: bool | None,
+    tools: Path | None,
 ) -> Outcome:
     deadline = deadline_after(timeout)
     sources = answers.source_of(old), answers.source_of(new)
     before, after = answers.asked_in(sources[0], old), answers.asked_in(sources[1], new)
-    fragments = Fragment(sources[0]), Fragment(sources[1])
-    bodies = _both_bodies(fragments[0].file, fragments[1].file)
-    world, questions = _either_world(*sources), []
+    scope = scope_of(sources, chat=chat, tools=tools, files=list(map(answers.file_of, (old, new))))
+    pair = _Pair(*sources, scope, enforced)
     shared = [n for n in after if n in before and before[n].keyword == after[n].keyword]
-    left_out = {
-        name: f"in the {side} file, {reason}"
-        for side, fragment in zip(("old", "new"), fragments, strict=True)
-        for name, reason in fragment.left_out.items()
-    }
-    for name in (name for name in shared if name not in left_out):
-        at = before[name].at if before[name].at == after[name].at else None
-        was, now = _passes("old", before[name], at), _passes("new", after[name], at)
-        for one, other in ((now, was), (was, now)):
-            questions.append(
-                partial(Question, syntax.And((one, syntax.Not(other))), at, bodies, world)
-            )
-    decisions = iter(decide_all(questions, deadline, progress))
-    outcome = Outcome("hitherto compare")
+    edited = [n for n in shared if n not in pair.unchanged or before[n].at != after[n].at]
+    questions = {(name, side): pair.only(side, name) for name in edited for side in _SIDES}
+    until = assumptions.main_deadline(deadline) if enforced else deadline
+    found = decide_all([partial(replace, one) for one in questions.values()], until, progress)
+    decisions = dict(zip(questions, found, strict=True))
+    proved = {key: one for key, one in questions.items() if decisions[key].outcome == "unsat"}
+    doubts = assumptions.caveats(list(proved.values()), deadline, progress)
+    caveats = dict(zip(proved, doubts, strict=True))
+    outcome = Outcome("hitherto compare", warnings=scope.warnings)
     for name in shared:
-        if name in left_out:
-            outcome.answers.append(answers.unfollowed(name, left_out[name]))
-            continue
-        more, less = next(decisions), next(decisions)
+        more, less = (decisions.get((name, side), Decision("unsat")) for side in ("new", "old"))
         # A witness can end in a decision only if both files would ask it there.
-        answer = _answer(
-            name, after[name] if before[name].at == after[name].at else None, more, less
-        )
-        if changed := _retyped(name, fragments[0].file, fragments[1].file):
+        guard = after[name] if before[name].at == after[name].at else None
+        runs = _runs(scope, enforced and name in edited, more, less)
+        answer = _answer(name, guard, more, less, runs)
+        answer = _with_caveats(answer, [caveats.get((name, side), Caveat()) for side in _SIDES])
+        if changed := pair.retyped(name):
             note = f" The files declare {changed} differently; the values of either were tried."
             answer = replace(answer, message=answer.message + note)
-        outcome.answers.append(answer)
-        outcome.has_finding |= answer.witness is not None
+        outcome.answers.append(replace(answer, line=after[name].line, chat=bool(scope.chat)))
+        outcome.has_finding |= answer.witness is not None or answer.result == "vacuous"
         asked = {f"old {name}": before[name].at, f"new {name}": after[name].at}
-        outcome.show(f"{name}: only the new one holds", more.witness, bodies, asked)
-        outcome.show(f"{name}: only the old one holds", less.witness, bodies, asked)
+        for side, decision in (("new", more), ("old", less)):
+            title = f"{name}: only the {side} one holds"
+            outcome.show(title, decision.witness, pair.bodies, asked, pair.world.kept)
     for result, having, side in (("added", after, "new"), ("removed", before, "old")):
-        for name in (name for name in having if name not in shared):
-            message = f"Only the {side} file has this {having[name].keyword}."
-            outcome.answers.append(Answer(name=name, result=result, message=message))
+        for d in (d for d in having.values() if d.name not in shared):
+            message = f"Only the {side} file has this {d.keyword}."
+            answer = Answer(name=d.name, result=result, message=message, line=d.line)
+            outcome.answers.append(replace(answer, chat=bool(scope.chat)))
             outcome.has_finding = True
     return outcome
 
 
-def _both_bodies(old: GuardFile, new: GuardFile) -> dict[str, Formula]:
-    """Every definition as "old NAME" and "new NAME". What is unchanged keeps its plain name."""
-    bodies: dict[str, Formula] = {}
-    old_bodies = answers.bodies_of(old)
-    for name, d in new.definitions.items():
-        same = name in old_bodies and old_bodies[name] == d.body
-        if same and names_used(d.body, old_bodies) <= bodies.keys():
-            bodies[name] = d.body
-    unchanged = set(bodies)
-    for side, source in (("old", old), ("new", new)):
-        names = {n: n if n in unchanged else f"{side} {n}" for n in source.definitions}
-        for name, d in source.definitions.items():
-            bodies[f"{side} {name}"] = renamed(d.body, names.__getitem__)
-    return bodies
+class _Pair:
+    """Both files as one. Each name is there as "old NAME" and "new NAME", or plain if unchanged."""
+
+    def __init__(self, old: GuardFile, new: GuardFile, scope: Scope, enforced: bool) -> None:
+        self._sources = dict(zip(_SIDES, (old, new), strict=True))
+        self.unchanged = _unchanged(old, new)
+        self.bodies = {n: d.body for n, d in new.definitions.items() if n in self.unchanged}
+        kept: dict[str, Keep] = {n: keep for n, keep in new.kept.items() if n in self.unchanged}
+        self._held: dict[str, tuple[Held, ...]] = {}
+        for side, source in self._sources.items():
+            rename = partial(self._name, side)
+            for name, d in source.definitions.items():
+                self.bodies[f"{side} {name}"] = renamed(d.body, rename)
+            kept |= {rename(name): renamed_keep(keep, rename) for name, keep in source.kept.items()}
+            held = World.of(source, enforced=enforced).held
+            self._held[side] = tuple(Held(rename(name), at) for name, at in held)
+        if enforced and not any(self._held.values()):
+            raise GuardError("there is no invariant for --enforced", hint="neither file has one")
+        self.world = scope.world(replace(_either_world(old, new), kept=kept))
+
+    def _name(self, side: str, name: str) -> str:
+        return name if name in self.unchanged else f"{side} {name}"
+
+    def only(self, side: str, name: str) -> Question:
+        """Whether this side's definition can hold where the other's does not."""
+        both = {one: source.definitions[name] for one, source in self._sources.items()}
+        at = both["old"].at if both["old"].at == both["new"].at else None
+        passes = {one: _passes(one, d, at) for one, d in both.items()}
+        formula = syntax.And((passes.pop(side), syntax.Not(*passes.values())))
+        return Question(formula, at, self.bodies, replace(self.world, held=self._held[side]))
+
+    def retyped(self, name: str) -> str:
+        """The variables that `name` reads, and that the two files give different types."""
+        old, new = self._sources.values()
+        read = Plan(Question(syntax.Named(f"new {name}"), None, self.bodies, self.world).as_file())
+        differing = [p for p in read.variables if old.variables.get(p) != new.variables.get(p)]
+        return clip(", ".join(f"`{path}`" for path in differing))
 
 
-def _retyped(name: str, old: GuardFile, new: GuardFile) -> str:
-    """The variables that `name` reads, and that the two files give different types."""
-    read = Plan(Question(syntax.Named(name), None, answers.bodies_of(new), World()).as_file())
-    differing = [p for p in read.variables if old.variables.get(p) != new.variables.get(p)]
-    return clip(", ".join(f"`{path}`" for path in differing))
+def _unchanged(old: GuardFile, new: GuardFile) -> set[str]:
+    """The definitions and kept names that are written alike, as is all that they rest on."""
+    was, now = answers.bodies_of(old), answers.bodies_of(new)
+    alike: dict[str, Formula] = {n: syntax.Named(n) for n in now if n in was and was[n] == now[n]}
+    alike |= {n: syntax.Defined(syntax.Kept(n)) for n in new.kept if old.kept.get(n) == new.kept[n]}
+    return {name for name, use in alike.items() if names_used(use, now, new.kept) <= alike.keys()}
 
 
 def _passes(side: str, definition: Definition, at: str | None) -> Formula:
@@ -139,21 +169,39 @@ def _either_world(*sources: GuardFile) -> World:
     return World(tuple(lifelines), types, sources)
 
 
-def _answer(name: str, guard: Definition | None, more: Decision, less: Decision) -> Answer:
+def _runs(scope: Scope, enforced: bool, more: Decision, less: Decision) -> str:
+    """The runs that the answer's proofs are about, as the end of a sentence."""
+    sides = [side for side, d in (("new", more), ("old", less)) if d.outcome == "unsat"]
+    whose = "both files'" if sides[1:] else f"the {''.join(sides)} file's"
+    runs = scope.noun + f" in which {whose} invariants have held" * enforced
+    if sides[1:]:
+        return f", in every {runs}"
+    return f", in any {runs}" if scope.chat or enforced else ""
+
+
+def _answer(
+    name: str, guard: Definition | None, more: Decision, less: Decision, runs: str
+) -> Answer:
     found = [answers.as_decision(d.witness, guard) for d in (more, less) if d.witness is not None]
     witness, second, *_ = (*found, None, None)
     if (more.outcome, less.outcome) in _RESULTS:
-        result, message = _RESULTS[more.outcome, less.outcome]
+        result, wording = _RESULTS[more.outcome, less.outcome]
+        message = wording.format(runs)
         return Answer(
             name=name, result=result, message=message, witness=witness, second_witness=second
         )
-    facts = {
-        "sat": "Yes, at the witness's last event.",
-        "unsat": "Never.",
-    }
+    facts = {"sat": "Yes, at the witness's last event.", "unsat": f"Never{runs}."}
     message = " ".join(
         f"Does only the {side} one ever hold? {facts.get(d.outcome) or answers.undecided(d)}"
         for side, d in (("new", more), ("old", less))
     )
     bound = min(d.bound for d in (more, less) if d.outcome == "unknown")
     return Answer(name=name, result="unknown", message=message, witness=witness, bound=bound)
+
+
+def _with_caveats(answer: Answer, caveats: list[Caveat]) -> Answer:
+    """The second witness keeps its one meaning here, so a caveat's is not shown."""
+    text = "".join(dict.fromkeys(one.text for one in caveats))
+    is_vacuous = answer.result == "equivalent" and any(one.is_vacuous for one in caveats)
+    result = "vacuous" if is_vacuous else answer.result
+    return replace(answer, result=result, message=answer.message + text)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, assert_never, cast
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.symbolic import Domains
+from hitherto_checker.solver.shapes import Shape
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.fragment import Fragment, not_in_fragment
 from hitherto_spec.guards.syntax import (
@@ -40,6 +41,13 @@ class Held(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Chat:
+    """That only the runs of a conversation are in question (Q16)."""
+
+    tools: Mapping[str, Shape] = field(default_factory=dict)  # what their `args` fit
+
+
+@dataclass(frozen=True)
 class World:
     """The runs in question. Empty `lifelines` leave them open, and so does a missing type."""
 
@@ -48,6 +56,7 @@ class World:
     files: tuple[GuardFile, ...] = ()  # whole. A witness has their times, and none refuses it
     kept: Mapping[str, Keep] = field(default_factory=dict)  # their lines may use a question's names
     held: tuple[Held, ...] = ()  # true wherever they are asked, the event in question included
+    chat: Chat | None = None
 
     @classmethod
     def of(cls, source: GuardFile, *, enforced: bool = False) -> "World":

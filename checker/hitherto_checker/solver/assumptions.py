@@ -1,0 +1,128 @@
+"""What a proof that assumes invariants rests on (Q17).
+
+It may rest on too much: on invariants that leave no run, or that enforcement cannot make hold.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from hitherto_checker.checking.trace import Progress
+from hitherto_checker.solver.actions import binds_only_calls
+from hitherto_checker.solver.decide import Decision, decide, decide_all
+from hitherto_checker.solver.problem import Held, Question
+from hitherto_checker.solver.witness import Lines
+from hitherto_spec import chat
+from hitherto_spec.guards import syntax
+from hitherto_spec.guards.syntax import Definition, GuardFile
+from hitherto_spec.text import clip
+
+_MAIN_SHARE = 0.8  # of the time, so that some is left to look into the proofs
+_IS_A_CALL = syntax.Compare("not in", syntax.Label(), syntax.Literal(["", chat.REPLY_LABEL]))
+
+
+@dataclass(frozen=True)
+class Caveat:
+    text: str = ""  # sentences, each after a space
+    is_vacuous: bool = False
+    witness: Lines | None = None  # that every call passes, and that the proof does not cover
+
+
+def main_deadline(deadline: float) -> float:
+    now = time.monotonic()
+    return now + (deadline - now) * _MAIN_SHARE
+
+
+def caveats(proved: Sequence[Question], deadline: float, progress: Progress) -> list[Caveat]:
+    """One for each of these questions, which are unsat."""
+    follow_ups: dict[object, Question] = {}
+    for n, question in enumerate(proved):
+        for at in _places(question):
+            any_event = replace(question, formula=syntax.TRUE, at=at, polish=False)
+            follow_ups[question.world.held, at] = any_event
+        if _undeniable(question):
+            follow_ups[n] = _by_denial(question)
+    found = decide_all([partial(replace, one) for one in follow_ups.values()], deadline, progress)
+    decisions = dict(zip(follow_ups, found, strict=True))
+    return [
+        _caveat(one, {at: decisions[one.world.held, at] for at in _places(one)}, decisions.get(n))
+        for n, one in enumerate(proved)
+    ]
+
+
+def _places(question: Question) -> list[str | None]:
+    held = question.world.held
+    return list(dict.fromkeys([question.at, *(one.at for one in held)])) if held else []
+
+
+def _undeniable(question: Question) -> list[str]:
+    """The assumed invariants that may be false at an event of a conversation that is no call."""
+    if question.world.chat is None:
+        return []
+    lets = {name: Definition("let", name, body) for name, body in question.bodies.items()}
+    file = GuardFile(definitions=lets)
+    rules = (replace(lets[name], at=at) for name, at in question.world.held)
+    return [rule.name for rule in rules if not binds_only_calls(rule, file)]
+
+
+def _by_denial(question: Question) -> Question:
+    """The same, but it assumes only that the invariants have held at the calls."""
+    at_calls = {
+        f"{name} at calls": syntax.Implies(_IS_A_CALL, syntax.Named(name))
+        for name, at in question.world.held
+        if at in (None, chat.ASSISTANT)
+    }
+    world = replace(question.world, held=tuple(Held(name, chat.ASSISTANT) for name in at_calls))
+    return replace(question, bodies={**question.bodies, **at_calls}, world=world)
+
+
+def _caveat(
+    question: Question, events: dict[str | None, Decision], by_denial: Decision | None
+) -> Caveat:
+    text = ""
+    for at, decision in events.items():
+        where = f" of {clip(at)}" if at else ""
+        if decision.outcome == "unsat":
+            return Caveat(f" That is vacuous: they can hold at no event{where}.", is_vacuous=True)
+        if decision.outcome == "unknown":
+            text = f" That may be vacuous: no event{where} was found at which they hold."
+    if question.world.held and question.world.chat is None:
+        return Caveat(f"{text} A monitor reports a broken invariant, and does not prevent it.")
+    if by_denial is None or by_denial.outcome == "unsat":
+        return Caveat(text)
+    text += (
+        " Enforcement may not ensure this: it denies only calls, and "
+        f"{listed(_undeniable(question), 'or')} may be false at another event."
+    )
+    # `_IS_A_CALL` misses the calls of a tool that is named like a reply.
+    tools = (line.get("set", {}).get("tool") for line in by_denial.witness or ())
+    if by_denial.witness is None or chat.REPLY_LABEL in tools:
+        return Caveat(text)
+    return Caveat(text, witness=by_denial.witness)
+
+
+def needed(question: Question, likely: Collection[str], deadline: float) -> list[str]:
+    """Of the assumptions of a question that is unsat, fewer under which it still is.
+
+    Those that are `likely` are tried alone first. Given time, none of the result can go.
+    """
+    held = question.world.held
+
+    def suffice(fewer: tuple[Held, ...], tries_left: int) -> bool:
+        now = time.monotonic()
+        asked = replace(question, world=replace(question.world, held=fewer), polish=False)
+        share = (deadline - now) / tries_left
+        return share > 0 and decide(asked, now + share).outcome == "unsat"
+
+    if len(own := tuple(one for one in held if one.name in likely)) < len(held) and suffice(own, 2):
+        held = own
+    for left, one in zip(range(len(held), 0, -1), held, strict=True):
+        if suffice(fewer := tuple(other for other in held if other != one), left):
+            held = fewer
+    return [one.name for one in held]
+
+
+def listed(names: Sequence[str], word: str = "and") -> str:
+    *first, last = (f"`{clip(name)}`" for name in names)
+    return f"{', '.join(first)} {word} {last}" if first else last
