@@ -11,6 +11,7 @@ SUITES = [
     "policies",
     "footprint",
     "solving",
+    "questions",
     "chart",
     "exploring",
     "simulating",

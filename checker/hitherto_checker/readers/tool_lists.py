@@ -19,10 +19,10 @@ def read_tools(path: str) -> dict[str, Any]:
     with open_source(path, lambda _: None, "tool list") as source:
         for entry, line in _entries(source):
             fields = _fields(entry)
-            kind = str(fields.get("type", "function")).lower()
-            fields = _fields(fields.get(kind)) or fields
-            if "name" not in fields and kind not in ("function", "custom", "object"):
-                continue  # a provider's own tool, such as `web_search`
+            if inner := _fields(fields.get("function") or fields.get("custom")):
+                fields = inner
+            elif _is_a_providers_own(fields):
+                continue
             if not isinstance(name := fields.get("name"), str) or not name:
                 raise source.error("this tool has no `name`", line, hint=_HINT)
             schema = next((fields[key] for key in _SCHEMAS if key in fields), None)
@@ -45,6 +45,12 @@ def _entries(source: Source) -> Iterator[tuple[Any, int]]:
             pending += [(item, line) for item in reversed(held or value)]
         else:
             yield value, line
+
+
+def _is_a_providers_own(fields: dict[str, Any]) -> bool:
+    """Such as `{"type": "web_search"}`, which has neither a name nor a schema."""
+    has_a_type = fields.get("type", "function") not in ("function", "custom", "object")
+    return has_a_type and fields.keys().isdisjoint(["name", *_SCHEMAS])
 
 
 def _fields(value: Any) -> dict[str, Any]:
