@@ -104,7 +104,7 @@ class Concrete:
         if kind in ("string", "list") and number.denominator == 1 and 0 <= number < len(listed):
             return listed[int(number)]
         if kind == "number":
-            return _decimal(number)
+            return decimal_near(number)
         if kind not in ("string", "list", "object"):
             return {"undefined": UNDEFINED, "null": None, "boolean": bool(number)}[kind]
         items = [
@@ -167,10 +167,10 @@ class Concrete:
                 and passes(text)
             )
 
-        guesses = chain(
-            _guesses(domain, signature, contained),
+        options = chain(
+            guesses(domain, signature, contained),
             (floor + ending for ending in ("a", "0", " ", "\0")),
-            (floor + " " + guess for guess in _guesses(domain, signature, contained)),
+            (floor + " " + guess for guess in guesses(domain, signature, contained)),
             (
                 whole[n : n + size]
                 for whole, _ in wholes
@@ -179,7 +179,7 @@ class Concrete:
             ),
             (f"text {n}" for n in range(len(texts) + 1)),
         )
-        text = next(filter(fits, guesses), None)
+        text = next(filter(fits, options), None)
         if text is None:
             text = self._ask(domain, signature, list(texts.values()))
             if text is None or not passes(text):
@@ -193,10 +193,10 @@ class Concrete:
     def _ask(self, domain: Domain, signature: Signature, taken: list[str]) -> str | None:
         if not signature:
             return None
-        example, core = _find_string(domain, signature, taken, self._z3)
+        example, core = find_string(domain, signature, taken, self._z3)
         chosen = [text for text in taken if text not in domain.strings]
         if core is not None and chosen:  # only the literals may be left out of a lasting fact
-            _, core = _find_string(domain, signature, domain.strings, self._z3)
+            _, core = find_string(domain, signature, domain.strings, self._z3)
             if core is None:
                 self.refinement.literals += [(domain, text) for text in chosen]
                 return None
@@ -207,7 +207,7 @@ class Concrete:
         return example
 
 
-def _decimal(number: Fraction) -> Value:
+def decimal_near(number: Fraction) -> Value:
     """The number itself if it is a decimal. If not, a near one may still do."""
     exact = (p for p in range(limits.NUMBER_DIGITS + 1) if not 10**p % number.denominator)
     places = next(exact, 6)
@@ -231,7 +231,7 @@ class _Example(NamedTuple):
     core: Signature | None = None
 
 
-def _guesses(domain: Domain, signature: Signature, contained: list[str]) -> Iterator[str]:
+def guesses(domain: Domain, signature: Signature, contained: list[str]) -> Iterator[str]:
     """Plain strings that might pass these tests and contain these texts, the plainest first."""
     tests = list(domain.tests)
     pieces = list(contained)
@@ -248,7 +248,7 @@ def _guesses(domain: Domain, signature: Signature, contained: list[str]) -> Iter
             yield from (shape.format(stem, filler) for filler in _FILLERS)
 
 
-def _find_string(domain: Domain, signature: Signature, others: Iterable[str], z3: Z3) -> _Example:
+def find_string(domain: Domain, signature: Signature, others: Iterable[str], z3: Z3) -> _Example:
     """Look for a string with this signature that is none of `others`.
 
     A test that Z3 cannot express is left out, so an example may fail it, but a core is sure.

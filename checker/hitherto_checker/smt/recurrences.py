@@ -52,10 +52,15 @@ class Atoms(Protocol):
 
 def evaluate(plan: Plan, parts: Iterable[int], encoder: Atoms, event: Surroundings) -> None:
     for part in parts:
-        event.truths[part] = encoder.script.name(_truth(plan, part, encoder, event))
+        if isinstance(formula := plan.parts[part].formula, syntax.Atom):
+            holds = encoder.atom(formula, event.read)
+        else:
+            holds = connected(plan, part, event)
+        event.truths[part] = encoder.script.name(holds)
 
 
-def _truth(plan: Plan, part: int, encoder: Atoms, event: Surroundings) -> str:
+def connected(plan: Plan, part: int, event: Surroundings) -> str:
+    """The truth of a part that reads no value and no time."""
     formula, operands = plan.parts[part]
     if isinstance(formula, syntax.At):
         return event.at(formula.lifeline, operands[0])
@@ -66,7 +71,7 @@ def _truth(plan: Plan, part: int, encoder: Atoms, event: Surroundings) -> str:
         case syntax.On(lifeline):
             return event.is_on(lifeline)
         case syntax.Compare() | syntax.Matches() | syntax.Defined():
-            return encoder.atom(formula, event.read)
+            raise AssertionError("an atom is for an encoder")
         case syntax.Not():
             return negate(now[0])
         case syntax.And():

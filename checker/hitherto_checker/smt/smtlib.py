@@ -115,7 +115,7 @@ class Circuit(Script):
         super().__init__()
         self._names: dict[str, str] = {}
         self._meanings: dict[str, str] = {}
-        self._sent = (0, 0)
+        self._sent = (0, 0, 0)
 
     def name(self, expression: str, sort: str = "Bool") -> str:
         if not expression.startswith("(") or (sort != "Bool" and is_constant(expression)):
@@ -135,8 +135,10 @@ class Circuit(Script):
     def unsent(self) -> str:
         """The commands for all that was added since the last call."""
         variables, facts = self.variables[self._sent[0] :], self.facts[self._sent[1] :]
-        self._sent = len(self.variables), len(self.facts)
-        return self._script(variables, facts).text()
+        script = self._script(variables, facts)
+        script.functions = dict(list(self.functions.items())[self._sent[2] :])
+        self._sent = len(self.variables), len(self.facts), len(self.functions)
+        return script.text()
 
     def slice(self, facts: Iterable[str], terms: Iterable[str] = ()) -> Script:
         """A script of `facts` and its own, with only the names that they and `terms` need."""
@@ -151,7 +153,7 @@ class Circuit(Script):
 
     def _script(self, variables: list[tuple[str, str]], facts: list[str]) -> Script:
         script = Script()
-        script.variables = variables
+        script.variables, script.functions = variables, dict(self.functions)
         script.facts = [f"(= {n} {self._meanings[n]})" for n, _ in variables if n in self._meanings]
         script.require(*facts)
         return script

@@ -11,6 +11,7 @@ from hitherto.guards.compiled import Compiled, read_guards
 from hitherto_checker.chart import page
 from hitherto_checker.solver import transcripts
 from hitherto_checker.solver.decide import Decision
+from hitherto_checker.solver.search import NARROW
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Keep
 from hitherto_spec.text import counted
@@ -135,5 +136,8 @@ def unfollowed(name: str, reason: str) -> Answer:
 
 def undecided(decision: Decision) -> str:
     searched = f"of up to {counted(decision.bound, 'event')}" if decision.bound else "so far"
+    if decision.narrow_bound > decision.bound:
+        narrow = f"{counted(decision.narrow_bound, 'event')} whose collections have {NARROW} items or fewer"
+        searched = f"{searched}, nor of up to {narrow}" if decision.bound else f"of up to {narrow}"
     mend = " A longer --timeout may settle it." * decision.timed_out
     return f"There is no witness {searched}, and no proof: {decision.cause}.{mend}"

@@ -4,19 +4,21 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import stop_all, z3_until
 from hitherto_checker.smt.models import Refine
 from hitherto_checker.smt.z3_process import Outcome, Refused, Stopped
-from hitherto_checker.solver.problem import Problem, Question
+from hitherto_checker.solver.problem import Held, Problem, Question, names_used
 from hitherto_checker.solver.proof import prove_impossible
 from hitherto_checker.solver.search import Search
-from hitherto_checker.solver.witness import Lines
+from hitherto_checker.solver.witness import Lines, broken
 from hitherto_spec.errors import GuardError
+from hitherto_spec.guards.syntax import Named
 
 _HEAD_START = 2  # most formulas have a witness this short, and then no proof is begun
+_FEW_RELATED = 3
 _LEAST_SHARE = 2.0  # seconds; less than this is not worth a question's start
 
 
@@ -26,6 +28,7 @@ class Decision:
     witness: Lines | None = None
     bound: int = 0
     cause: str = "the time ran out"  # of an unknown
+    narrow_bound: int = 0  # as `bound`, for runs whose collections have few items (Q14)
 
     @property
     def timed_out(self) -> bool:
@@ -52,21 +55,48 @@ def decide_all(
 
 
 def decide(question: Question, deadline: float) -> Decision:
-    problem = Problem(question)
+    """Of what has held, it assumes only as much as it turns out to need, to keep scripts small."""
+    world, assumed = question.world, _related(question)
+    while True:
+        held = tuple(one for one in world.held if one in assumed)
+        problem = Problem(replace(question, world=replace(world, held=held)))
+        decision = _settle(problem, question, deadline)
+        if decision.witness is None or held == world.held:
+            return decision
+        if not (needed := broken(question, decision.witness)):
+            return decision
+        assumed.update(world.held if assumed.issuperset(needed) else needed)
+
+
+def _related(question: Question) -> set[Held]:
+    """What has held, and reads a kept name that the formula does."""
+    bodies, kept = question.bodies, question.world.kept
+    if not question.world.held or not (
+        read := names_used(question.formula, bodies, kept) & {*kept}
+    ):
+        return set()
+    related = {h for h in question.world.held if read & names_used(Named(h.name), bodies, kept)}
+    return related if len(related) <= _FEW_RELATED else set()
+
+
+def _settle(problem: Problem, whole: Question, deadline: float) -> Decision:
     while True:
         try:
-            return _race(problem, deadline)
+            return _race(problem, whole, deadline)
         except Refine as needed:
             needed.refinement.apply()
 
 
-def _race(problem: Problem, deadline: float) -> Decision:
+def _race(problem: Problem, whole: Question, deadline: float) -> Decision:
     with ExitStack() as stack:
         searcher, helper, prover = processes = stack.enter_context(z3_until(deadline, 3))
 
         def prove() -> bool:
-            with suppress(Stopped, GuardError):
-                if prove_impossible(problem, prover):
+            with suppress(Stopped, GuardError, RecursionError):
+                is_part = problem.question.world.held != whole.world.held
+                if prove_impossible(problem, prover) or (
+                    is_part and prove_impossible(Problem(whole), prover)
+                ):
                     stop_all(processes)
                     return True
             return False
@@ -82,6 +112,8 @@ def _race(problem: Problem, deadline: float) -> Decision:
                     proof = pool.submit(prove)
         except Stopped:
             cause = "Z3 stopped early"
+        except RecursionError:
+            cause = "it is nested too deep"
         except Refused as error:
             cause = f"Z3 answered {error}"
         except GuardError as error:  # a regex took too long, or a `keep` refuses a candidate
@@ -99,4 +131,4 @@ def _race(problem: Problem, deadline: float) -> Decision:
             cause = "Z3's models need values that were not found, or that do not exist"
         elif time.monotonic() >= deadline - 0.01:
             cause = Decision.cause
-        return Decision(bound=search.bound, cause=cause)
+        return Decision(bound=search.bound, cause=cause, narrow_bound=search.narrow_bound)

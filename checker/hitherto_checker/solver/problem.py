@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, assert_never, cast
 
 from hitherto.guards.plan import Plan
+from hitherto_checker.smt.policies.vocabulary import Vocabulary
 from hitherto_checker.smt.symbolic import Domains
 from hitherto_checker.solver.shapes import Shape
 from hitherto_spec.guards import syntax
@@ -87,13 +88,19 @@ class Question:
 class Problem:
     def __init__(self, question: Question) -> None:
         self.question = question
-        file = Fragment(question.as_file()).file
-        moved = {n: replace(d, body=_asked_at_source(d.body)) for n, d in file.definitions.items()}
-        self.plan = plan = Plan(replace(file, definitions=moved))
+        fragment = Fragment(file := question.as_file())
+        # Whether it has no collection, kept value or time, and so can take the simpler encoding.
+        self.is_plain = not fragment.left_out and not file.kept
+        if self.is_plain:
+            written = fragment.file.definitions.items()
+            moved = {name: replace(d, body=_asked_at_source(d.body)) for name, d in written}
+            file = GuardFile(definitions=moved)
+        self.plan = plan = Plan(file)
         self.goal = plan.names[GOAL]
         self.held = [(plan.names[held.key], held.at) for held in question.world.held]
-        self.domains = Domains(plan, question.world.types)
-        named = [at for at in (question.at, *(at for _, at in self.held)) if at is not None]
+        self.in_question = [self.goal, *(part for part, _ in self.held)]
+        places = [question.at, *(at for _, at in self.held), *(k.at for k in file.kept.values())]
+        named = [at for at in places if at is not None]
         named += [f.lifeline for f, _ in plan.parts if isinstance(f, syntax.On)]
         self.named = list(dict.fromkeys([*named, *plan.watched]))
         declared = question.world.lifelines
@@ -106,6 +113,15 @@ class Problem:
             self.unnamed = int(question.at is None and self.unnamed != 0)
             if question.at is not None:
                 self.named = list(dict.fromkeys([question.at, *plan.watched]))
+
+    @cached_property
+    def domains(self) -> Domains:
+        """Of a plain problem."""
+        return Domains(self.plan, self.question.world.types)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.plan, self.question.world.types)
 
 
 def _reached(

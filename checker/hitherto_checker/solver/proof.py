@@ -8,34 +8,53 @@ clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the f
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt import horn, smtlib
 from hitherto_checker.smt.horn import Clause, Predicates
-from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.policies.structures import Column
+from hitherto_checker.smt.policies.tables import Memory
 from hitherto_checker.smt.smtlib import FALSE, TRUE, either, every, implies, negate, same
-from hitherto_checker.smt.symbolic import Encoder, Symbol, is_nonlinear, local, subterms, undefined
+from hitherto_checker.smt.symbolic import Symbol, is_nonlinear, local
 from hitherto_checker.smt.z3_process import Z3
+from hitherto_checker.solver.encodings import (
+    Contents,
+    Encoding,
+    PlainEncoding,
+    PolicyEncoding,
+    Role,
+)
 from hitherto_checker.solver.problem import Problem
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.syntax import Local
+from hitherto_spec.guards.walking import roots, walk
+
+_MOST_FOLLOWED = 3  # keys
 
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
     """False says nothing: the abstraction may hold events that no run has."""
     for linear in (True, False) if _has_products(problem) else (True,):
         system = Abstraction(problem, z3.poll, linear=linear)
+        # Most questions about a policy are settled by its last event alone.
+        if not problem.is_plain and horn.needs_no_invariant(
+            system.predicates(), list(system.queries()), z3
+        ):
+            return True
         if horn.solve(system.predicates(), list(system.clauses()), z3) == "sat":
             return True
     return False
 
 
 def _has_products(problem: Problem) -> bool:
-    atoms = (formula for formula, _ in problem.plan.parts if isinstance(formula, syntax.Atom))
-    terms = (term for atom in atoms for term in subterms(atom))
-    return any(isinstance(term, syntax.Arithmetic) and is_nonlinear(term) for term in terms)
+    return any(
+        isinstance(term, syntax.Arithmetic)
+        and term.operator == "*"
+        and not any(isinstance(side, syntax.Literal) for side in (term.left, term.right))
+        and (not problem.is_plain or is_nonlinear(term))
+        for term in walk(*roots(problem.plan.source))
+    )
 
 
 def monotonicity(plan: Plan) -> tuple[set[int], set[int]]:
@@ -67,18 +86,18 @@ def monotonicity(plan: Plan) -> tuple[set[int], set[int]]:
                 rises, falls = down[0] and up[1], up[0] and down[1]
             case syntax.Iff() | syntax.Compare() | syntax.Matches():
                 rises, falls = False, False
-            case syntax.Named():
-                raise AssertionError("a plan has replaced each name by its body")
+            case syntax.All() | syntax.Any_():
+                rises, falls = False, False
+            case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
+                rises, falls = False, False
             case _:
-                raise not_in_fragment(formula)
+                assert_never(formula)
         rising.update([part] * rises)
         falling.update([part] * falls)
     return rising, falling
 
 
 # The Horn clauses
-
-Role = str | None  # a named lifeline, or None for any other
 
 
 @dataclass
@@ -89,19 +108,24 @@ class Record:
     has_previous: str
     truths: dict[int, str]
     is_set: dict[Local, str]
-    values: dict[Local, Symbol]
+    contents: Contents
+
+    def columns(self) -> list[Column]:
+        bits = [self.exists, self.has_previous, *self.truths.values(), *self.is_set.values()]
+        return [*((bit, "Bool") for bit in bits), *self.contents.columns]
 
     def fields(self) -> list[str]:
-        bits = [self.exists, self.has_previous, *self.truths.values(), *self.is_set.values()]
-        return bits + [field for symbol in self.values.values() for field in symbol.fields]
+        return [term for term, _ in self.columns()]
 
 
 class State(NamedTuple):
     own: Record
     views: dict[str, Record]
+    rigid: list[Column]  # the followed keys, which are the same in all the states of a clause
 
-    def fields(self) -> list[str]:
-        return [field for record in (self.own, *self.views.values()) for field in record.fields()]
+    def columns(self) -> list[Column]:
+        records = (self.own, *self.views.values())
+        return [*(column for record in records for column in record.columns()), *self.rigid]
 
 
 class Layout(NamedTuple):
@@ -120,44 +144,77 @@ class Abstraction:
         self.roles: list[Role] = [*problem.named, *[None] * (problem.unnamed != 0)]
         self.layouts = {role: self._layout(role) for role in self.roles}
         self._rising, self._falling = monotonicity(self.plan)
+        self.followed = 0
+        if any(keep.is_table for keep in self.plan.source.kept.values()):
+            self.followed = min(_MOST_FOLLOWED, max(map(self._keys_in_question, self._asked())))
+
+    def _asked(self) -> list[Role]:
+        return [role for role in self.roles if self.problem.question.at in (None, role)]
+
+    def _keys_in_question(self, role: Role) -> int:
+        step = _Step(self, role)
+        step.after()
+        return step.encoding.keys_under(*self.problem.in_question)
+
+    def encoding(self) -> Encoding:
+        """For a new clause."""
+        if self.problem.is_plain:
+            return PlainEncoding(self.problem, linear=self.linear)
+        return PolicyEncoding(self.problem, self.followed, self._poll, linear=self.linear)
 
     def predicates(self) -> Predicates:
-        predicates = {}
-        for number, role in enumerate(self.roles):
-            encoder = Encoder(self.problem.domains, smtlib.Script())
-            self.any_state(role, encoder)
-            predicates[f"reach{number}"] = [sort for _, sort in encoder.script.variables]
-        return predicates
+        return {
+            f"reach{number}": [sort for _, sort in self.any_state(role, self.encoding()).columns()]
+            for number, role in enumerate(self.roles)
+        }
 
     def clauses(self) -> Iterator[Clause]:
         for role in self.roles:
             self._poll()
-            views = {name: self._blank(name) for name in self.viewed if name != role}
-            yield Clause(smtlib.Script(), self.reaches(role, State(self._blank(role), views)))
+            start = self.encoding()
+            yield Clause(start.script, self.reaches(role, self._state(role, start, blank=True)))
             step = _Step(self, role)
-            yield Clause(step.script, self.reaches(role, step.after()))
-            if self.problem.question.at in (None, role):
-                encoder = Encoder(self.problem.domains, smtlib.Script())
-                state = self.reachable(role, encoder)
-                encoder.script.require(state.own.truths[self.problem.goal])
-                yield Clause(encoder.script, FALSE)
+            head = self.reaches(role, step.after())
+            yield Clause(step.encoding.finished(), head)
+        yield from self.queries()
+
+    def queries(self) -> Iterator[Clause]:
+        """That the formula holds at no event in question."""
+        for role in self._asked():
+            if self.problem.is_plain:
+                state = self.reachable(role, encoding := self.encoding())
+            else:  # a state does not say which keys its event has read
+                step = _Step(self, role)
+                state, encoding = step.after(), step.encoding
+                encoding.follow(*self.problem.in_question)
+            encoding.script.require(state.own.truths[self.problem.goal])
+            yield Clause(encoding.finished(), FALSE)
 
     def reaches(self, role: Role, state: State) -> str:
-        return smtlib.apply(f"reach{self.roles.index(role)}", state.fields())
+        return smtlib.apply(f"reach{self.roles.index(role)}", [t for t, _ in state.columns()])
 
-    def reachable(self, role: Role, encoder: Encoder) -> State:
+    def reachable(self, role: Role, encoding: Encoding) -> State:
         self._poll()
-        state = self.any_state(role, encoder)
-        encoder.script.require(self.reaches(role, state))
+        state = self.any_state(role, encoding)
+        encoding.script.require(self.reaches(role, state))
         return state
 
-    def any_state(self, role: Role, encoder: Encoder) -> State:
-        def record(of: Role) -> Record:
-            return self._record(of, encoder.script.fresh, lambda t: encoder.unknown(domain(t)))
+    def any_state(self, role: Role, encoding: Encoding) -> State:
+        return self._state(role, encoding, blank=False)
 
-        domain = self.problem.domains.of
+    def _state(self, role: Role, encoding: Encoding, *, blank: bool) -> State:
+        def bit() -> str:
+            return FALSE if blank else encoding.script.fresh()
+
+        def record(of: Role) -> Record:
+            parts, lasting, shown = self.layouts[of]
+            exists, has_previous = bit(), bit()
+            truths, is_set = {part: bit() for part in parts}, {term: bit() for term in lasting}
+            contents = encoding.blank(of, shown) if blank else encoding.unknown(of, shown, exists)
+            return Record(exists, has_previous, truths, is_set, contents)
+
         own = record(role)
-        return State(own, {name: record(name) for name in self.viewed if name != role})
+        return State(own, {n: record(n) for n in self.viewed if n != role}, encoding.rigid())
 
     def not_after(self, older: Record, newer: Record) -> str:
         """What holds of two records of one lifeline, if `older` is not the later one."""
@@ -173,21 +230,6 @@ class Abstraction:
                     strictly.append(implies(now, older.truths[earlier]))
         unchanged = every(map(same, older.fields(), newer.fields()))
         return either(negate(older.exists), unchanged, every(strictly))
-
-    def _blank(self, role: Role) -> Record:
-        return self._record(role, lambda: FALSE, lambda t: undefined(self.problem.domains.of(t)))
-
-    def _record(
-        self, role: Role, bit: Callable[[], str], value: Callable[[Local], Symbol]
-    ) -> Record:
-        parts, lasting, shown = self.layouts[role]
-        return Record(
-            bit(),
-            bit(),
-            {part: bit() for part in parts},
-            {term: bit() for term in lasting},
-            {term: value(term) for term in shown},
-        )
 
     def _layout(self, role: Role) -> Layout:
         parts = self.plan.needed(role)
@@ -208,17 +250,17 @@ class _Step:
     """Any one event of a role, from any state that it can reach."""
 
     def __init__(self, system: Abstraction, role: Role) -> None:
-        self.script = smtlib.Script()
+        self.encoding = encoding = system.encoding()
+        self.script = encoding.script
         self.truths: dict[int, str] = {}
         self._system, self._role = system, role
-        self._encoder = encoder = Encoder(system.problem.domains, self.script, linear=system.linear)
         self._values: dict[Local, Symbol] = {}
-        self._old = system.reachable(role, encoder)
-        known = {name: system.reachable(name, encoder) for name in self._old.views}
+        self._old = system.reachable(role, encoding)
+        known = {name: system.reachable(name, encoding) for name in self._old.views}
         self._views = {name: state.own for name, state in known.items()}
         # For each `seen`, an event of an unnamed lifeline that may be where its body held.
         sticky = system.plan.sticky if None in system.roles else []
-        self._unnamed = {seen: system.reachable(None, encoder) for seen in sticky}
+        self._unnamed = {seen: system.reachable(None, encoding) for seen in sticky}
         for name, view in self._views.items():
             self.script.require(system.not_after(self._old.views[name], view))
         for state in (*known.values(), *self._unnamed.values()):
@@ -228,7 +270,7 @@ class _Step:
 
     def after(self) -> State:
         parts, lasting, shown = self._system.layouts[self._role]
-        evaluate(self._system.plan, parts, self._encoder, self)
+        contents = self.encoding.event(self._role, parts, shown, self)
         held = self._system.problem.held
         self.script.require(*(self.truths[part] for part, at in held if at in (None, self._role)))
         is_set = {term: self.script.name(self.read(term).defined) for term in lasting}
@@ -236,8 +278,8 @@ class _Step:
         for unnamed in self._unnamed.values():
             for seen in self._unnamed:
                 self.script.require(implies(unnamed.own.truths[seen], self.truths[seen]))
-        values = {term: self.read(term) for term in shown}
-        return State(Record(TRUE, self._old.own.exists, self.truths, is_set, values), self._views)
+        own = Record(TRUE, self._old.own.exists, self.truths, is_set, contents)
+        return State(own, self._views, self._old.rigid)
 
     def is_first(self) -> str:
         return negate(self._old.own.exists)
@@ -260,7 +302,16 @@ class _Step:
 
     def read(self, term: Local | syntax.Remote) -> Symbol:
         if isinstance(term, syntax.Remote) and term.lifeline != self._role:
-            return self._views[term.lifeline].values[term.term]
+            return self._views[term.lifeline].contents.values[term.term]
         if local(term) not in self._values:
-            self._values[local(term)] = self._encoder.variable(local(term))
+            self._values[local(term)] = self.encoding.variable(local(term))
         return self._values[local(term)]
+
+    def memory(self) -> Memory:
+        return self._old.own.contents.memory
+
+    def view(self, lifeline: str) -> Memory:
+        return self._views[lifeline].contents.memory
+
+    def time(self) -> str:
+        return self.script.fresh("Real")

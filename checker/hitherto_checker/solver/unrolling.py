@@ -1,14 +1,17 @@
 """All runs of up to a given number of events, as one SMT script.
 
 Events fill slots in causal order, and the last slot is the event in question. A shorter run leaves
-the first slots empty.
+the first slots empty. Here are the lifelines and the messages. `plain_runs` and `policy_runs` each
+add the values.
 """
 
-from collections.abc import Callable
-from itertools import combinations
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations, count
+from string import ascii_uppercase
+from typing import Generic, Self, TypeVar
 
 from hitherto_checker.smt import smtlib
-from hitherto_checker.smt.recurrences import evaluate
 from hitherto_checker.smt.smtlib import (
     FALSE,
     TRUE,
@@ -20,41 +23,91 @@ from hitherto_checker.smt.smtlib import (
     same,
     some,
 )
-from hitherto_checker.smt.symbolic import Encoder, Symbol, identical, undefined
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem
-from hitherto_spec.guards import syntax
-from hitherto_spec.guards.syntax import Local
+from hitherto_checker.solver.witness import Lines, finished, timed
+from hitherto_spec.values import Value, spell
+
+S = TypeVar("S", bound="Slot")
+
+EFFORT = 3_000_000  # Z3's steps for one query, at first: about a second
 
 
 def has_one_lane(problem: Problem) -> bool:
     return problem.unnamed is not None and len(problem.named) + problem.unnamed == 1
 
 
-class Unrolling:
-    def __init__(self, problem: Problem, size: int, poll: Callable[[], None]) -> None:
+class Unrolling(ABC, Generic[S]):
+    def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.script = smtlib.Script()
-        self.encoder = Encoder(problem.domains, self.script)
-        self.slots: list[Slot] = []
+        self.slots: list[S] = []
+
+    def _fill(self, size: int, slot: Callable[[Self], S], poll: Callable[[], None]) -> None:
+        problem, require = self.problem, self.script.require
         for _ in range(size):
             poll()
-            self.slots.append(Slot(self))
-        last, at = self.slots[-1], problem.question.at
-        self.script.require(last.used, last.truths[problem.goal])
-        if at is not None:
-            self.script.require(last.is_on(at))
-        for slot, reaches in last.past.items():  # no other event could matter
-            self.script.require(implies(slot.used, reaches))
-        for domain, item, whole, holds in self.encoder.memberships.values():
-            self.script.require(same(holds, self.function_of(f"in{domain.number}", item, whole)))
+            self.slots.append(last := slot(self))
+            for part, at in problem.held:
+                require(implies(last.used if at is None else last.is_on(at), last.truths[part]))
+        require(last.used, last.truths[problem.goal])
+        if problem.question.at is not None:
+            require(last.is_on(problem.question.at))
+        for earlier, reaches in last.past.items():  # no other event could matter
+            require(implies(earlier.used, reaches))
 
-    def function_of(self, name: str, *symbols: Symbol) -> str:
-        """A truth that depends on these values alone, so that equal values get equal answers."""
-        self.script.functions[name] = f"({' '.join(['Int Real'] * len(symbols))}) Bool"
-        return smtlib.apply(name, [f"{symbol.kind} {symbol.number}" for symbol in symbols])
+    @property
+    @abstractmethod
+    def limited(self) -> bool:
+        """Whether some real runs of this size are ruled out, so that `unsat` gives no bound."""
+
+    @abstractmethod
+    def preferences(self) -> Sequence[str]:
+        """Restrictions that make a witness plain, in the order to try them."""
+
+    @abstractmethod
+    def attempts(self, z3: Z3, z3_for_strings: Z3, length: Sequence[str] = ()) -> Iterator[Lines]:
+        """Runs that may be witnesses, the plainest first. May raise Refine."""
+
+    @abstractmethod
+    def present(self, z3: Z3, z3_for_strings: Z3) -> Iterator[Lines]:
+        """The ways to make a run of the model that `z3` has just found."""
+
+    def candidates(self, z3: Z3, z3_for_strings: Z3) -> list[Lines]:
+        """`present`, as traces. They are neither judged nor shrunk."""
+        world = self.problem.question.world
+        return [timed(finished(lines), world) for lines in self.present(z3, z3_for_strings)]
+
+    def _order(self) -> list[str]:
+        """The terms that `_lines` needs of a model."""
+        return [bit for s in self.slots for bit in (s.used, *s.lanes, *s.messages.values())]
+
+    def _lines(
+        self, model: Mapping[str, object], contents: Callable[[S], tuple[object, dict[str, Value]]]
+    ) -> Lines:
+        """`contents` gives an event's label and all its variables. A line sets those that change."""
+        slots = [slot for slot in self.slots if model[slot.used]]
+        lanes = {
+            slot: next(n for n, lane in enumerate(slot.lanes) if model[lane]) for slot in slots
+        }
+        names = _lifeline_names(self.problem, list(dict.fromkeys(reversed(lanes.values()))))
+        held: dict[int, dict[str, Value]] = {}
+        lines = []
+        for slot in slots:
+            label, wanted = contents(slot)
+            before = held.setdefault(lanes[slot], {})
+            changed = {
+                n: v for n, v in wanted.items() if n not in before or spell(before[n]) != spell(v)
+            }
+            before |= changed
+            recv = [slots.index(s) for s, sent in reversed(slot.messages.items()) if model[sent]]
+            lines.append(
+                {"lifeline": names[lanes[slot]], "event": label, "recv": recv, "set": changed}
+            )
+        return lines
 
     def one_message_an_event(self) -> str:
-        touching: dict[Slot, list[str]] = {slot: [] for slot in self.slots}
+        touching: dict[S, list[str]] = {slot: [] for slot in self.slots}
         for slot in self.slots:
             for sender, message in slot.messages.items():
                 touching[slot].append(message)
@@ -67,16 +120,15 @@ class Unrolling:
 class Slot:
     """One event. Its dictionaries are keyed by earlier slots."""
 
-    def __init__(self, run: Unrolling) -> None:
+    def __init__(self, run: "Unrolling[Self]") -> None:
         self._run, self._script = run, run.script
         self.used = self._script.fresh()
         self.lanes: list[str] = [self.used]  # the named lifelines, and then the others
-        self.previous: dict[Slot, str] = {}
-        self.messages: dict[Slot, str] = {}
-        self.past: dict[Slot, str] = {}
+        self.previous: dict[Self, str] = {}
+        self.messages: dict[Self, str] = {}
+        self.past: dict[Self, str] = {}
         self.truths: dict[int, str] = {}
-        self._latest: dict[str, dict[Slot, str]] = {}
-        self._remote: dict[syntax.Remote, Symbol] = {}
+        self._latest: dict[str, dict[Self, str]] = {}
         self._befores: dict[int, str] = {}
         self._alone = has_one_lane(run.problem)
         if run.slots:
@@ -86,11 +138,6 @@ class Slot:
             self._link()
         elif run.slots:
             self.previous[run.slots[-1]] = run.slots[-1].used
-        self.values = {term: self._value(term) for term in run.problem.domains.terms}
-        evaluate(run.problem.plan, range(len(run.problem.plan.parts)), run.encoder, self)
-        for part, at in run.problem.held:
-            asked = self.used if at is None else self.is_on(at)
-            self._script.require(implies(asked, self.truths[part]))
 
     def _choose_lane(self) -> None:
         problem, earlier = self._run.problem, self._run.slots
@@ -105,7 +152,7 @@ class Slot:
 
     def _link(self) -> None:
         script, earlier = self._script, self._run.slots
-        causes: dict[Slot, str] = {}
+        causes: dict[Self, str] = {}
         nearer = FALSE
         for slot in reversed(earlier):
             shares = script.name(some(map(both, slot.lanes, self.lanes)))
@@ -125,22 +172,6 @@ class Slot:
                 inverted = both(self.lanes[lane], some(last.lanes[lane + 1 :]))
                 script.require(implies(inverted, self.past[last]))
 
-    def _value(self, term: Local) -> Symbol:
-        run = self._run
-        symbol, domain = run.encoder.variable(term), run.problem.domains.of(term)
-        for number, passes in enumerate(symbol.passes):
-            self._script.require(
-                same(passes, run.function_of(f"t{domain.number}_{number}", symbol))
-            )
-        self._script.require(*(run.encoder.excluded(symbol, domain, s) for s in domain.avoided))
-        if isinstance(term, syntax.Variable) and "." not in term.path:
-            self._script.require(self.stays_set(term, symbol))
-        return symbol
-
-    def stays_set(self, term: Local, symbol: Symbol) -> str:
-        was_set = some(both(is_it, s.values[term].defined) for s, is_it in self.previous.items())
-        return implies(was_set, symbol.defined)
-
     def is_first(self) -> str:
         return negate(some(self.previous.values()))
 
@@ -159,19 +190,7 @@ class Slot:
     def heard(self, seen: int) -> str:
         return _chosen(self.previous if self._alone else self.past, seen)
 
-    def read(self, term: Local | syntax.Remote) -> Symbol:
-        if not isinstance(term, syntax.Remote):
-            return self.values[term]
-        if term not in self._remote:
-            domain = self._run.problem.domains.of(term.term)
-            latest = self._latest_on(term.lifeline)
-            self._remote[term] = symbol = self._run.encoder.unknown(domain)
-            for slot, is_it in latest.items():
-                self._script.require(implies(is_it, identical(symbol, slot.values[term.term])))
-            self._script.require(either(*latest.values(), identical(symbol, undefined(domain))))
-        return self._remote[term]
-
-    def _latest_on(self, lifeline: str) -> "dict[Slot, str]":
+    def _latest_on(self, lifeline: str) -> dict[Self, str]:
         if lifeline not in self._latest:
             latest, nearer = {}, FALSE
             for slot, reaches in {self: TRUE, **self.past}.items():  # from the newest back
@@ -182,5 +201,13 @@ class Slot:
         return self._latest[lifeline]
 
 
-def _chosen(choice: dict[Slot, str], part: int) -> str:
+def _chosen(choice: Mapping[S, str], part: int) -> str:
     return some(both(is_it, slot.truths[part]) for slot, is_it in choice.items())
+
+
+def _lifeline_names(problem: Problem, lanes: list[int]) -> dict[int, str]:
+    mentioned = {*problem.named, *(getattr(f, "lifeline", "") for f, _ in problem.plan.parts)}
+    letters = (c for c in ascii_uppercase if c not in "PSY")  # those three are keywords
+    invented = (name for names in (letters, (f"L{n}" for n in count(1))) for name in names)
+    others = iter(problem.spare or (name for name in invented if name not in mentioned))
+    return {n: problem.named[n] if n < len(problem.named) else next(others) for n in lanes}
