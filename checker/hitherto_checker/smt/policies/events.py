@@ -5,6 +5,7 @@ surroundings must go on giving the same answers.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, assert_never
 
 from hitherto_checker.smt import recurrences
@@ -58,7 +59,7 @@ class Event:
     def __init__(self, values: Values, surroundings: Surroundings, parts: Iterable[int]) -> None:
         """Puts the truth of each of `parts` in `surroundings.truths`."""
         self._values, self._plan, self._around = values, values.vocabulary.plan, surroundings
-        self._before = before = surroundings.memory()
+        self._before = surroundings.memory()
         self._now: str | None = None
         self._kept: dict[str, Table] = {}
         self._readings: dict[syntax.KeptTerm, Reading] = {}
@@ -69,10 +70,15 @@ class Event:
         for self._part in parts:  # noqa: B020
             surroundings.truths[self._part] = values.name(self._truth(self._part))
         self._part = None
+
+    @cached_property
+    def after(self) -> Memory:
+        """Reading this runs the lines that no part has needed, and so adds to the script."""
+        before = self._before
         keeps = [keep for keep in self._plan.source.kept.values() if self._is_kept(keep) != FALSE]
         kept = {**before.kept, **{keep.name: self._table(keep) for keep in keeps}}
         time = self._clock() if self._plan.uses_time else before.time
-        self.after = Memory(TRUE, time, kept, {**before.windows, **self._windows})
+        return Memory(TRUE, time, kept, {**before.windows, **self._windows})
 
     def term(self, term: Term, scope: Mapping[str, Symbol] | None = None) -> Symbol:
         return self._term(term, _Scope(scope or {}, TRUE))

@@ -6,7 +6,7 @@ constant), and adds what follows for the rounds at other keys that the script ha
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import combinations, islice
 from operator import ge, gt, le, lt
 from typing import NamedTuple, Protocol
 
@@ -20,6 +20,7 @@ _ORDERS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 _GENERATIONS = 3  # an instance may have loops of its own, and read new keys
 _KEYS_A_LOOP = 6
 _MOST_INSTANCES = 200
+_MOST_SUMS, _MOST_RELATED = 20, 6  # sums, and pairs of them
 _FEW_PAIRS = 48  # of a loop and a key: so few that any loop is tried at any key
 
 
@@ -54,6 +55,12 @@ class _Universal:
     done: list[Symbol] = field(default_factory=list)
 
 
+class _Sum(NamedTuple):
+    over: Collection
+    addend: Callable[[Round], Symbol]
+    total: Symbol
+
+
 class Enumeration(NamedTuple):
     """An object that a search loops over, and the ranks of its keys."""
 
@@ -80,6 +87,7 @@ class Values(Structures):
         self.enumerations: dict[Enumeration, None] = {}
         self.usually_lists: dict[str, None] = {}
         self._universals: list[_Universal] = []
+        self._sums: list[_Sum] = []
         self._measured: set[Symbol] = set()
         self._memberships: dict[tuple[Symbol, Symbol, str], str] = {}
 
@@ -152,7 +160,26 @@ class Values(Structures):
             *(implies(one.exists, bounded(one)) for one in (up, down)),
         )
         self._universals.append(_Universal(over, bounded, [up.key, down.key]))
-        return self.number(self.name(f"(+ {gains} {losses})", "Real"), defined)
+        total = self.number(self.name(f"(+ {gains} {losses})", "Real"), defined)
+        self._sums.append(_Sum(over, addend, total))
+        return total
+
+    def _relate(self, one: _Sum, other: _Sum) -> None:
+        """Where one sum is the greater, or alone is undefined, that shows at some key."""
+        key = self.unknown()
+        for this, that in ((one, other), (other, one)):
+            mine, theirs = self._share(this, key), self._share(that, key)
+            is_greater = both(that.total.defined, f"(> {this.total.number} {that.total.number})")
+            is_alone = both(that.over.is_one, negate(that.total.defined))
+            self.script.require(
+                implies(both(this.total.defined, is_greater), f"(> {mine.number} {theirs.number})"),
+                implies(this.total.defined, mine.is_a("number")),
+                implies(both(this.total.defined, is_alone), negate(theirs.is_a("number"))),
+            )
+
+    def _share(self, of: _Sum, key: Symbol) -> Symbol:
+        one = of.over.round_at(key)
+        return self.choose(one.exists, of.addend(one), self.literal(0))
 
     def _any_round(self, over: Collection) -> Round:
         self.keys_read.setdefault(over.source, {})[key := self.unknown()] = None
@@ -160,6 +187,11 @@ class Values(Structures):
 
     def settle(self) -> None:
         """Instantiate the loops. Leaving this out is sound, and proves less."""
+        pairs = list(combinations(self._sums[:_MOST_SUMS], 2))
+        pairs.sort(key=lambda pair: pair[0].over.source != pair[1].over.source)
+        for pair in pairs[:_MOST_RELATED]:
+            self._relate(*pair)
+        self._sums.clear()
         budget = _MOST_INSTANCES
         for _ in range(_GENERATIONS):
             for universal, key in list(islice(self._instances(), budget)):
