@@ -173,7 +173,7 @@ def _runs(scope: Scope, enforced: bool, more: Decision, less: Decision) -> str:
     """The runs that the answer's proofs are about, as the end of a sentence."""
     sides = [side for side, d in (("new", more), ("old", less)) if d.outcome == "unsat"]
     whose = "both files'" if sides[1:] else f"the {''.join(sides)} file's"
-    runs = scope.noun + f" in which {whose} invariants have held" * enforced
+    runs = scope.noun_where(*[f"{whose} invariants have held"] * enforced)
     if sides[1:]:
         return f", in every {runs}"
     return f", in any {runs}" if scope.chat or enforced else ""

@@ -195,7 +195,7 @@ class _Inquiry:
             return answer(result="unknown", message=message, bound=decision.bound)
         result, message = _WORDING[self._verb, decision.outcome]
         others = "other " * (len(held) < len(self._world.held))
-        runs = self._scope.noun + f" in which the {others}invariants have held" * bool(held)
+        runs = self._scope.noun_where(*[f"the {others}invariants have held"] * bool(held))
         message = message.format(f" of {d.at}" if d.at else "", runs) + caveat.text
         message += " No call is denied in this conversation." * bool(caveat.witness)
         if caveat.is_vacuous and result == "valid":
@@ -235,6 +235,6 @@ class _Inquiry:
             return answer(result="allowed", message=message, witness=decision.witness)
         until = (time.monotonic() + deadline) / 2  # another action may need the same
         rules = assumptions.needed(self._allowing(action), action.invariants, until)
-        held = f" in which {listed(rules)} {'have' if rules[1:] else 'has'} held" if rules else ""
-        message = f"It happens{where} in no {self._scope.noun}{held}."
+        held = [f"{listed(rules)} {'have' if rules[1:] else 'has'} held"] if rules else []
+        message = f"It happens{where} in no {self._scope.noun_where(*held)}."
         return answer(result="never-allowed", message=message)

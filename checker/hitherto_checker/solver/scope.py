@@ -29,11 +29,13 @@ class Scope:
     @property
     def noun(self) -> str:
         """One of the runs in question, as in "in every run"."""
-        if self.chat is None:
-            return "run"
-        return "conversation of one agent" + " whose calls fit the tool list" * bool(
-            self.chat.tools
-        )
+        return self.noun_where()
+
+    def noun_where(self, *conditions: str) -> str:
+        if self.chat is not None and self.chat.tools:
+            conditions = ("calls fit the tool list", *conditions)
+        noun = "run" if self.chat is None else "conversation of one agent"
+        return f"{noun} in which {' and '.join(conditions)}" if conditions else noun
 
 
 def scope_of(
