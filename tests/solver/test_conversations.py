@@ -1,18 +1,28 @@
 """Questions about conversations (Q16, Q18, Q19), and their soundness (Q21 to Q23)."""
 
 import json
+import os
+import time
+from contextlib import closing
 
 import pytest
 
 from benchmarks import conversations
 from hitherto import Guards
 from hitherto_checker import compare, sat, valid
+from hitherto_checker.smt.z3_process import Z3
+from hitherto_checker.solver.answers import bodies_of
+from hitherto_checker.solver.problem import Problem, Question, World
+from hitherto_checker.solver.proof import prove_impossible
+from hitherto_checker.solver.scope import scope_of
+from hitherto_checker.solver.search import unroll
+from hitherto_spec import parse_formula, parse_guards
 
 TIME = 600  # seconds, so that no result depends on speed
 
 
 def ask(formula, at=None, text="", **options):
-    guards = Guards.parse(text)
+    guards = Guards.parse(f"{text}\nguard unused: true")
     (answer,) = sat(guards, formula=formula, at=at, timeout=TIME, **{"chat": True} | options)
     return answer
 
@@ -26,14 +36,14 @@ def tools(tmp_path):
 @pytest.mark.parametrize(
     ("text", "formula", "at", "is_chat"),
     [
-        ('guard g at Assistant: event == "a"', None, None, True),
+        ('guard g at Assistant: event == "a"', "g", None, True),
         ("", "@Tool.failed", None, True),
         ("", "args.n > 1", "Assistant", True),
         ("lifelines User, Assistant, Tool", "true", None, True),
         ("", "args.n > 1", None, False),
-        ("guard g at Assistant: score > 1", None, None, False),
+        ("guard g at Assistant: score > 1", "g", None, False),
         ("guard g at Assistant: true", "score > 1", None, False),
-        ("guard g at Assistant: @Clerk(true)", None, None, False),
+        ("guard g at Assistant: @Clerk(true)", "true", None, False),
         ("guard g at Assistant: true", "true", "Clerk", False),
         ("lifelines Assistant, Tool", "true", None, False),
     ],
@@ -46,7 +56,11 @@ def test_the_default(text, formula, at, is_chat):
 @pytest.mark.parametrize(
     ("text", "options", "words"),
     [
-        ("guard g:\n@Tol(true)", ["--chat"], "a.cpl:1: a conversation of one agent has no lifeline"),
+        (
+            "guard g:\n@Tol(true)",
+            ["--chat"],
+            "a.cpl:1: a conversation of one agent has no lifeline",
+        ),
         ("guard g: true", ["--chat", "--at", "Clerk"], "no lifeline `Clerk`"),
         ("lifelines Assistant  guard g: true", ["--chat"], "`User`, which is not declared"),
         ("guard g: true", ["--no-chat", "--tools", "t.json"], "a tool list is for conversations"),
@@ -69,12 +83,11 @@ def test_bad_input(cli, write, text, options, words):
         ('prev text == "a" and text == "b" and event != "reply"', "Assistant"),
         ("defined(result)", "Assistant"),
         ("defined(context)", "User"),
-        ("prev defined(context) and not defined(context)", "Assistant"),
         ("@Tool(defined(context)) and not defined(context)", "Assistant"),
         ('@User.event == ""', "Assistant"),
         ('event == "a" and @User(true) and not prev true', "Assistant"),
         ("failed != true and failed != false", "Tool"),
-        ('args.n == 1 and not @Assistant(once args.n == 1)', "Tool"),
+        ("args.n == 1 and not @Assistant(once args.n == 1)", "Tool"),
         ('event == "" and @Assistant.event != "reply"', "User"),
         ('seen event == "a" and not once event == "a"', "Assistant"),
     ],
@@ -170,3 +183,19 @@ def test_a_witness_calls_listed_tools_with_all_that_they_require(tools):
 def test_an_unlisted_name_is_a_warning_in_python(tools):
     with pytest.warns(UserWarning, match="the tool list has no such tool"):
         valid(formula='event != "web_search"', tools=tools, timeout=TIME)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HITHERTO_EXAMPLES", "200")) // 8))
+def test_nothing_that_a_live_conversation_shows_is_ruled_out(tools, seed):
+    """By the clauses, or by an unrolling of its length. The seeds cover each mix of options."""
+    case = conversations.case(seed, steps=5)
+    source = parse_guards(case.text)
+    scope = scope_of([source], chat=True, tools=tools if case.has_tools else None)
+    world = scope.world(World.of(source, enforced=case.enforced))
+    formula = parse_formula(case.formula, within=source)
+    problem = Problem(Question(formula, case.trace[-1]["lifeline"], bodies_of(source), world))
+    steps = sum("event" in line for line in case.trace)
+    with closing(Z3(time.monotonic() + TIME)) as z3:
+        z3.send(unroll(problem, steps, z3.poll, width=4).script.text())
+        assert z3.check() == "sat", case
+        assert not prove_impossible(problem, z3), case

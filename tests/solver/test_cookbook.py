@@ -12,7 +12,9 @@ TIME = 600  # seconds, so that no result depends on speed
 _PAGE = (ROOT / "docs" / "cookbook.md").read_text("utf-8")
 RULES = {
     title: re.sub(r"^\.\.\. ", "", text, flags=re.M)
-    for title, text in re.findall(r'^## ([^\n]*)\n.*?start\(r?"""\n(.*?)\.\.\. """', _PAGE, re.M | re.S)
+    for title, text in re.findall(
+        r'^## ([^\n]*)\n.*?start\(r?"""\n(.*?)\.\.\. """', _PAGE, re.M | re.S
+    )
 }
 # For each, a goal; then a part of the rule, and what weakens it.
 GOALS = {

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, assert_never, cast
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.policies.vocabulary import Vocabulary
 from hitherto_checker.smt.symbolic import Domains
+from hitherto_checker.solver.arguments import Arguments
 from hitherto_checker.solver.shapes import Shape
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.fragment import Fragment, not_in_fragment
@@ -26,6 +27,7 @@ from hitherto_spec.guards.syntax import (
 from hitherto_spec.guards.walking import walk, with_children
 
 GOAL = "?goal"  # no name in a file can start like this
+MOST_FOLLOWED = 3  # keys of tables, in a proof
 _FEW_SPARE_LIFELINES = 2
 
 
@@ -90,7 +92,7 @@ class Problem:
         self.question = question
         fragment = Fragment(file := question.as_file())
         # Whether it has no collection, kept value or time, and so can take the simpler encoding.
-        self.is_plain = not fragment.left_out and not file.kept
+        self.is_plain = not (fragment.left_out or file.kept or question.world.chat)
         if self.is_plain:
             written = fragment.file.definitions.items()
             moved = {name: replace(d, body=_asked_at_source(d.body)) for name, d in written}
@@ -121,7 +123,14 @@ class Problem:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.plan, self.question.world.types)
+        literals = self.arguments.literals() if self.question.world.chat else ()
+        return Vocabulary(self.plan, self.question.world.types, literals)
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """Of a problem about conversations."""
+        world = self.question.world
+        return Arguments(world.chat.tools if world.chat else {}, self.plan, world.types)
 
 
 def _reached(

@@ -8,9 +8,8 @@ clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the f
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
-from hitherto.guards.plan import Plan
 from hitherto_checker.smt import horn, smtlib
 from hitherto_checker.smt.horn import Clause, Predicates
 from hitherto_checker.smt.policies.structures import Column
@@ -18,6 +17,7 @@ from hitherto_checker.smt.policies.tables import Memory
 from hitherto_checker.smt.smtlib import FALSE, TRUE, either, every, implies, negate, same
 from hitherto_checker.smt.symbolic import Symbol, is_nonlinear, local
 from hitherto_checker.smt.z3_process import Z3
+from hitherto_checker.solver.conversations.clauses import Clauses
 from hitherto_checker.solver.encodings import (
     Contents,
     Encoding,
@@ -25,18 +25,19 @@ from hitherto_checker.solver.encodings import (
     PolicyEncoding,
     Role,
 )
-from hitherto_checker.solver.problem import Problem
+from hitherto_checker.solver.monotonicity import monotonicity
+from hitherto_checker.solver.problem import MOST_FOLLOWED, Problem
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 from hitherto_spec.guards.walking import roots, walk
-
-_MOST_FOLLOWED = 3  # keys
 
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
     """False says nothing: the abstraction may hold events that no run has."""
     for linear in (True, False) if _has_products(problem) else (True,):
-        system = Abstraction(problem, z3.poll, linear=linear)
+        system = (Clauses if problem.question.world.chat else Abstraction)(
+            problem, z3.poll, linear=linear
+        )
         # Most questions about a policy are settled by its last event alone.
         if not problem.is_plain and horn.needs_no_invariant(
             system.predicates(), list(system.queries()), z3
@@ -55,49 +56,6 @@ def _has_products(problem: Problem) -> bool:
         and (not problem.is_plain or is_nonlinear(term))
         for term in walk(*roots(problem.plan.source))
     )
-
-
-def monotonicity(plan: Plan) -> tuple[set[int], set[int]]:
-    """The parts that stay true once true, and those that stay false once false (Q10)."""
-    rising: set[int] = set()
-    falling: set[int] = set()
-    for part, (formula, operands) in enumerate(plan.parts):
-        up, down = [o in rising for o in operands], [o in falling for o in operands]
-        match formula:
-            case syntax.Constant() | syntax.On():
-                rises, falls = True, True
-            case syntax.Defined(term):  # a variable stays set, but a field of one need not
-                rises, falls = isinstance(term, syntax.Variable) and "." not in term.path, False
-            case syntax.Once():
-                rises, falls = True, down[0]
-            case syntax.Historically():
-                rises, falls = up[0], True
-            case syntax.Seen():
-                rises, falls = True, False
-            case syntax.Prev() | syntax.At():
-                rises, falls = up[0], False
-            case syntax.Since():
-                rises, falls = up[1], False
-            case syntax.Not():
-                rises, falls = down[0], up[0]
-            case syntax.And() | syntax.Or():
-                rises, falls = all(up), all(down)
-            case syntax.Implies():
-                rises, falls = down[0] and up[1], up[0] and down[1]
-            case syntax.Iff() | syntax.Compare() | syntax.Matches():
-                rises, falls = False, False
-            case syntax.All() | syntax.Any_():
-                rises, falls = False, False
-            case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
-                rises, falls = False, False
-            case _:
-                assert_never(formula)
-        rising.update([part] * rises)
-        falling.update([part] * falls)
-    return rising, falling
-
-
-# The Horn clauses
 
 
 @dataclass
@@ -146,7 +104,7 @@ class Abstraction:
         self._rising, self._falling = monotonicity(self.plan)
         self.followed = 0
         if any(keep.is_table for keep in self.plan.source.kept.values()):
-            self.followed = min(_MOST_FOLLOWED, max(map(self._keys_in_question, self._asked())))
+            self.followed = min(MOST_FOLLOWED, max(map(self._keys_in_question, self._asked())))
 
     def _asked(self) -> list[Role]:
         return [role for role in self.roles if self.problem.question.at in (None, role)]

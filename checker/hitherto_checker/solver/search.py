@@ -7,12 +7,14 @@ very few items at first, and then as many as the question's own numbers suggest.
 
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from hitherto_checker.smt.models import Refine
 from hitherto_checker.smt.smtlib import negate
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver import shrinking, witness
+from hitherto_checker.solver.conversations import moves
+from hitherto_checker.solver.conversations.unrolling import Conversations
 from hitherto_checker.solver.plain_runs import PlainRuns
 from hitherto_checker.solver.policy_runs import PolicyRuns
 from hitherto_checker.solver.problem import Problem
@@ -20,15 +22,17 @@ from hitherto_checker.solver.unrolling import EFFORT, Unrolling, has_one_lane
 from hitherto_checker.solver.witness import Judge, Lines
 from hitherto_spec.errors import GuardError
 
+Runs: TypeAlias = Unrolling[Any] | Conversations
+
 NARROW = 2  # items
 
 _LONGEST_RUN = 96  # across lifelines, where the script grows as the cube of this
 _FIRST_WIDE_RUN = 3  # events. It comes after the proof has begun
 
 
-def unroll(
-    problem: Problem, size: int, poll: Callable[[], None], width: int = NARROW
-) -> Unrolling[Any]:
+def unroll(problem: Problem, size: int, poll: Callable[[], None], width: int = NARROW) -> Runs:
+    if problem.question.world.chat:
+        return Conversations(problem, size, poll, width)
     if problem.is_plain:
         return PlainRuns(problem, size, poll)
     return PolicyRuns(problem, size, poll, width)
@@ -54,7 +58,7 @@ class Search:
             size, gave_up = self.bound + 1, False
             while size <= _LONGEST_RUN or has_one_lane(problem):
                 is_wide = not problem.is_plain and size >= _FIRST_WIDE_RUN
-                for self._width in (NARROW, problem.vocabulary.widest) if is_wide else (NARROW,):  # noqa: B020
+                for self._width in (NARROW, problem.vocabulary.widest) if is_wide else (NARROW,):
                     run = self._load(size)
                     is_patient = has_one_lane(problem) and self._width == NARROW
                     outcome = self._z3.check(effort=0 if is_patient else effort)
@@ -77,12 +81,12 @@ class Search:
     def _too_few(self) -> int:
         return max(self.bound, self.narrow_bound if self._width == NARROW else 0)
 
-    def _load(self, size: int) -> Unrolling[Any]:
+    def _load(self, size: int) -> Runs:
         run = unroll(self._problem, size, self._z3.poll, self._width)
         self._z3.send("(reset) (set-option :smt.relevancy 0)\n" + run.script.text())
         return run
 
-    def _best_at(self, run: Unrolling[Any], too_few: int) -> Lines | None:
+    def _best_at(self, run: Runs, too_few: int) -> Lines | None:
         """The shortest witness in `run` that takes little effort to find, given that it has one."""
         size = enough = len(run.slots)
         while enough - too_few > 1 and self._problem.question.polish:
@@ -111,10 +115,12 @@ class Search:
         question = self._problem.question
         if not self._holds(lines):
             return None
-        if question.polish:
+        if question.polish and question.world.chat:
+            lines = moves.simplest(lines, question.world.chat.tools, self._holds)
+        elif question.polish:
             lines = shrinking.simplest(lines, self._holds)
-        if question.polish and not self._problem.is_plain:
-            lines = shrinking.with_small_numbers(lines, self._holds)
+            if not self._problem.is_plain:
+                lines = shrinking.with_small_numbers(lines, self._holds)
         if not self._judge.surely(trace := witness.timed(witness.finished(lines), question.world)):
             return None
         self.best = trace
@@ -129,12 +135,14 @@ class Search:
 
     def _make_plain(self, lines: Lines) -> None:
         """Spend a few more events, if that gives each event at most one message."""
-        if witness.is_plain(lines) or not self._problem.question.polish:
+        question = self._problem.question
+        if witness.is_plain(lines) or not question.polish or question.world.chat:
             return
         enough = len(lines) + 2 * sum(len(line["recv"]) for line in lines)
         sizes = sorted({len(lines) + 1, (len(lines) + enough) // 2, enough})
         for size in sizes if self._problem.is_plain else sizes[:1]:  # the others' scripts are large
             run = self._load(min(size, _LONGEST_RUN))
+            assert isinstance(run, Unrolling)
             self._z3.send(f"(assert {run.one_message_an_event()})")
             if self._z3.check((), EFFORT) == "sat":
                 try:

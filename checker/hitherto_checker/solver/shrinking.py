@@ -15,7 +15,7 @@ _MOST_PLACES = 4
 
 
 def simplest(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
-    return _rounded(_shrunk(lines, holds), holds)
+    return rounded(_shrunk(lines, holds), holds)
 
 
 def with_small_numbers(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
@@ -50,7 +50,7 @@ def _everywhere(lines: Lines, old: Number, new: Number) -> Lines:
     return [line | {k: _replaced(line[k], old, new) for k in keys if k in line} for line in lines]
 
 
-def _rounded(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
+def rounded(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
     """Each fraction becomes a rounder number, everywhere at once. The largest makes room first."""
     fractions = {number for number in _all_numbers(lines) if not isinstance(number, int)}
     for number in sorted(fractions, key=exact, reverse=True)[:_LONGEST_SHRUNK]:
@@ -114,16 +114,16 @@ def _smaller(lines: Lines, position: int) -> Iterator[Lines]:
     for sender in line["recv"]:
         yield changed(recv=[other for other in line["recv"] if other != sender])
     if len(line["set"]) <= _LONGEST_SHRUNK:
-        for values in _with_a_part_less(line["set"]):
+        for values in with_a_part_less(line["set"]):
             yield changed(set=values)
 
 
-def _with_a_part_less(value: object) -> Iterator[Any]:
+def with_a_part_less(value: object) -> Iterator[Any]:
     if isinstance(value, dict):
         for key, inner in value.items():
             yield {other: item for other, item in value.items() if other != key}
-            yield from (value | {key: smaller} for smaller in _with_a_part_less(inner))
+            yield from (value | {key: smaller} for smaller in with_a_part_less(inner))
     elif isinstance(value, list) and len(value) <= _LONGEST_SHRUNK:
         for n, inner in reversed(list(enumerate(value))):
             yield [*value[:n], *value[n + 1 :]]
-            yield from ([*value[:n], less, *value[n + 1 :]] for less in _with_a_part_less(inner))
+            yield from ([*value[:n], less, *value[n + 1 :]] for less in with_a_part_less(inner))

@@ -74,9 +74,11 @@ def transcript_of(lines: _Lines) -> dict[str, Any] | None:
 
     So there is none if `context` changes, or if a message is sent and received at different times.
     """
+    if any("time" in line for line in lines):  # where some have none, no time passes
+        lines = [{"time": 0, **line} for line in lines]
     messages = [
-        _message(line) | ({"timestamp": line["time"]} if "time" in line else {})
-        for line in lines
+        _message(line, place) | ({"timestamp": line["time"]} if "time" in line else {})
+        for place, line in enumerate(lines)
         if line.get("event")
     ]
     contexts = [line["set"]["context"] for line in lines if "context" in line.get("set", ())]
@@ -96,7 +98,7 @@ def _are_alike(one: Moment, other: Moment) -> bool:
     return values.equal(*facts)
 
 
-def _message(line: Mapping[str, Any]) -> dict[str, Any]:
+def _message(line: Mapping[str, Any], place: int) -> dict[str, Any]:
     given = line["set"]
     if line["lifeline"] == chat.TOOL:
         answer = {"role": "tool", "tool_call_id": line["recv"], "content": given["result"]}
@@ -104,6 +106,6 @@ def _message(line: Mapping[str, Any]) -> dict[str, Any]:
         return answer | structured | {"is_error": given["failed"]}
     if "tool" in given:
         function = {"name": given["tool"], "arguments": spell(given["args"])}
-        call = {"id": line["send"], "type": "function", "function": function}
+        call = {"id": line.get("send", f"c{place}"), "type": "function", "function": function}
         return {"role": "assistant", "content": None, "tool_calls": [call]}
     return {"role": line["lifeline"].lower(), "content": given["text"]}

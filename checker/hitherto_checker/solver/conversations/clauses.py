@@ -18,6 +18,7 @@ from hitherto_checker.solver.conversations.machine import (
     LABEL,
     SET_ON,
     Call,
+    Happening,
     Kinds,
     Layout,
     Pair,
@@ -25,32 +26,43 @@ from hitherto_checker.solver.conversations.machine import (
     State,
     Step,
 )
-from hitherto_checker.solver.problem import Problem, monotonicity
-from hitherto_spec.chat import ASSISTANT, TOOL, USER
+from hitherto_checker.solver.monotonicity import monotonicity
+from hitherto_checker.solver.problem import MOST_FOLLOWED, Problem
+from hitherto_spec.chat import ASSISTANT, TOOL
 from hitherto_spec.guards import syntax
 
 _OWN, _ASKED = (ASSISTANT, ASSISTANT), (TOOL, ASSISTANT)
 
 
 class Clauses:
-    def __init__(
-        self, problem: Problem, poll: Callable[[], None], *, linear: bool, followed: int
-    ) -> None:
+    def __init__(self, problem: Problem, poll: Callable[[], None], *, linear: bool) -> None:
         self._problem, self._layout = problem, Layout(problem)
-        self._values = lambda: Values(
-            problem.vocabulary, smtlib.Script(), None, followed, linear=linear, poll=poll
-        )
+        self._poll, self._linear, self._followed = poll, linear, 0
         rising, falling = monotonicity(problem.plan)
         self._rising = [part for part in self._layout.parts[ASSISTANT] if part in rising]
         self._falling = [part for part in self._layout.parts[ASSISTANT] if part in falling]
         self._carried = {pair: self._variables_of(pair) for pair in self._layout.pairs}
+        if any(keep.is_table for keep in problem.plan.source.kept.values()):
+            keys = (
+                events[-1].evaluation.keys_under(*problem.in_question) for _, events in self._ends()
+            )
+            self._followed = min(MOST_FOLLOWED, max(map(len, keys)))
+
+    def _values(self) -> Values:
+        """For a new clause."""
+        vocabulary, script = self._problem.vocabulary, smtlib.Script()
+        return Values(
+            vocabulary, script, None, self._followed, linear=self._linear, poll=self._poll
+        )
 
     def _variables_of(self, pair: Pair) -> list[str]:
         """Those that a later step may read of this record."""
         reader, lifeline = pair
         # An answer sets all of Tool's variables anew, and each event has a label of its own.
         lasting = self._layout.read[pair] - {LABEL} if reader == lifeline != TOOL else set()
-        viewed = (read for (one, other), read in self._layout.read.items() if one != other == lifeline)
+        viewed = (
+            read for (one, other), read in self._layout.read.items() if one != other == lifeline
+        )
         names = lasting.union(*viewed)
         names |= self._layout.variables & {"context"} if pair == _OWN else set()
         return [name for name in (LABEL, *SET_ON[lifeline]) if name in names]
@@ -66,7 +78,7 @@ class Clauses:
         yield _clause(values, _applied("reach", self._of_state(values, blank)))
         for kind in Kinds._fields:
             yield from self._onward(kind)
-            yield from self._goals(kind)
+        yield from self.queries()
 
     def _onward(self, kind: str) -> Iterator[Clause]:
         values, step = self.step(kind)
@@ -77,17 +89,22 @@ class Clauses:
         values.settle()
         yield from (Clause(values.script, head) for head in heads)
 
-    def _goals(self, kind: str) -> Iterator[Clause]:
+    def queries(self) -> Iterator[Clause]:
+        """That the formula holds at no event in question."""
         problem = self._problem
-        lifelines = {"user": (USER, ASSISTANT), "reply": (ASSISTANT, USER), "answer": (TOOL, ASSISTANT)}
-        for place, lifeline in enumerate(lifelines.get(kind, [ASSISTANT])):
-            if problem.question.at in (None, lifeline):
-                values, step = self.step(kind)
-                *_, last = events = step.events[: place + 1]
-                values.script.require(*(machine.held_at(problem, event) for event in events))
-                values.script.require(last.record.truth(problem.goal))
-                last.evaluation.follow(problem.goal)
-                yield _clause(values, FALSE)
+        for values, events in self._ends():
+            values.script.require(*(machine.held_at(problem, event) for event in events))
+            values.script.require(events[-1].record.truth(problem.goal))
+            events[-1].evaluation.follow(*problem.in_question)
+            yield _clause(values, FALSE)
+
+    def _ends(self) -> Iterator[tuple[Values, list[Happening]]]:
+        """Each kind of step, up to each of its events that is in question."""
+        for kind, lifelines in machine.EVENTS.items():
+            for count, lifeline in enumerate(lifelines, 1):
+                if self._problem.question.at in (None, lifeline):
+                    values, step = self.step(kind)
+                    yield values, step.events[:count]
 
     def step(self, kind: str) -> tuple[Values, Step]:
         """Any step of this kind, from any state in `reach`."""

@@ -25,6 +25,13 @@ SET_ON = {
     ASSISTANT: ("text", "tool", "args", "context"),
     TOOL: ("tool", "args", "result", "result_json", "failed", "context"),
 }
+# The lifelines of each kind of step's events, in order.
+EVENTS = {
+    "user": (USER, ASSISTANT),
+    "reply": (ASSISTANT, USER),
+    "call": (ASSISTANT,),
+    "answer": (TOOL, ASSISTANT),
+}
 _KINDS = {"text": "string", "tool": "string", "failed": "boolean"}
 
 Pair: TypeAlias = tuple[str, str]  # a lifeline, and one whose latest known event is meant
@@ -85,7 +92,11 @@ class Layout:
             self.read.setdefault(pair, set())
         self.pairs = [pair for pair in self.read if pair != (ASSISTANT, TOOL)]  # it is Tool's own
         declared = (path.partition(".")[0] for path in problem.question.world.types)
-        self.variables = {"tool", *declared, *(name for names in self.read.values() for name in names)}
+        self.variables = {
+            "tool",
+            *declared,
+            *(name for names in self.read.values() for name in names),
+        }
 
 
 def _placed(plan: Plan) -> Iterator[tuple[str, syntax.Node]]:

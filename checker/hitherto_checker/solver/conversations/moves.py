@@ -7,13 +7,11 @@ then has a plain default. So most of shrinking is to leave keys out.
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from hitherto_checker.solver import witness
+from hitherto_checker.solver import shrinking
 from hitherto_checker.solver.shapes import ANY, Shape
 from hitherto_checker.solver.witness import Lines
 from hitherto_spec import chat, conversations
 from hitherto_spec.values import UNDEFINED, spell
-
-_RECEIVERS = {"user": chat.ASSISTANT, "reply": chat.USER, "call": chat.TOOL, "answer": chat.ASSISTANT}
 
 
 class _Dated(conversations.Definition):
@@ -28,8 +26,8 @@ class _Dated(conversations.Definition):
         return super().event(lifeline, label, sets) | dated
 
 
-def trace_of(moves: Lines, tools: Mapping[str, Shape], is_timed: bool) -> Lines | None:
-    """None if they are no conversation whose calls can be made to fit."""
+def lines_of(moves: Lines, tools: Mapping[str, Shape], is_timed: bool) -> Lines:
+    """Empty if they are no conversation whose calls can be made to fit."""
     oracle, now = _Dated(), 0
     for move in moves:
         given = move["set"]
@@ -37,12 +35,39 @@ def trace_of(moves: Lines, tools: Mapping[str, Shape], is_timed: bool) -> Lines 
             oracle.step(conversations.Context(given["context"]))
         sent = given.get("time", now)
         now = given.get("received", sent)
-        oracle.times, first = [sent, now] * is_timed, len(oracle.trace)
+        oracle.times = [sent, now] * is_timed
         if (step := _step(move, tools)) is None or oracle.step(step).refused:
-            return None
-        oracle.trace[first]["to"] = _RECEIVERS[move["do"]]
-    trace = oracle.trace[:-1] if moves[-1].get("unreceived") else oracle.trace
-    return [{k: v for k, v in line.items() if v not in ("", {})} for line in trace]
+            return []
+    places = {line.pop("send"): place for place, line in enumerate(oracle.trace) if "send" in line}
+    lines = [one | {"recv": [places[one["recv"]]] if "recv" in one else []} for one in oracle.trace]
+    return lines[:-1] if moves[-1].get("unreceived") else lines
+
+
+def _moves_of(lines: Lines) -> Lines:
+    """The reverse, with each value left out that would be the default."""
+    moves: Lines = []
+    context = spell(None)
+    for place, line in enumerate(lines):
+        given = dict(line["set"])
+        if not line["event"]:
+            moves[-1]["unreceived"] = False
+            if line.get("time") != lines[place - 1].get("time"):
+                moves[-1]["set"]["received"] = line["time"]
+        elif line["lifeline"] == chat.TOOL:
+            del given["tool"], given["args"]
+            if given["result"] == spell(given["result_json"]):
+                del given["result"]
+            moves.append(
+                {"do": "answer", "id": str(line["recv"][0]), "set": given, "unreceived": True}
+            )
+        elif "tool" in given:
+            moves.append({"do": "call", "id": str(place), "tool": given.pop("tool"), "set": given})
+        else:
+            moves.append({"do": line["event"], "set": given, "unreceived": True})
+        given |= {"time": line["time"]} if "time" in line else {}
+        if "context" in given and context != (context := spell(given.pop("context"))):
+            moves[-1]["set"]["context"] = line["set"]["context"]
+    return moves
 
 
 def _step(move: Mapping[str, Any], tools: Mapping[str, Shape]) -> conversations.Step | None:
@@ -58,17 +83,33 @@ def _step(move: Mapping[str, Any], tools: Mapping[str, Shape]) -> conversations.
     return said(given.get("text", "..."))
 
 
-def simplest(moves: Lines, holds: Callable[[Lines], bool]) -> Lines:
-    while smaller := next(filter(holds, _smaller(moves)), None):
-        moves = smaller
-    return witness.rounded(moves, holds)
+def simplest(lines: Lines, tools: Mapping[str, Shape], holds: Callable[[Lines], bool]) -> Lines:
+    """Without any step or value that can go, and with round numbers."""
+    is_timed = "time" in lines[0]
+
+    def still_holds(moves: Lines) -> bool:
+        return bool(made := lines_of(moves, tools, is_timed)) and holds(made)
+
+    moves, before = _moves_of(lines), None
+    while moves is not before:
+        before = moves
+        for place in reversed(range(len(moves))):
+            while place < len(moves) and (
+                less := next(filter(still_holds, _less(moves, place)), None)
+            ):
+                moves = less
+    moves = shrinking.with_small_numbers(shrinking.rounded(moves, still_holds), still_holds)
+    return lines_of(moves, tools, is_timed)
 
 
-def _smaller(moves: Lines) -> Iterator[Lines]:
-    for place, move in enumerate(moves[:-1]):
-        if move["do"] != "call" or move["id"] != moves[-1].get("id"):
-            rest = (one for one in moves if one is not move)
-            yield [one for one in rest if move["do"] != "call" or one.get("id") != move["id"]]
-    for place, move in enumerate(moves):
-        for given in witness.with_a_key_less(move["set"]):
-            yield [*moves[:place], move | {"set": given}, *moves[place + 1 :]]
+def _less(moves: Lines, place: int) -> Iterator[Lines]:
+    move = moves[place]
+    is_its_answer = [move["do"] == "call" and one.get("id") == move["id"] for one in moves]
+    if place < len(moves) - 1 and not is_its_answer[-1]:
+        yield [
+            one
+            for one, goes in zip(moves, is_its_answer, strict=True)
+            if one is not move and not goes
+        ]
+    for given in shrinking.with_a_part_less(move["set"]):
+        yield [*moves[:place], move | {"set": given}, *moves[place + 1 :]]

@@ -11,12 +11,31 @@ from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.policies.realizing import Realized, realizations
 from hitherto_checker.smt.policies.tables import Memory
 from hitherto_checker.smt.policies.values import Values
-from hitherto_checker.smt.smtlib import FALSE, TRUE, both, either, every, implies, negate, same, some
+from hitherto_checker.smt.smtlib import (
+    FALSE,
+    TRUE,
+    both,
+    either,
+    every,
+    implies,
+    negate,
+    same,
+    some,
+)
+from hitherto_checker.smt.symbolic import Symbol
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.conversations import machine, moves
-from hitherto_checker.solver.conversations.machine import Call, Kinds, Layout, Record, State, Step
+from hitherto_checker.solver.conversations.machine import (
+    EVENTS,
+    Call,
+    Kinds,
+    Layout,
+    Record,
+    State,
+    Step,
+)
 from hitherto_checker.solver.problem import Problem
-from hitherto_checker.solver.witness import Lines
+from hitherto_checker.solver.witness import Lines, finished, timed
 from hitherto_spec.chat import ASSISTANT, REPLY_LABEL, TOOL, USER, USER_LABEL
 from hitherto_spec.values import UNDEFINED
 
@@ -26,7 +45,6 @@ _SETS = {
     "call": ("args",),
     "answer": ("result", "result_json", "failed"),
 }
-_SENDERS = {"user": USER, "reply": ASSISTANT, "call": ASSISTANT, "answer": TOOL}
 
 
 class Slot(NamedTuple):
@@ -53,7 +71,11 @@ class Conversations:
             self.script.require(*(machine.held_at(problem, event) for event in step.events))
         self.slots = [*(Slot(step.used, {}) for step in self.steps[:-1]), self._last()]
         self.script.require(self.slots[-1].truths[problem.goal])
-        self.limited = values.limited
+        self._wishes = self._plainness()  # they add names to the script
+
+    @property
+    def limited(self) -> bool:
+        return self.values.limited
 
     def _kinds(self, may_answer: bool) -> Kinds:
         kinds = Kinds(*(self.script.fresh() for _ in range(3 + may_answer)))
@@ -84,7 +106,10 @@ class Conversations:
             values.choose(condition, one.tool, other.tool),
             values.choose(condition, one.args, other.args),
             {p: machine.choose(values, condition, one.known[p], other.known[p]) for p in one.known},
-            {n: values.functions.choose(condition, one.heard[n], other.heard[n]) for n in one.heard},
+            {
+                n: values.functions.choose(condition, one.heard[n], other.heard[n])
+                for n in one.heard
+            },
         )
 
     def _last(self) -> Slot:
@@ -105,15 +130,20 @@ class Conversations:
         truths.setdefault(problem.goal, FALSE)
         return Slot(TRUE, {part: self.values.name(holds) for part, holds in truths.items()})
 
-    def preferences(self) -> list[str]:
+    def preferences(self) -> Sequence[str]:
+        return [every([*self._wishes, *self.values.preferences()]), *self._wishes[:1], TRUE]
+
+    def _plainness(self) -> list[str]:
         """What makes a conversation look like a real one, and lets a transcript hold it."""
         values, steps = self.values, self.steps
 
-        def each(name: str, wish: Callable[[Any], str]) -> str:
+        def each(name: str, wish: Callable[[Symbol], str]) -> str:
             return every(wish(step.given[name]) for step in steps if name in step.given)
 
         contexts = [step.given["context"] for step in steps if "context" in step.given]
-        clock = [[step.times[one] for one in (USER, TOOL, ASSISTANT)] for step in steps if step.times]
+        clock = [
+            [step.times[one] for one in (USER, TOOL, ASSISTANT)] for step in steps if step.times
+        ]
         tools = self.problem.arguments.tools
         wishes = [
             each("tool", lambda tool: negate(values.among(tool, [USER_LABEL, REPLY_LABEL]))),
@@ -128,14 +158,32 @@ class Conversations:
         ]
         return [wish for wish in wishes if wish != TRUE]
 
-    def moves(self, z3: Z3, z3_for_strings: Z3, assumptions: Sequence[str] = ()) -> Iterator[Lines]:
+    def attempts(self, z3: Z3, z3_for_strings: Z3, length: Sequence[str] = ()) -> Iterator[Lines]:
+        """Conversations that may be witnesses, the plainest first. May raise Refine."""
+        wanted = self._wanted()
+        for found in realizations(self.values, z3, z3_for_strings, *wanted, length, self._wishes):
+            yield from self._lines(found)
+
+    def present(self, z3: Z3, z3_for_strings: Z3) -> Iterator[Lines]:
+        """That of the model which `z3` has just found."""
+        return self._lines(Realized(self.values, z3, z3_for_strings, *self._wanted()))
+
+    def candidates(self, z3: Z3, z3_for_strings: Z3) -> list[Lines]:
+        """`present`, as traces. They are neither judged nor shrunk."""
+        world = self.problem.question.world
+        return [timed(finished(lines), world) for lines in self.present(z3, z3_for_strings)]
+
+    def _wanted(self) -> tuple[list[str], list[Symbol]]:
         terms = [*self._ends, *(bit for picks in self._picks for bit in picks)]
         terms += [term for step in self.steps for term in (*step.kinds, *step.times.values())]
-        symbols = [symbol for step in self.steps for symbol in step.given.values()]
-        found = realizations(
-            self.values, z3, z3_for_strings, terms, symbols, assumptions, self.preferences()
+        return terms, [symbol for step in self.steps for symbol in step.given.values()]
+
+    def _lines(self, found: Realized) -> Iterator[Lines]:
+        problem = self.problem
+        made = moves.lines_of(
+            self._moves_in(found), problem.arguments.tools, problem.plan.uses_time
         )
-        return map(self._moves_in, found)
+        return iter([made] if made else [])
 
     def _moves_in(self, found: Realized) -> Lines:
         made: Lines = []
@@ -143,10 +191,8 @@ class Conversations:
             for kind in (kind for kind, bit in step.kinds._asdict().items() if found.model[bit]):
                 names = [name for name in (*_SETS[kind], "context") if name in step.given]
                 given: dict[str, Any] = {name: found.value(step.given[name]) for name in names}
-                if step.times:
-                    given["time"] = found.number(step.times[_SENDERS[kind]])
-                if step.times and kind != "call":
-                    given["received"] = found.number(step.times[USER if kind == "reply" else ASSISTANT])
+                for key, lifeline in zip(("time", "received"), EVENTS[kind], strict=False):
+                    given |= {key: found.number(step.times[lifeline])} if step.times else {}
                 move = {"do": kind, "set": {k: v for k, v in given.items() if v is not UNDEFINED}}
                 if kind == "call":
                     move |= {"id": str(place), "tool": found.value(step.given["tool"])}
@@ -155,6 +201,5 @@ class Conversations:
                 made.append(move)
         last = self.steps[-1]
         (event,) = (e for e, ends in zip(last.events, self._ends, strict=True) if found.model[ends])
-        kind = made[-1]["do"]
-        made[-1]["unreceived"] = kind != "call" and event.lifeline == _SENDERS[kind]
+        made[-1]["unreceived"] = event.lifeline != EVENTS[made[-1]["do"]][-1]
         return made
