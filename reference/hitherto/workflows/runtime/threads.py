@@ -9,6 +9,7 @@ new thread for each action would more than double a quick action's cost.
 import asyncio
 import contextlib
 import contextvars
+import inspect
 import os
 import queue
 import threading
@@ -23,18 +24,38 @@ _idle: list["queue.SimpleQueue[_Job]"] = []  # the latest to finish is the next 
 
 
 async def in_thread(work: Callable[[], Any]) -> Any:
-    """If the caller is cancelled, the work goes on by itself."""
+    """If the caller is cancelled, the work goes on by itself, and its result is dropped."""
     context, done = contextvars.copy_context(), asyncio.get_running_loop().create_future()
+    result, unwanted = None, False
+
+    def job() -> Any:
+        nonlocal result
+        result = context.run(work)
+        if unwanted:
+            _drop(result)
+        return result
+
     try:
         jobs = _idle.pop()
     except IndexError:
         jobs = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(jobs,), name="hitherto-action", daemon=True).start()
-    jobs.put((lambda: context.run(work), done))
-    value, error = await done
+    jobs.put((job, done))
+    try:
+        value, error = await done
+    except BaseException:  # each side writes before it reads, so at least one of them drops it
+        unwanted = True
+        _drop(result)
+        raise
     if error is not None:
         raise error
     return value
+
+
+def _drop(result: object) -> None:
+    """Python warns of a coroutine that is neither awaited nor closed."""
+    if inspect.iscoroutine(result):
+        result.close()
 
 
 def _serve(jobs: "queue.SimpleQueue[_Job]") -> None:
