@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from lru import LRU
 
 from hitherto import Engine, Guards, StampError
@@ -118,6 +118,37 @@ class Forgetful(InMemorySaver):
 
     def put_writes(self, *given):
         return None if self.is_dead else super().put_writes(*given)
+
+
+class Lagging(Forgetful):
+    """What the loop leaves to the background is lost, as if the process had died before that."""
+
+    lags = False
+
+    def put_writes(self, config, writes, task, task_path=None):
+        if not self.lags or task_path is None:
+            super().put_writes(config, writes, task, task_path or "")
+
+    async def aput_writes(self, config, writes, task, task_path=None):
+        self.put_writes(config, writes, task, task_path)
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_resumed_call_is_not_taken_to_be_waiting_still(stack, durability):
+    def charge(amount: int) -> None:
+        """Asks first."""
+        interrupt("Sure?")
+        thread.saver.is_dead = True
+
+    thread = Thread(stack)
+    thread.saver, ours = Lagging(), HithertoMiddleware(guards=GUARDS)
+    model = Script(call("charge", amount=1))
+    graph = stack.build(model, [charge], ours, checkpointer=thread.saver)
+    stack.run(graph, "Go.", THREAD, durability=durability)
+    thread.saver.lags = True
+    stack.run(graph, Command(resume=True), THREAD, durability=durability)
+    thread.saver.is_dead = thread.saver.lags = False
+    assert thread.allowed() == UNKNOWN
 
 
 def test_the_ledger_does_not_deny_a_call_that_ran_edited(open_engine):

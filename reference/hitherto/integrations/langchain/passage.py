@@ -278,6 +278,7 @@ class Passage:
         key, earlier = identity.key, note.account.inner if note.account else ()
         if judging is not None and (place.call != place.calls[slot] or len(self._loops) != 1):
             await self._note_key(slot, key)
+        await self._step.save_beginning(driver)
         try:
             answer = await attempt.make(
                 call, key, driver, self._run(), reported=note.reported == key, earlier=earlier

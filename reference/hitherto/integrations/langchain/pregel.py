@@ -105,6 +105,7 @@ class Step:
         self.notes: dict[str, Any] = {}  # each has a `dump`
         self.reads_out = False  # a call has removed messages, perhaps its own
         self._endings: dict[Hashable, Callable[[], None]] = {}
+        self._unsaved: list[tuple[str, Any]] = []
 
     @staticmethod
     def of(loop: Loop) -> "Step":
@@ -158,7 +159,24 @@ class Step:
         loop = self.loop
         assert loop is not None
         if self.stored or any(w[1] == INTERRUPT for w in list(loop.checkpoint_pending_writes)):
-            loop.put_writes(_NOTES, [(RESUME, [{**self.stored, RUNNING: True}])])
+            self._unsaved = [(RESUME, [{**self.stored, RUNNING: True}])]
+            loop.put_writes(_NOTES, self._unsaved)
+
+    async def save_beginning(self, driver: IODriver) -> None:
+        """Before a call is made. The loop saves it in the background, or only at its exit.
+
+        To wait for that would deadlock under `max_concurrency`, so it is written a second time.
+        """
+        loop, writes = self.loop, self._unsaved
+        if loop is None or not writes or loop.checkpointer is None:
+            return
+        if loop.__dict__.get("hitherto") is self:  # or else later notes have replaced it
+            saver, config = loop.checkpointer, _address(loop, loop.checkpoint["id"])
+            if driver.loop is not None:
+                await saver.aput_writes(config, writes, _NOTES)
+            else:
+                saver.put_writes(config, writes, _NOTES)
+        self._unsaved = []
 
     def _end(self) -> None:
         loop = self.loop
@@ -234,10 +252,13 @@ class Ancestors:
         elif saving is not None and asyncio._get_running_loop() is None:
             asyncio.run_coroutine_threadsafe(asyncio.wait([saving]), saving.get_loop()).result()
         is_saved = loop.durability != "exit" and (saving is None or saving.done())
-        configurable = loop.checkpoint_config["configurable"]
-        where = {key: configurable.get(key, "") for key in ("thread_id", "checkpoint_ns")}
-        newest = loop.checkpoint["id"] if is_saved else loop.checkpoint_id_saved
-        return {"configurable": {**where, "checkpoint_id": newest}}
+        return _address(loop, loop.checkpoint["id"] if is_saved else loop.checkpoint_id_saved)
+
+
+def _address(loop: Loop, checkpoint: str) -> RunnableConfig:
+    configurable = loop.checkpoint_config["configurable"]
+    where = {key: configurable.get(key, "") for key in ("thread_id", "checkpoint_ns")}
+    return {"configurable": {**where, "checkpoint_id": checkpoint}}
 
 
 async def past_of(loop: Loop, channel: str, saved: CheckpointTuple, driver: IODriver) -> Past:
