@@ -188,6 +188,32 @@ def test_a_call_whose_process_died_may_have_succeeded_or_not(desk, rule):
     assert bool(desk.shop.log) == IN_DOUBT[rule]
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize(
+    ("rule", "allowed"),
+    [
+        ('once event == "book"', True),
+        *(
+            (f'{sign} @Tool(once (event == "{tool}" and {ending}))', False)
+            for sign in ("", "not")
+            for tool in ("book", "a0")
+            for ending in ("failed", "not failed")
+        ),
+    ],
+)
+def test_so_may_each_call_that_was_under_way_inside_it(desk, depth, rule, allowed):
+    def book() -> None:
+        left.update(desk.store)
+
+    left, guards = {}, Guards.parse(f'invariant i at Assistant: event == "charge" -> {rule}')
+    tools, down = nested(desk, [book], depth)
+    desk.hire([*tools, desk.shop.bare[0]], guards=guards)
+    desk.turn("Go.", *down, call("book"))
+    desk.hire([*tools, desk.shop.bare[0]], guards=guards, store=left)
+    desk.turn("Well?", call("charge", amount=5))
+    assert bool(desk.shop.log) == allowed
+
+
 def test_a_prompt_that_a_stuck_run_cannot_hear_stops_the_agent(desk, open_engine):
     @irreversible("post")
     def post() -> None:

@@ -207,17 +207,25 @@ def _tell_call(conversation: Conversation, call: Call, answer: Answer | None) ->
 def _suppose(histories: Histories, call: Call, answer: Answer) -> None:
     """Adds a history for each way that the call may have gone, at its earliest and its latest."""
     usual, ran = histories.time, list[Other]()
-    first, *later = dict.fromkeys([usual if answer.began is None else answer.began, answer.time])
-    is_sure = answer.doubt is Doubt.WHEN
-    endings = (True, False) if answer.result is None and not is_sure else (answer.failed,)
-    for time, failed in itertools.product(later if is_sure else [first, *later], endings):
+    times = dict.fromkeys([usual if answer.began is None else answer.began, answer.time])
+    is_open = answer.result is None and answer.doubt is not Doubt.WHEN
+    endings = (True, False) if is_open else (answer.failed,)
+    accounts = [answer.account]
+    if answer.doubt is Doubt.HOW and (account := answer.account) is not None:
+        accounts += [account._replace(inner=steps.ended(account.inner, how)) for how in endings]
+    ways = [
+        answer._replace(time=time, failed=failed, account=account)
+        for time, failed, account in itertools.product(times, endings, dict.fromkeys(accounts))
+    ]
+    is_sure = answer.doubt in (Doubt.WHEN, Doubt.HOW)
+    for way in ways[is_sure:]:
         for twin in histories.twins():
             with contextlib.suppress(GuardError):  # no guard would have let such values through
-                if _ran(twin.talk, call, answer._replace(failed=failed, time=time)):
+                if _ran(twin.talk, call, way):
                     ran.append(twin)
     if is_sure:
         with _unless_observing(histories):
-            _ran(histories, call, answer._replace(time=first))
+            _ran(histories, call, ways[0])
     histories.time = usual
     histories.merge(ran)
 

@@ -62,6 +62,7 @@ class Doubt(enum.Enum):
     """What is not known of a call. With no result, neither is it known whether it failed."""
 
     WHEN = enum.auto()  # it ran, at some time from `began` to `time`
+    HOW = enum.auto()  # likewise, and how it ended, and each inner call that has no answer
     IF_ALLOWED = enum.auto()  # also whether it ran, but these guards would have judged it
     WHETHER = enum.auto()  # likewise, and they may not have
 

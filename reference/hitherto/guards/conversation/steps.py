@@ -5,7 +5,7 @@ that starts with its tag. That is a stored format.
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
@@ -73,6 +73,26 @@ def load(text: str) -> Step:
     except (ValueError, RecursionError, msgspec.ValidationError):
         raise StampError("a stored step of the conversation is damaged") from None
     return step
+
+
+def renumbered(texts: Iterable[str], numbers: Iterator[int]) -> Iterator[Called | Answered]:
+    """The calls and answers among these, to stand among other steps."""
+    own: dict[int, int] = {}
+    for step in map(load, texts):
+        if isinstance(step, Called | Answered):
+            yield msgspec.structs.replace(step, number=own.setdefault(step.number, next(numbers)))
+
+
+def ended(texts: Sequence[str], failed: bool) -> tuple[str, ...]:
+    """These steps, and then an answer with no result for each call that waits, the last first."""
+    waiting: dict[int, Called] = {}
+    for step in map(load, texts):
+        if isinstance(step, Called):
+            waiting[step.number] = step
+        elif isinstance(step, Answered):
+            waiting.pop(step.number, None)
+    answers = (Answered(c.time, c.context, c.number, None, failed) for c in waiting.values())
+    return (*texts, *reversed(list(map(dump, answers))))
 
 
 def take(conversation: Conversation, step: Step, calls: Waiting) -> None:

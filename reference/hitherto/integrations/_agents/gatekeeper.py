@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-import msgspec
 from lru import LRU
 
 from hitherto.guards.conversation import steps
@@ -360,11 +359,9 @@ class Attempt(Witness):
     def recall(self, stored: Sequence[str]) -> None:
         if (journal := self._journal) is None:
             return
-        numbers: dict[int, int] = {}
-        for step in map(steps.load, stored[self._recalled :]):  # each part has those before it
-            if isinstance(step, steps.Called | steps.Answered):
-                number = numbers.setdefault(step.number, next(journal.numbers))
-                journal.note(msgspec.structs.replace(step, number=number))
+        new = stored[self._recalled :]  # each part has those before it
+        for step in steps.renumbered(new, journal.numbers):
+            journal.note(step)
         self._recalled = max(self._recalled, len(stored))
 
     def account(self, structured: Sequence[object] = (), text: object = None) -> Account:

@@ -13,8 +13,6 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.history import CallBatch
 from hitherto.guards.conversation.messages import Account, Answer, Call, Response, Served
@@ -164,6 +162,8 @@ class Delegation(Scope):
             def save(inner: list[str], pending: str) -> None:
                 """If the process dies, a call that has begun may have acted."""
                 above = self._attempt
+                if journal is not None:
+                    inner = list(map(steps.dump, steps.renumbered(inner, journal.numbers)))
                 self._progress.save([*above.steps(), *begun, *inner], above.pending or pending)
 
             def keep(answer: Answer) -> None:
@@ -212,11 +212,8 @@ class Delegation(Scope):
         head, number = (ended, journal.context), called.number
         if account.stands:
             journal.note(called)
-        numbers: dict[int, int] = {}
-        for step in map(steps.load, account.inner):
-            if isinstance(step, steps.Called | steps.Answered):
-                own = numbers.setdefault(step.number, next(journal.numbers))
-                journal.note(msgspec.structs.replace(step, number=own))
+        for step in steps.renumbered(account.inner, journal.numbers):
+            journal.note(step)
         if account.stands and answer is not None:
             structured = (exact_json.loads(account.json),) if account.json else ()
             journal.note(steps.Answered(*head, number, answer.result, answer.failed, structured))

@@ -244,8 +244,10 @@ class Thread(Scope):
             yield response._replace(time=latest.time.guards)
             for slot, call in enumerate(response.calls):
                 answer = _answer(call, fate := latest.fates.get(str(slot)))
-                if fate and fate.result is None and not (answer.account and answer.account.inner):
-                    answer = answer._replace(result=None, time=now, doubt=Doubt.WHETHER)
+                if fate and fate.result is None:
+                    began = answer.account is not None and answer.account.inner
+                    doubt = Doubt.HOW if began else Doubt.WHETHER
+                    answer = answer._replace(result=None, time=now, doubt=doubt)
                 yield answer
 
     async def _exchange_of(self, gate: Gatekeeper, ctx: Context) -> Exchange | None:
