@@ -111,6 +111,8 @@ def compare(
 
 def lint(
     guards: Annotated[str, typer.Argument(metavar="GUARDS")],
+    chat: _Chat = None,
+    tools: _Tools = None,
     as_json: _Json = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     witness: WitnessFile = None,
@@ -120,9 +122,9 @@ def lint(
     """Find guards that are probably not what their author meant."""
 
     def solve(progress: Progress) -> Outcome:
-        return linting.run_lint(guards, timeout, progress)
+        return linting.run_lint(guards, timeout, progress, chat, tools)
 
-    _run(solve, [guards], _Outputs(as_json, witness, transcript, html), located_in=guards)
+    _run(solve, [guards, tools], _Outputs(as_json, witness, transcript, html), located_in=guards)
 
 
 def _run(

@@ -6,6 +6,7 @@ expansions (spec/guards.md, G40).
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, assert_never
 
 from hitherto_spec.guards import syntax
@@ -52,6 +53,28 @@ def with_children(node: Node, new: Sequence[Any]) -> Node:
     ):
         return replace(node, body=new[0])
     assert_never(node)
+
+
+def rewriter(instead: Callable[[Node], Node | None]) -> Callable[[Node], Any]:
+    """A function that rebuilds a tree with what `instead` gives for a node, or for those under it.
+
+    Calls stay calls and chains are not flattened, so sharing lasts and operands keep their places.
+    """
+
+    @cache
+    def call(node: syntax.Call) -> Node:
+        return type(node)(node.name, tuple(map(new, node.arguments)), new(node.body))
+
+    def new(node: Node) -> Any:
+        if (other := instead(node)) is not None:
+            return other
+        if isinstance(node, syntax.Call):
+            return call(node)
+        if isinstance(node, syntax.Chain):
+            return type(node)(tuple(map(new, node.parts)))
+        return with_children(node, list(map(new, syntax.children(node))))
+
+    return new
 
 
 def roots(guards: GuardFile) -> list[Node]:
