@@ -11,6 +11,7 @@ SUITES = [
     "policies",
     "footprint",
     "solving",
+    "linting",
     "questions",
     "chart",
     "exploring",

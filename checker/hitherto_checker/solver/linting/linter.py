@@ -36,7 +36,10 @@ class Linter:
             self._ask()
         self._outcome.has_finding = bool(self._outcome.answers)
         for (name, line), decisions in self._open.items():
-            weakest, checks = min(decisions, key=lambda d: d.bound), counted(len(decisions), "check")
+            weakest, checks = (
+                min(decisions, key=lambda d: d.bound),
+                counted(len(decisions), "check"),
+            )
             message = f"{checks} of it stayed open. {answers.undecided(weakest)}"
             self._outcome.answers.append(
                 self._answer(

@@ -98,7 +98,9 @@ def double_counts(subject: Subject) -> Iterator[Probe]:
                     f"`@{shown}.{keep.name}`."
                 )
                 question = partial(_again, subject, keep, write, other)
-                yield Probe(Finding(keep.name, write.line, "counts-twice", message), question, "sat")
+                yield Probe(
+                    Finding(keep.name, write.line, "counts-twice", message), question, "sat"
+                )
             roots = {n.path.partition(".")[0] for n in nodes if isinstance(n, syntax.Variable)}
             if not others and subject.scope.chat and at == chat.ASSISTANT and roots - {"context"}:
                 message = (
@@ -107,7 +109,9 @@ def double_counts(subject: Subject) -> Iterator[Probe]:
                 )
                 goal = And((_adds(write), _UNLABELLED, syntax.Prev(_adds(write))))
                 question = partial(subject.question, goal, at)
-                yield Probe(Finding(keep.name, write.line, "counts-twice", message), question, "sat")
+                yield Probe(
+                    Finding(keep.name, write.line, "counts-twice", message), question, "sat"
+                )
 
 
 def _adds(write: Write) -> Formula:
