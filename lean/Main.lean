@@ -11,7 +11,7 @@ def features : List String := Guards.Protocol.features ++ ["settlement"]
 def fields (request : Json) : Except String (List (String × Json)) := do
   match ← (← request.getObjVal? "op").getStr? with
   | "hello" => return [("name", "lean"), ("features", toJson features)]
-  | "verdicts" => return [("verdicts", ← Guards.Protocol.answer request)]
+  | "verdicts" => return [← Guards.Protocol.answer request]
   | "settle" => return [("actions", ← Settlement.Protocol.answer (← request.getObjVal? "commands"))]
   | op => throw s!"this implementation does not answer {op}"
 

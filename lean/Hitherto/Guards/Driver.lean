@@ -1,20 +1,11 @@
-import Hitherto.Guards.Runs
+import Hitherto.Guards.Evaluation
 
 /-! A monitor's state, and the driver that plays a run with one monitor for each lifeline. -/
 
 namespace Hitherto.Guards
 
-/-- The entries of `new`, and those of `old` under other keys. -/
-def overwrite {Key Entry : Type} [BEq Key] (old new : List (Key × Entry)) : List (Key × Entry) :=
-  new ++ old.filter fun (key, _) => (new.lookup key).isNone
-
 /-- All that a monitor keeps from one event to the next. -/
-structure Monitor (Stamp : Type) where
-  /-- How many events it has had. -/
-  number : Nat := 0
-  variables : List (Path × Value) := []
-  /-- The parts of the guard that were true at its last event. -/
-  truths : List Formula := []
+structure Monitor (Stamp : Type) extends Memory where
   stamp : Stamp
 
 /-- One event: from the monitor's own state, the event and the received stamps, to its new state. -/
@@ -40,5 +31,9 @@ def Network.advance (step : Step Stamp) (network : Network Stamp) (line : Line) 
 /-- The state of each event's monitor, just after the event. -/
 def play (step : Step Stamp) (run : Run) : Array (Monitor Stamp) :=
   (run.foldl (Network.advance step) {}).log
+
+/-- The verdict on the guard that these monitors give at each event. -/
+def verdictsOf (step : Step Stamp) (guard : Guard) (run : Run) : Array Bool :=
+  (play step run).map (guard.formula ∈ ·.truths)
 
 end Hitherto.Guards

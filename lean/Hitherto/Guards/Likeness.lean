@@ -1,4 +1,4 @@
-import Hitherto.Guards.Semantics
+import Hitherto.Guards.Causality
 
 /-! Two ways in which runs can be alike. -/
 
@@ -7,13 +7,13 @@ namespace Hitherto.Guards.Run
 variable {run other : Run}
 
 /--
-`image` maps the causal past of `e` onto that of `image e`, and keeps lifelines, labels, updates and
-causal order. Message ids, positions, and all that is outside the two pasts may differ.
+`image` maps the causal past of `e` onto that of `image e`, and keeps lifelines, labels, updates,
+times and causal order. Message ids, positions, and all outside the two pasts may differ.
 -/
 structure SamePast (image : run.Event → other.Event) (e : run.Event) : Prop where
   content : ∀ d, d ≼ e →
     other[image d].lifeline = run[d].lifeline ∧ other[image d].label = run[d].label ∧
-    other[image d].updates = run[d].updates
+    other[image d].updates = run[d].updates ∧ other[image d].time = run[d].time
   order : ∀ c d, c ≼ e → d ≼ e → (image c ≼ image d ↔ c ≼ d)
   onto : ∀ d', d' ≼ image e → ∃ d, d ≼ e ∧ image d = d'
 

@@ -1,5 +1,4 @@
 import Hitherto.Guards.Driver
-import Hitherto.Guards.Evaluation
 
 /-!
 The monitor (spec/monitor.md, M2 to M5), with trimmed records and sticky bits. The executable runs
@@ -31,7 +30,7 @@ def Records.merge {Terms : Type} (held offered : Records Terms) : Records Terms 
 
 /-- M3. -/
 structure Stamp where
-  records : Records (List (Reading × Option Value))
+  records : Records (List (Reading × Datum))
   seen : List Formula
 
 instance : EmptyCollection Stamp := ⟨[], []⟩
@@ -40,44 +39,31 @@ instance : EmptyCollection Stamp := ⟨[], []⟩
 def Stamp.merge (held offered : Stamp) : Stamp :=
   { records := held.records.merge offered.records, seen := held.seen ++ offered.seen }
 
-/-- A lifeline's variables and label at one event. -/
-structure Locals where
-  variables : List (Path × Value)
-  label : Text
+def Stamp.news (known : Stamp) : News where
+  truth := known.records.truth
+  value A reading := ((known.records.lookup A).bind (·.terms.lookup reading)).getD .undefined
+  seen := (· ∈ known.seen)
 
-def Locals.read (locals : Locals) : Reading → Option Value
-  | .path path => path.follow (locals.variables.lookup ·)
-  | .label => some (.text locals.label)
-
-/-- M5. An event merges its stamps and applies its updates, before it evaluates anything. -/
-def Monitor.view (monitor : Monitor Stamp) (line : Line) (received : List Stamp) : View :=
-  let known := received.foldl Stamp.merge monitor.stamp
-  { lifeline := line.lifeline
-    first := monitor.number = 0
-    old := monitor.truths
-    read := Locals.read ⟨overwrite monitor.variables line.updates, line.label⟩
-    recordedTruth := known.records.truth
-    recordedValue := fun A reading => (known.records.lookup A).bind (·.terms.lookup reading |>.join)
-    inherited := (· ∈ known.seen) }
+/-- M5. An event merges its stamps before it evaluates anything. -/
+def Monitor.view (guard : Guard) (monitor : Monitor Stamp) (line : Line) (received : List Stamp) :
+    View :=
+  monitor.viewWith guard.toFile line (received.foldl Stamp.merge monitor.stamp).news
 
 /-- M5. It then evaluates every part. Last, a watched lifeline replaces its own record. -/
-def Monitor.step (guard : Formula) : Step Stamp := fun monitor line received =>
-  let view := monitor.view line received
-  let truths := guard.parts.filter view.truth
+def Monitor.step (guard : Guard) : Step Stamp := fun monitor line received =>
+  let view := monitor.view guard line received
+  let memory := view.memory guard
   let records := (received.foldl Stamp.merge monitor.stamp).records
   let own : Record _ :=
-    { number := monitor.number + 1
+    { number := memory.number
       truths := (guard.formulasAt line.lifeline).filter view.truth
-      terms := (guard.readingsAt line.lifeline).map fun reading => (reading, view.read reading) }
-  { number := monitor.number + 1
-    variables := overwrite monitor.variables line.updates
-    truths
+      terms := (guard.readingsAt line.lifeline).map fun t => (t, view.read guard.toFile t) }
+  { toMemory := memory
     stamp.records :=
       if guard.watches line.lifeline then overwrite records [(line.lifeline, own)] else records
-    stamp.seen := truths.filter Formula.isSeen }
+    stamp.seen := memory.truths.filter Formula.isSeen }
 
 /-- The monitors' verdict on the guard at each event of the run. -/
-def verdicts (guard : Formula) (run : Run) : Array Bool :=
-  (play (Monitor.step guard) run).map (guard ∈ ·.truths)
+def verdicts (guard : Guard) (run : Run) : Array Bool := verdictsOf (Monitor.step guard) guard run
 
 end Hitherto.Guards

@@ -13,6 +13,8 @@ structure Line where
   updates : List (Path × Value) := []
   send : Option MessageId := none
   receives : List MessageId := []
+  /-- In seconds. It may run backwards (G53). -/
+  time : Rat := 0
   deriving DecidableEq
 
 abbrev Run := Array Line

@@ -8,16 +8,16 @@ open Run
 
 attribute [-simp] Fin.getElem_fin
 
-variable {run : Run} {guard : Formula} {S : Type} [EmptyCollection S] {step : Step S}
+variable {run : Run} {guard : Guard} {S : Type} [EmptyCollection S] {step : Step S}
   {right : S → (run.Event → Prop) → Prop}
 
 /-- Coherence, for any kind of stamp. -/
-def Monitor.Right (guard : Formula) (right : S → (run.Event → Prop) → Prop) (monitor : Monitor S)
+def Monitor.Right (guard : Guard) (right : S → (run.Event → Prop) → Prop) (monitor : Monitor S)
     (last : Option run.Event) : Prop :=
   monitor.Remembers guard last ∧ right monitor.stamp (Past last)
 
 /-- The network after the first `n` lines. -/
-structure Network.Right (guard : Formula) (right : S → (run.Event → Prop) → Prop) (n : Nat)
+structure Network.Right (guard : Guard) (right : S → (run.Event → Prop) → Prop) (n : Nat)
     (network : Network S) : Prop where
   monitors : ∀ A, ((network.monitors.lookup A).getD .new).Right guard right
     (latest fun d => run[d].lifeline = A ∧ d.val < n)
@@ -97,13 +97,15 @@ theorem play_right (starts : right ∅ (Past none))
   exact (Array.foldl_induction (Network.Right guard right) start
     fun _ _ sofar => sofar.advance wf keeps).log e e.isLt
 
-omit wf [EmptyCollection S] in
+omit wf in
 open Classical in
-theorem verdict_of_right {log : Array (Monitor S)} {e : run.Event}
-    (logged : ∃ monitor, log[e.val]? = some monitor ∧ monitor.Right guard right (some e)) :
-    (log.map fun monitor => decide (guard ∈ monitor.truths))[e.val]? =
-      some (decide (Holds guard e)) := by
+theorem verdict_of_right {e : run.Event}
+    (logged : ∃ monitor, (play step run)[e.val]? = some monitor ∧
+      monitor.Right guard right (some e)) :
+    (verdictsOf step guard run)[e.val]? = some (decide (Holds guard e)) := by
   obtain ⟨monitor, found, remembers, _⟩ := logged
-  simp [found, remembers.truths guard guard.mem_parts_self]
+  have truth : guard.formula ∈ monitor.truths ↔ Holds guard e := by
+    simpa [Holds] using remembers.truths _ Guard.formula_part
+  simp [verdictsOf, found, truth]
 
 end Hitherto.Guards

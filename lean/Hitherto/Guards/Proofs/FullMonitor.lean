@@ -9,22 +9,22 @@ open Run
 
 attribute [-simp] Fin.getElem_fin
 
-variable {run : Run} {e : run.Event} {guard : Formula} {monitor : Monitor FullStamp}
+variable {run : Run} {e : run.Event} {guard : Guard} {monitor : Monitor FullStamp}
   {stamps : List FullStamp}
 
-structure Record.DescribesAll (guard : Formula) (record : Record Locals) (d : run.Event) :
+structure Record.DescribesAll (guard : Guard) (record : Record Locals) (d : run.Event) :
     Prop where
   number : record.number = Run.number d
-  truths : ∀ f ∈ guard.parts, f ∈ record.truths ↔ Holds f d
-  terms : ∀ reading, record.terms.read reading = readAt d reading
+  truths : ∀ f ∈ guard.parts, f ∈ record.truths ↔ HoldsIn guard f d
+  terms : ∀ reading, record.terms.read guard.toFile reading = readAt guard d reading
 
-def FullStamp.SumsUp (guard : Formula) (stamp : FullStamp) (past : run.Event → Prop) : Prop :=
+def FullStamp.SumsUp (guard : Guard) (stamp : FullStamp) (past : run.Event → Prop) : Prop :=
   ∀ A, Records.Track (Record.DescribesAll guard) stamp A past
 
 theorem FullStamp.SumsUp.truth {stamp : FullStamp} {past : run.Event → Prop} {f : Formula}
     (sums : stamp.SumsUp guard past) (part : f ∈ guard.parts) (A : Lifeline) :
     Records.truth stamp A f ↔
-      ∃ d, latest (fun d => run[d].lifeline = A ∧ past d) = some d ∧ Holds f d := by
+      ∃ d, latest (fun d => run[d].lifeline = A ∧ past d) = some d ∧ HoldsIn guard f d := by
   rcases (sums A).cases with ⟨absent, none⟩ | ⟨record, d, present, found, right⟩
   · simp [Records.truth, absent, none]
   · simp [Records.truth, present, found, right.truths f part]
@@ -35,7 +35,7 @@ include wf
 /-- Why `seen` needs no bit: what was seen is still seen at the latest event of its lifeline. -/
 theorem FullStamp.SumsUp.seen {stamp : FullStamp} {f : Formula}
     (sums : stamp.SumsUp guard (Before e)) (part : .seen f ∈ guard.parts) :
-    (stamp.any fun (A, _) => Records.truth stamp A (.seen f)) ↔ ∃ d, Before e d ∧ Holds f d := by
+    (stamp.any fun (A, _) => Records.truth stamp A (.seen f)) ↔ ∃ d, Before e d ∧ HoldsIn guard f d := by
   rw [List.any_eq_true]
   constructor
   · rintro ⟨⟨A, _⟩, _, recorded⟩
@@ -57,17 +57,14 @@ include coherent delivered
 theorem full_known : FullStamp.SumsUp guard (stamps.foldl Records.merge monitor.stamp) (Before e) :=
   delivered.merge wf coherent.2 fun first second A => (first A).merge wf (·.number) (second A)
 
-theorem full_view : (monitor.fullView run[e] stamps).Right guard e where
-  lifeline := rfl
-  first := coherent.1.first
-  old := coherent.1.truths
-  read := coherent.1.read wf
-  inherited _ := (full_known wf coherent delivered).seen wf
-  recordedTruth A other f part := by
-    rw [Holds, latestOn_other other]
-    exact (full_known wf coherent delivered).truth (Formula.operand part) A
-  recordedValue A other reading _ := by
-    simp only [Monitor.fullView, valueAt, latestOn_other other]
+theorem full_news :
+    (FullStamp.news (stamps.foldl Records.merge monitor.stamp) guard.toFile).Right guard e where
+  seen _ := (full_known wf coherent delivered).seen wf
+  truth A other f part := by
+    rw [HoldsIn, HoldsWith, latestOn_other other]
+    exact (full_known wf coherent delivered).truth (Guard.operand part) A
+  value A other reading _ := by
+    simp only [FullStamp.news, latestOn_other other]
     rcases (full_known wf coherent delivered A).cases with
       ⟨absent, none⟩ | ⟨record, d, present, found, right⟩
     · simp [absent, none]
@@ -75,18 +72,18 @@ theorem full_view : (monitor.fullView run[e] stamps).Right guard e where
 
 theorem full_step :
     (monitor.fullStep guard run[e] stamps).Right guard (FullStamp.SumsUp guard) (some e) := by
-  have right := full_view wf coherent delivered
-  refine ⟨coherent.1.next wf right _, fun A => ?_⟩
+  have right := coherent.1.complete wf (full_news wf coherent delivered)
+  refine ⟨right.remembers wf, fun A => ?_⟩
   dsimp only [Monitor.fullStep]
   by_cases own : A = run[e].lifeline
   · subst own
-    exact Records.Track.own wf ⟨coherent.1.next_number wf,
-      fun f part => by simp [part, right.truth wf part], coherent.1.read wf⟩
+    exact Records.Track.own wf ⟨(right.remembers wf).number,
+      fun f part => by simp [View.memory, part, right.holds wf part], right.reads wf⟩
   · exact (full_known wf coherent delivered A).other own (by rw [lookup_replace, if_neg own])
 
 end
 
-theorem verdicts_eq_fullVerdicts (guard : Formula) :
+theorem verdicts_eq_fullVerdicts (guard : Guard) :
     verdicts guard run = fullVerdicts guard run := by
   refine Array.ext_getElem? fun position => ?_
   by_cases within : position < run.size
@@ -94,6 +91,6 @@ theorem verdicts_eq_fullVerdicts (guard : Formula) :
       play_right wf (right := FullStamp.SumsUp guard) (fun _ => Records.track_empty wf)
         (full_step wf) ⟨position, within⟩
   · rw [Array.getElem?_eq_none, Array.getElem?_eq_none] <;>
-      simpa [verdicts, fullVerdicts, size_play] using within
+      simpa [verdicts, fullVerdicts, verdictsOf, size_play] using within
 
 end Hitherto.Guards

@@ -1,7 +1,6 @@
 import Hitherto.Guards.Proofs.Evaluation
-import Hitherto.Guards.Proofs.Tables
 
-/-! How records and a monitor's own memory follow a run, whatever the records hold. -/
+/-! How records follow a run, whatever they hold. -/
 
 namespace Hitherto.Guards
 
@@ -9,7 +8,7 @@ open Run
 
 attribute [-simp] Fin.getElem_fin
 
-variable {run : Run} {e : run.Event} {A : Lifeline} {guard : Formula} {S Terms : Type}
+variable {run : Run} {e : run.Event} {A : Lifeline} {guard : Guard} {S Terms : Type}
   {past more : run.Event → Prop} {describes : Record Terms → run.Event → Prop}
 
 /-- The record of `A` describes its latest event in `past`, or both are absent. -/
@@ -30,7 +29,7 @@ theorem past_some : Past (some e) = (· ≼ e) := by
 
 theorem Monitor.remembers_new [EmptyCollection S] :
     (Monitor.new : Monitor S).Remembers guard (none : Option run.Event) :=
-  ⟨rfl, fun _ => rfl, by simp [Monitor.new]⟩
+  ⟨rfl, fun _ => rfl, by simp [Monitor.new], rfl, fun _ _ _ _ => rfl, fun _ _ _ => rfl⟩
 
 variable (wf : run.WellFormed)
 include wf
@@ -102,35 +101,5 @@ theorem Records.Track.other {records after : Records Terms}
     (track : records.Track describes A (Before e)) (other : A ≠ run[e].lifeline)
     (kept : after.lookup A = records.lookup A) : after.Track describes A (Past (some e)) := by
   rwa [Track, kept, past_some, ← latestOn, latestOn_other other]
-
-namespace Monitor.Remembers
-
-variable {monitor : Monitor S} (remembers : monitor.Remembers guard (previous e))
-include remembers
-
-omit wf in
-theorem first : decide (monitor.number = 0) ↔ previous e = none := by
-  rw [remembers.number]
-  cases previous e <;> simp [Nat.ne_of_gt number_pos]
-
-theorem next_number : monitor.number + 1 = Run.number e := by
-  rw [number_unfold wf, remembers.number]
-
-theorem next_variables (name : Path) :
-    (overwrite monitor.variables run[e].updates).lookup name = variableAt e name := by
-  rw [lookup_overwrite, variableAt_unfold wf, remembers.variables]
-
-theorem read (reading : Reading) :
-    Locals.read ⟨overwrite monitor.variables run[e].updates, run[e].label⟩ reading =
-      readAt e reading := by
-  cases reading <;> simp only [Locals.read, readAt, remembers.next_variables wf]
-
-theorem next {view : View} (right : view.Right guard e) (stamp : S) :
-    Remembers guard ⟨monitor.number + 1, overwrite monitor.variables run[e].updates,
-      guard.parts.filter view.truth, stamp⟩ (some e) :=
-  ⟨remembers.next_number wf, remembers.next_variables wf,
-    fun f part => by simp [part, right.truth wf part]⟩
-
-end Monitor.Remembers
 
 end Hitherto.Guards

@@ -8,7 +8,7 @@ open Run
 
 attribute [-simp] Fin.getElem_fin
 
-variable {run : Run} {e : run.Event} {guard : Formula} {monitor : Monitor Stamp}
+variable {run : Run} {e : run.Event} {guard : Guard} {monitor : Monitor Stamp}
   {stamps : List Stamp} (wf : run.WellFormed)
 include wf
 
@@ -34,59 +34,58 @@ include coherent delivered
 theorem Monitor.Coherent.known : (stamps.foldl Stamp.merge monitor.stamp).SumsUp guard (Before e) :=
   delivered.merge wf coherent.2 (Stamp.SumsUp.merge wf)
 
-theorem Monitor.Coherent.view : (monitor.view run[e] stamps).Right guard e where
-  lifeline := rfl
-  first := coherent.1.first
-  old := coherent.1.truths
-  read := coherent.1.read wf
-  inherited f part := by simpa [Monitor.view] using (coherent.known wf delivered).seen f part
-  recordedTruth A other f part := by
-    have named := Formula.mem_formulasAt.2 part
+theorem Monitor.Coherent.news : (stamps.foldl Stamp.merge monitor.stamp).news.Right guard e where
+  seen f part := by simpa [Stamp.news] using (coherent.known wf delivered).seen f part
+  truth A other f part := by
+    have named := Guard.mem_formulasAt.2 part
     have track := (coherent.known wf delivered).records A
-      (by simp [Formula.watches, List.ne_nil_of_mem named])
-    simp only [Monitor.view, Records.truth, Holds, latestOn_other other]
+      (by simp [Guard.watches, List.ne_nil_of_mem named])
+    simp only [Stamp.news, Records.truth, HoldsIn, HoldsWith, latestOn_other other]
     rcases Records.Track.cases track with ⟨absent, none⟩ | ⟨record, d, present, found, right⟩
     · simp [absent, none]
     · simp [present, found, right.truths f (((latest_on_eq_some wf).1 found).1 ▸ named)]
-  recordedValue A other reading named := by
+  value A other reading named := by
     have track := (coherent.known wf delivered).records A
-      (by simp [Formula.watches, List.ne_nil_of_mem named])
-    simp only [Monitor.view, valueAt, latestOn_other other]
+      (by simp [Guard.watches, List.ne_nil_of_mem named])
+    simp only [Stamp.news, latestOn_other other]
     rcases Records.Track.cases track with ⟨absent, none⟩ | ⟨record, d, present, found, right⟩
     · simp [absent, none]
     · simp [present, found, right.terms, ((latest_on_eq_some wf).1 found).1,
-        lookup_tabulate (readAt d) named]
+        lookup_tabulate (readAt guard d) named]
+
+theorem Monitor.Coherent.view : (monitor.view guard run[e] stamps).Complete guard e :=
+  coherent.1.complete wf (coherent.news wf delivered)
 
 theorem Monitor.Coherent.step : (monitor.step guard run[e] stamps).Coherent guard (some e) := by
   have right := coherent.view wf delivered
-  refine ⟨coherent.1.next wf right _, fun A watched => ?_, fun f part => ?_⟩
+  refine ⟨right.remembers wf, fun A watched => ?_, fun f part => ?_⟩
   · dsimp only [Monitor.step]
     by_cases own : A = run[e].lifeline
     · subst own
       rw [if_pos watched]
-      refine Records.Track.own wf ⟨coherent.1.next_number wf, fun f named => ?_, ?_⟩
-      · simp [named, right.truth wf (f := f) (Formula.operand (Formula.mem_formulasAt.1 named))]
-      · simp only [right.read]
+      refine Records.Track.own wf ⟨(right.remembers wf).number, fun f named => ?_, ?_⟩
+      · simp [named, right.holds wf (f := f) (Guard.operand (Guard.mem_formulasAt.1 named))]
+      · simp only [right.reads wf]
     · refine Records.Track.other ((coherent.known wf delivered).records A watched) own ?_
       split
       · rw [lookup_replace, if_neg own]
       · rfl
-  · simp [Monitor.step, part, Formula.isSeen, right.truth wf part, Holds, past_some]
+  · simp [Monitor.step, View.memory, part, Formula.isSeen, right.holds wf part, HoldsWith, past_some]
 
 end
 
-theorem play_coherent (guard : Formula) (e : run.Event) :
+theorem play_coherent (guard : Guard) (e : run.Event) :
     ∃ monitor, (play (Monitor.step guard) run)[e.val]? = some monitor ∧
       monitor.Coherent guard (some e) :=
   play_right wf (right := Stamp.SumsUp guard) (Monitor.coherent_new wf).2
     (Monitor.Coherent.step wf) e
 
 open Classical in
-theorem verdict_eq (guard : Formula) (e : run.Event) :
+theorem verdict_eq (guard : Guard) (e : run.Event) :
     (verdicts guard run)[e.val]? = some (decide (Holds guard e)) :=
   verdict_of_right (right := Stamp.SumsUp guard) (play_coherent wf guard e)
 
-theorem verdict_iff (guard : Formula) (e : run.Event) :
+theorem verdict_iff (guard : Guard) (e : run.Event) :
     ∃ verdict, (verdicts guard run)[e.val]? = some verdict ∧ (verdict = true ↔ Holds guard e) :=
   ⟨_, verdict_eq wf guard e, by simp⟩
 

@@ -1,4 +1,4 @@
-import Hitherto.Guards.Semantics
+import Hitherto.Guards.Causality
 
 /-! Causal order against positions, and the latest event of a set. -/
 

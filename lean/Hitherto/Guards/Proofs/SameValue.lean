@@ -43,4 +43,6 @@ end
 
 instance : DecidableEq Value := fun a b => decidable_of_iff _ (same_iff a b)
 
+deriving instance DecidableEq for Datum
+
 end Hitherto.Guards.Value

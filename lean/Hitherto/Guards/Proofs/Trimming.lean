@@ -1,11 +1,11 @@
 import Hitherto.Guards.Coherence
-import Hitherto.Guards.Proofs.Tables
+import Hitherto.Guards.Proofs.Lookup
 
 /-! Stamps do not grow with the run. -/
 
 namespace Hitherto.Guards
 
-variable {guard : Formula}
+variable {guard : Guard}
 
 /-- Each key is there once, and each entry is `fit`. -/
 def Tidy {Key Entry : Type} (fit : Key → Entry → Prop) (table : List (Key × Entry)) : Prop :=
@@ -28,7 +28,7 @@ theorem Tidy.overwrite {Key Entry : Type} [BEq Key] [LawfulBEq Key] {fit : Key �
 theorem Monitor.step_trimmed {monitor : Monitor Stamp} {stamps : List Stamp} (line : Line)
     (held : monitor.stamp.Trimmed guard) (offered : ∀ stamp ∈ stamps, stamp.Trimmed guard) :
     (monitor.step guard line stamps).stamp.Trimmed guard := by
-  let fit A (record : Record (List (Reading × Option Value))) :=
+  let fit A (record : Record (List (Reading × Datum))) :=
     guard.watches A ∧ record.truths.Sublist (guard.formulasAt A) ∧
       record.terms.map (·.1) = guard.readingsAt A
   have merged : Tidy fit (stamps.foldl Stamp.merge monitor.stamp).records :=
@@ -42,7 +42,7 @@ theorem Monitor.step_trimmed {monitor : Monitor Stamp} {stamps : List Stamp} (li
     next => exact merged
   exact ⟨after.1, after.2, List.filter_sublist.filter _⟩
 
-theorem play_trimmed (guard : Formula) (run : Run) :
+theorem play_trimmed (guard : Guard) (run : Run) :
     ∀ monitor ∈ play (Monitor.step guard) run, monitor.stamp.Trimmed guard := by
   let All (network : Network Stamp) :=
     (∀ monitor ∈ network.log, monitor.stamp.Trimmed guard) ∧

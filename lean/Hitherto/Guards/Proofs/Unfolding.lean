@@ -1,5 +1,5 @@
-import Hitherto.Guards.Coherence
-import Hitherto.Guards.Proofs.Order
+import Hitherto.Guards.Proofs.Parts
+import Hitherto.Guards.Proofs.Time
 
 /-! The semantics at an event, in terms of the semantics at the previous one (the table in M5). -/
 
@@ -7,7 +7,10 @@ namespace Hitherto.Guards.Run
 
 attribute [-simp] Fin.getElem_fin
 
-variable {run : Run} {c d e : run.Event} {f g : Formula} {A : Lifeline}
+variable {run : Run} {c d e : run.Event} {f g : Formula} {A : Lifeline} {file : File}
+  {kept : Valuation run}
+
+local notation "Holds" => HoldsWith file kept
 
 /-- How many of the first `n` lines are on `A`. -/
 def count (run : Run) (A : Lifeline) (n : Nat) : Nat := (run.toList.take n).countP (·.lifeline = A)
@@ -44,8 +47,14 @@ theorem number_lt_iff (same : run[d].lifeline = run[e].lifeline) : number d < nu
   have : d = e → number d = number e := congrArg _
   grind
 
+open Classical in
+theorem truthsWith_eq : ∀ operands : Operands,
+    truthsWith file kept operands e = operands.toList.map fun f => decide (Holds f e)
+  | .nil => rfl
+  | .cons _ rest => congrArg _ (truthsWith_eq rest)
+
 theorem seen_unfold : Holds (.seen f) e ↔ Holds f e ∨ ∃ d, Before e d ∧ Holds f d := by
-  simp only [Holds, causal_unfold (e := e)]
+  simp only [HoldsWith, causal_unfold (e := e)]
   grind
 
 variable (wf : run.WellFormed)
@@ -86,32 +95,25 @@ theorem variableAt_unfold (name : Path) :
 
 theorem once_unfold :
     Holds (.once f) e ↔ Holds f e ∨ ∃ p, previous e = some p ∧ Holds (.once f) p := by
-  simp only [Holds, upTo_unfold wf (e := e)]
+  simp only [HoldsWith, upTo_unfold wf (e := e)]
   grind
 
 theorem historically_unfold :
     Holds (.historically f) e ↔
       Holds f e ∧ ((∃ p, previous e = some p ∧ Holds (.historically f) p) ∨ previous e = none) := by
-  simp only [Holds, upTo_unfold wf (e := e)]
+  simp only [HoldsWith, upTo_unfold wf (e := e)]
   cases previous e <;> simp
 
 theorem since_unfold :
     Holds (.since f g) e ↔
       Holds g e ∨ Holds f e ∧ ∃ p, previous e = some p ∧ Holds (.since f g) p := by
-  have before {d p} (found : previous e = some p) (upTo : UpTo d p) : Before e d :=
-    (before_unfold wf).2 (.inl ⟨p, found, upTo.2⟩)
-  simp only [Holds]
-  constructor
-  · rintro ⟨d, upTo, start, all⟩
-    rcases (upTo_unfold wf).1 upTo with rfl | ⟨p, found, earlier⟩
-    · exact .inl start
-    · exact .inr ⟨all e ⟨rfl, .refl e⟩ upTo.2 (before found earlier).2.symm, p, found, d, earlier,
-        start, fun c within => all c ((upTo_unfold wf).2 (.inr ⟨p, found, within⟩))⟩
-  · rintro (start | ⟨now, p, found, d, earlier, start, all⟩)
-    · exact ⟨e, ⟨rfl, .refl e⟩, start, fun c upTo after ne => (ne (upTo.2.antisymm wf after)).elim⟩
-    · refine ⟨d, (upTo_unfold wf).2 (.inr ⟨p, found, earlier⟩), start, fun c upTo => ?_⟩
-      rcases (upTo_unfold wf).1 upTo with rfl | ⟨q, also, within⟩
-      · exact fun _ _ => now
-      · exact all c (Option.some.inj (also.symm.trans found) ▸ within)
+  simp only [HoldsWith, witness_unfold wf (e := e)]
+  grind
+
+theorem youngWrites_unfold (keep : Keep) (time : Rat) : youngWrites file kept keep time e =
+    (if keep.isYoung time (now e) then (writesAt file kept keep e).reverse else []) ++
+      (previous e).elim [] (youngWrites file kept keep time) := by
+  rw [youngWrites, history_unfold wf]
+  cases previous e <;> split <;> simp [*, youngWrites]
 
 end Hitherto.Guards.Run

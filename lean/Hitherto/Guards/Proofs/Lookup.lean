@@ -26,6 +26,13 @@ theorem lookup_tabulate {keys : List Key} (entry : Key → Entry) (member : key 
     (keys.map fun key => (key, entry key)).lookup key = some (entry key) := by
   induction keys <;> grind
 
+theorem lookup_filterMap {keys : List Key} (entry : Key → Option Entry)
+    (listed : key ∈ keys ∨ entry key = none) :
+    (keys.filterMap fun key => (entry key).map (key, ·)).lookup key = entry key := by
+  induction keys with
+  | nil => simpa [eq_comm] using listed
+  | cons k keys ih => cases found : entry k <;> grind
+
 theorem mem_of_lookup {table : List (Key × Entry)} {entry : Entry}
     (found : table.lookup key = some entry) : (key, entry) ∈ table := by
   obtain ⟨_, _, rfl, _⟩ := List.lookup_eq_some_iff.1 found
