@@ -237,7 +237,7 @@ def evaluated(text, one):
 
 
 def constructor(text, one):
-    return re.search(rf"\| [.«]?{one.word}\b", text)
+    return re.search(rf"(\||case) [.«]?{one.word.replace('_within', 'Within')}\b", text)
 
 
 def claimed_by(*files):
@@ -248,7 +248,8 @@ def claimed_by(*files):
 
 LEAN, JAVASCRIPT = "lean/Hitherto/Guards", "examples/javascript"
 IN_LEAN = claimed_by(f"{LEAN}/Protocol.lean")
-LEAN_COMPOUNDS = [one for one in IN_LEAN if one.arity]
+BY_SINCE = ("once_within", "historically_within")  # G56 defines these, and so does Lean
+LEAN_COMPOUNDS = [one for one in IN_LEAN if one.arity and one.word not in BY_SINCE]
 IN_JAVASCRIPT = claimed_by(f"{JAVASCRIPT}/main.mjs")
 IN_PLAIN = claimed_by("tests/conformance/plain_monitor.py")
 IN_KEEPER = [one for one in ASKED if one not in IN_PLAIN]
@@ -267,9 +268,9 @@ PLACES = [
     ("docs/conformance.md", "match node:", ">>>", LOCAL, quoted),
     ("docs/implementing.md", "switch (kind)", "```", [o for o in LOCAL if o.arity], quoted),
     (f"{LEAN}/Syntax.lean", "inductive Formula", "deriving", LEAN_COMPOUNDS, constructor),
-    (f"{LEAN}/Semantics.lean", "def Holds", None, LEAN_COMPOUNDS, constructor),
+    (f"{LEAN}/Semantics.lean", "def HoldsWith", None, LEAN_COMPOUNDS, constructor),
     (f"{LEAN}/Evaluation.lean", "", None, LEAN_COMPOUNDS, constructor),
-    (f"{LEAN}/Protocol.lean", "", None, IN_LEAN, quoted),
+    (f"{LEAN}/Protocol/Decoding.lean", "", None, IN_LEAN, quoted),
     (f"{LEAN}/Proofs/Evaluation.lean", "", None, LEAN_COMPOUNDS, constructor),
     (f"{LEAN}/Proofs/Likeness.lean", "", None, LEAN_COMPOUNDS, constructor),
     (f"{JAVASCRIPT}/monitor.mjs", "", None, IN_JAVASCRIPT, quoted),

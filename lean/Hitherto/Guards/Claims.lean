@@ -57,8 +57,8 @@ theorem kept_values_are_well_defined (wf : run.WellFormed) {file : File} (ordere
   faithful_iff wf ordered kept
 
 /-- At every event of a well-formed run, each kept name reads from the monitor's entries as what its
-unexpired writes come to: for each key, the latest write, or with `+=` the sum of the additions since
-the last `drop`. -/
+unexpired writes come to: for each key, the latest write, or with `+=` the sum of the additions
+since the last `drop`. -/
 theorem kept_value_is_the_truth (wf : run.WellFormed) (guard : Guard) (e : run.Event) :
     ∃ monitor, (play (Monitor.step guard) run)[e.val]? = some monitor ∧
       ∀ name, guard.read run[e].lifeline monitor.entries name = keptAt guard.toFile name e :=

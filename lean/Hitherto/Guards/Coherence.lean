@@ -38,7 +38,8 @@ structure Keep.Represents (keep : Keep) (entries : List Entry) (writes : List Wr
   few : entries.length ≤ writes.length
   one_each : ¬ keep.storesAdditions → (entries.map (·.key)).Nodup
 
-/-- No entry has expired at `e`. Then and at any later time, those left stand for the young writes. -/
+/-- No entry has expired at `e`. Then and at any later time, the young ones stand for the young
+writes. -/
 structure Keep.Tracks (guard : Guard) (keep : Keep) (entries : List Entry) (e : run.Event) :
     Prop where
   young : keep.expire (now e) entries = entries
@@ -84,7 +85,7 @@ structure Stamp.Trimmed (guard : Guard) (stamp : Stamp) : Prop where
 
 /-- M13. At `e`, the cells hold nothing that has stopped counting. -/
 structure Memory.Frugal (guard : Guard) (memory : Memory) (e : run.Event) : Prop where
-  windows : (memory.witnesses.map (·.1)).Sublist guard.parts
+  windows : (memory.witnesses.map (·.1)).Sublist (guard.parts.filter Formula.isWindow)
   names : memory.entries.length = guard.kept.length
   entries : ∀ (name : Nat) keep, guard.kept[name]? = some keep →
     let writes := youngWrites guard.toFile (keptAt guard.toFile) keep (now e) e

@@ -16,10 +16,10 @@ abbrev Design := Guard → Step Stamp
 
 def verdictsBy (step : Design) (guard : Guard) (run : Run) := verdictsOf (step guard) guard run
 
-def before (change : Memory → Line → Memory) : Design := fun guard monitor line =>
+def changeOld (change : Memory → Line → Memory) : Design := fun guard monitor line =>
   Monitor.step guard { monitor with toMemory := change monitor.toMemory line } line
 
-def after (change : (old new : Memory) → Memory) : Design := fun guard monitor line received =>
+def changeNew (change : Memory → Memory → Memory) : Design := fun guard monitor line received =>
   let new := monitor.step guard line received
   { new with toMemory := change monitor.toMemory new.toMemory }
 
@@ -27,23 +27,23 @@ def merging (merge : Stamp → Stamp → Stamp) : Design := fun guard monitor li
   Monitor.step guard { monitor with stamp := received.foldl merge monitor.stamp } line []
 
 /-- G57. Entries never grow old. -/
-def noExpiry : Design := before fun old line =>
+def noExpiry : Design := changeOld fun old line =>
   { old with entries := old.entries.map (·.map ({ · with time := line.time })) }
 
 /-- G56. Witnesses never grow old. -/
-def endlessWindows : Design := before fun old line =>
+def endlessWindows : Design := changeOld fun old line =>
   { old with witnesses := old.witnesses.map fun (f, time) => (f, time.map fun _ => line.time) }
 
 /-- M13. A window holds on to its first witness. -/
-def firstWitness : Design := after fun old new =>
+def firstWitness : Design := changeNew fun old new =>
   { new with witnesses := new.witnesses.map fun (f, time) =>
       (f, time.map ((old.witnesses.lookup f).join.getD ·)) }
 
 /-- G53. The clock goes back when the events' times do. -/
-def unraisedClock : Design := before fun old _ => { old with clock := none }
+def unraisedClock : Design := changeOld fun old _ => { old with clock := none }
 
 /-- G50. What is overwritten stays, behind what overwrote it. -/
-def hoarding : Design := after fun old new =>
+def hoarding : Design := changeNew fun old new =>
   { new with entries := new.entries.mapIdx fun name => (· ++ old.entries.getD name []) }
 
 /-- M4. The record that arrives last is taken, even if it is the older. -/
@@ -65,7 +65,7 @@ def oneClock (guard : Guard) (run : Run) : Array Bool :=
 
 end Broken
 
-open Broken hiding after
+open Broken
 
 /-! ## Verdicts -/
 
@@ -143,8 +143,8 @@ def EvaluatesRightly (merge : Stamp → Stamp → Stamp) : Prop :=
   ∀ {run : Run}, run.WellFormed → ∀ {guard} {e : run.Event} {monitor : Monitor Stamp},
     monitor.Coherent guard (previous e) → ∀ {stamps}, Delivered (Stamp.SumsUp guard) stamps e →
     ∀ f ∈ guard.parts,
-      (monitor.viewWith guard.toFile run[e] (stamps.foldl merge monitor.stamp).news).truth f = true ↔
-        HoldsIn guard f e
+      let news := (stamps.foldl merge monitor.stamp).news
+      (monitor.viewWith guard.toFile run[e] news).truth f = true ↔ HoldsIn guard f e
 
 example : EvaluatesRightly Stamp.merge := @coherent_monitor_evaluates_rightly
 
@@ -164,21 +164,21 @@ def WellDefinedIf (rule : File → Prop) : Prop :=
 example : WellDefinedIf File.Ordered := kept_values_are_well_defined
 
 /-- `keep n = null when not defined(n)` -/
-def liar : Keep where
+def Examples.liar : Keep where
   terms := [.here (.kept 0)]
   lines terms _ := if terms = [.undefined] then [.put .null (some .null)] else []
 
-abbrev instant : Run := #[{ lifeline := "A" }]
+abbrev Examples.oneEvent : Run := #[{ lifeline := "A" }]
 
 /-- A name whose line reads the name itself may have no value that fits its writes. -/
 theorem kept_values_are_well_defined_needs_file_order : ¬ WellDefinedIf fun _ => True := by
   intro claim
-  have wf : instant.WellFormed := by decide +kernel
+  have wf : oneEvent.WellFormed := by decide +kernel
   have fits := (claim wf (file := { kept := [liar] }) trivial _).2 rfl 0 0
-  have first : previous (0 : instant.Event) = none :=
+  have first : previous (0 : oneEvent.Event) = none :=
     Option.eq_none_iff_forall_ne_some.2 fun p found =>
       Nat.not_lt_zero _ ((previous_eq_some wf).1 found).2.1
-  generalize (keptAt _ : Valuation instant) = kept at fits
+  generalize (keptAt _ : Valuation oneEvent) = kept at fits
   have writes : writesAt { kept := [liar] } kept liar 0 =
       if [kept 0 0] = [.undefined] then [.put .null (some .null)] else [] := rfl
   simp only [written, List.getElem?_cons_zero, Option.elim_some, youngWrites_unfold wf, first,
@@ -236,18 +236,19 @@ def IgnoresInterleaving (verdicts : Guard → Run → Array Bool) : Prop :=
 example : IgnoresInterleaving verdicts := verdict_ignores_interleaving
 
 /-- B has nothing to do with A, and its clock is ahead. -/
-abbrev between : Run :=
+abbrev Examples.between : Run :=
   #[{ lifeline := "A", time := 0 }, { lifeline := "B", time := 9 }, { lifeline := "A", time := 1 }]
 
-abbrev afterwards : Run := #[between[0], between[2], between[1]]
+abbrev Examples.afterwards : Run := #[between[0], between[2], between[1]]
 
-def inAfterwards (e : between.Event) : afterwards.Event := [0, 2, 1][e]
+def Examples.inAfterwards (e : between.Event) : afterwards.Event := [0, 2, 1][e]
 
 /-- If lifelines share a clock, `once within 5 not prev true` depends on where B's line stands. -/
 theorem verdict_ignores_interleaving_needs_a_clock_for_each : ¬ IgnoresInterleaving oneClock :=
   fun claim => absurd
     (claim (run := between) (by decide +kernel) (place := inAfterwards)
-      (by constructor <;> decide +kernel) { formula := .onceWithin 5 (.not (.prev (.const true))) } 2)
+      (by constructor <;> decide +kernel)
+      { formula := .onceWithin 5 (.not (.prev (.const true))) } 2)
     (by decide +kernel)
 
 /-- If lifelines share a clock, a verdict depends on an event outside the causal past. -/
@@ -276,9 +277,9 @@ example : Trims Monitor.step := stamps_hold_only_what_the_guard_reads
 
 /-- If every lifeline makes a record, a stamp holds one that no guard reads. -/
 theorem stamps_hold_only_what_the_guard_reads_needs_watching : ¬ Trims recordsAll := fun claim =>
-  have some : ∃ monitor ∈ (play (recordsAll guard) instant).toList,
+  have some : ∃ monitor ∈ (play (recordsAll guard) oneEvent).toList,
       ∃ record ∈ monitor.stamp.records, ¬ guard.watches record.1 := by decide +kernel
   have ⟨monitor, logged, _, held, unwatched⟩ := some
-  unwatched ((claim guard instant monitor (Array.mem_toList_iff.1 logged)).records _ _ held).1
+  unwatched ((claim guard oneEvent monitor (Array.mem_toList_iff.1 logged)).records _ _ held).1
 
 end Hitherto.Guards

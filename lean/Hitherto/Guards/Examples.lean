@@ -183,9 +183,9 @@ def budget : Guard where
     | _, [spent, .plain (some customer), .plain (some limit)], _ =>
       (spent.index customer).bind limit.less = some false
     | _, _, _ => false
-  formula :=
-    .and (.atom 2 [.here (.kept 1), .here (.path (named "customer")), .remote "Boss" (.kept 0)] .nil)
-      (.onceWithin 10 (.atom 1 [.here .label] .nil))
+  formula := .and
+    (.atom 2 [.here (.kept 1), .here (.path (named "customer")), .remote "Boss" (.kept 0)] .nil)
+    (.onceWithin 10 (.atom 1 [.here .label] .nil))
 
 theorem refunds_wf : refunds.WellFormed := by decide +kernel
 
@@ -232,7 +232,8 @@ example : ¬ Faithful budget.toFile (fun _ _ => hasSpent 120 : Valuation refunds
 
 -- cells_hold_only_what_still_counts: of two refunds and two logins, one of each is held.
 example : ∃ monitor : Monitor Stamp, monitor.Frugal budget relieved ∧
-    monitor.entries.map (·.map (·.time)) = [[], [18]] ∧ monitor.witnesses.map (·.2) = [some 14] := by
+    monitor.entries.map (·.map (·.time)) = [[], [18]] ∧
+    monitor.witnesses.map (·.2) = [some 14] := by
   obtain ⟨monitor, logged, frugal⟩ := cells_hold_only_what_still_counts refunds_wf budget relieved
   refine ⟨monitor, frugal, ?_⟩
   revert logged

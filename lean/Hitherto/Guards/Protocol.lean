@@ -25,6 +25,7 @@ def answer (request : Json) : Except String (String × Json) := do
     return ("declined", s!"the pattern {pattern.compress} is beyond this implementation")
   let lacksTime := (trace.zip run).any fun (json, line) =>
     (time json).isNone && needsTime guard line.lifeline
-  return ("verdicts", if lacksTime || overflows guard run then .null else toJson (verdicts guard run))
+  if lacksTime || overflows guard run then return ("verdicts", .null)
+  return ("verdicts", toJson (verdicts guard run))
 
 end Hitherto.Guards.Protocol

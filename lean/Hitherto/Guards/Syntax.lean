@@ -95,6 +95,10 @@ def Formula.isSeen : Formula → Bool
   | seen _ => true
   | _ => false
 
+def Formula.isWindow : Formula → Bool
+  | sinceWithin .. => true
+  | _ => false
+
 /-- What one round of a `keep` or `drop` line does. A single value's key is null. -/
 inductive Write where
   | put (key : Value) (value : Option Value)

@@ -14,8 +14,8 @@ AUDIT = (
 )
 _MOST_LINES = 12
 _SCOPES = {
-    "Hitherto.Guards.": "of the Lean monitor, not the Python; operations on values are shared; "
-    "collections, kept values and time are tested, and not proved",
+    "Hitherto.Guards.": "of the Lean monitor, not the Python; what a comparison, a regex or a "
+    "loop computes within one event is left open, and is tested",
     "Hitherto.Settlement.": "of the Lean machine, not the Python; assumed: a step's records are "
     "durable together, and reports are true",
 }

@@ -29,10 +29,11 @@ theorem View.length_runLines (view : View) (kept : List Keep) :
   | cons keep kept ih => simp +arith [ih, runLines]
 
 theorem View.windows_sublist (view : View) (parts : List Formula) :
-    ((parts.filterMap fun part => (view.cell part).map (part, ·)).map (·.1)).Sublist parts := by
+    ((parts.filterMap fun part => (view.cell part).map (part, ·)).map (·.1)).Sublist
+      (parts.filter Formula.isWindow) := by
   induction parts with
   | nil => exact .slnil
-  | cons part parts ih => cases found : view.cell part <;> simp [found, ih, ih.cons]
+  | cons part parts ih => cases part <;> first | exact ih | exact ih.cons_cons _
 
 theorem play_frugal (wf : run.WellFormed) (guard : Guard) (e : run.Event) :
     ∃ monitor, (play (Monitor.step guard) run)[e.val]? = some monitor ∧ monitor.Frugal guard e := by
@@ -44,6 +45,7 @@ theorem play_frugal (wf : run.WellFormed) (guard : Guard) (e : run.Event) :
     dsimp only
     split
     next => exact current.few
-    next summed => rw [← current.rows, Keep.length_rows (current.one_each summed)]; exact Nat.le_refl _
+    next summed =>
+      exact Nat.le_of_eq (current.rows ▸ Keep.length_rows (current.one_each summed)).symm
 
 end Hitherto.Guards

@@ -100,8 +100,8 @@ theorem Keep.rows_store (write : Write) :
     have sum (adds : keep.adds) :
         (keep.held entries key).getD (total []) = total (valuesAt entries key) := by
       rw [held]; cases valuesAt entries key <;> simp [adds]
-    show _ = ((keep.effect ((keep.rows entries).lookup key) (.put key value)).map (key, ·)).toList ++
-      (keep.rows entries).filter (·.1 ≠ key)
+    show _ = ((keep.effect ((keep.rows entries).lookup key) (.put key value)).map (key, ·)).toList
+      ++ (keep.rows entries).filter (·.1 ≠ key)
     simp only [store, effect, old, storesAdditions]
     rcases (Bool.eq_false_or_eq_true keep.adds).symm with adds | adds
     · cases value <;> simp only [Bool.false_and, Bool.false_eq_true, Option.isSome, ↓reduceIte,

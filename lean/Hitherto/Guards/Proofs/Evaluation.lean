@@ -38,7 +38,8 @@ structure View.Right (guard : Guard) (view : View) (e : run.Event) : Prop where
 def View.Ready (guard : Guard) (view : View) (reading : Reading) : Prop :=
   reading.isAbove view.entries.length ∨ view.entries.length = guard.kept.length
 
-theorem View.truths_eq : ∀ operands : Operands, view.truths operands = operands.toList.map view.truth
+theorem View.truths_eq :
+    ∀ operands : Operands, view.truths operands = operands.toList.map view.truth
   | .nil => rfl
   | .cons _ rest => congrArg _ (truths_eq rest)
 
@@ -82,7 +83,8 @@ theorem Memory.Remembers.tracks (old : memory.Remembers guard (previous e))
       exact Keep.represents_nil
 
 theorem read_of_tracks {entries : List (List Entry)}
-    (tracks : ∀ keep, guard.kept[name]? = some keep → keep.Tracks guard (entries[name]?.getD []) e) :
+    (tracks : ∀ keep, guard.kept[name]? = some keep →
+      keep.Tracks guard (entries[name]?.getD []) e) :
     guard.read run[e].lifeline entries name = keptAt guard.toFile name e := by
   rw [keptAt_faithful wf guard.ordered, written, File.read]
   cases found : guard.kept[name]? with

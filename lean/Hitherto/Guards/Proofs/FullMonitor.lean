@@ -35,7 +35,8 @@ include wf
 /-- Why `seen` needs no bit: what was seen is still seen at the latest event of its lifeline. -/
 theorem FullStamp.SumsUp.seen {stamp : FullStamp} {f : Formula}
     (sums : stamp.SumsUp guard (Before e)) (part : .seen f ∈ guard.parts) :
-    (stamp.any fun (A, _) => Records.truth stamp A (.seen f)) ↔ ∃ d, Before e d ∧ HoldsIn guard f d := by
+    (stamp.any fun (A, _) => Records.truth stamp A (.seen f)) ↔
+      ∃ d, Before e d ∧ HoldsIn guard f d := by
   rw [List.any_eq_true]
   constructor
   · rintro ⟨⟨A, _⟩, _, recorded⟩

@@ -70,7 +70,8 @@ theorem Monitor.Coherent.step : (monitor.step guard run[e] stamps).Coherent guar
       split
       · rw [lookup_replace, if_neg own]
       · rfl
-  · simp [Monitor.step, View.memory, part, Formula.isSeen, right.holds wf part, HoldsWith, past_some]
+  · simp [Monitor.step, View.memory, part, Formula.isSeen, right.holds wf part, HoldsWith,
+      past_some]
 
 end
 

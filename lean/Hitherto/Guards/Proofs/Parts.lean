@@ -12,9 +12,13 @@ theorem Formula.byOperands {motive : Formula → Prop}
   | nil _ is => cases is
   | cons _ _ first rest g is => exact (List.mem_cons.1 is).elim (· ▸ first) (rest g)
   | atom _ _ _ inner => exact step _ inner
-  | _ => exact step _ (by simp only [operands, List.forall_mem_cons]; and_intros <;> first | assumption | nofun)
+  | _ =>
+    refine step _ ?_
+    simp only [operands, List.forall_mem_cons]
+    and_intros <;> first | assumption | nofun
 
-theorem Operands.parts_eq : ∀ operands : Operands, operands.parts = operands.toList.flatMap (·.parts)
+theorem Operands.parts_eq :
+    ∀ operands : Operands, operands.parts = operands.toList.flatMap (·.parts)
   | .nil => rfl
   | .cons _ rest => by simp [parts, toList, rest.parts_eq]
 

@@ -25,7 +25,8 @@ theorem previous_upTo (found : previous e = some p) : UpTo p e :=
 theorem previous_induction {motive : run.Event → Prop}
     (step : ∀ e, (∀ p, previous e = some p → motive p) → motive e) (e : run.Event) : motive e := by
   induction position : e.val using Nat.strongRecOn generalizing e with
-  | _ n ih => exact step e fun p found => ih _ (position ▸ ((previous_eq_some wf).1 found).2.1) p rfl
+  | _ n ih =>
+    exact step e fun p found => ih _ (position ▸ ((previous_eq_some wf).1 found).2.1) p rfl
 
 theorem history_unfold : history e = e :: (previous e).elim [] history := by
   have sorted (e : run.Event) : (history e).Pairwise (· > ·) :=

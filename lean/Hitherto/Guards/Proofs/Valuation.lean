@@ -10,7 +10,8 @@ theorem samePast_id (e : run.Event) : SamePast id e :=
   ⟨fun _ _ => ⟨rfl, rfl, rfl, rfl⟩, fun _ _ _ _ => .rfl, fun d causal => ⟨d, causal, rfl⟩⟩
 
 noncomputable def solution (file : File) (name : Nat) (e : run.Event) : Datum :=
-  written file (fun m d => if d < e ∨ d = e ∧ m < name then solution file m d else .undefined) name e
+  written file (fun m d => if d < e ∨ d = e ∧ m < name then solution file m d else .undefined)
+    name e
 termination_by (e.val, name)
 decreasing_by grind
 

@@ -171,7 +171,8 @@ partial def computed (json : Json) : Decode (Scope → Option Value) := do
 end
 
 /-- G49. What one line writes. -/
-def writes (keys : List Json) (value when : Json) : (loops : List Json) → Decode (Scope → List Write)
+def writes (keys : List Json) (value when : Json) :
+    (loops : List Json) → Decode (Scope → List Write)
   | .arr ⟨[names, over, condition]⟩ :: inner =>
     return (·.elim [] List.flatten) ∘ (← loop names over condition (writes keys value when inner))
   | other :: _ => refuse other "a loop"

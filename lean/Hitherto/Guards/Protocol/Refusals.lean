@@ -16,9 +16,8 @@ partial def timedPlaces (place : Option Lifeline) : Formula → List (Option Lif
   | .seen f => timedPlaces none f
   | f =>
     let timed := match f with
-      | .sinceWithin .. => true
       | .atom _ terms _ => readsClock terms
-      | _ => false
+      | _ => f.isWindow
     (if timed then [place] else []) ++ f.operands.flatMap (timedPlaces place)
 
 def needsTime (guard : Guard) (A : Lifeline) : Bool :=

@@ -61,7 +61,7 @@ partial def members : Parser (Nat → Bool) := do
 
 def anchor : Parser Matcher :=
   (word "^" *> pure (place fun _ n => n = 0)) <|>
-  (word "$" *> pure (place fun text n => n = text.size || n + 1 = text.size && text[n]? = some 10)) <|>
+  (word "$" *> pure (place fun text n => text.extract n ∈ [#[], #[10]])) <|>
   do
     guard (← read)
     word "\\b"
