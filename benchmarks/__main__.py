@@ -17,6 +17,7 @@ SUITES = [
     "auditing",
     "conforming",
     "proving",
+    "mutation",
     "retail",
     "workflows",
     "holes",
