@@ -1,7 +1,8 @@
 """Mutation testing: how many of mutmut's changes to the core do the suites and the tests notice?
 
-`mutants` makes them, `trials` runs tests against one, `hunting` chooses the tests, and `store` keeps
-what is known between runs. `python -m benchmarks.mutation --help` works on one part. Linux only.
+`mutants` makes them, `trials` runs tests against one, `hunting` chooses the tests, and `store`
+keeps what is known between runs. `python -m benchmarks.mutation --help` works on one part.
+It needs Linux.
 """
 
 from collections.abc import Iterator

@@ -129,6 +129,8 @@ def install(function: Function, text: str) -> None:
     """Changes the function in place, so that every reference to it sees the change."""
     old = live()[function.key]
     source = _as_module(function, text, function.first)
+    if old.__code__.co_freevars:  # the new code must have that cell too, even with no `super()`
+        source += "\n        if False: __class__"
     flags = __future__.annotations.compiler_flag
     names = dict(old.__globals__)
     exec(compile(source, old.__code__.co_filename, "exec", flags), names)
