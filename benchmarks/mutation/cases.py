@@ -9,7 +9,7 @@ from hitherto_checker.conformance.features import FEATURES
 from hitherto_checker.conformance.generators.mixture import generate
 from hitherto_checker.conformance.suites import Case
 
-_APART = ("settlement", "conversations")
+_APART = ("settlement", "conversations", "stamps", "engine")
 _PARSING = ("syntax", "declarations")
 _KINDS = {kind: {kind} for kind in _APART} | {"guards": set(FEATURES) - {*_APART, *_PARSING}}
 _WRITTEN = [case for case in cases() if not case.question["op"].startswith("parse")]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         ledger_show,
     )
     from hitherto_checker.ledger.runs import ledger_run, ledger_runs
+    from hitherto_checker.proving import Proofs, prove
     from hitherto_checker.servers.clusters import cluster
     from hitherto_checker.solver.answers import Answer
     from hitherto_checker.solver.comparison import compare
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from hitherto_checker.workflows.answers import answer, questions
     from hitherto_checker.workflows.projection import project
     from hitherto_checker.workflows.verifying import Verification, verify
-    from hitherto_proofs.proving import Proofs, prove
     from hitherto_spec.errors import TraceError
 
 __all__ = [
@@ -84,6 +84,7 @@ _EXPORTS = {
         "ledger_backup ledger_list ledger_move ledger_resolve ledger_show"
     ),
     "hitherto_checker.ledger.runs": "ledger_run ledger_runs",
+    "hitherto_checker.proving": "Proofs prove",
     "hitherto_checker.servers.clusters": "cluster",
     "hitherto_checker.solver.answers": "Answer",
     "hitherto_checker.solver.comparison": "compare",
@@ -92,7 +93,6 @@ _EXPORTS = {
     "hitherto_checker.workflows.answers": "answer questions",
     "hitherto_checker.workflows.projection": "project",
     "hitherto_checker.workflows.verifying": "Verification verify",
-    "hitherto_proofs.proving": "Proofs prove",
     "hitherto_spec.errors": "TraceError",
 }
 

@@ -1,7 +1,7 @@
 """Machine-checked claims about Hitherto: by Lean, by Z3 and by CrossHair.
 
-`proving` runs each method and gathers its `claims`. A claim is proved, checked to a bound, failed
-or unknown, and names its evidence.
+Each method gives `claims`, which `hitherto prove` gathers. A claim is proved, checked to a bound,
+tested, failed or unknown, and names its evidence.
 
 - `lean` builds and audits the Lean project: theorems about models of the algorithms.
 - `invariants` has Z3 show that settlement's invariants are inductive.

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Method: TypeAlias = Literal["Lean", "Z3", "CrossHair"]
+Method: TypeAlias = Literal["Lean", "Z3", "CrossHair", "testing"]
 # "unknown" is a check that ran, and ended with no answer.
-Status: TypeAlias = Literal["proved", "checked to a bound", "failed", "unknown", "not run"]
+Status: TypeAlias = Literal[
+    "proved", "checked to a bound", "tested", "failed", "unknown", "not run"
+]
 Progress: TypeAlias = Callable[[str, int, int | None], object]  # a stage, done, and the total
 
 

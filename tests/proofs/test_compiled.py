@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hitherto import Guards
 from hitherto.guards import compiled, compiler, plan, source, state
 from hitherto.guards.errors import StampError
+from hitherto_checker import prove
 from hitherto_proofs.compiled import obligations, proof
 from hitherto_proofs.compiled.samples import SAMPLES
-from hitherto_proofs.proving import prove
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.fragment import Beyond

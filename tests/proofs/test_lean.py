@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hitherto_checker import conform, crosscheck
+from hitherto_checker import conform
 from hitherto_proofs.lean import sources
 from hitherto_spec import parse_formula, verdicts
 from hitherto_spec.guards.data import as_data
@@ -21,8 +21,9 @@ def text_of(*names):
 
 def test_the_proofs_build_from_clean_and_pass_the_audit(lean, cli):
     result = cli("prove", "--lean", "--json")
-    claims = json.loads(result.stdout)["claims"]
-    assert result.exit_code == 0, claims[-1]["detail"]
+    *claims, tie = json.loads(result.stdout)["claims"]
+    assert result.exit_code == 0, claims[-1]["detail"] + tie["detail"]
+    assert (tie["name"], tie["status"]) == ("lean_agrees_with_python", "tested")
     assert {claim["name"]: claim["status"] for claim in claims} == dict.fromkeys(
         [*THEOREMS, "audit"], "proved"
     )
@@ -67,11 +68,6 @@ def test_the_executable_passes_the_suites(lean):
     assert result.ok, "\n".join(map(str, result.failures))
     assert set(result.features) >= {"core", "joins", "values", "structures", "text", "arithmetic"}
     assert "settlement" in result.features
-
-
-def test_the_executable_agrees_with_the_reference(lean):
-    result = crosscheck("lean", "reference", cases=2000, timeout=600)
-    assert result.agreed == 2000, result.disagreements[0]
 
 
 def test_the_executable_can_be_served(lean, cli):

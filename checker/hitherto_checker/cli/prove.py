@@ -8,17 +8,19 @@ from typing import Annotated, get_args
 import typer
 
 from hitherto_checker.cli import terminal
+from hitherto_checker.proving import run_proofs
 from hitherto_proofs.claims import Claim, Status
-from hitherto_proofs.proving import run_proofs
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.text import counted, printable
 
 _STATUS = {"holds": 0, "failed": terminal.FINDING, "undecided": terminal.UNDECIDED}
-_COLOURS = {"proved": "green", "checked to a bound": "green", "failed": "red"}
+_COLOURS = {"proved": "green", "checked to a bound": "green", "tested": "green", "failed": "red"}
 
 
 def command(
-    lean: Annotated[bool, typer.Option("--lean", help="The theorems, built from clean.")] = False,
+    lean: Annotated[
+        bool, typer.Option("--lean", help="The theorems, and tests that the Python agrees.")
+    ] = False,
     smt: Annotated[
         bool, typer.Option("--smt", help="Z3: settlement's invariants, and generated code.")
     ] = False,

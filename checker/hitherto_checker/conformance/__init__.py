@@ -7,5 +7,5 @@ implementations, and hands each disagreement to the `shrinker`. `display` and `j
 
 `implementations.Session` is the one way to ask. It treats a crash, a hang or a malformed reply as
 an error of that question, and never as an answer. `builtin` has the oracle and the reference, which
-`registry` names, along with Lean's monitor and the `adapters`.
+is `live` code. `registry` names them, along with Lean's monitor and the `adapters`.
 """

@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
-from hitherto_checker.conformance import conversing, features
+from hitherto_checker.conformance import features
 from hitherto_checker.conformance.questions import OPS, Message, encode
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN
 from hitherto_spec.guards.data import as_data, file_as_data, file_from_data, from_data
@@ -31,8 +32,8 @@ def read(question: Message, reply: Message) -> Any:
         return _one_each(answer, question["trace"], "verdict", "line")
     if op == "settle":
         return _one_each(_actions(answer), question["commands"], "list", "command")
-    if op == "converse":
-        return _one_each(conversing.normal(answer), question["steps"], "outcome", "step")
+    if op in SCRIPTS:
+        return _one_each(SCRIPTS[op].normal(answer), question["steps"], "outcome", "step")
     return as_data(from_data(answer)) if op == "parse" else file_as_data(file_from_data(answer))
 
 
@@ -47,7 +48,7 @@ def same(one: Any, other: Any) -> bool:
 
 def first_difference(question: Message, one: Any, other: Any) -> int | None:
     """The place of the first line or command, from 0, on which two answers differ."""
-    if question["op"] not in ("verdicts", "settle", "converse") or one is None or other is None:
+    if question["op"] not in ("verdicts", "settle", *SCRIPTS) or one is None or other is None:
         return None
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=True)) if a != b), None)
 

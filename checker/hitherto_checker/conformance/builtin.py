@@ -1,20 +1,24 @@
 """Hitherto's own two implementations, as answerers of questions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hitherto import Guards, Monitor, Stamp
-from hitherto.guards.compiled import Compiled
+import msgspec
+
 from hitherto.settlement.scheduler.scheduler import Scheduler
-from hitherto_checker.conformance import answers, conversing, live_conversation, questions
+from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.features import FEATURES
+from hitherto_checker.conformance.live import conversations as live_conversations
+from hitherto_checker.conformance.live import engines, monitors
 from hitherto_checker.conformance.questions import Message
-from hitherto_spec import conversations
+from hitherto_checker.conformance.scripts import SCRIPTS
+from hitherto_spec import conversations, exchanges
 from hitherto_spec.errors import BadValue, GuardError, TraceError
 from hitherto_spec.guards import oracle, syntax
 from hitherto_spec.guards.data import as_data, file_as_data
 from hitherto_spec.guards.parser import parse_formula, parse_guards
+from hitherto_spec.settlement import engine, scripts
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement.oracle import Machine
 
@@ -35,7 +39,9 @@ class Builtin:
     verdicts: Callable[[syntax.Formula, list[Message], syntax.GuardFile], list[bool]]
     machine: Callable[[], Steps] = Machine
     features: Sequence[str] = FEATURES
-    converse: conversing.Converser = conversations.outcomes
+    converse: Callable[..., list[conversations.Outcome]] = conversations.outcomes
+    exchange: Callable[..., list[exchanges.Outcome]] = exchanges.outcomes
+    transact: Callable[..., list[scripts.Outcome]] = engine.outcomes
 
     def __call__(self, request: Message) -> Message:
         if request["op"] == "hello":
@@ -55,8 +61,8 @@ class Builtin:
         if question["op"] == "settle":
             machine, commands = self.machine(), questions.commands_of(question)
             return [[answers.plain(a) for a in machine.step(command)] for command in commands]
-        if question["op"] == "converse":
-            return conversing.answer(question, self.converse)
+        if question["op"] in SCRIPTS:
+            return list(map(msgspec.to_builtins, self._follow(question)))
         try:
             if question["op"] == "parse":
                 return as_data(parse_formula(question["text"]))
@@ -64,42 +70,24 @@ class Builtin:
         except GuardError:
             return None
 
-
-def _monitor_verdicts(
-    formula: syntax.Formula, trace: list[Message], within: syntax.GuardFile
-) -> list[bool]:
-    """A monitor for each lifeline, with every stamp sent as text."""
-    source = replace(within, definitions={"g": syntax.Definition("guard", "g", formula)})
-    guards = Guards(Compiled(source))
-    monitors: dict[str, Monitor] = {}
-    stamps: dict[str, Stamp] = {}
-    verdicts = []
-
-    def clock() -> Any:
-        return line.get("time")
-
-    for line in trace:
-        if (name := line["lifeline"]) not in monitors:
-            monitors[name] = guards._monitor(name, "conformance", None, None, clock)
-        # A trace may set a kept name, to no effect (G48). A monitor refuses to be given one.
-        given = line.get("set", {}).items()
-        values = {k: value for k, value in given if k.partition(".")[0] not in within.kept}
-        monitor, incoming = monitors[name], [stamps[one] for one in questions.received(line)]
-        try:
-            if incoming:
-                monitor.receive(incoming, values, line.get("event", ""))
-            else:
-                monitor.act(values, line.get("event", ""))
-        except GuardError as error:
-            raise TraceError._from(error) from None
-        if "send" in line:
-            stamps[line["send"]] = guards.decode(guards.encode(monitor.stamp))
-        verdicts.append(monitor.holds("g"))
-    return verdicts
+    def _follow(self, question: Message) -> Sequence[msgspec.Struct]:
+        asked = SCRIPTS[question["op"]].parsed(question)
+        if question["op"] == "exchange":
+            return self.exchange(asked.guards, asked.steps)
+        if question["op"] == "transact":
+            return self.transact(asked.tools, asked.steps)
+        return self.converse(asked.guards, asked.steps, asked.guarded, asked.mode == "observe")
 
 
 SPEC = Builtin("spec", oracle.verdicts, Machine)
-REFERENCE = Builtin("reference", _monitor_verdicts, Scheduler, converse=live_conversation.outcomes)
+REFERENCE = Builtin(
+    "reference",
+    monitors.verdicts,
+    Scheduler,
+    converse=live_conversations.outcomes,
+    exchange=monitors.outcomes,
+    transact=engines.outcomes,
+)
 
 
 def defined_answer(question: Message) -> Any:

@@ -14,7 +14,6 @@ from typing import Any
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.conformance import (
     answers,
-    conversing,
     display,
     features,
     questions,
@@ -30,6 +29,7 @@ from hitherto_checker.conformance.implementations import (
     Session,
 )
 from hitherto_checker.conformance.questions import Message, all_nodes
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_checker.conformance.suites import Case
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards.data import operator_in
@@ -278,8 +278,8 @@ def cited_rules(question: Message, expected: Any, given: Iterable[Any]) -> list[
         if any(answer is None for answer in (expected, *given)):
             needs = features.needed(question)
             cited |= {rule for need, rule in (("kept", "G52"), ("time", "G54")) if need in needs}
-    if question["op"] == "converse":
-        cited = conversing.rules_of(question)
+    if question["op"] in SCRIPTS:
+        cited = SCRIPTS[question["op"]].rules_of(question)
     words: set[object] = set()
     for answer in given if question["op"] == "settle" else ():
         if (place := answers.first_difference(question, expected, answer)) is not None:

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import hitherto_spec
 from hitherto_checker.chart import text as chart
-from hitherto_checker.conformance import answers, conversing, questions
+from hitherto_checker.conformance import answers, questions
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import Message
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_spec.guards.printer import show_formula, show_guards
 from hitherto_spec.text import clip
 
@@ -42,7 +43,7 @@ def _rules() -> dict[str, str]:
 
 def lines(question: Message, given: Named) -> list[str]:
     """The lines may hold any character."""
-    kinds = {"verdicts": _verdicts, "settle": _schedule, "converse": _conversation}
+    kinds = {"verdicts": _verdicts, "settle": _schedule, **dict.fromkeys(SCRIPTS, _script)}
     show = kinds.get(question["op"], _parse)
     return [clip(line, _WIDEST) for line in show(question, given)]
 
@@ -59,8 +60,8 @@ def _aligned(rows: Sequence[tuple[str, str]]) -> Iterator[str]:
         yield f"{name + ':':<{width}} {text}"
 
 
-def _conversation(question: Message, given: Named) -> Iterator[str]:
-    return conversing.lines(question, given, _place(question, given))
+def _script(question: Message, given: Named) -> Iterator[str]:
+    return SCRIPTS[question["op"]].lines(question, given, _place(question, given))
 
 
 def _parse(question: Message, given: Named) -> Iterator[str]:

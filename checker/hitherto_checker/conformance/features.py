@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hitherto_checker.conformance.questions import DECLARED, Message, all_nodes, received
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_spec.errors import GuardError, HithertoError
 from hitherto_spec.guards import roles, walking
 from hitherto_spec.guards.data import operator_in
@@ -31,9 +32,11 @@ FEATURES = (
     "declarations",
     "settlement",
     "conversations",
+    "stamps",
+    "engine",
 )
 _BY_OP = {"parse": "syntax", "parse_file": "declarations", "settle": "settlement"}
-_BY_OP["converse"] = "conversations"
+_BY_OP |= {op: script.feature for op, script in SCRIPTS.items()}
 _SMALL = 10**9
 
 
@@ -53,7 +56,7 @@ def chosen(features: Iterable[str] | str | None) -> frozenset[str]:
 
 
 def needed(question: Message) -> frozenset[str]:
-    if (op := question["op"]) in ("settle", "converse"):
+    if (op := question["op"]) in ("settle", *SCRIPTS):
         return frozenset({_BY_OP[op]})
     if op != "verdicts":
         return frozenset({_BY_OP[op], *_of_text(op, question["text"])})

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from hitherto_checker.conformance import conversing
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_spec import exact_json, values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.events import MISSHAPEN, Event
@@ -50,7 +50,7 @@ OPS = {
     "parse": (("text",), "formula"),
     "parse_file": (("text",), "file"),
     "settle": (("commands",), "actions"),
-    "converse": (conversing.KEYS, "outcomes"),
+    **{op: (script.keys, "outcomes") for op, script in SCRIPTS.items()},
 }
 DECLARED = ("macros", "kept")  # the keys that a `verdicts` question may also have
 _LINE_KEYS = ("lifeline", "event", "set", "send", "recv", "time")
@@ -70,10 +70,10 @@ def check(question: Message, *, strict: bool = False) -> None:
         commands = commands_of(question)
         for data, command in zip(question["commands"], commands, strict=True) if strict else ():
             refuse_unknown(data, ("op", *command.__struct_fields__))
-    elif op == "converse":
-        steps = conversing.check(question)
-        for data, step in zip(question["steps"], steps, strict=True) if strict else ():
-            refuse_unknown(data, ("do", *step.__struct_fields__))
+    elif op in SCRIPTS:
+        asked = SCRIPTS[op].check(question)
+        for key in OPS[op][0] if strict else ():
+            _refuse_unknown_within(question[key], getattr(asked, key))
     elif not isinstance(question["text"], str):
         raise BadValue("`text` is a string")
 
@@ -111,6 +111,19 @@ def refuse_unknown(data: Message, known: tuple[str, ...]) -> None:
     for key in data:
         if key not in known:
             raise BadValue(f"there is no key `{clip(key)}` here", hint=did_you_mean(key, known))
+
+
+def _refuse_unknown_within(data: Any, parsed: object) -> None:
+    if isinstance(parsed, msgspec.Struct):
+        fields, tag = parsed.__struct_fields__, parsed.__struct_config__.tag_field
+        refuse_unknown(data, (*fields, *filter(None, [tag])))
+        parsed = {name: getattr(parsed, name) for name in data if name != tag}
+    if isinstance(parsed, dict):
+        for key, value in parsed.items():
+            _refuse_unknown_within(data[key], value)
+    elif isinstance(parsed, list):
+        for item, value in zip(data, parsed, strict=True):
+            _refuse_unknown_within(item, value)
 
 
 def nodes(formula: list[Any]) -> Iterator[list[Any]]:

@@ -9,9 +9,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from hitherto_checker.conformance import conversing, questions
+from hitherto_checker.conformance import questions
 from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.questions import Message, places, received
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.data import as_data, operator_in
 from hitherto_spec.guards.syntax import Node, children
@@ -24,7 +25,7 @@ _OPTIONS = ("reads", "writes", "key", "wait", "idempotent", "lookup", "voids", "
 
 def shrink(question: Message, shows: Callable[[Message], bool]) -> Message:
     """Greedy: no single step below makes the result smaller."""
-    kinds = {"verdicts": _verdicts, "settle": _schedules, "converse": _conversations}
+    kinds = {"verdicts": _verdicts, "settle": _schedules, **dict.fromkeys(SCRIPTS, _scripts)}
     smaller = kinds.get(question["op"], _texts)
     tried: set[str] = set()
     while True:
@@ -62,8 +63,8 @@ def _spans(length: int) -> Iterator[tuple[int, int]]:
         width //= 2
 
 
-def _conversations(question: Message) -> Iterator[Message]:
-    return conversing.smaller(question, _spans(len(question["steps"])))
+def _scripts(question: Message) -> Iterator[Message]:
+    return SCRIPTS[question["op"]].smaller(question, _spans(len(question["steps"])))
 
 
 def _texts(question: Message) -> Iterator[Message]:

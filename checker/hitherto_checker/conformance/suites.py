@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 
 import hitherto_spec
-from hitherto_checker.conformance import answers, conversing, features, questions
+from hitherto_checker.conformance import answers, features, questions
 from hitherto_checker.conformance.questions import Message
+from hitherto_checker.conformance.scripts import SCRIPTS
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import open_source
 from hitherto_spec import exact_json, limits
@@ -31,7 +32,7 @@ _BODY = {
     "parse": ("text", "formula"),
     "parse_file": ("text", "file"),
     "settle": ("steps",),
-    "converse": (*conversing.KEYS, "outcomes"),
+    **{op: (*script.keys, "outcomes") for op, script in SCRIPTS.items()},
 }
 
 
@@ -126,8 +127,8 @@ def _case(topic: str, placed: object) -> Case:
         raise BadValue(f"there is no op `{clip(op)}`", hint=did_you_mean(op, _BODY))
     questions.refuse_unknown(data, _HEADING + _BODY[op])
     body = _from_steps(data.get("steps")) if op == "settle" else dict(data)
-    if op == "converse":
-        body = conversing.DEFAULTS | body
+    if op in SCRIPTS:
+        body = {**SCRIPTS[op].defaults, **body}
     if op in ("parse", "parse_file") and isinstance(body.get("text"), list):
         body["text"] = _joined(body["text"])
     keys = (*questions.DECLARED, *questions.OPS[op][0])
@@ -139,8 +140,8 @@ def _case(topic: str, placed: object) -> Case:
         raise BadValue(f"the case's answer is wrong: {error.message}") from None
     if op == "settle":
         _refuse_unknown_fields(body["actions"])
-    for outcome in body["outcomes"] if op == "converse" else ():
-        questions.refuse_unknown(outcome, conversing.OUTCOME_KEYS)
+    for outcome in body["outcomes"] if op in SCRIPTS else ():
+        questions.refuse_unknown(outcome, SCRIPTS[op].outcome.__struct_fields__)
     if op == "verdicts" and "text" in body:
         _check_text(body["text"], question)
     return Case(f"{topic}/{name}", about, rules, question, expected)
@@ -201,7 +202,7 @@ def _case_text(case: Case) -> str:
     members = []
     for key, value in data.items():
         text = questions.encode(value)
-        if key in ("trace", "steps", *questions.DECLARED):
+        if key in ("trace", "steps", "outcomes", *questions.DECLARED):
             text = (
                 "["
                 + ",".join(f"\n        {questions.encode(item)}" for item in value)

@@ -9,7 +9,7 @@ import pytest
 from hitherto import Denied, Guards, StampError
 from hitherto_checker.conformance.generators.conversations import Talker
 from hitherto_checker.conformance.generators.random_source import RandomSource
-from hitherto_checker.conformance.live_conversation import Driver
+from hitherto_checker.conformance.live.conversations import Driver
 from hitherto_spec.conversations import Definition, Resume, Step, only_limits_differ
 from hitherto_spec.guards.parser import parse_guards
 

@@ -6,7 +6,7 @@ import msgspec
 
 from hitherto_checker.conformance.generators.conversations import Talker
 from hitherto_checker.conformance.generators.random_source import RandomSource
-from hitherto_checker.conformance.live_conversation import Driver
+from hitherto_checker.conformance.live.conversations import Driver
 from hitherto_spec.conversations import Abandon, Answer, Call, Context, Reply, Step, User
 
 

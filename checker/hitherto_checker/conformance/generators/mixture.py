@@ -8,15 +8,18 @@ from hitherto_checker.conformance.builtin import defined_answer
 from hitherto_checker.conformance.features import needed
 from hitherto_checker.conformance.generators import policies
 from hitherto_checker.conformance.generators.conversations import Talker
+from hitherto_checker.conformance.generators.exchanges import Exchanger
 from hitherto_checker.conformance.generators.guards import Vocabulary
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.generators.schedules import Walk
 from hitherto_checker.conformance.generators.texts import Writer
+from hitherto_checker.conformance.generators.transactions import Scripter
 from hitherto_checker.conformance.questions import Message
 from hitherto_spec.errors import HithertoError
 
 _TRIES = 2
 _SHARES = {"local": 6, "settlement": 3, "syntax": 1, "declarations": 0.5, "conversations": 1.5}
+_SHARES |= {"stamps": 0.5, "engine": 0.3}
 
 
 def generate(seed: int, number: int, features: frozenset[str]) -> Message:
@@ -45,7 +48,7 @@ def policy(rng: RandomSource, features: frozenset[str]) -> Message:
 
 
 def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message:
-    is_of_guards = kind not in ("settlement", "conversations")
+    is_of_guards = kind in ("local", "syntax", "declarations")
     if is_of_guards and not features.isdisjoint(policies.FEATURES) and rng.chance(0.6):
         if kind == "local":
             return policy(rng, features)
@@ -57,6 +60,10 @@ def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message
             return {"op": "settle", "commands": [answers.plain(command) for command in commands]}
         case "conversations":
             return Talker(rng).question()
+        case "stamps":
+            return Exchanger(rng).question()
+        case "engine":
+            return Scripter(rng).question()
         case "syntax":
             return {"op": "parse", "text": Writer(rng, features).formula_text()}
         case "declarations":

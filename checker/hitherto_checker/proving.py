@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hitherto import Guards
+from hitherto_checker.conformance import agreement
 from hitherto_proofs.claims import Claim, Progress
 from hitherto_proofs.lean import checking, toolchain
 from hitherto_spec.errors import HithertoError
@@ -59,6 +60,10 @@ def run_proofs(
     claims: list[Claim] = []
     if lean:
         claims += checking.claims(toolchain.find(), progress)
+        if all(claim.status == "proved" for claim in claims):
+            claims.append(agreement.claim(progress))
+        else:
+            claims.append(agreement.not_run("see the audit"))
     if smt:
         claims += invariants.claims(progress)
     if own is not None:

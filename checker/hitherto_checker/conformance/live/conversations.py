@@ -1,30 +1,26 @@
-"""The `reference` implementation's conversations, through the calls that users make."""
+"""Conversations."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from hitherto import Denied, Guards, HithertoError, Violation
+from hitherto_checker.conformance.live import quietly
 from hitherto_spec import conversations as c
 
 
+@quietly()
 def outcomes(
     guards: str, steps: Iterable[c.Step], guarded: Mapping[str, str], observe: bool
 ) -> list[c.Outcome]:
     """Of one that is left alone, which must be those of one that is resumed after every step."""
     steady, restless = Driver(guards, guarded, observe), Driver(guards, guarded, observe)
     found = []
-    log = logging.getLogger("hitherto")
-    log.addFilter(silence := logging.Filter("nothing"))  # here a denial is an answer
-    try:
-        for number, step in enumerate(steps, 1):
-            found.append(steady.step(step))
-            if restless.step(step) != found[-1] or restless.step(c.Resume()).refused:
-                raise HithertoError(f"step {number} comes out otherwise if each step is saved")
-    finally:
-        log.removeFilter(silence)
+    for number, step in enumerate(steps, 1):
+        found.append(steady.step(step))
+        if restless.step(step) != found[-1] or restless.step(c.Resume()).refused:
+            raise HithertoError(f"step {number} comes out otherwise if each step is saved")
     return found
 
 
