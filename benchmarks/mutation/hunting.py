@@ -7,6 +7,7 @@ import gc
 import inspect
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -135,14 +136,17 @@ class Hunt:
         return self._sound[test.key]
 
     def _ranked(self, mutant: Mutant) -> list[Test]:
-        """By cost for each chance of a kill. A file's second test is less likely than its first."""
+        """By cost for each chance of a kill. A test is less likely after others like it."""
         lines, file = set(mutant.reached_by), mutant.function.partition(":")[0]
         siblings: Counter[str] = Counter()
 
         def cost(test: Test) -> float:
-            siblings[module := test.key.partition("::")[0]] += 1
+            module, family = test.key.partition("::")[0], re.split(r"[\[@]", test.key)[0]
+            siblings.update([family] if siblings[family] else [family, module])
             near, far = self._kills[mutant.function, test.key], self._kills[file, test.key]
-            chance = 3 * near + min(far / 10, 0.5) + siblings[module] ** -0.7
+            chance = (
+                3 * near + min(far / 10, 0.5) + siblings[family] ** -0.7 * siblings[module] ** -0.3
+            )
             return (test.baseline.seconds + _OVERHEAD) / chance
 
         reaching = self._reaching[mutant.function]

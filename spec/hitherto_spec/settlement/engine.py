@@ -188,7 +188,8 @@ class Definition:
             key = self.keys.setdefault((call.id, kind == "undo"), len(self.keys) + 1)  # S33
             image = [call.id] if kind == "undo" and tool.before else []
             self.log.append([kind, call.id, key, *image])
-        ending, *_ = [*getattr(call, kind)[self.made[call.id, kind] :], "done"]
+        left = getattr(call, kind)[self.made[call.id, kind] :]
+        ending = left[0] if left else "done"
         self.made[call.id, kind] += 1
         if ending == "crash":
             self.crash()
