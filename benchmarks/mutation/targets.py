@@ -22,7 +22,11 @@ class Target:
         return ["benchmarks/mutation/cases.py", *(f"tests/{one}" for one in self.tests.split())]
 
 
-_OF_GUARDS = "guards checking values integrations/otel test_policies.py test_limits.py"
+_OF_AGENTS = (
+    "guards settlement/guarded integrations/hook integrations/langchain "
+    "integrations/openai_agents integrations/pydantic_ai"
+)
+_OF_GUARDS = f"{_OF_AGENTS} checking values integrations/otel test_policies.py test_limits.py"
 
 TARGETS = {
     "monitor": Target(
@@ -37,9 +41,7 @@ TARGETS = {
         "guards/conversation",
         "contents conversation events histories history hooks likeness messages migration names "
         "policy readings saving steps",
-        "guards readers/test_chat.py readers/test_chat_marks.py settlement/guarded "
-        "integrations/hook integrations/langchain integrations/openai_agents "
-        "integrations/pydantic_ai",
+        f"{_OF_AGENTS} readers/test_chat.py readers/test_chat_marks.py",
     ),
     "scheduler": Target(
         "settlement/scheduler",
