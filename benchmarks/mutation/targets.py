@@ -46,7 +46,7 @@ TARGETS = {
     "scheduler": Target(
         "settlement/scheduler",
         "scheduler state",
-        "settlement/scheduler/test_scheduler.py settlement/runtime settlement/postgres",
+        "settlement/scheduler/test_scheduler.py settlement/runtime settlement/guarded",
     ),
     "ledger": Target(
         "settlement/ledgers",

@@ -288,3 +288,88 @@ def test_guards_at_the_limits_compile(text):
     monitor = Guards.parse(text).monitor("A")
     monitor.act({"x": [1]})
     assert monitor.holds("g")
+
+
+def test_a_formula_is_read_from_the_parts_that_are_written_like_it():
+    guards = Guards.parse("guard g: once (x == 1 and y) or once x == 3")
+    monitor = guards.monitor("A")
+    monitor.act({"x": 1, "y": True})
+    monitor.act({"x": 2})
+    texts = ["once (x == 1 and y)", "once x == 3", "x == 2 and once (x == 1 and y)"]
+    at = guards._compiled, "A", monitor._state
+    assert [reading.value_at(*at, parse_formula(text)) for text in texts] == [True, False, True]
+
+
+def test_a_table_of_one_event_cannot_be_both_there_and_missing():
+    guards = Guards.parse("keep t[id] at A = 1\nguard g: @A.t[id] == 1")
+    reader, stamp = guards.monitor("B", run="r"), guards.monitor("A", run="r").send({"id": 1})
+    reader.receive(stamp)
+    data = payload(guards.encode(stamp))
+    data[4][0][3] = []
+    with pytest.raises(StampError, match="a different A #1"):
+        reader.receive(guards.decode(envelope.seal(envelope.STAMP, data)))
+
+
+def test_a_key_that_is_not_sent_is_no_sign_of_a_fork():
+    guards = Guards.parse("keep t[k] at A = 1 for k in ks\nguard g: @A.t['a'] == 1")
+    reader, stamp = guards.monitor("B", run="r"), guards.monitor("A", run="r").send({"ks": ["b"]})
+    reader.receive([stamp, guards.decode(guards.encode(stamp))])
+    data = payload(guards.encode(stamp))
+    data[4][0][3] = [[["a", 1]]]
+    with pytest.raises(StampError, match="a different A #1"):
+        reader.receive(guards.decode(envelope.seal(envelope.STAMP, data)))
+
+
+def test_a_window_of_assignments_is_restored_as_one():
+    guards = Guards.parse("keep t[k] within 9 = v\nguard g: t[k] == 'a'")
+    monitor = guards.monitor("A", clock=Clock())
+    monitor.act({"k": 1, "v": "a"})
+    monitor.act({"k": 2})
+    assert payload(guards.restore(monitor.save()).save())[9] == payload(monitor.save())[9]
+
+
+def test_a_sum_is_spoilt_until_the_write_that_spoils_it_expires():
+    guards = Guards.parse("keep n within 9 += v when event == 'add'\nguard g: defined(n)")
+    monitor = guards.monitor("A", clock=(clock := Clock()))
+    for clock.now, value in enumerate([1, "x", 1]):
+        monitor.act({"v": value}, "add")
+    assert [monitor.decide("g") for clock.now in (9, 10, 11)] == [False, False, True]
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.1, 1), (1, 0.1), (0.1, 0.2)])
+def test_a_sum_in_a_window_is_exact_as_writes_come_and_go(first, second):
+    guards = Guards.parse("keep n within 9 += v when event == 'add'\nguard g: n == total")
+    monitor = guards.monitor("A", clock=(clock := Clock()))
+    for clock.now, value in enumerate([first, second, 2]):
+        monitor.act({"v": value}, "add")
+    amounts = [Decimal(str(amount)) for amount in (first, second, 2)]
+    for gone in range(3):
+        clock.now = 9 + gone
+        monitor.act({"total": sum(amounts[gone:])})
+        assert monitor.holds("g")
+
+
+def test_the_expiries_of_a_denied_call_are_not_used_at_an_earlier_time():
+    conversation = Guards.parse(BUDGET).conversation(clock=(clock := Clock()))
+    for n in range(40):
+        conversation.abandon(conversation.call("refund", {"customer": n, "amount": 100}))
+    for clock.now, amount in [(200, 101), (201, 101), (100, 1)]:
+        with pytest.raises(Denied):
+            conversation.call("refund", {"customer": 0, "amount": amount})
+
+
+@pytest.mark.parametrize("is_rising", [True, False])
+def test_times_that_only_exact_numbers_tell_apart(is_rising):
+    # The float 0.1 stands for one tenth, though its binary value is above both.
+    times = [0.1, Decimal("0.100000000000000001")]
+    clock = iter(times if is_rising else times[::-1]).__next__
+    monitor = Guards.parse("guard g: now() > 0.1").monitor("A", clock=clock)
+    monitor.act()
+    assert monitor.decide("g")
+
+
+def test_a_window_whose_length_no_float_spells():
+    guards = Guards.parse("guard g: once within 0.99999999999999999999 event == 'e'")
+    monitor = guards.monitor("A", clock=iter([0.5, 1.25, 1.5]).__next__)
+    monitor.act(event="e")
+    assert [monitor.decide("g"), monitor.decide("g")] == [True, False]

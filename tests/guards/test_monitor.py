@@ -12,7 +12,7 @@ from types import MappingProxyType
 import pydantic
 import pytest
 
-from hitherto import GuardError, Guards, Violation
+from hitherto import Denied, GuardError, Guards, Violation
 from hitherto_checker import check
 from tests.support import REVIEW
 
@@ -264,3 +264,54 @@ def test_unreadable_guard_files(write):
         Guards.load("absent.cpl")
     with pytest.raises(GuardError, match="nothing would be checked"):
         Guards.parse("let a = true  # and no guard")
+
+
+def test_an_event_has_no_label_unless_it_is_given_one():
+    monitor = Guards.parse('guard g: event == ""').monitor("A")
+    for event in (monitor.act, monitor.send, lambda: monitor.receive(monitor.stamp)):
+        event()
+        assert monitor.holds("g")
+    assert monitor.decide("g")
+
+
+def test_a_recorded_line_names_one_message_alone_and_several_in_a_list():
+    guards, lines = Guards.parse("guard g: true"), []
+    stamps = [guards.monitor(name).send() for name in "AB"]
+    monitor = guards.monitor("C", record=lines.append)
+    monitor.receive(stamps[0])
+    monitor.receive(stamps)
+    assert [line["recv"] for line in lines] == ["A#1", ["A#1", "B#1"]]
+
+
+def test_stamps_can_be_kept_in_a_set():
+    guards = Guards.parse("guard g: @A.x == 1\ninvariant i: true")
+    monitor = guards.monitor("A", run="r")
+    first, second = monitor.send({"x": [1]}), monitor.send()
+    assert len({first, guards.decode(guards.encode(first)), second}) == 2
+    assert hash(first) != hash(second)
+    assert repr(guards) == "<Guards g, i>"
+
+
+@pytest.mark.parametrize(
+    ("text", "looks_back"),
+    [
+        ("guard g: x == 1 and not y", False),
+        ("guard g: prev x", True),
+        ("guard g: @A.x == 1", True),
+        ("keep n += 1\nguard g: n > 1", True),
+    ],
+)
+def test_whether_guards_look_at_earlier_events(text, looks_back):
+    assert Guards.parse(text)._compiled.plan.looks_back == looks_back
+
+
+def test_the_options_of_a_conversation_and_of_its_resumption():
+    guards = Guards.parse("guard a at Clerk: context.n == 1\nguard b at Clerk: context.n == 2")
+    talk = guards.conversation(lifeline="Clerk", guarded={"pay": "a"}, context={"n": 2})
+    saved, lines = talk.save(), []
+    assert talk.run == ""
+    with pytest.raises(Denied, match="a is false at Clerk"):
+        guards.resume(saved).call("pay", {})
+    guards.resume(saved, guarded={"pay": "b"}).call("pay", {})
+    guards.resume(saved, context={"n": 1}, record=lines.append).call("pay", {})
+    assert (lines[0]["lifeline"], lines[0]["event"]) == ("Clerk", "pay")
