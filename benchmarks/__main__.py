@@ -19,6 +19,7 @@ SUITES = [
     "auditing",
     "conforming",
     "proving",
+    "mutation",
     "retail",
     "workflows",
     "holes",
