@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, assert_never, cast
 
 from hitherto.guards.plan import Plan
@@ -23,7 +23,7 @@ from hitherto_spec.guards.syntax import (
     Term,
     Type,
 )
-from hitherto_spec.guards.walking import walk, with_children
+from hitherto_spec.guards.walking import rewriter, walk, with_children
 
 GOAL = "?goal"  # no name in a file can start like this
 _FEW_SPARE_LIFELINES = 2
@@ -179,20 +179,12 @@ def renamed_keep(keep: Keep, rename: Callable[[str], str]) -> Keep:
 
 
 def _renaming(rename: Callable[[str], str]) -> Callable[[Node], Any]:
-    @cache
-    def call(node: syntax.Call) -> Node:
-        return type(node)(node.name, tuple(map(new, node.arguments)), new(node.body))
-
-    def new(node: Node) -> Any:
+    def instead(node: Node) -> Node | None:
         if isinstance(node, Named | syntax.KeptTerm):
             return replace(node, name=rename(node.name))
-        if isinstance(node, syntax.Call):
-            return call(node)
-        if isinstance(node, syntax.Chain):
-            return type(node)(tuple(map(new, node.parts)))
-        return with_children(node, list(map(new, syntax.children(node))))
+        return None
 
-    return new
+    return rewriter(instead)
 
 
 def _asked_at_source(formula: Formula) -> Formula:

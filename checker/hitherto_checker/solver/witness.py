@@ -34,27 +34,9 @@ class Judge:
     def quickly(self, lines: Lines) -> bool:
         self._poll()
         compiled = self._compiled = self._compiled or Compiled(self._file)
-        states: dict[str, State] = {}
-        stamps: list[Known] = []
-        for line in lines:
-            name = line["lifeline"]
-            state = states.get(name) or compiled.start(name, "witness")
-            incoming = [stamps[sender] for sender in line["recv"]]
-            program = compiled.program(name)
-            if not _is_typed(line["set"], self._question.world):
-                return False
-            try:
-                time = [line.get("time", 0)] * program.timed
-                states[name] = program.step(state, line["set"], line["event"], incoming, *time)
-            except GuardError:
-                raise  # a regex took too long, which says nothing of the formula
-            except HithertoError:
-                return False
-            stamps.append(states[name][KNOWN])
-            held = (one for one in self._question.world.held if one.at in (None, name))
-            if not all(states[name][TRUTHS][program.verdicts[one.key]] for one in held):
-                return False
-        return states[name][TRUTHS][program.verdicts[GOAL]]
+        events = played(compiled, lines, self._question.world)
+        has_held = all(v for verdicts in events for name, v in verdicts.items() if name != GOAL)
+        return bool(events) and has_held and events[-1].get(GOAL, False)
 
     def surely(self, trace: Lines) -> bool:
         """Takes finished lines, and also holds them to the declarations.
@@ -78,6 +60,30 @@ class Judge:
         oracle = Oracle(run, self._file)
         is_there = question.at in (None, run[-1].lifeline) and len(run) - 1 in oracle.named[GOAL]
         return is_there and not _broken(oracle, world)
+
+
+def played(compiled: Compiled, lines: Lines, world: World) -> list[dict[str, bool]]:
+    """The monitor's verdicts at each line. There are none if it, or a declaration, refuses one."""
+    states: dict[str, State] = {}
+    stamps: list[Known] = []
+    events = []
+    for line in lines:
+        name = line["lifeline"]
+        state = states.get(name) or compiled.start(name, "witness")
+        incoming = [stamps[sender] for sender in line["recv"]]
+        program = compiled.program(name)
+        if not _is_typed(line["set"], world):
+            return []
+        try:
+            time = [line.get("time", 0)] * program.timed
+            states[name] = state = program.step(state, line["set"], line["event"], incoming, *time)
+        except GuardError:
+            raise  # a regex took too long, which says nothing of the formula
+        except HithertoError:
+            return []
+        stamps.append(state[KNOWN])
+        events.append({rule: state[TRUTHS][slot] for rule, slot in program.verdicts.items()})
+    return events
 
 
 def _is_typed(variables: Mapping[str, Value], world: World) -> bool:

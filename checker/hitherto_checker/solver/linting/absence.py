@@ -15,11 +15,14 @@ from hitherto_spec.values import kind
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "in": "not in"}
 _OPPOSITES |= {"!=": "==", "not in": "in"}
 _Test = Compare | syntax.Matches | syntax.Quantifier  # what is false of a missing value
+_Signed = tuple[Formula, bool]  # a part, and whether it is negated
 
 
 def silence(subject: Subject) -> Iterator[Probe]:
     for name, d in subject.asked.items():
-        for lifeline in _viewed(subject, Named(name), d.at) if d.keyword == "guard" else ():
+        viewed = _viewed(subject, Named(name), d.at) if d.keyword == "guard" else []
+        negated = _negated(subject, Named(name)) if viewed else []
+        for lifeline in (one for one in viewed if any(_tests(test, one) for test in negated)):
             shown = show_lifeline(lifeline)
             message = (
                 f"It holds at the witness's last event only because {shown} has never been "
@@ -33,6 +36,29 @@ def _viewed(subject: Subject, formula: Formula, at: str | None) -> list[str]:
     views = syntax.At | syntax.Remote | syntax.RemoteKept
     named = (node.lifeline for node in subject.expanded(formula) if isinstance(node, views))
     return [lifeline for lifeline in dict.fromkeys(named) if lifeline != at]
+
+
+def _negated(subject: Subject, formula: Formula) -> list[Formula]:
+    """The parts whose falsity may help it to hold. Most guards test no other lifeline there."""
+    pending, met = [(formula, False)], set()
+    while pending:
+        if (item := pending.pop()) not in met:
+            met.add(item)
+            pending += _signed_operands(subject, *item)
+    return [part for part, negated in met if negated]
+
+
+def _signed_operands(subject: Subject, formula: Formula, negated: bool) -> list[_Signed]:
+    match formula:
+        case Named(name):
+            return [(subject.bodies[name], negated)]
+        case Not(body):
+            return [(body, not negated)]
+        case syntax.Implies(left, right):
+            return [(left, not negated), (right, negated)]
+        case syntax.Iff(left, right):
+            return [(side, sign) for side in (left, right) for sign in (False, True)]
+    return [(operand, negated) for operand in syntax.operands(formula)]
 
 
 def _unheard(subject: Subject, guard: Definition, lifeline: str) -> Question:
@@ -70,7 +96,7 @@ def _tests(formula: Formula, lifeline: str) -> bool:
 
 def missing_values(subject: Subject) -> Iterator[Probe]:
     for name, d in subject.asked.items():
-        for test in dict.fromkeys(_against(subject, Named(name), False, set())):
+        for test in dict.fromkeys(_against(subject, Named(name))):
             if (fits := _fits(test)) is not None:
                 message = (
                     f"It holds at the witness's last event only because {subject.shown(test)} is "
@@ -81,36 +107,28 @@ def missing_values(subject: Subject) -> Iterator[Probe]:
                 yield Probe(about(d, "passes-undefined", message), question, "sat")
 
 
-def _against(
-    subject: Subject, formula: Formula, negated: bool, met: set[tuple[Formula, bool]]
-) -> Iterator[_Test]:
-    """The tests of present values whose falsity helps the rule to hold.
+def _against(subject: Subject, formula: Formula) -> Iterator[_Test]:
+    """The tests of present values whose falsity helps it to hold.
 
     `x == 1 -> f` and `x in [1] -> f` pick out a case, and a missing x is rightly not that case.
     """
-    if isinstance(formula, Named | syntax.FormulaCall):
-        if (formula, negated) in met:
-            return
-        met.add((formula, negated))
-    below: list[tuple[Formula, bool]] = []
-    match formula:
-        case Named(name):
-            below = [(subject.bodies[name], negated)]
-        case Not(Compare() as test) if not negated and _picks_a_case(test):
-            yield test
-        case Not(body):
-            below = [(body, not negated)]
-        case syntax.Implies(left, right):
-            below = [(left, not negated), (right, negated)]
-        case And() | Or() | syntax.At() | syntax.FormulaCall():
-            below = [(operand, negated) for operand in syntax.operands(formula)]
-        case syntax.All(loop, body) | syntax.Any_(loop, body):
-            yield from [formula] * negated
-            below = [(loop.condition, negated != isinstance(formula, syntax.All)), (body, negated)]
-        case Compare() | syntax.Matches() if negated and not _picks_a_case(formula):
-            yield formula
-    for operand, sign in below:
-        yield from _against(subject, operand, sign, met)
+    pending, met = [(formula, False)], set()
+    while pending:
+        if (item := pending.pop()) in met:
+            continue
+        met.add(item)
+        part, negated = item
+        match part:
+            case Not(Compare() as test) if not negated and _picks_a_case(test):
+                yield test
+            case Compare() | syntax.Matches() if negated and not _picks_a_case(part):
+                yield part
+            case syntax.All(loop, body) | syntax.Any_(loop, body):
+                yield from [part] * negated
+                skips_help = negated != isinstance(part, syntax.All)
+                pending += [(body, negated), (loop.condition, skips_help)]
+            case _ if not isinstance(part, syntax.Temporal):
+                pending += reversed(_signed_operands(subject, part, negated))
 
 
 def _picks_a_case(test: Compare | syntax.Matches) -> bool:

@@ -64,7 +64,7 @@ class Linter:
         ):
             self._report(finding)
         live = self._in_use()
-        others = [*vacuity.equivalence(subject, self._sieve.truths), *tense.double_counts(subject)]
+        others = [*vacuity.equivalence(subject, self._sieve.verdicts), *tense.double_counts(subject)]
         probes = [*(p for p in lacks if p.finding.name in live), *others]
         found = self._found([*probes, *(p for p in parts if p.finding.name in live)], 1 / 2)
         repeats = {p.finding.name for p in found if p.finding.result == "equivalent"}
@@ -141,7 +141,7 @@ class Linter:
         lines = decide(question, self._until(share)).witness or self._decisions[probe].witness
         definition = source.definitions.get(name := probe.finding.name)
         self._report(probe.finding, answers.as_decision(lines, definition))
-        asked = {name: definition} if definition else self._subject.asked
+        asked = self._subject.asked if definition is None else {name: definition}
         self._outcome.show(
             f"{name} ({len(self._outcome.answers)})",
             lines,

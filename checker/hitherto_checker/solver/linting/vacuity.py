@@ -26,11 +26,11 @@ def constancy(subject: Subject) -> Iterator[Probe]:
         yield Probe(always, partial(subject.question, Not(Named(name)), d.at), "unsat")
 
 
-def equivalence(subject: Subject, truths: Mapping[str, object]) -> Iterator[Probe]:
-    """`truths` has each rule's verdicts on some runs, which tell most pairs apart."""
+def equivalence(subject: Subject, verdicts: Mapping[str, Sequence[bool]]) -> Iterator[Probe]:
+    """Each rule's `verdicts` on some runs tell most pairs apart."""
     alike: dict[object, list[Definition]] = {}
     for name, d in subject.asked.items():
-        alike.setdefault((d.keyword, d.at, truths[name]), []).append(d)
+        alike.setdefault((d.keyword, d.at, *verdicts[name]), []).append(d)
     for group in alike.values():
         for one, other in combinations(group, 2):
             differ = partial(subject.question, Not(Iff(Named(one.name), Named(other.name))), one.at)
