@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
-from hitherto_checker.cli import app
+from hitherto_checker.cli import application
 
 # A shell ignores Ctrl-C in a background job, and the children that tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -38,7 +38,8 @@ def cli():
     """Runs the command in this process. An exception that escapes it fails the test."""
 
     def run(*arguments, stdin=None):
-        return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+        words = list(map(str, arguments))
+        return CliRunner().invoke(application(*words[:1]), words, stdin, catch_exceptions=False)
 
     return run
 

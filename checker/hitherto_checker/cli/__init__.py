@@ -1,27 +1,39 @@
 """The `hitherto` command. Each subcommand has a module of its own."""
 
 import re
-from importlib import metadata
+import sys
+from importlib import import_module, metadata
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from hitherto_checker import hook_command
-from hitherto_checker.cli import (
-    audit,
-    check,
-    conform,
-    deploy,
-    hole,
-    ledger,
-    mcp,
-    prove,
-    run,
-    solve,
-    terminal,
-    verify,
-)
+from hitherto_checker.cli import terminal
+
+# Each one's module, the function or group there, and its options. To load all would take longer
+# than most commands run.
+_COMMANDS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "check": ("check", "command", {}),
+    "sat": ("solve", "sat", {"help": "Can a guard ever hold?"}),
+    "valid": ("solve", "valid", {"help": "Does a guard always hold?"}),
+    "compare": ("solve", "compare", {}),
+    "lint": ("solve", "lint", {}),
+    "run": ("run", "run", {}),
+    "answer": ("run", "answer", {"context_settings": {"ignore_unknown_options": True}}),
+    "worker": ("deploy", "worker", {}),
+    "cluster": ("deploy", "cluster", {}),
+    "verify": ("verify", "verify", {}),
+    "project": ("verify", "project", {}),
+    "audit": ("audit", "command", {}),
+    "ledger": ("ledger", "app", {}),
+    "conform": ("conform", "conform", {}),
+    "crosscheck": ("conform", "crosscheck", {}),
+    "serve": ("conform", "serve", {}),
+    "prove": ("prove", "command", {}),
+    "hole": ("hole", "app", {}),
+    "mcp": ("mcp", "command", {}),
+}
 
 
 class _Discreet(TyperGroup):
@@ -36,41 +48,33 @@ class _Discreet(TyperGroup):
             raise
 
 
-app = typer.Typer(
-    cls=_Discreet,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("check")(check.command)
-app.command("sat", help="Can a guard ever hold?")(solve.asking("sat"))
-app.command("valid", help="Does a guard always hold?")(solve.asking("valid"))
-app.command("compare")(solve.compare)
-app.command("lint")(solve.lint)
-app.command("run")(run.run)
-app.command("answer", context_settings={"ignore_unknown_options": True})(run.answer)
-app.command("worker")(deploy.worker)
-app.command("cluster")(deploy.cluster)
-app.command("verify")(verify.verify)
-app.command("project")(verify.project)
-app.command("audit")(audit.command)
-app.add_typer(ledger.app, name="ledger")
-app.command("conform")(conform.conform)
-app.command("crosscheck")(conform.crosscheck)
-app.command("serve")(conform.serve)
-app.command("prove")(prove.command)
-app.add_typer(hole.app, name="hole")
-app.command("mcp")(mcp.command)
+def application(first_word: str = "") -> typer.Typer:
+    """With just the command of that name, or else with all."""
+    app = typer.Typer(
+        cls=_Discreet,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        module, attribute, options = _COMMANDS[name]
+        command = getattr(import_module(f"{__name__}.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, **options)(command)
+    app.command(
+        "hook",
+        help=hook_command.SUMMARY,
+        add_help_option=False,
+        context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+    )(_hook)
+    return app
 
 
-@app.command(
-    "hook",
-    help=hook_command.SUMMARY,
-    add_help_option=False,
-    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
-)
 def _hook(context: typer.Context) -> None:
     raise typer.Exit(hook_command.run(context.args))
 
@@ -81,7 +85,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -95,4 +98,4 @@ def _root(
 
 def main() -> None:
     terminal.prepare_streams()
-    app(prog_name="hitherto")
+    application("".join(sys.argv[1:2]))(prog_name="hitherto")

@@ -62,7 +62,7 @@ class _Outputs(NamedTuple):
     html: str | None
 
 
-def asking(verb: str) -> Callable[..., None]:
+def _asking(verb: str) -> Callable[..., None]:
     """`sat` or `valid`, which take the same arguments."""
 
     def command(
@@ -87,6 +87,9 @@ def asking(verb: str) -> Callable[..., None]:
         _run(solve, [guards, tools], _Outputs(as_json, witness, transcript, html))
 
     return command
+
+
+sat, valid = _asking("sat"), _asking("valid")
 
 
 def compare(

@@ -48,12 +48,16 @@ def ranges_of(piece: Any, flags: int) -> Ranges:
     if piece[0].name == "LITERAL" and not flags & re.IGNORECASE:
         return ((piece[1], piece[1] + 1),)
     if (key := (repr(piece), flags)) not in _known_ranges:
-        state = _parser.State()
-        state.flags = flags
-        repeat = (_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, _parser.SubPattern(state, [piece])))
-        matcher = _compiler.compile(_parser.SubPattern(state, [repeat]), flags)
-        _known_ranges[key] = tuple(found.span() for found in matcher.finditer(_every_character()))
+        runs = _runs_of(piece, flags).finditer(_every_character())
+        _known_ranges[key] = tuple(found.span() for found in runs)
     return _known_ranges[key]
+
+
+def _runs_of(piece: Any, flags: int) -> Any:
+    state = _parser.State()
+    state.flags = flags
+    repeat = (_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, _parser.SubPattern(state, [piece])))
+    return _compiler.compile(_parser.SubPattern(state, [repeat]), flags)
 
 
 def example_of(ranges: Ranges) -> str:
@@ -201,7 +205,8 @@ def sample(pattern: str) -> str:
             if kind == "LITERAL":
                 text += chr(argument)
             elif kind in _SINGLE:
-                text += example_of(ranges_of(item, flags))
+                liked = _runs_of(item, flags).search(_PREFERRED)  # far quicker than all ranges
+                text += liked[0][0] if liked else example_of(ranges_of(item, flags))
             elif kind == "BRANCH":
                 text += spell(argument[1][0], flags)
             elif kind == "SUBPATTERN":

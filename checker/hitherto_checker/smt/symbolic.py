@@ -128,21 +128,24 @@ def test_in(atom: syntax.Atom) -> Test | None:
 
 class Domains:
     def __init__(self, plan: Plan, types: Mapping[str, tuple[Type, ...]]) -> None:
-        from networkx.utils import UnionFind  # slow to load, and `check` has no use for it
-
         atoms = [formula for formula, _ in plan.parts if isinstance(formula, syntax.Atom)]
-        groups: UnionFind[object] = UnionFind()
-        for atom in atoms:
-            groups.union(atom, *map(local, syntax.readings(atom)))
-        self.terms = list(dict.fromkeys(local(t) for atom in atoms for t in syntax.readings(atom)))
+        read = {atom: list(map(local, syntax.readings(atom))) for atom in atoms}
+        readers: dict[Local, list[syntax.Atom]] = {}
+        for atom, terms in read.items():
+            for term in terms:
+                readers.setdefault(term, []).append(atom)
+        self.terms = list(readers)
         self._types = types
         self._of: dict[object, Domain] = {}
         self.all: list[Domain] = []
-        by_root: dict[object, Domain] = {}
-        for member in (*atoms, *self.terms):
-            if groups[member] not in by_root:
-                self.all.append(by_root.setdefault(groups[member], Domain(len(self.all))))
-            self._of[member] = by_root[groups[member]]
+        for first in (atom for atom in atoms if atom not in self._of):
+            self.all.append(domain := Domain(len(self.all)))
+            connected = [first]
+            for atom in connected:
+                self._of[atom] = domain
+                for term in (term for term in read[atom] if term not in self._of):
+                    self._of[term] = domain
+                    connected += readers[term]
         for atom in atoms:
             describe(self._of[atom], atom)
         for term in self.terms:

@@ -42,7 +42,7 @@ class Sieve(ExitStack):
     def witnesses(
         self, questions: Sequence[Callable[[], Question]], until: float
     ) -> dict[int, Lines]:
-        """By the question's place. Each has been replayed on the monitor."""
+        """By the question's place. Each has been replayed on the monitor, and is not `finished`."""
         found: dict[int, Lines] = {}
         for start in range(0, len(questions), _MOST_TOGETHER):
             if time.monotonic() > until:
@@ -77,7 +77,7 @@ class Sieve(ExitStack):
                         place = pending[name]
                         if all(broken.get(one.name, end) >= end for one in asked[place].world.held):
                             del pending[name]
-                            yield place, witness.timed(witness.finished(lines[:end]), world)
+                            yield place, lines[:end]
             if not pending:
                 return
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
 import msgspec
 
@@ -23,29 +24,30 @@ class Moment:
 
 
 def moments(trace: Iterable[Mapping[str, object]]) -> list[Moment]:
-    import networkx as nx  # slow to load, and most commands never build a run
-
     events = [_event(line, position) for position, line in enumerate(trace)]
-    order: nx.DiGraph[int] = nx.DiGraph()
-    order.add_nodes_from(range(len(events)))
-    order.add_edges_from(_messages(events))
+    causes: dict[int, list[int]] = {position: [] for position in range(len(events))}
+    for sender, receiver in _messages(events):
+        causes[receiver].append(sender)
     histories: list[tuple[int, ...]] = []
     latest: dict[tuple[str, str], tuple[int, ...]] = {}
     for position, event in enumerate(events):
         earlier = latest.get((_run(event), event.lifeline), ())
-        if earlier:
-            order.add_edge(earlier[-1], position)
+        causes[position] += earlier[-1:]
         histories.append((*earlier, position))
         latest[_run(event), event.lifeline] = histories[position]
-    if not nx.is_directed_acyclic_graph(order):
-        raise TraceError("the events form a causal cycle", line=nx.find_cycle(order)[0][0] + 1)
+    pasts: dict[int, frozenset[int]] = {}
+    try:
+        for position in TopologicalSorter(causes).static_order():
+            pasts[position] = frozenset([position]).union(*(pasts[e] for e in causes[position]))
+    except CycleError as error:
+        raise TraceError("the events form a causal cycle", line=min(error.args[1]) + 1) from None
     return [
         Moment(
             event.lifeline,
             event.event or "",
             {name: value for e in history for name, value in (events[e].set or {}).items()},
             history,
-            frozenset(nx.ancestors(order, position) | {position}),
+            pasts[position],
             event.time,
         )
         for position, (event, history) in enumerate(zip(events, histories, strict=True))

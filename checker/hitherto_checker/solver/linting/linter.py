@@ -18,6 +18,7 @@ from hitherto_checker.solver.linting import absence, interplay, tense, vacuity
 from hitherto_checker.solver.linting.probes import Finding, Probe, Subject
 from hitherto_checker.solver.problem import names_used
 from hitherto_checker.solver.sieve import Sieve
+from hitherto_checker.solver.witness import finished, timed
 from hitherto_spec.guards.syntax import Named
 from hitherto_spec.text import counted
 
@@ -64,7 +65,10 @@ class Linter:
         ):
             self._report(finding)
         live = self._in_use()
-        others = [*vacuity.equivalence(subject, self._sieve.verdicts), *tense.double_counts(subject)]
+        others = [
+            *vacuity.equivalence(subject, self._sieve.verdicts),
+            *tense.double_counts(subject),
+        ]
         probes = [*(p for p in lacks if p.finding.name in live), *others]
         found = self._found([*probes, *(p for p in parts if p.finding.name in live)], 1 / 2)
         repeats = {p.finding.name for p in found if p.finding.result == "equivalent"}
@@ -106,7 +110,10 @@ class Linter:
         for done, group in enumerate(groups.values()):
             self._progress("looking at rule", done + 1, len(groups))
             witnesses = self._sieve.witnesses([probe.question for probe in group], until)
-            self._decisions |= {group[n]: Decision("sat", lines) for n, lines in witnesses.items()}
+            for n, lines in witnesses.items():
+                is_shown = group[n].finding_if == "sat"
+                trace = timed(finished(lines), group[n].question().world) if is_shown else None
+                self._decisions[group[n]] = Decision("sat", trace)
 
     def _found(self, probes: Sequence[Probe], share: float) -> list[Probe]:
         """Those that make a finding, less any at a site inside that of another."""
