@@ -54,7 +54,6 @@ class Linter:
         subject = self._subject
         constancy = list(vacuity.constancy(subject))
         parts = list(vacuity.redundancy(subject))
-        lacks = [*absence.silence(subject), *absence.missing_values(subject)]
         self._sift([*parts, *constancy], 1 / 3)
         for probe in self._found(constancy, 1 / 3):
             self._report(probe.finding)
@@ -65,18 +64,21 @@ class Linter:
         ):
             self._report(finding)
         live = self._in_use()
-        others = [
+        found = self._found(list(absence.silence(subject)), 1 / 4)
+        unheard = {probe.finding.name for probe in found}  # which is a missing value too
+        probes = [
+            *(p for p in absence.missing_values(subject) if p.finding.name not in unheard),
             *vacuity.equivalence(subject, self._sieve.verdicts),
             *tense.double_counts(subject),
+            *(p for p in parts if p.finding.name in live),
         ]
-        probes = [*(p for p in lacks if p.finding.name in live), *others]
-        found = self._found([*probes, *(p for p in parts if p.finding.name in live)], 1 / 2)
+        found += self._found(probes, 1 / 2)
         repeats = {p.finding.name for p in found if p.finding.result == "equivalent"}
         implied = self._found(list(interplay.implied(subject, repeats)), 3 / 4)
-        for left, probe in zip(range(len(found), 0, -1), found, strict=True):
-            self._report_with_witness(probe, 1 / (left + len(implied)))
-        for left, probe in zip(range(len(implied), 0, -1), implied, strict=True):
-            self._report_with_causes(probe, (), 1 / left)
+        for done, probe in enumerate(found):
+            self._report_with_witness(probe, 1 / (len(found) + len(implied) - done))
+        for done, probe in enumerate(implied):
+            self._report_with_causes(probe, (), 1 / (len(implied) - done))
 
     def _ask_of_actions(self) -> None:
         subject = self._subject
