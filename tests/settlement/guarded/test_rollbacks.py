@@ -81,3 +81,33 @@ def test_a_call_that_was_refused_does_not_take_the_next_one_with_it(shop, open_e
     asyncio.run(main())
     engine._manager.enforcer._cache.clear()
     assert not shop.allows(shop.refund, 2)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_refusal_after_its_savepoint_has_ended_dooms_the_block_round_it(
+    shop, open_engine, peeking, nested
+):
+    """The read leaves no event, so the shipment that it has allowed must not be sent."""
+    looked = 'invariant a at Assistant: event == "ship" -> once event == "peek"\n'
+    engine = open_engine([*shop.tools, peeking], guards=Guards.parse(looked + SECRET))
+    shop.cells["a"] = object()
+
+    async def block():
+        has_begun, let_go = asyncio.Event(), asyncio.Event()
+        async with engine.transaction(run="r"):
+            async with engine.transaction():
+                read = asyncio.create_task(peeking("a", lambda: has_begun.set() or let_go.wait()))
+                await has_begun.wait()
+            shop.ship()
+            let_go.set()
+            await asyncio.gather(read, return_exceptions=True)
+
+    async def main():
+        async with engine.transaction(run="r") if nested else contextlib.nullcontext():
+            with pytest.raises(Aborted, match="cannot be one"):
+                await block()
+            if nested:
+                shop.mail()
+
+    asyncio.run(main())
+    assert shop.log == [("mail",)] * nested

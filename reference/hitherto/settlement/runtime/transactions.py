@@ -117,6 +117,8 @@ class BlockContext:
 
     def refuse(self, detail: str, hint: str = "") -> Aborted:
         """Dooms this block, and gives the error to raise."""
+        if self.over and not self.failed and self.parent is not None:
+            return self.parent.refuse(detail, hint)  # which has taken over its calls
         error = abort_reasons.aborted(self.ctx, "refused", detail, hint)
         if self.parent is not None:
             error.message = f"a savepoint of {error.message}"
