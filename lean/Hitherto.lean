@@ -1,2 +1,4 @@
+import Hitherto.Enforcement
 import Hitherto.Guards
 import Hitherto.Settlement
+import Hitherto.Workflows
