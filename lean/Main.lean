@@ -1,5 +1,7 @@
+import Hitherto.Enforcement.Protocol
 import Hitherto.Guards.Protocol
 import Hitherto.Settlement.Protocol
+import Hitherto.Workflows.Protocol
 
 /-! The executable: the conformance protocol on the standard streams (spec/conformance.md). -/
 
@@ -13,6 +15,9 @@ def fields (request : Json) : Except String (List (String × Json)) := do
   | "hello" => return [("name", "lean"), ("features", toJson features)]
   | "verdicts" => return [("verdicts", ← Guards.Protocol.answer request)]
   | "settle" => return [("actions", ← Settlement.Protocol.answer (← request.getObjVal? "commands"))]
+  -- These two are for the project's own tests, and no part of the protocol.
+  | "enforce" => return [("answer", ← Enforcement.Protocol.answer request)]
+  | "project" => return [("answer", ← Workflows.Protocol.answer request)]
   | op => throw s!"this implementation does not answer {op}"
 
 /-- C3. A reply repeats its request's `id`, and a bad request gets an `error`. -/
