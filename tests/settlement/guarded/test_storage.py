@@ -9,7 +9,7 @@ import pytest
 from hitherto import Engine, Guards, HithertoError, LedgerError, StampError, irreversible, reads
 from hitherto.settlement.embedding import EngineHandle
 from tests import servers
-from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET
+from tests.settlement.guarded.shop import CAP, ONCE, QUIET, SECRET, NotDone
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.server)])
@@ -127,6 +127,22 @@ def test_a_read_of_a_queued_write_loses_its_answer_in_a_crash(shop, tmp_path):
         engine.run(lambda: (shop.ship(), peek(), shutil.copytree(folder, copy)), run="r")
     with shop.open(lambda t, **o: Engine(copy / "l.db", tools=t, **o), SECRET):
         assert shop.allows(shop.mail)
+
+
+def test_a_read_after_a_failed_write_keeps_its_answer_in_a_crash(shop, tmp_path):
+    peek = reads("card", name="look")(lambda: "secret")
+    guards, copy = Guards.parse(SECRET), tmp_path / "as it was"
+    (folder := tmp_path / "live").mkdir()
+    shop.failing["charge"] = NotDone()
+    engine = Engine(folder / "l.db", tools=shop.tools, guards=guards)
+    with engine, engine.transaction(run="r"):
+        with pytest.raises(NotDone):
+            shop.charge(5)
+        peek()
+        shutil.copytree(folder, copy)
+    shop.log.append(("charge", 5))  # so that an undo would succeed
+    with shop.open(lambda t, **o: Engine(copy / "l.db", tools=t, **o), SECRET):
+        assert not shop.allows(shop.mail)
 
 
 def test_the_ledger_tells_a_later_engine_whether_a_write_stood(ledger):

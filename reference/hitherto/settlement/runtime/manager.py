@@ -465,8 +465,14 @@ class LocalManager(TransactionManager):
     def report(self, ctx: TransactionContext, call: CallContext, outcome: m.Outcome) -> None:
         call.stamp_end(self._tick())
         self.step(m.Report(ctx.epoch, call.number, outcome))
-        if call.sighting is not None and call.request.kind == "read" and ctx.end is None:
+        if call.sighting is None or ctx.end is not None:
+            return
+        if call.request.kind == "read":
             self._save_read(ctx, call)
+        elif call.entry is not None and call.entry.state == "failed":
+            # It goes with a later read, whose answer recovery would drop for having seen it (E6).
+            call.record("failed")
+            self.amend(ctx, call)
 
     def _save_read(self, ctx: TransactionContext, read: CallContext) -> None:
         """S28 records no read. A transaction's rows have no gaps, so earlier calls go with it."""
