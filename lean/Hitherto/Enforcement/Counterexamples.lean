@@ -7,7 +7,8 @@ namespace Hitherto.Enforcement
 open Examples
 
 /-- `tool`, the only call that stands of `epoch`, breaks the shop's invariants. -/
-private theorem broken {rules : Rules} (commands : List (Command Tool)) (epoch number : Nat) (tool : Tool)
+private theorem broken {rules : Rules} (commands : List (Command Tool)) (epoch number : Nat)
+    (tool : Tool)
     (h : let history := historyOf rules shop commands
       history.ending epoch = some { commits := true } ∧
       standing (history.notes epoch) { commits := true } = [.called number .queued tool] ∧
@@ -20,7 +21,8 @@ theorem standing_writes_hold_needs_turns : ¬ StandingWritesHold { waitsForTurn 
     2 1 .refund
 
 /-- If a transaction can have its turn after a later one, its refund goes before that one's. -/
-theorem standing_writes_hold_needs_refusing_the_late : ¬ StandingWritesHold { refusesLate := false } :=
+theorem standing_writes_hold_needs_refusing_the_late :
+    ¬ StandingWritesHold { refusesLate := false } :=
   broken ([.turn 2 1] ++ queue 2 .refund ++ commit 2 ++ [.turn 1 1] ++ queue 1 .refund ++ commit 1)
     2 1 .refund
 
@@ -30,7 +32,8 @@ theorem standing_writes_hold_needs_forgetting_rollbacks :
   broken ([.turn 1 1] ++ charge 1 ++ [.on 1 (.rollBack 1)] ++ queue 1 .ship ++ commit 1) 1 2 .ship
 
 /-- If the guards' state is kept after an abort, an undone charge allows a shipment. -/
-theorem standing_writes_hold_needs_forgetting_aborts : ¬ StandingWritesHold { forgetsAborts := false } :=
+theorem standing_writes_hold_needs_forgetting_aborts :
+    ¬ StandingWritesHold { forgetsAborts := false } :=
   broken ([.turn 1 1] ++ charge 1 ++ abort 1 ++ [.turn 2 1] ++ queue 2 .ship ++ commit 2) 2 1 .ship
 
 /-- If the plan that wins is not judged again, it mails after what a loser has since read. -/
@@ -41,14 +44,17 @@ theorem standing_writes_hold_needs_judging_the_winner_again :
 /-- If a call's event is not stored with the decision, a crash lets a refund be made twice. -/
 theorem standing_writes_hold_needs_storing_with_the_decision :
     ¬ StandingWritesHold { storesWithDecision := false } :=
-  broken ([.turn 1 1] ++ queue 1 .refund ++ [.on 1 .decide, .crash, .on 1 (.settle [] []), .turn 2 1] ++
+  broken ([.turn 1 1] ++ queue 1 .refund ++
+    [.on 1 .decide, .crash, .on 1 (.settle [] []), .turn 2 1] ++
     queue 2 .refund ++ commit 2) 2 1 .refund
 
 /-- If the guards' state is kept after an abort, a refund that was dropped has another denied. -/
-theorem verdicts_are_exact_needs_forgetting_aborts : ¬ VerdictsAreExact { forgetsAborts := false } :=
+theorem verdicts_are_exact_needs_forgetting_aborts :
+    ¬ VerdictsAreExact { forgetsAborts := false } :=
   fun claim =>
     let before := [.turn 1 1] ++ queue 1 .refund ++ abort 1 ++ [.turn 2 1]
-    (claim _ _ shop (before ++ queue 2 .refund) 2 (historyOf { forgetsAborts := false } shop before) []
+    (claim _ _ shop (before ++ queue 2 .refund) 2
+      (historyOf { forgetsAborts := false } shop before) []
       .queued .refund .denied (by decide) (by decide) nofun).2 (by decide) rfl
 
 /-- If a transaction need not wait for its turn, its refund is allowed though an earlier one's comes

@@ -70,7 +70,8 @@ example :=
 
 /-- A read stands though the write that allowed it has gone. -/
 example :
-    let commands := [.turn 1 1] ++ charge 1 ++ [.on 1 (.call .read .track), .on 1 (.reveal 2 1 .answer)]
+    let commands :=
+      [.turn 1 1] ++ charge 1 ++ [.on 1 (.call .read .track), .on 1 (.reveal 2 1 .answer)]
     (historyOf {} shop (commands ++ abort 1)).below 2 = [.called 2 .read .track] ∧
       ¬ shop.allows [] .track := by decide
 

@@ -1,6 +1,6 @@
 import Hitherto.Enforcement.Standing
 
-/-! The events of a run that stand, from its commands and outputs alone (E8). No crash matters here. -/
+/-! What stands of a run, from its commands and outputs alone (E8). No crash matters here. -/
 
 namespace Hitherto.Enforcement
 
@@ -29,7 +29,8 @@ def collect {α : Type} (history : History Event) (epoch : Nat)
     | (.on other order, output) => if other = epoch then read order output else none
     | _ => none
 
-def notes (history : History Event) (epoch : Nat) : List (Note Event) := history.collect epoch noteOf
+def notes (history : History Event) (epoch : Nat) : List (Note Event) :=
+  history.collect epoch noteOf
 
 /-- None if it has not settled. -/
 def ending (history : History Event) (epoch : Nat) : Option Ending :=
@@ -43,7 +44,8 @@ def below (history : History Event) (epoch : Nat) : List (Note Event) :=
 end History
 
 /-- Whether the invariants hold at `call`, in a run that has had just `past`. -/
-def Monitor.allows (monitor : Monitor State Event) (past : List (Note Event)) (call : Event) : Bool :=
+def Monitor.allows (monitor : Monitor State Event) (past : List (Note Event)) (call : Event) :
+    Bool :=
   monitor.holds (monitor.step (monitor.after monitor.start past) call)
 
 end Hitherto.Enforcement

@@ -127,7 +127,8 @@ def afterRivals (run : Run State Event) (epoch : Nat) : State :=
 def allows (run : Run State Event) (epoch : Nat) (call : Event) : Bool :=
   let tx := run.transaction epoch
   let state :=
-    if tx.plans = 1 then tx.live else monitor.after (run.afterRivals monitor epoch) (tentative tx.notes)
+    if tx.plans = 1 then tx.live
+    else monitor.after (run.afterRivals monitor epoch) (tentative tx.notes)
   monitor.holds (monitor.step state call)
 
 /-- E9: after all that the others have read, and in epoch order. -/
@@ -147,10 +148,12 @@ def obey (run : Run State Event) (epoch : Nat) (order : Order Event) :
       ({ tx with count }.add rules monitor (.called count kind call), .allowed count)
     else (tx, .denied)
   | .opened, .reveal number saw answer | .aborting, .reveal number saw answer =>
-    if number ≤ tx.count ∧ saw < number then (tx.add rules monitor (.revealed number saw answer), .ok)
+    if number ≤ tx.count ∧ saw < number then
+      (tx.add rules monitor (.revealed number saw answer), .ok)
     else (tx, .reject)
   | .opened, .answer number answer | .committing, .answer number answer =>
-    if number ≤ tx.count then (tx.add rules monitor (.answered number answer), .ok) else (tx, .reject)
+    if number ≤ tx.count then (tx.add rules monitor (.answered number answer), .ok)
+    else (tx, .reject)
   | .opened, .rollBack first =>
     (tx.add rules monitor (.rolledBack first tx.count), .rolledBack tx.count)
   | .opened, .decide =>
@@ -179,7 +182,7 @@ def put (run : Run State Event) (epoch : Nat) (tx : Transaction State Event) : R
 def step (run : Run State Event) : Command Event → Run State Event × Output
   | .turn epoch plans =>
     if rules.refusesLate ∧ epoch < run.frontier then (run, .late)
-    else if rules.waitsForTurn ∧ ∃ other < run.frontier, (run.transaction other).phase.holdsTurn then
+    else if rules.waitsForTurn ∧ ∃ e < run.frontier, (run.transaction e).phase.holdsTurn then
       (run, .wait)
     else (run.grant monitor epoch plans, .ok)
   | .on epoch order =>

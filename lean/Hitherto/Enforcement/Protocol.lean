@@ -32,13 +32,15 @@ def readOrder : List Json → Except String (Order String)
   | [.str "read", .str event] => return .call .read event
   | [.str "reversible", .str event] => return .call .reversible event
   | [.str "queued", .str event] => return .call .queued event
-  | [.str "reveal", number, saw, .str event] => return .reveal (← number.getNat?) (← saw.getNat?) event
+  | [.str "reveal", number, saw, .str event] =>
+    return .reveal (← number.getNat?) (← saw.getNat?) event
   | [.str "answer", number, .str event] => return .answer (← number.getNat?) event
   | [.str "rollback", first] => return .rollBack (← first.getNat?)
   | [.str "decide"] => return .decide
   | [.str "abort"] => return .abort
   | [.str "decline"] => return .decline
-  | [.str "settle", spoilt, abandoned] => return .settle (← fromJson? spoilt) (← fromJson? abandoned)
+  | [.str "settle", spoilt, abandoned] =>
+    return .settle (← fromJson? spoilt) (← fromJson? abandoned)
   | _ => throw "a transaction has no such command"
 
 def readCommand : List Json → Except String (Command String)
@@ -61,10 +63,12 @@ def writeOutput : Output → List Json
 def answer (request : Json) : Except String Json := do
   let monitor := monitorOf (← request.getObjValAs? _ "invariants")
   let commands ← (← request.getObjValAs? (List (List Json)) "commands").mapM readCommand
-  let (run, outputs) := commands.foldl (init := (Run.new monitor, #[])) fun (run, outputs) command =>
+  let (run, outputs) :=
+    commands.foldl (init := (Run.new monitor, #[])) fun (run, outputs) command =>
     let (next, output) := run.step {} monitor command
     (next, outputs.push (writeOutput output))
   return Json.mkObj [
-    ("outputs", toJson outputs), ("events", toJson ((run.rows 0 run.frontier).filterMap Note.event))]
+    ("outputs", toJson outputs),
+    ("events", toJson ((run.rows 0 run.frontier).filterMap Note.event))]
 
 end Hitherto.Enforcement.Protocol

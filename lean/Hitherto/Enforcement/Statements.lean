@@ -1,8 +1,10 @@
 import Hitherto.Enforcement.History
 import Hitherto.Enforcement.Machine
 
-/-! What is claimed of enforcement, under any rules: Claims proves these, and Counterexamples refutes
-them with a rule turned off. They speak only of commands and outputs. -/
+/-!
+What is claimed of enforcement, under any rules: Claims proves these, and Counterexamples refutes
+them with a rule turned off. They speak only of commands and outputs.
+-/
 
 namespace Hitherto.Enforcement
 

@@ -29,7 +29,8 @@ theorem every_schedule_gives_a_causal_prefix_needs_telling_the_exit :
     ¬ GivesCausalPrefix { tellsExit := false } := fun claim => by
   let text : Block := .loop 0 1 [] [] .done <| .act 1 2 .done
   obtain ⟨⟨steps, h⟩, -⟩ := Always.after claim endless text [1]
-  have idle (steps : Nat) : ∃ chart, sequential endless text steps = ⟨text, chart⟩ ∧ chart.on 1 = [] := by
+  have idle (steps : Nat) :
+      ∃ chart, sequential endless text steps = ⟨text, chart⟩ ∧ chart.on 1 = [] := by
     induction steps with
     | zero => exact ⟨[], rfl, rfl⟩
     | succ _ ih =>
@@ -61,14 +62,17 @@ theorem no_schedule_deadlocks_needs_telling_both_blocks :
 owner waits for ever. -/
 theorem no_schedule_deadlocks_needs_ordered_channels :
     ¬ NeverDeadlocks { keepsOrder := false } := fun claim =>
-  have ended := Always.after claim endless (.send 0 1 1 <| .choice 0 2 [] (.send 1 0 3 .done) .done .done)
+  have ended :=
+    Always.after claim endless (.send 0 1 1 <| .choice 0 2 [] (.send 1 0 3 .done) .done .done)
     [0, 0, 0, 1, 1] (by decide) (by decide) fun | 0 | 1 | _ + 2 => rfl
   absurd (ended.1 0) (by decide)
 
-/-- If a choice is told only to those of its first block, no schedule has the events of the second. -/
+/-- If a choice is told only to those of its first block, no schedule has the events of the
+second. -/
 theorem every_event_stays_in_reach_needs_telling_both_blocks :
     ¬ KeepsChartInReach { tellsBothBlocks := false } := fun claim => by
-  obtain ⟨more, later, ran, h⟩ := Always.after claim (counting 0) unasked [0] (by decide) (by decide) 2
+  obtain ⟨more, later, ran, h⟩ :=
+    Always.after claim (counting 0) unasked [0] (by decide) (by decide) 2
   match more with
   | [] => cases ran; exact absurd (h 1) (by decide)
   | 0 :: _ | (_ + 1) :: _ => cases ran

@@ -34,7 +34,8 @@ def review : Block :=
   .act 2 1 <| .loop 0 2 [] [] (.act 1 3 <| .send 1 0 4 .done) <| .act 2 5 .done
 
 example : address {} [] review =
-    (.act 2 1 <| .loop 0 2 [1] [1, 2] (.act 1 3 <| .send 1 0 4 .done) <| .act 2 5 .done) := by decide
+    (.act 2 1 <| .loop 0 2 [1] [1, 2] (.act 1 3 <| .send 1 0 4 .done) <| .act 2 5 .done) := by
+  decide
 
 /-- One round and the exit. Lifeline 2 starts late, and both exit messages are sent before either is
 received, so this is not the sequential order. -/

@@ -32,12 +32,14 @@ def writePart : Part → Json
 def writeProgram : Program → List Json
   | .done => []
   | .act place rest => tagged "act" [toJson place] :: writeProgram rest
-  | .tell receiver place _ rest => tagged "tell" [toJson receiver, toJson place] :: writeProgram rest
+  | .tell receiver place _ rest =>
+    tagged "tell" [toJson receiver, toJson place] :: writeProgram rest
   | .hear sender rest => tagged "hear" [toJson sender] :: writeProgram rest
   | .branch on yes no rest =>
     tagged "branch" [writePart on, toJson (writeProgram yes), toJson (writeProgram no)] ::
       writeProgram rest
-  | .loop on body rest => tagged "loop" [writePart on, toJson (writeProgram body)] :: writeProgram rest
+  | .loop on body rest =>
+    tagged "loop" [writePart on, toJson (writeProgram body)] :: writeProgram rest
 
 def writeEvent : Event Nat → Json
   | .acted place _ => tagged "acted" [toJson place]
@@ -62,6 +64,7 @@ def answer (request : Json) : Except String Json := do
     ("programs", toJson (lifelines.map fun who => writeProgram (project who block))),
     ("chart", toJson (meaning.chart.map fun (who, event) => (who, writeEvent event))),
     ("pasts", toJson (net.map fun net => lifelines.map fun who => (net.past who).map writeEvent)),
-    ("ready", toJson (net.map fun net => lifelines.filter fun who => (net.step {} world who).isSome))]
+    ("ready", toJson (net.map fun net => lifelines.filter fun who =>
+      (net.step {} world who).isSome))]
 
 end Hitherto.Workflows.Protocol

@@ -1,8 +1,10 @@
 import Hitherto.Workflows.Chart
 import Hitherto.Workflows.Network
 
-/-! What is claimed of projection, under any rules: Claims proves these, and Counterexamples refutes
-them with a rule turned off. -/
+/-!
+What is claimed of projection, under any rules: Claims proves these, and Counterexamples refutes
+them with a rule turned off.
+-/
 
 namespace Hitherto.Workflows
 
@@ -21,7 +23,8 @@ def Past.receivedFrom (past : Past Value) (sender : Lifeline) : List (Message Va
 /-- `claim` holds wherever any schedule takes any workflow, in any world. It is given the world, the
 sequential run by its number of steps, and the network. -/
 def Always (rules : Rules)
-    (claim : (Value : Type) → World Value → (Nat → Sequential Value) → Network Value → Prop) : Prop :=
+    (claim : (Value : Type) → World Value → (Nat → Sequential Value) → Network Value → Prop) :
+    Prop :=
   ∀ (Value : Type) (world : World Value) (text : Block) (schedule : List Lifeline)
     (net : Network Value),
     text.wellFormed →

@@ -30,7 +30,8 @@ theorem Transaction.Keeps.add {tx : Transaction State Event} {notes endings}
 theorem Run.obey_keeps {notes endings} (h : (run.transaction epoch).Keeps notes endings)
     (order : Order Event) :
     let (tx, output) := run.obey {} monitor epoch order
-    tx.Keeps (notes ++ (noteOf order output).toList) (endings ++ (endingOf order output).toList) := by
+    tx.Keeps (notes ++ (noteOf order output).toList)
+      (endings ++ (endingOf order output).toList) := by
   fun_cases obey {} monitor run epoch order <;>
     simp only [noteOf, endingOf, Option.toList, List.append_nil, Transaction.settle]
   all_goals first
@@ -43,13 +44,15 @@ theorem Run.obey_keeps {notes endings} (h : (run.transaction epoch).Keeps notes 
 theorem Run.obey_phase (order : Order Event) :
     let tx := (run.obey {} monitor epoch order).1
     tx.plans = (run.transaction epoch).plans ∧
-      if (run.transaction epoch).phase.holdsTurn then tx.phase ≠ .idle else tx = run.transaction epoch := by
+      if (run.transaction epoch).phase.holdsTurn then tx.phase ≠ .idle
+      else tx = run.transaction epoch := by
   fun_cases obey {} monitor run epoch order <;>
     simp_all +zetaDelta [Transaction.add, Transaction.settle, Phase.holdsTurn]
   grind
 
 structure Faithful (run : Run State Event) (history : History Event) : Prop where
-  keeps : ∀ epoch, (run.transaction epoch).Keeps (history.notes epoch) (history.collect epoch endingOf)
+  keeps : ∀ epoch,
+    (run.transaction epoch).Keeps (history.notes epoch) (history.collect epoch endingOf)
   fresh : ∀ epoch, run.frontier ≤ epoch → (run.transaction epoch).phase = .idle
   alone : ∀ epoch, (.turn epoch 1, .ok) ∈ history →
     epoch < run.frontier ∧ (run.transaction epoch).plans = 1
@@ -94,7 +97,8 @@ theorem Faithful.step (h : Faithful run history) (command : Command Event) :
     · grind
   | crash =>
     refine ⟨fun epoch => ?_, ?_, ?_⟩ <;>
-      simp only [Run.step, Transaction.recovered, History.notes, History.collect_snoc, List.append_nil]
+      simp only [Run.step, Transaction.recovered, History.notes, History.collect_snoc,
+        List.append_nil]
     · have := keeps epoch
       cases phase : (run.transaction epoch).phase <;> simp_all [Transaction.Keeps]
     · grind

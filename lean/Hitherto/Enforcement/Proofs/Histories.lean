@@ -19,7 +19,8 @@ theorem Sound.play (h : Sound monitor run history) (commands : List (Command Eve
 /-- The machine as it was in the midst of a history. -/
 theorem Sound.within (h : Sound monitor run history) {commands : List (Command Event)}
     {before after : History Event} (split : run.play {} monitor commands = before ++ after) :
-    ∃ middle later, Sound monitor middle (history ++ before) ∧ middle.play {} monitor later = after := by
+    ∃ middle later, Sound monitor middle (history ++ before) ∧
+      middle.play {} monitor later = after := by
   induction before generalizing run history commands with
   | nil => exact ⟨run, commands, by simpa using h, split⟩
   | cons first rest ih =>
@@ -31,10 +32,13 @@ theorem Sound.within (h : Sound monitor run history) {commands : List (Command E
       exact ih (h.step command) played
 
 theorem standingWritesHold : StandingWritesHold {} := by
-  intro _ _ monitor commands epoch ending before after number kind call history ended none split write
-  obtain ⟨last, (sound : Sound monitor last history), -⟩ := Sound.new.play (monitor := monitor) commands
+  intro _ _ monitor commands epoch ending before after number kind call history ended none
+    split write
+  obtain ⟨last, (sound : Sound monitor last history), -⟩ :=
+    Sound.new.play (monitor := monitor) commands
   have commits : ending.commits := by
-    have mem : Note.called number kind call ∈ standing (history.notes epoch) ending := by simp [split]
+    have mem : Note.called number kind call ∈ standing (history.notes epoch) ending := by
+      simp [split]
     have stands := (List.mem_filter.1 mem).2
     cases kind <;> simp_all [Note.stands]
   have keeps := sound.keeps epoch
@@ -55,7 +59,9 @@ theorem verdictsAreExact : VerdictsAreExact {} := by
   obtain rfl : (run.obey {} monitor epoch (.call kind call)).2 = output := by
     cases later with
     | nil => cases played
-    | cons _ _ => obtain ⟨same, -⟩ := List.cons.inj played; obtain ⟨rfl, same⟩ := Prod.mk.inj same; exact same
+    | cons _ _ =>
+      obtain ⟨rfl, same⟩ := Prod.mk.inj (List.cons.inj played).1
+      exact same
   have opened : (run.transaction epoch).phase = .opened := by
     cases phase : (run.transaction epoch).phase <;> simp [Run.obey, phase] at answered ⊢
   have alone := (sound.alone epoch turn).2

@@ -25,7 +25,8 @@ theorem Run.Final.extend {first : Nat} (h : run.Final monitor first state) (le :
 theorem Run.Final.congr {next : Run State Event} (h : run.Final monitor epoch state)
     (passed : epoch ≤ next.frontier)
     (same : ∀ other < epoch, (next.transaction other).phase.holdsTurn = false ∧
-      (next.transaction other).row = (run.transaction other).row) : next.Final monitor epoch state := by
+      (next.transaction other).row = (run.transaction other).row) :
+    next.Final monitor epoch state := by
   refine ⟨passed, fun other lt => (same other lt).1, h.folds.trans (congrArg _ ?_)⟩
   simp only [rows, List.flatMap_def]
   exact congrArg _ (List.map_congr_left fun other mem => (same other (by simpa using mem)).2.symm)
@@ -49,7 +50,8 @@ theorem Run.Final.step (h : run.Final monitor epoch state) (command : Command Ev
     grind [Phase.holdsTurn]
 
 /-- What holds of an open transaction, whatever the others do. -/
-structure Transaction.Tidy (tx : Transaction State Event) (monitor : Monitor State Event) : Prop where
+structure Transaction.Tidy (tx : Transaction State Event) (monitor : Monitor State Event) :
+    Prop where
   ordered : InOrder tx.notes
   bounded : ∀ note ∈ tx.notes, note.restsOn ≤ tx.count
   live : tx.live = monitor.after tx.start (tentative tx.notes)
@@ -64,14 +66,16 @@ theorem Transaction.Tidy.add (h : tx.Tidy monitor) {note : Note Event} {count : 
   refine ⟨List.pairwise_append.2 ⟨h.ordered, by simp, by grind⟩, ?_, ?_, fun alone => ?_⟩ <;>
     simp only [Transaction.add]
   · grind
-  · rw [if_neg (by simp [Option.isSome_iff_ne_none.1 event]), tentative_event event, Monitor.after_append, ← h.live]
+  · rw [if_neg (by simp [Option.isSome_iff_ne_none.1 event]), tentative_event event,
+      Monitor.after_append, ← h.live]
     split <;> rfl
   · exact Monitor.passes_event (h.passes alone) event fun w => h.live ▸ (write w).2 alone
 
 theorem Transaction.Tidy.rollBack (h : tx.Tidy monitor) (first : Nat) :
     (tx.add {} monitor (.rolledBack first tx.count)).Tidy monitor := by
   have bounded := h.bounded
-  refine ⟨List.pairwise_append.2 ⟨h.ordered, by simp, by simp [Note.isWrite]⟩, ?_, rfl, fun alone => ?_⟩ <;>
+  refine ⟨List.pairwise_append.2 ⟨h.ordered, by simp, by simp [Note.isWrite]⟩, ?_, rfl,
+    fun alone => ?_⟩ <;>
     simp only [Transaction.add]
   · grind [Note.restsOn]
   · rw [tentative_rollback bounded]
@@ -82,12 +86,15 @@ def Transaction.Judged (tx : Transaction State Event) (monitor : Monitor State E
     (final : Nat → State → Prop) (epoch : Nat) : Prop :=
   match tx.phase with
   | .idle | .aborting => True
-  | .opened => final tx.first tx.start ∧ tx.first ≤ epoch ∧ epoch < tx.first + tx.plans ∧ tx.Tidy monitor
+  | .opened => final tx.first tx.start ∧ tx.first ≤ epoch ∧ epoch < tx.first + tx.plans ∧
+    tx.Tidy monitor
   | .committing => ∃ state, final epoch state ∧ monitor.passes state (tentative tx.notes)
   | .settled ending =>
-    ending.commits → ending.abandoned = [] → ∃ state, final epoch state ∧ monitor.passes state tx.row
+    ending.commits → ending.abandoned = [] → ∃ state, final epoch state ∧
+      monitor.passes state tx.row
 
-theorem Transaction.Judged.mono {final more : Nat → State → Prop} (h : tx.Judged monitor final epoch)
+theorem Transaction.Judged.mono {final more : Nat → State → Prop}
+    (h : tx.Judged monitor final epoch)
     (sub : ∀ epoch state, final epoch state → more epoch state) : tx.Judged monitor more epoch := by
   unfold Judged at h ⊢
   split <;> simp only [*] at h <;> grind
@@ -105,11 +112,13 @@ theorem Run.decision_passes (h : (run.transaction epoch).Judged monitor (run.Fin
   · rw [show (run.transaction epoch).first = epoch by omega] at final
     exact ⟨_, final, tidy.passes alone⟩
   · refine ⟨_, final.extend low passed fun other lt le => ?_, (Bool.and_eq_true _ _ ▸ again).2⟩
-    refine Bool.eq_false_iff.2 fun holds => last (List.any_eq_true.2 ⟨_, List.mem_map_of_mem ?_, holds⟩)
+    refine Bool.eq_false_iff.2 fun holds =>
+      last (List.any_eq_true.2 ⟨_, List.mem_map_of_mem ?_, holds⟩)
     simp only [List.mem_filter, List.mem_range'_1, decide_eq_true_eq]; omega
 
 theorem Run.obey_judged (h : (run.transaction epoch).Judged monitor (run.Final monitor) epoch)
-    (passed : (run.transaction epoch).phase = .opened → epoch ≤ run.frontier) (order : Order Event) :
+    (passed : (run.transaction epoch).phase = .opened → epoch ≤ run.frontier)
+    (order : Order Event) :
     (run.obey {} monitor epoch order).1.Judged monitor (run.Final monitor) epoch := by
   have adds {count note} (opened : (run.transaction epoch).phase = .opened)
       (tidy : (run.transaction epoch).Tidy monitor →
@@ -124,7 +133,8 @@ theorem Run.obey_judged (h : (run.transaction epoch).Judged monitor (run.Final m
   split <;> (repeat' split) <;> try first | exact h | exact trivial
   next opened => exact adds opened (·.add rfl (Nat.le_refl _) (Nat.zero_le _) nofun)
   next kind _ opened allowed =>
-    refine adds opened (·.add rfl (Nat.le_succ _) (by cases kind <;> simp [Note.restsOn]) fun write => ?_)
+    refine adds opened
+      (·.add rfl (Nat.le_succ _) (by cases kind <;> simp [Note.restsOn]) fun write => ?_)
     refine ⟨by cases kind <;> simp_all [Note.restsOn, Note.isWrite], fun alone => ?_⟩
     rwa [allows, if_pos alone] at allowed
   next opened fits =>
@@ -136,7 +146,8 @@ theorem Run.obey_judged (h : (run.transaction epoch).Judged monitor (run.Final m
     obtain ⟨state, final, passes⟩ := h
     exact ⟨state, final, Monitor.passes_event passes rfl nofun⟩
   next opened => exact adds opened (·.rollBack _)
-  next opened last again => exact decision_passes h opened (passed opened) last (by simpa using again)
+  next opened last again =>
+    exact decision_passes h opened (passed opened) last (by simpa using again)
   next committing =>
     simp only [Transaction.Judged, Transaction.settle, committing] at h ⊢
     exact fun _ none => by rwa [standing_of_commit rfl none, ← tentative_eq]
@@ -167,7 +178,8 @@ theorem Sound.step (h : Sound monitor run history) (command : Command Event) :
     rename_i timely free
     simp only [Run.step, true_and, timely, free, if_false] at stays
     have passed := h.cache.passed
-    have quiet (other) : (run.transaction other).phase.holdsTurn = false := by grind [Phase.holdsTurn]
+    have quiet (other) : (run.transaction other).phase.holdsTurn = false := by
+      grind [Phase.holdsTurn]
     have final : (run.grant monitor first plans).Final monitor first _ :=
       have wider : { run with frontier := first }.Final monitor run.cachedTo run.cached :=
         ⟨by simp only; omega, h.cache.quiet, h.cache.folds⟩

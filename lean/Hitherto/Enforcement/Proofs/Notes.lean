@@ -50,8 +50,10 @@ theorem Monitor.passes_rollback (ordered : InOrder notes) (h : monitor.passes st
     · exact passes_cons.2 ⟨(passes_cons.1 h).1, ih ordered (passes_cons.1 h).2⟩
     · exact passes_of_no_writes (by grind)
 
-theorem standing_of_commit {ending : Ending} (commits : ending.commits) (none : ending.abandoned = []) :
-    standing notes ending = notes.filter fun note => note.event.isSome && !undone notes note.restsOn := by
+theorem standing_of_commit {ending : Ending} (commits : ending.commits)
+    (none : ending.abandoned = []) :
+    standing notes ending = notes.filter fun note =>
+      note.event.isSome && !undone notes note.restsOn := by
   refine List.filter_congr fun note _ => ?_
   have zero : undone notes 0 = false := rfl
   rcases note with _ | ⟨_, _ | _ | _, _⟩ | _ | _ | _ <;>
@@ -79,8 +81,10 @@ theorem tentative_rollback {first last : Nat} (bound : ∀ note ∈ notes, note.
   have := bound note mem
   grind
 
-theorem Monitor.passes_event (h : monitor.passes state (tentative notes)) (event : note.event.isSome)
-    (allowed : note.isWrite → monitor.holds (monitor.after (monitor.after state (tentative notes)) [note])) :
+theorem Monitor.passes_event (h : monitor.passes state (tentative notes))
+    (event : note.event.isSome)
+    (allowed : note.isWrite →
+      monitor.holds (monitor.after (monitor.after state (tentative notes)) [note])) :
     monitor.passes state (tentative (notes ++ [note])) := by
   rw [tentative_event event]
   refine passes_append.2 ⟨h, ?_⟩

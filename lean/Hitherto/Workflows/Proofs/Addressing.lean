@@ -10,11 +10,13 @@ def Addressed (after : Lifeline → Prop) : Block → Prop
   | .act _ _ rest => Addressed after rest
   | .send sender receiver _ rest => sender ≠ receiver ∧ Addressed after rest
   | .choice owner _ told yes no rest =>
-    (owner :: told).Nodup ∧ (∀ who, who ∈ yes.appearing ∨ who ∈ no.appearing → who ∈ owner :: told) ∧
+    (owner :: told).Nodup ∧
+      (∀ who, who ∈ yes.appearing ∨ who ∈ no.appearing → who ∈ owner :: told) ∧
     Addressed (fun who => after who ∨ who ∈ rest.appearing) yes ∧
     Addressed (fun who => after who ∨ who ∈ rest.appearing) no ∧ Addressed after rest
   | .loop owner _ told atExit body rest =>
-    (owner :: told).Nodup ∧ (owner :: atExit).Nodup ∧ (∀ who ∈ body.appearing, who ∈ owner :: told) ∧
+    (owner :: told).Nodup ∧ (owner :: atExit).Nodup ∧
+      (∀ who ∈ body.appearing, who ∈ owner :: told) ∧
     (∀ who, who ∈ told ∨ after who ∨ who ∈ rest.appearing → who ∈ owner :: atExit) ∧
     Addressed (· ∈ owner :: atExit) body ∧ Addressed after rest
 
@@ -26,7 +28,8 @@ theorem Addressed.mono {block : Block} {after fewer : Lifeline → Prop} (h : Ad
   | send _ _ _ _ ih => exact ⟨h.1, ih h.2 sub⟩
   | choice _ _ _ _ _ _ yes no rest =>
     obtain ⟨a, b, c, d, e⟩ := h
-    exact ⟨a, b, yes c fun who => .imp_left (sub who), no d fun who => .imp_left (sub who), rest e sub⟩
+    exact ⟨a, b, yes c fun who => .imp_left (sub who), no d fun who => .imp_left (sub who),
+      rest e sub⟩
   | loop _ _ _ _ _ _ _ rest =>
     obtain ⟨a, b, c, d, e, f⟩ := h
     exact ⟨a, b, c, fun who h => d who (h.imp_right (.imp_left (sub who))), e, rest f sub⟩
@@ -36,7 +39,8 @@ theorem appearing_andThen (block next : Block) :
   induction block <;> simp [Block.andThen, Block.appearing, *]
 
 theorem Addressed.andThen {block next : Block} {after : Lifeline → Prop}
-    (h : Addressed (fun who => after who ∨ who ∈ next.appearing) block) (last : Addressed after next) :
+    (h : Addressed (fun who => after who ∨ who ∈ next.appearing) block)
+    (last : Addressed after next) :
     Addressed after (block.andThen next) := by
   have sub (rest : Block) (who) : after who ∨ who ∈ (rest.andThen next).appearing →
       (after who ∨ who ∈ next.appearing) ∨ who ∈ rest.appearing := by

@@ -45,7 +45,9 @@ theorem Sequential.Addressed.nears {state : Sequential Value} (h : state.Address
     · by_cases mem : who ∈ atExit
       · simp [Sequential.network, atRest, Network.step, project, owns, mem, Program.move, Part.move,
           Network.perform] at stepped
-      · have absent : who ∉ rest.appearing := fun a => by have := h.2.2.2.1 who (.inr (.inr a)); grind
+      · have absent : who ∉ rest.appearing := fun appears => by
+          have := h.2.2.2.1 who (.inr (.inr appears))
+          grind
         simp [Sequential.network, atRest, Network.step, project, owns, mem, project_absent absent,
           Program.move, Network.perform] at stepped
 
@@ -95,7 +97,8 @@ theorem Reaches.step {steps : Nat} {who : Lifeline} {next : Network Value}
     · exact ih _ (size ▸ smaller) (h.later addressed 1) rfl
     · obtain ⟨second, ran'⟩ := h.later addressed 1
       refine ⟨steps + 1, Network.step_early ran' stepped (Decidable.by_contra fun absent => ?_)⟩
-      exact moved ((Network.past_of_absent ran' absent).trans (Network.past_of_absent ran present).symm)
+      exact moved ((Network.past_of_absent ran' absent).trans
+        (Network.past_of_absent ran present).symm)
 
 theorem reaches {schedule : List Lifeline}
     (ran : (Network.start block).run {} world schedule = some net) :

@@ -16,7 +16,8 @@ theorem perform_others {move : Move Value} (h : net.perform {} a move = some one
 theorem perform_receive {sender : Lifeline} {rest : Message Value → Program} :
     net.perform {} a (.receive sender rest) = some one ↔
       ∃ message queue, net.channel sender a = message :: queue ∧
-        (net.advance a (.received sender message) (rest message)).carrying sender a queue = one := by
+        (net.advance a (.received sender message) (rest message)).carrying sender a queue =
+          one := by
   simp only [perform]; split <;> grind
 
 theorem perform_commutes {x y : Move Value} (ne : a ≠ b) (ha : net.perform {} a x = some one)
@@ -125,7 +126,8 @@ theorem Conserves.step (before : net.Conserves) (h : net.step {} world a = some 
     Past.sentTo (past ++ [event]) who = past.sentTo who ++ Past.sentTo [event] who :=
     List.filterMap_append
   have received (past : Past Value) (event who) :
-    Past.receivedFrom (past ++ [event]) who = past.receivedFrom who ++ Past.receivedFrom [event] who :=
+    Past.receivedFrom (past ++ [event]) who = past.receivedFrom who ++
+      Past.receivedFrom [event] who :=
     List.filterMap_append
   unfold Network.step perform at h
   split at h
@@ -140,7 +142,8 @@ theorem Conserves.step (before : net.Conserves) (h : net.step {} world a = some 
     cases h; simp only [advance, carrying, if_true]; grind
   · split at h <;> cases h
     rename_i sender _ _ _ message _ _
-    have : Past.receivedFrom [.received sender message] c = if sender = c then [message] else [] := by
+    have : Past.receivedFrom [.received sender message] c =
+        if sender = c then [message] else [] := by
       by_cases h : sender = c <;> simp [Past.receivedFrom, h]
     have : Past.sentTo [.received sender message] d = [] := rfl
     simp only [advance, carrying]; grind

@@ -41,7 +41,8 @@ theorem message_steps {program next : Lifeline → Program} {chart : Chart Value
   have sends (past) : (program sender).move world sender past =
     .send receiver ⟨way, world.content sender past place⟩ (next sender) := by rw [tells]; rfl
   simp only [Network.run, Network.step, atRest, sends, Network.perform, Network.advance,
-    Network.carrying, Option.bind_some, ne.symm, if_false, if_true, hears, and_self, List.nil_append,
+    Network.carrying, Option.bind_some, ne.symm, if_false, if_true, hears, and_self,
+      List.nil_append,
     goes, World.message]
   congr 2 <;> funext who
   · grind
@@ -71,8 +72,8 @@ theorem control_steps {program next : Lifeline → Program} {chart : Chart Value
     have ne : owner ≠ first := by grind
     let middle who := if who = owner then telling place way later (next owner)
       else if who = first then next who else program who
-    have told := message_steps (world := world) (program := program) (next := middle) (chart := chart)
-      (place := place) (way := way) ne (by simpa [middle, telling] using tells)
+    have told := message_steps (world := world) (program := program) (next := middle)
+      (chart := chart) (place := place) (way := way) ne (by simpa [middle, telling] using tells)
       (by simpa [middle, ne.symm, Follows] using follow first (by simp)) (by grind)
     obtain ⟨more, h⟩ := ih (program := middle) (chart := world.message owner place way chart first)
       (by grind) (by simp [middle]) (by grind) (by grind)
