@@ -46,7 +46,12 @@ def test_examples_take_no_shortcut():
 
 @pytest.mark.parametrize(
     ("program", "specification"),
-    [("Guards.Protocol", "Guards.Semantics"), ("Settlement.Protocol", "Settlement.History")],
+    [
+        ("Guards.Protocol", "Guards.Semantics"),
+        ("Settlement.Protocol", "Settlement.History"),
+        ("Enforcement.Protocol", "Enforcement.History"),
+        ("Workflows.Network", "Workflows.Chart"),
+    ],
 )
 def test_what_runs_cannot_consult_what_it_is_proved_to_meet(program, specification):
     def imports(module):

@@ -32,6 +32,30 @@ def test_an_honest_project_passes(lean, tmp_path):
     assert (theorem.status, audit.status) == ("proved", "proved"), audit.detail
 
 
+def refuting(text):
+    return {
+        "Hitherto": "import Hitherto.Claims\nimport Hitherto.Counterexamples",
+        "Hitherto/Counterexamples": f"namespace Hitherto\n{text}",
+    }
+
+
+def test_a_claim_names_the_rules_that_it_needs(lean, tmp_path):
+    more = refuting("theorem adds_needs_both_ones : ¬ 1 + 0 = 2 := by decide")
+    theorem, audit = claims(lean, tmp_path, HONEST, **more)
+    assert (theorem.status, audit.status) == ("proved", "proved"), audit.detail
+    assert theorem.detail.endswith("it needs: both ones")
+
+
+def test_a_counterexample_must_be_proved_and_of_a_claim(lean, tmp_path):
+    more = refuting(
+        "theorem subs_needs_x : ¬ 1 = 2 := by decide\n/-\ntheorem adds_needs_y : False -/"
+    )
+    theorem, audit = claims(lean, tmp_path, HONEST, **more)
+    assert (theorem.status, audit.status) == ("failed", "failed")
+    assert "there is no theorem Hitherto.adds_needs_y" in audit.detail
+    assert "Hitherto.subs_needs_x is of no claim" in audit.detail
+
+
 def test_a_sorry_fails_the_build(lean, tmp_path):
     theorem, audit = claims(lean, tmp_path, f"{HONEST}\nexample : False := sorry")
     assert (theorem.status, audit.status) == ("failed", "failed")

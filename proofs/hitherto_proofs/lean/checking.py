@@ -14,6 +14,10 @@ AUDIT = (
 )
 _MOST_LINES = 12
 _SCOPES = {
+    "Hitherto.Workflows.": "of the Lean projection, not the Python; assumed: channels keep order "
+    "and lose nothing, and a lifeline's values depend only on its own past",
+    "Hitherto.Enforcement.": "of the Lean machine, not the Python; for any monitor; assumed: the "
+    "scheduler keeps its rules, a record is durable whole, and the guards are not edited",
     "Hitherto.Guards.": "of the Lean monitor, not the Python; operations on values are shared; "
     "collections, kept values and time are tested, and not proved",
     "Hitherto.Settlement.": "of the Lean machine, not the Python; assumed: a step's records are "
@@ -25,24 +29,30 @@ def claims(
     toolchain: Toolchain | None, progress: Progress, project: Path = sources.PROJECT
 ) -> list[Claim]:
     """No theorem counts unless the whole development passes its audit."""
-    theorems = sources.theorems(project)
+    theorems, refuted = sources.theorems(project), sources.counterexamples(project)
     status: Status = "not run"
     detail, each = MISSING, "Lean is missing"
     if toolchain is not None:
+        named = [*theorems, *(one.name for one in refuted)]
         with sources.clean_copy(project) as copy:
-            problems = _problems(toolchain, copy, list(theorems), progress)
+            problems = _problems(toolchain, copy, named, progress)
+        problems += [f"{one.name} is of no claim" for one in refuted if one.claim not in theorems]
         status, each = ("failed", "see the audit") if problems else ("proved", "")
         hidden = [f"and {len(problems) - _MOST_LINES:,} more"] * (len(problems) > _MOST_LINES)
         shown = [clip(problem, 300) for problem in problems[:_MOST_LINES]]
         detail = "\n".join(shown + hidden) or f"with Lean {toolchain.version}"
     stated = [
-        Claim(name, words, "Lean", status, each or _scope(name)) for name, words in theorems.items()
+        Claim(name, words, "Lean", status, each or _detail(name, refuted))
+        for name, words in theorems.items()
     ]
     return [*stated, Claim("audit", AUDIT, "Lean", status, detail)]
 
 
-def _scope(theorem: str) -> str:
-    return next((text for prefix, text in _SCOPES.items() if theorem.startswith(prefix)), "")
+def _detail(theorem: str, refuted: list[sources.Counterexample]) -> str:
+    lines = [text for prefix, text in _SCOPES.items() if theorem.startswith(prefix)]
+    if rules := [one.rule.replace("_", " ") for one in refuted if one.claim == theorem]:
+        lines.append(f"checked counterexamples show that it needs: {'; '.join(rules)}")
+    return "\n".join(lines)
 
 
 def _problems(

@@ -1,4 +1,4 @@
-"""The Lake project's files, and the theorems that it claims."""
+"""The Lake project's files, the theorems that it claims, and their counterexamples."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL, _IN_CHECKOUT = _PACKAGE / "lake", _PACKAGE.parent.parent / "lean"
@@ -36,9 +37,33 @@ def clean_copy(project: Path) -> Iterator[Path]:
 def theorems(project: Path) -> dict[str, str]:
     """The English of each theorem in a Claims.lean, by full name. Its folder is its namespace."""
     found = {}
-    for path in files(project):
-        if path.name == "Claims.lean":
-            text = (project / path).read_text("utf-8")
-            for words, name in re.findall(r"/--((?:(?!-/).)*)-/\s*theorem\s+([\w']+)", text, re.S):
-                found[".".join([*path.parent.parts, name])] = " ".join(words.split())
+    for namespace, text in _texts(project, "Claims.lean"):
+        for words, name in re.findall(r"/--((?:(?!-/).)*)-/\s*theorem\s+([\w']+)", text, re.S):
+            found[f"{namespace}.{name}"] = " ".join(words.split())
     return found
+
+
+class Counterexample(NamedTuple):
+    """The theorem that `claim` is false without `rule`."""
+
+    claim: str
+    rule: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.claim}_needs_{self.rule}"
+
+
+def counterexamples(project: Path) -> list[Counterexample]:
+    """Each theorem of a Counterexamples.lean that is named `<claim>_needs_<rule>`."""
+    return [
+        Counterexample(f"{namespace}.{claim}", rule)
+        for namespace, text in _texts(project, "Counterexamples.lean")
+        for claim, rule in re.findall(r"^theorem\s+([\w']+?)_needs_([\w']+)", text, re.M)
+    ]
+
+
+def _texts(project: Path, name: str) -> Iterator[tuple[str, str]]:
+    for path in files(project):
+        if path.name == name:
+            yield ".".join(path.parent.parts), (project / path).read_text("utf-8")
