@@ -14,14 +14,14 @@ AUDIT = (
 )
 _MOST_LINES = 12
 _SCOPES = {
-    "Hitherto.Workflows.": "of the Lean projection, not the Python; assumed: channels keep order "
-    "and lose nothing, and a lifeline's values depend only on its own past",
-    "Hitherto.Enforcement.": "of the Lean machine, not the Python; for any monitor; assumed: the "
-    "scheduler keeps its rules, a record is durable whole, and the guards are not edited",
     "Hitherto.Guards.": "of the Lean monitor, not the Python; operations on values are shared; "
     "collections, kept values and time are tested, and not proved",
     "Hitherto.Settlement.": "of the Lean machine, not the Python; assumed: a step's records are "
     "durable together, and reports are true",
+    "Hitherto.Workflows.": "of the Lean projection, not the Python; assumed: channels keep order "
+    "and lose nothing, and a lifeline's values depend only on its own past",
+    "Hitherto.Enforcement.": "of the Lean machine, not the Python; for any monitor; assumed: the "
+    "scheduler keeps its rules, a record is durable whole, and the guards are not edited",
 }
 
 
