@@ -13,7 +13,7 @@ def features : List String := Guards.Protocol.features ++ ["settlement"]
 def fields (request : Json) : Except String (List (String × Json)) := do
   match ← (← request.getObjVal? "op").getStr? with
   | "hello" => return [("name", "lean"), ("features", toJson features)]
-  | "verdicts" => return [("verdicts", ← Guards.Protocol.answer request)]
+  | "verdicts" => return [← Guards.Protocol.answer request]
   | "settle" => return [("actions", ← Settlement.Protocol.answer (← request.getObjVal? "commands"))]
   -- These two are for the project's own tests, and no part of the protocol.
   | "enforce" => return [("answer", ← Enforcement.Protocol.answer request)]
