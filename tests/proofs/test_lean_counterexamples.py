@@ -7,7 +7,7 @@ from hitherto_proofs.lean import sources
 THEOREMS = sources.theorems(sources.PROJECT)
 REFUTED = {one.claim for one in sources.counterexamples(sources.PROJECT)}
 
-# These have only an example. Do not add to them.
+# These claims about settlement have only an example. Do not add to them.
 EXEMPT = {
     "only_taken_calls_run",
     "decision_precedes_sending",
@@ -30,15 +30,6 @@ EXEMPT = {
     "earliest_is_clear",
     "earliest_waits_for_no_other",
     "group_has_one_winner",
-    "coherent_monitor_evaluates_rightly",
-    "new_monitor_is_coherent",
-    "each_event_keeps_coherence",
-    "monitors_stay_coherent",
-    "verdict_is_the_truth",
-    "verdict_depends_only_on_causal_past",
-    "verdict_ignores_interleaving",
-    "trimming_changes_no_verdict",
-    "stamps_hold_only_what_the_guard_reads",
 }
 
 
