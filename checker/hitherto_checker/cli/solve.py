@@ -62,7 +62,7 @@ class _Outputs(NamedTuple):
     html: str | None
 
 
-def asking(verb: str) -> Callable[..., None]:
+def _asking(verb: str) -> Callable[..., None]:
     """`sat` or `valid`, which take the same arguments."""
 
     def command(
@@ -89,6 +89,9 @@ def asking(verb: str) -> Callable[..., None]:
     return command
 
 
+sat, valid = _asking("sat"), _asking("valid")
+
+
 def compare(
     old: Annotated[str, typer.Argument(metavar="OLD")],
     new: Annotated[str, typer.Argument(metavar="NEW")],
@@ -111,6 +114,8 @@ def compare(
 
 def lint(
     guards: Annotated[str, typer.Argument(metavar="GUARDS")],
+    chat: _Chat = None,
+    tools: _Tools = None,
     as_json: _Json = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     witness: WitnessFile = None,
@@ -120,9 +125,9 @@ def lint(
     """Find guards that are probably not what their author meant."""
 
     def solve(progress: Progress) -> Outcome:
-        return linting.run_lint(guards, timeout, progress)
+        return linting.run_lint(guards, timeout, progress, chat, tools)
 
-    _run(solve, [guards], _Outputs(as_json, witness, transcript, html), located_in=guards)
+    _run(solve, [guards, tools], _Outputs(as_json, witness, transcript, html), located_in=guards)
 
 
 def _run(
