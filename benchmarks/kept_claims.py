@@ -56,7 +56,9 @@ class Case:
                 break
         closed = [n for n in walk(formula, *roots(file)) if isinstance(n, Formula)]
         pool = [one for one in closed if not syntax.free_names(one) and one != syntax.TRUE]
-        probes = [parse_formula(p, within=file) for k in file.kept.values() for p in _probes(rng, k)]
+        probes = [
+            parse_formula(p, within=file) for k in file.kept.values() for p in _probes(rng, k)
+        ]
         rng.shuffle(probes)
         chosen = [formula, *probes[:2], *rng.sample(pool, min(len(pool), _FORMULAS))]
         chosen = list(dict.fromkeys(chosen))[:_FORMULAS]
@@ -85,7 +87,9 @@ class Case:
     def question(self, claim: Claim) -> Question:
         goal = syntax.And(tuple(Named(n if on else f"not {n}") for n, on in claim.truths))
         bodies = {name: one.body for name, one in self.file.definitions.items()}
-        return Question(goal, claim.at, bodies, replace(World.of(self.file), held=claim.held), False)
+        return Question(
+            goal, claim.at, bodies, replace(World.of(self.file), held=claim.held), False
+        )
 
     def claims(self, runs: Sequence[Oracle]) -> tuple[Claim, Claim | None]:
         """The rarest claim that these runs show, and one that they do not, among a few drawn."""
@@ -134,7 +138,12 @@ def events(run: Oracle, at: str | None, held: Sequence[Held]) -> list[int]:
         e
         for e, moment in enumerate(run.run)
         if at in (None, moment.lifeline)
-        and all(d in run.named[h.name] for h in held for d in moment.past if h.at in (None, lifelines[d]))
+        and all(
+            d in run.named[h.name]
+            for h in held
+            for d in moment.past
+            if h.at in (None, lifelines[d])
+        )
     ]
 
 

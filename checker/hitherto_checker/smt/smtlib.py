@@ -36,11 +36,29 @@ class Script:
         return name
 
     def text(self) -> str:
-        return "\n".join(
-            [f"(declare-fun {name} {signature})" for name, signature in self.functions.items()]
-            + [f"(declare-const {name} {sort})" for name, sort in self.variables]
-            + [f"(assert {fact})" for fact in self.facts]
-        )
+        return "\n".join([*self._declarations(), *(f"(assert {fact})" for fact in self.facts)])
+
+    def _declarations(self) -> list[str]:
+        functions = [f"(declare-fun {name} {sorts})" for name, sorts in self.functions.items()]
+        return functions + [f"(declare-const {name} {sort})" for name, sort in self.variables]
+
+
+class Definitions(Script):
+    """A script whose names are abbreviations, so that Z3 can ignore a term that plays no part."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._definitions: list[str] = []
+
+    def name(self, expression: str, sort: str = "Bool") -> str:
+        if not expression.startswith("("):
+            return expression
+        name = f"v0{len(self._definitions)}"  # no variable's number starts with 0 and goes on
+        self._definitions.append(f"(define-fun {name} () {sort} {expression})")
+        return name
+
+    def _declarations(self) -> list[str]:
+        return [*super()._declarations(), *self._definitions]
 
 
 def truth(value: bool) -> str:

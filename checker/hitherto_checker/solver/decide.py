@@ -56,16 +56,22 @@ def decide_all(
 
 def decide(question: Question, deadline: float) -> Decision:
     """Of what has held, it assumes only as much as it turns out to need, to keep scripts small."""
-    world, assumed = question.world, _related(question)
+    world, assumed, first = question.world, _related(question), 1
     while True:
         held = tuple(one for one in world.held if one in assumed)
         problem = Problem(replace(question, world=replace(world, held=held)))
-        decision = _settle(problem, question, deadline)
-        if decision.witness is None or held == world.held:
-            return decision
-        if not (needed := broken(question, decision.witness)):
-            return decision
-        assumed.update(world.held if assumed.issuperset(needed) else needed)
+        try:
+            return _settle(problem, question, deadline, first)
+        except _Broken as more:
+            assumed.update(world.held if assumed.issuperset(more.held) else more.held)
+            first = more.size
+
+
+class _Broken(Exception):
+    """A run of this size would be a witness, but for these."""
+
+    def __init__(self, held: list[Held], size: int) -> None:
+        self.held, self.size = held, size
 
 
 def _related(question: Question) -> set[Held]:
@@ -79,21 +85,21 @@ def _related(question: Question) -> set[Held]:
     return related if len(related) <= _FEW_RELATED else set()
 
 
-def _settle(problem: Problem, whole: Question, deadline: float) -> Decision:
+def _settle(problem: Problem, whole: Question, deadline: float, first: int) -> Decision:
     while True:
         try:
-            return _race(problem, whole, deadline)
+            return _race(problem, whole, deadline, first)
         except Refine as needed:
             needed.refinement.apply()
 
 
-def _race(problem: Problem, whole: Question, deadline: float) -> Decision:
+def _race(problem: Problem, whole: Question, deadline: float, first: int) -> Decision:
+    is_part = problem.question.world.held != whole.world.held
     with ExitStack() as stack:
         searcher, helper, prover = processes = stack.enter_context(z3_until(deadline, 3))
 
         def prove() -> bool:
             with suppress(Stopped, GuardError, RecursionError):
-                is_part = problem.question.world.held != whole.world.held
                 if prove_impossible(problem, prover) or (
                     is_part and prove_impossible(Problem(whole), prover)
                 ):
@@ -103,7 +109,7 @@ def _race(problem: Problem, whole: Question, deadline: float) -> Decision:
 
         pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(stop_all, processes)  # also at Ctrl-C, and before the pool is waited for
-        search = Search(problem, searcher, helper)
+        search = Search(problem, searcher, helper, first)
         proof: Future[bool] | None = None
         cause = "the search reached its longest run"
         try:
@@ -121,8 +127,14 @@ def _race(problem: Problem, whole: Question, deadline: float) -> Decision:
         except Refine:
             if proof is None or not proof.done() or not proof.result():
                 raise
-        if search.best is not None:
-            return Decision("sat", search.best)
+        if (found := search.best) is not None:
+            if is_part and (held := broken(whole, found)):
+                raise _Broken(held, search.size)
+            prover.stop()
+            with suppress(Stopped, Refused, GuardError):
+                search.make_plain()
+            is_better = search.best is not found and not (is_part and broken(whole, search.best))
+            return Decision("sat", search.best if is_better else found)
         if (proof or pool.submit(prove)).result():
             return Decision("unsat")
         if search.refusal is not None:

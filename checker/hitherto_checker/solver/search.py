@@ -38,10 +38,19 @@ def unroll(problem: Problem, size: int, poll: Callable[[], None], width: int = N
     return PolicyRuns(problem, size, poll, width)
 
 
+def load(run: Runs, z3: Z3) -> None:
+    """Start afresh with its script. Unless it is plain, most of it plays no part in any one run."""
+    relevancy = 0 if run.problem.is_plain else 2
+    z3.send(f"(reset) (set-option :smt.relevancy {relevancy})\n{run.script.text()}")
+
+
 class Search:
     """Whenever it is stopped, `best` and the bounds are true to what it has done so far."""
 
-    def __init__(self, problem: Problem, z3: Z3, z3_for_strings: Z3) -> None:
+    def __init__(self, problem: Problem, z3: Z3, z3_for_strings: Z3, first: int = 1) -> None:
+        """It starts at the size `first`, which has the shorter runs in it too."""
+        self._first = first
+        self.size = 0  # at which the witness was found
         self.best: Lines | None = None  # replayed on the oracle
         self.bound = 0  # no run of this many events or fewer is a witness
         self.narrow_bound = 0  # nor is one of this many, if its collections are NARROW
@@ -50,12 +59,13 @@ class Search:
         self._problem, self._z3, self._z3_for_strings = problem, z3, z3_for_strings
         self._judge = Judge(problem.question, z3.poll)
         self._width = NARROW
+        self._lines: Lines = []  # of the first witness
 
     def sizes(self) -> Iterator[int]:
         """Look at each size in turn, yielding after each that holds no witness."""
         problem = self._problem
         for effort in (EFFORT * 8**n for n in count()):
-            size, gave_up = self.bound + 1, False
+            size, gave_up = max(self.bound + 1, self.narrow_bound + 1, self._first), False
             while size <= _LONGEST_RUN or has_one_lane(problem):
                 is_wide = not problem.is_plain and size >= _FIRST_WIDE_RUN
                 for self._width in (NARROW, problem.vocabulary.widest) if is_wide else (NARROW,):
@@ -63,17 +73,19 @@ class Search:
                     is_patient = has_one_lane(problem) and self._width == NARROW
                     outcome = self._z3.check(effort=0 if is_patient else effort)
                     if outcome == "sat" and (lines := self._best_at(run, self._too_few())):
-                        self._make_plain(lines)
+                        self._lines, self.size = lines, size
                         return
                     if outcome == "unsat" and not run.limited:
                         self.bound = size
                     elif outcome == "unsat" and not problem.is_plain:
                         self.narrow_bound = max(self.narrow_bound, size)
                     self.unrealized |= outcome == "sat"
-                    gave_up |= outcome == "unknown"
+                    gave_up |= outcome == "unknown" and self._width == NARROW
                     if not run.limited:
                         break
                 yield size
+                if gave_up and not problem.is_plain:  # a longer run would be harder still
+                    break
                 size += max(1, size // 2)
             if not gave_up:
                 return
@@ -83,7 +95,7 @@ class Search:
 
     def _load(self, size: int) -> Runs:
         run = unroll(self._problem, size, self._z3.poll, self._width)
-        self._z3.send("(reset) (set-option :smt.relevancy 0)\n" + run.script.text())
+        load(run, self._z3)
         return run
 
     def _best_at(self, run: Runs, too_few: int) -> Lines | None:
@@ -133,9 +145,9 @@ class Search:
             self.refusal = error
             return False
 
-    def _make_plain(self, lines: Lines) -> None:
+    def make_plain(self) -> None:
         """Spend a few more events, if that gives each event at most one message."""
-        question = self._problem.question
+        question, lines = self._problem.question, self._lines
         if witness.is_plain(lines) or not question.polish or question.world.chat:
             return
         enough = len(lines) + 2 * sum(len(line["recv"]) for line in lines)

@@ -123,6 +123,8 @@ def with_a_part_less(value: object) -> Iterator[Any]:
         for key, inner in value.items():
             yield {other: item for other, item in value.items() if other != key}
             yield from (value | {key: smaller} for smaller in with_a_part_less(inner))
+    elif isinstance(value, str) and value.endswith("aa"):  # it was padded to some length
+        yield from (value.rstrip("a"), value.rstrip("a") + "a")
     elif isinstance(value, list) and len(value) <= _LONGEST_SHRUNK:
         for n, inner in reversed(list(enumerate(value))):
             yield [*value[:n], *value[n + 1 :]]

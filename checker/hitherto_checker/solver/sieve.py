@@ -16,7 +16,7 @@ from hitherto_checker.smt.models import Refine
 from hitherto_checker.smt.z3_process import Refused, Stopped
 from hitherto_checker.solver import witness
 from hitherto_checker.solver.problem import Problem, Question
-from hitherto_checker.solver.search import unroll
+from hitherto_checker.solver.search import load, unroll
 from hitherto_checker.solver.unrolling import EFFORT
 from hitherto_checker.solver.witness import Lines
 from hitherto_spec.errors import HithertoError
@@ -89,7 +89,7 @@ class Sieve(ExitStack):
             return
         run, z3 = unroll(problem, size, self._z3.poll), self._z3
         usual = run.script.name(run.preferences()[0])
-        z3.send("(reset) (set-option :smt.relevancy 0)\n" + run.script.text())
+        load(run, z3)
         for name in list(pending):
             goal = run.slots[-1].truths[problem.plan.names[name]]
             for wishes in [goal, usual], [goal]:

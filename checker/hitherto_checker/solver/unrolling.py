@@ -40,7 +40,7 @@ def has_one_lane(problem: Problem) -> bool:
 class Unrolling(ABC, Generic[S]):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.script = smtlib.Script()
+        self.script = smtlib.Script() if problem.is_plain else smtlib.Definitions()
         self.slots: list[S] = []
 
     def _fill(self, size: int, slot: Callable[[Self], S], poll: Callable[[], None]) -> None:

@@ -15,7 +15,8 @@ from hitherto_spec.values import UNDEFINED, MaybeValue, Value, equal
 
 _EFFORT = 3_000_000  # Z3's steps for one query: about a second
 _PATIENCE = 1000  # milliseconds for whole numbers, which can cost much time and few steps
-_MOST_TRIES = 8
+_MOST_TRIES, _PATIENT_TRIES = 8, 2
+_FEW_NUMBERS = {"null": [0], "boolean": [0, 1]}
 _LARGEST = 2000  # items or keys
 _PLACES = (0, 3)  # the decimal places allowed to numbers, if a fraction has failed
 
@@ -43,6 +44,8 @@ class Realized:
         self._values, self._texts = values, Texts(values, model, z3_for_strings)
         self.doubts, self.refinement = self._texts.doubts, self._texts.refinement
         self._made: dict[tuple[str, Fraction], MaybeValue] = {}
+        self.is_ill_formed = False
+        self._begun: set[tuple[str, Fraction]] = set()
         self._compared = set(map(self._point, values.compared))
         self._parts: dict[tuple[str, Fraction], list[tuple[str, str, Symbol]]] = {}
         for kind, function in (("list", "item"), ("object", "field")):
@@ -67,15 +70,30 @@ class Realized:
             return self.number(symbol.number)
         if kind == "string":
             return self._texts.text(number)
+        if kind == "nothing":
+            return self._stand_in(symbol, point)
         if kind not in ("list", "object"):
             return {"undefined": UNDEFINED, "null": None, "boolean": bool(number)}[kind]
+        if point in self._begun and point not in self._made:  # it is asked to contain itself
+            self.doubts += self._values.postponed.values()
+            return None
         if point not in self._made:
-            self._made[point] = None  # in case it is asked to contain itself
+            self._begun.add(point)
             self._made[point] = self._list(point) if kind == "list" else self._object(point)
         return self._made[point]
 
+    def _stand_in(self, symbol: Symbol, point: tuple[str, Fraction]) -> Value:
+        """For a kind and a number that are no value's. Any value that is unlike the rest may do."""
+        self.doubts.append(self._values.postponed.get(symbol, smtlib.TRUE))
+        self.is_ill_formed = True
+        return self._made.setdefault(point, f"value {len(self._made)}")  # type: ignore[return-value]
+
     def _point(self, symbol: Symbol) -> tuple[str, Fraction]:
-        return KINDS[int(self.model[symbol.kind])], self.model[symbol.number]
+        place, number = int(self.model[symbol.kind]), self.model[symbol.number]
+        kind = KINDS[place] if 0 <= place < len(KINDS) else None
+        if kind is None or number not in _FEW_NUMBERS.get(kind, [number]):
+            return "nothing", number + Fraction(place, 1009)  # so that two kinds seldom meet
+        return kind, number
 
     def _size(self, point: tuple[str, Fraction]) -> int | None:
         if point not in self._sizes:
@@ -166,7 +184,7 @@ def realizations(
             if (better := model([*wishes, wish])) is not None:
                 found, wishes = better, [*wishes, wish]
     doubts: list[str] = []
-    for _ in range(_MOST_TRIES):
+    for tries in range(_MOST_TRIES):
         if found is None:
             wishes = []
             if (found := model(doubts)) is None:
@@ -176,6 +194,8 @@ def realizations(
             raise Refine(found.refinement)
         refinement = refinement or found.refinement
         doubts += found.doubts
+        if found.is_ill_formed and tries >= _PATIENT_TRIES:
+            doubts += values.postponed.values()
         if found.inexact:
             scaled = [[f"(* {10**places}.0 {n})" for n in found.inexact] for places in _PLACES]
             round_ = [every(f"(is_int {number})" for number in numbers) for numbers in scaled]

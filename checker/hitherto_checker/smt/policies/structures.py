@@ -43,6 +43,8 @@ class Structures:
         self.compared: dict[Symbol, None] = {}  # with another value that is not a literal
         self.ordered: dict[tuple[Symbol, Symbol], None] = {}
         self.keys_read: dict[object, dict[Symbol, None]] = {}  # of each value, and each table
+        # Facts that would make a search ten times slower, and that few of its models break.
+        self.postponed: dict[Symbol, str] = {}
         self._linear = linear
         self._texts = {self.constant(n): text for n, text in enumerate(vocabulary.domain.strings)}
         self._ranks = {text: rank for rank, text in self._texts.items()}
@@ -55,12 +57,16 @@ class Structures:
 
     def unknown(self) -> Symbol:
         """Any value, or undefined."""
-        return self._wellformed(self.script.fresh("Int"), self.script.fresh("Real"))
+        return self._fresh(self.script.fresh("Int"))
+
+    def _fresh(self, kind: str) -> Symbol:
+        self.script.require(self._is_value(symbol := Symbol(kind, self.script.fresh("Real"), ())))
+        return symbol
 
     def variable(self, term: syntax.Local) -> Symbol:
         """Any value that `term` may have at an event."""
         if isinstance(term, syntax.Label):
-            return self._wellformed(KIND["string"], self.script.fresh("Real"))
+            return self._fresh(KIND["string"])
         self.script.require(self.is_declared(symbol := self.unknown(), term))
         return symbol
 
@@ -126,15 +132,16 @@ class Structures:
             )
         return self._objects[key]
 
-    def _wellformed(self, kind: str, number: str) -> Symbol:
-        symbol, zero = Symbol(kind, number, ()), self.same(number, "0.0")
-        self.script.require(
+    def _is_value(self, symbol: Symbol) -> str:
+        """Or undefined. Any other kind and number stand for nothing."""
+        kind, number, _ = symbol
+        zero = self.same(number, "0.0")
+        return both(
             TRUE if kind.isdigit() else f"(<= 0 {kind} {len(KINDS) - 1})",
             implies(symbol.is_a("null"), zero),
             implies(symbol.is_a("boolean"), either(zero, self.same(number, "1.0"))),
             implies(symbol.is_a("string"), f"(>= {number} 0.0)"),  # the empty one is the least
         )
-        return symbol
 
     def _real(self, integer: str) -> str:
         return self.constant(int(integer)) if integer.isdigit() else f"(to_real {integer})"
@@ -188,10 +195,13 @@ class Structures:
 
     def _part(self, function: str, identity: str, key: str) -> tuple[Symbol, bool]:
         (kind, number), is_new = self.functions.apply(function, (identity, key), _VALUE)
-        part = self._wellformed(kind, number) if is_new else Symbol(kind, number, ())
-        if is_new and self.width is not None:  # so that nothing contains itself
+        part = Symbol(kind, number, ())
+        if is_new and self.width is None:
+            self.script.require(self._is_value(part))
+        elif is_new:
             is_nested = both(part.is_a("list", "object"), negate(self.same(number, "(- 1.0)")))
-            self.script.require(implies(is_nested, f"(< {number} {identity})"))
+            is_smaller = implies(is_nested, f"(< {number} {identity})")  # so none contains itself
+            self.postponed[part] = both(self._is_value(part), is_smaller)
         return part, is_new
 
     def size(self, kind: str, identity: str) -> str:

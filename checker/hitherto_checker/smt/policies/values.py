@@ -6,7 +6,7 @@ constant), and adds what follows for the rounds at other keys that the script ha
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, islice
+from itertools import combinations, islice, takewhile
 from operator import ge, gt, le, lt
 from typing import NamedTuple, Protocol
 
@@ -17,9 +17,10 @@ from hitherto_checker.smt.smtlib import FALSE, TRUE, both, either, every, implie
 from hitherto_checker.smt.symbolic import Symbol
 
 _ORDERS = {"<": lt, "<=": le, ">": gt, ">=": ge}
+_USUAL_TEXT, _USUAL_OBJECT = 40, 12  # characters, and keys
 _GENERATIONS = 3  # an instance may have loops of its own, and read new keys
 _KEYS_A_LOOP = 6
-_MOST_INSTANCES = 200
+_MOST_FACTS = 2000  # that instances may add to a script
 _MOST_SUMS, _MOST_RELATED = 20, 6  # sums, and pairs of them
 _FEW_PAIRS = 48  # of a loop and a key: so few that any loop is tried at any key
 
@@ -189,18 +190,21 @@ class Values(Structures):
         """Instantiate the loops. Leaving this out is sound, and proves less."""
         pairs = list(combinations(self._sums[:_MOST_SUMS], 2))
         pairs.sort(key=lambda pair: pair[0].over.source != pair[1].over.source)
-        for pair in pairs[:_MOST_RELATED]:
-            self._relate(*pair)
+        most = len(self.script.facts) + _MOST_FACTS
+
+        def has_room(_: object) -> bool:
+            self.poll()
+            return len(self.script.facts) < most
+
         self._sums.clear()
-        budget = _MOST_INSTANCES
-        for _ in range(_GENERATIONS):
-            for universal, key in list(islice(self._instances(), budget)):
-                self.poll()
-                budget -= 1
+        for generation in range(_GENERATIONS):
+            for universal, key in takewhile(has_room, list(self._instances())):
                 universal.done.append(key)
                 one = universal.collection.round_at(key)
                 if one.exists != FALSE:
                     self.script.require(implies(one.exists, universal.fact(one)))
+            for pair in takewhile(has_room, pairs[: 0 if generation else _MOST_RELATED]):
+                self._relate(*pair)
 
     def _instances(self) -> Iterator[tuple[_Universal, Symbol]]:
         sources = dict.fromkeys(one.collection.source for one in self._universals)
@@ -266,7 +270,10 @@ class Values(Structures):
         applied = self.functions.applications
         dates = [result for result in applied.get("instant", {}).values() if result[0] != FALSE]
         unlisted = self.constant(len(self.vocabulary.domain.strings))
+        most = {"string": _USUAL_TEXT, "list": self.vocabulary.widest, "object": _USUAL_OBJECT}
+        sizes = [(size, most[kind]) for kind in most for (size,) in applied.get(kind, {}).values()]
         groups = [
+            every(f"(<= {size} {limit})" for size, limit in sizes if not size.isdigit()),
             every(self.usually_lists),
             every(one.is_a("undefined", "number", "string") for one in self.compared),
             every(implies(s.is_a("string"), f"(>= {s.number} {unlisted})") for s in self.compared),

@@ -54,7 +54,7 @@ class Slot(NamedTuple):
 
 class Conversations:
     def __init__(self, problem: Problem, size: int, poll: Callable[[], None], width: int) -> None:
-        self.problem, self.script = problem, smtlib.Script()
+        self.problem, self.script = problem, smtlib.Definitions()
         self.values = values = Values(problem.vocabulary, self.script, width, poll=poll)
         layout = Layout(problem)
         state: State = dict.fromkeys(layout.pairs, Record(Memory.start(values)))
