@@ -31,7 +31,7 @@ _ALL = frozenset([*FEATURES, "core", "joins", "values", "structures", "text", "a
 _FORMULAS = 4  # for each file
 _FIRST_RUNS, _MORE_RUNS = 3, 12
 _LONGEST = 10  # events
-_EFFORT = 400_000  # Z3's steps for one query
+_EFFORT = 60_000  # Z3's steps for one query
 
 
 class Claim(NamedTuple):
@@ -47,7 +47,7 @@ class Case:
     trace: Trace
 
     @staticmethod
-    def of(seed: int) -> "Case":
+    def of(seed: int, longest: int = _LONGEST) -> "Case":
         rng = random.Random(seed)
         while True:
             question = Policy(RandomSource(rng.randrange), _ALL).question()
@@ -65,7 +65,7 @@ class Case:
         chosen.append(rng.choice([syntax.Prev, syntax.Once])(rng.choice(chosen)))
         guards = {f"f{n}": Definition("guard", f"f{n}", body) for n, body in enumerate(chosen)}
         guards |= {f"not {n}": Definition("let", f"not {n}", Not(Named(n))) for n in guards}
-        trace = [{"time": 0} | line for line in question["trace"][:_LONGEST]]
+        trace = [{"time": 0} | line for line in question["trace"][:longest]]
         return Case(rng, replace(file, definitions=guards), trace)
 
     def runs(self, count: int) -> list[Oracle]:
@@ -154,8 +154,8 @@ def shows(run: Oracle, claim: Claim) -> bool:
     )
 
 
-def is_proved_impossible(question: Question, z3: Z3) -> bool:
-    z3.send(f"(set-option :rlimit {_EFFORT})")  # and not a time, so that the answer is repeatable
+def is_proved_impossible(question: Question, z3: Z3, effort: int = _EFFORT) -> bool:
+    z3.send(f"(set-option :rlimit {effort})")  # and not a time, so that the answer is repeatable
     return prove_impossible(Problem(question), z3)
 
 
