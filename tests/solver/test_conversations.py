@@ -101,16 +101,24 @@ def test_what_no_conversation_gives(formula, at):
 @pytest.mark.parametrize(
     ("formula", "at", "labels"),
     [
-        ('@Tool(event == "a" and prev event == "b") and not once (event == "a" and once event == "b")', "Assistant", "a b b a"),
+        (
+            '@Tool(event == "a" and prev event == "b") and not once (event == "a" and once event == "b")',
+            "Assistant",
+            "a b b a",
+        ),
         ('event == "a" and @Assistant.event == "b"', "Tool", "a b b a"),
         ('event == "b" and @Assistant(prev event == "a") and not prev true', "Tool", "a b b"),
         ('event == "reply" and tool == "reply"', "Assistant", "reply"),
         ('event == "user" and @Assistant.text == "x" and @Tool.failed', "User", "* * reply user"),
         ('result == "x" and result_json.n == 1', "Tool", "* *"),
         ('result_json.n == 1 and failed and context.user == "ann"', "Tool", "* *"),
-        ('event == "a" and once event == "b" and not once within 1m event == "b"', "Assistant", "b a"),
+        (
+            'event == "a" and once event == "b" and not once within 1m event == "b"',
+            "Assistant",
+            "b a",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_shortest_conversation_that_check_reads_alike(cli, write, formula, at, labels):
     write("a.cpl", f"invariant never at {at}: not ({formula})")
     done = cli("valid", "a.cpl", "--transcript", "chat.json", "--json", "--timeout", TIME)

@@ -1,6 +1,7 @@
 """Assumed invariants (Q17), and the actions that they constrain (Q20)."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_invariants_that_leave_no_run_prove_nothing(cli, write, at):
 
 def test_a_proof_says_when_denying_calls_is_not_enough():
     text = """
-        keep paid at Assistant += @Tool.result_json.paid when event == "" and @Tool.event == "refund"
+        keep paid at Assistant += @Tool.result_json.n when event == "" and @Tool.event == "refund"
         invariant budget at Assistant: paid <= 100
     """
     answer = proof(text, "paid <= 100")
@@ -181,3 +182,15 @@ def test_an_action_that_waits_for_one_that_waits_for_it():
 def test_a_ban_is_no_finding(cli, write, rule, result, status):
     done = cli("sat", write("a.cpl", f"invariant i at Assistant: {rule}"), "--timeout", TIME)
     assert (done.exit_code, f"wipe: {result}." in done.stdout) == (status, True)
+
+
+@pytest.mark.parametrize("command", [["sat"], ["valid", "--enforced"], ["compare", "old.cpl"]])
+def test_witnesses_with_kept_values_and_times_are_drawn_and_saved(cli, write, command):
+    text = SHOP.replace("+=", "within 1d +=")
+    write("old.cpl", text.replace("+=", "+= 1 +"))
+    outputs = ["--html", "a.html", "--witness", "a.jsonl", "--transcript", "a.json"]
+    done = cli(*command, write("new.cpl", text), *outputs, "--timeout", TIME)
+    assert (done.stderr, "calls refund" in done.stdout) == ("", True)
+    assert "refund" in Path("a.html").read_text("utf-8")
+    found = [len(check("old.cpl", file).violations) for file in ("a.jsonl", "a.json")]
+    assert found[0] == found[1] >= (command != ["sat"])

@@ -214,7 +214,7 @@ def save_witnesses(results: Sequence[Answer], file: str) -> None:
 
 
 def _save_transcripts(results: Sequence[Answer], file: str) -> None:
-    if not all(answer.chat for answer in results):
+    if not all(answer.chat for answer in results if answer.witness):
         hint = "add --chat, or save a trace with --witness"
         raise HithertoError("these answers are not about conversations", hint=hint, file=file)
     conversations = []

@@ -4,11 +4,12 @@ Only the keys that the file names are encoded. That admits more, and a witness i
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.policies.values import Values
 from hitherto_checker.smt.policies.vocabulary import expanded
-from hitherto_checker.smt.smtlib import both, every, implies, some
+from hitherto_checker.smt.smtlib import TRUE, both, every, implies, some
 from hitherto_checker.smt.symbolic import Symbol
 from hitherto_checker.solver.shapes import ANY, Shape
 from hitherto_spec import chat
@@ -29,7 +30,7 @@ class Arguments:
             for part in (shape := pending.pop()).parts():
                 yield from part.choices or ()
                 inner = (part.items, *map(part.of_key, self._keys))
-                pending += {one: None for one in inner if one not in (None, ANY, shape)}  # type: ignore[misc]
+                pending += {one: None for one in inner if one not in (None, ANY, shape)}
 
     def fit(self, values: Values, tool: Symbol, args: Symbol, matters: str) -> str:
         facts = []
@@ -52,7 +53,7 @@ class Arguments:
             holds = values.compare(way, values.length(value), values.literal(size))
             facts.append(implies(value.is_a(kind), holds))
         if (items := shape.items or ANY) is not ANY:
-            fits = lambda item: self._fits(values, item, items, both(matters, item.defined))  # noqa: E731
+            fits = partial(self._fits, values, shape=items, matters=matters)
             facts.append(values.every_item(value, fits, matters))
         if "object" in shape.kinds:
             members = (self._has(values, value, shape, key, matters) for key in self._keys)
@@ -63,9 +64,14 @@ class Arguments:
 
     def _has(self, values: Values, whole: Symbol, shape: Shape, key: str, matters: str) -> str:
         if shape.of_key(key) is ANY and key not in shape.required:
-            return every([])
+            return TRUE
         member = values.field(whole, key)
-        fits = self._fits(values, member, shape.of_key(key), matters)
+        wanted = shape.of_key(key)
+        if key not in shape.properties:  # to go on into every key of every key would not end soon
+            wanted = Shape(
+                wanted.kinds, wanted.whole, wanted.choices, wanted.bounds, wanted.lengths
+            )
+        fits = self._fits(values, member, wanted, matters)
         return fits if key in shape.required else implies(member.defined, fits)
 
 

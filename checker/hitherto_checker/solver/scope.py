@@ -70,7 +70,7 @@ def _are_of_a_chat(sources: Sequence[GuardFile], at: str | None) -> bool:
 
 
 def _lifelines(source: GuardFile, at: str | None) -> list[str]:
-    owners = [one.at for one in (*source.definitions.values(), *source.kept.values())]
+    owners = [d.at for d in source.definitions.values()] + [k.at for k in source.kept.values()]
     viewed = [getattr(node, "lifeline", None) for node in walking.walk(*walking.roots(source))]
     return list(dict.fromkeys(filter(None, [at, *source.lifelines, *owners, *viewed])))
 

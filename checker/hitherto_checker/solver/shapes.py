@@ -123,7 +123,12 @@ class Shape:
             int(e.to_integral_value(way)) for e in edges for way in (ROUND_CEILING, ROUND_FLOOR)
         ]
         middles = [(one + other) / 2 for one in edges for other in edges]
-        numbers = [*wholes, 1, *(whole + step for whole in wholes for step in (1, -1)), *middles]
+        numbers: list[Number] = [
+            *wholes,
+            1,
+            *(whole + step for whole in wholes for step in (1, -1)),
+            *middles,
+        ]
         plain: dict[str, list[Value]] = {
             "string": ["a" * max(1, self._least("string")), ""],
             "number": list(map(values.canonical_number, numbers)),
@@ -176,7 +181,7 @@ class _Reader:
             return self.shape(part, within)
 
         given = schema.get("type")
-        types = given if isinstance(given, list) else [given]
+        types: list[Any] = given if isinstance(given, list) else [given]
         if not types or not all(isinstance(name, str) and name in _KINDS for name in types):
             types = list(_KINDS)
         properties = schema.get("properties")

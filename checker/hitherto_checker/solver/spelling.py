@@ -63,8 +63,9 @@ def _first_unlisted(
 def line_of(word: str, source: GuardFile) -> int | None:
     """The first line of the first declaration that has `word`, as a string or in a path."""
     places: list[tuple[int, tuple[Node, ...]]] = [
-        (one.line, (one.body,)) for one in (*source.definitions.values(), *source.macros.values())
+        (d.line, (d.body, syntax.On(d.at or ""))) for d in source.definitions.values()
     ]
+    places += [(macro.line, (macro.body,)) for macro in source.macros.values()]
     places += [(write.line, write.parts) for keep in source.kept.values() for write in keep.writes]
     having = (
         line for line, nodes in places if any(_has(node, word) for node in walking.walk(*nodes))

@@ -193,7 +193,8 @@ class Conversations:
                 given: dict[str, Any] = {name: found.value(step.given[name]) for name in names}
                 for key, lifeline in zip(("time", "received"), EVENTS[kind], strict=False):
                     given |= {key: found.number(step.times[lifeline])} if step.times else {}
-                move = {"do": kind, "set": {k: v for k, v in given.items() if v is not UNDEFINED}}
+                given = {name: value for name, value in given.items() if value is not UNDEFINED}
+                move: dict[str, Any] = {"do": kind, "set": given}
                 if kind == "call":
                     move |= {"id": str(place), "tool": found.value(step.given["tool"])}
                 elif kind == "answer":
