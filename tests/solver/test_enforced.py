@@ -187,7 +187,7 @@ def test_a_ban_is_no_finding(cli, write, rule, result, status):
 @pytest.mark.parametrize("command", [["sat"], ["valid", "--enforced"], ["compare", "old.cpl"]])
 def test_witnesses_with_kept_values_and_times_are_drawn_and_saved(cli, write, command):
     text = SHOP.replace("+=", "within 1d +=")
-    write("old.cpl", text.replace("+=", "+= 1 +"))
+    write("old.cpl", text.replace("+=", "+= 0 -"))
     outputs = ["--html", "a.html", "--witness", "a.jsonl", "--transcript", "a.json"]
     done = cli(*command, write("new.cpl", text), *outputs, "--timeout", TIME)
     assert (done.stderr, "calls refund" in done.stdout) == ("", True)
