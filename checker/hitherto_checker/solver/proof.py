@@ -6,8 +6,8 @@ view moves on to any reachable record that monotonicity allows. Every run satisf
 clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the formula is a proof.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hitherto_checker.smt import horn, smtlib
@@ -26,10 +26,12 @@ from hitherto_checker.solver.encodings import (
     Role,
 )
 from hitherto_checker.solver.monotonicity import monotonicity
-from hitherto_checker.solver.problem import MOST_FOLLOWED, Problem
+from hitherto_checker.solver.problem import MOST_FOLLOWED, Held, Problem, Question
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 from hitherto_spec.guards.walking import roots, walk
+
+_FEW_HELD = 3
 
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
@@ -43,9 +45,23 @@ def prove_impossible(problem: Problem, z3: Z3) -> bool:
             system.predicates(), list(system.queries()), z3
         ):
             return True
+        # One that is not mostly needs only a few plain assumptions, and many overwhelm Spacer.
+        if linear and len(problem.held) > _FEW_HELD and prove_impossible(_halved(problem), z3):
+            return True
         if horn.solve(system.predicates(), list(system.clauses()), z3) == "sat":
             return True
     return False
+
+
+def _halved(problem: Problem) -> Problem:
+    """It assumes only the half of what has held that is the shortest when written out."""
+    question = problem.question
+
+    def assuming(held: Sequence[Held]) -> Question:
+        return replace(question, world=replace(question.world, held=tuple(held)))
+
+    held = sorted(question.world.held, key=lambda h: len([*walk(*roots(assuming([h]).as_file()))]))
+    return Problem(assuming(held[: len(held) // 2]))
 
 
 def _has_products(problem: Problem) -> bool:
