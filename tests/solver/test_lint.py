@@ -84,13 +84,14 @@ SMALL, LARGE = (
     on("refund", "args.amount >= 99", "large"),
 )
 OTHER = on("mail", 'args.to == "me"', "other")
+EACH_OTHER = [(name, "never-allowed", "`i` and `j`") for name in "ab"]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         (SMALL + OTHER + LARGE, [("refund", "never-allowed", "obeys `small` and `large`.")]),
-        (on("a", 'once event == "b"') + on("b", 'once event == "a"', "j"), None),
+        (on("a", 'once event == "b"') + on("b", 'once event == "a"', "j"), EACH_OTHER),
         (
             'keep n at Assistant += "1" when event == "a"' + on("a", "n <= 3"),
             [("a", "never-allowed", "`i`")],
@@ -113,7 +114,7 @@ OTHER = on("mail", 'args.to == "me"', "other")
     ],
 )
 def test_what_the_invariants_come_to_together(text, expected):
-    findings(text, expected or [(name, "never-allowed", "`i` and `j`") for name in "ab"])
+    findings(text, expected)
 
 
 @pytest.mark.parametrize(
@@ -220,9 +221,12 @@ def test_findings_are_in_the_order_of_their_lines():
     ]
 
 
+NOT_CLEAN = ("new.cpl", "tangled.cpl", "policy.cpl")
+
+
 @pytest.mark.parametrize(
     "path",
-    sorted(p for p in ROOT.glob("examples/*/*.cpl") if p.name not in ("new.cpl", "policy.cpl")),
+    sorted(p for p in ROOT.glob("examples/*/*.cpl") if p.name not in NOT_CLEAN),
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_the_examples_are_clean(path):

@@ -107,25 +107,25 @@ def double_counts(subject: Subject) -> Iterator[Probe]:
                     "It can count one call or reply twice, since its variables are still set when "
                     'a message is received. Name the event: `when event == "..."`.'
                 )
-                goal = And((_adds(write), _UNLABELLED, syntax.Prev(_adds(write))))
-                question = partial(subject.question, goal, at)
+                question = partial(subject.question, _repeats(write), at)
                 yield Probe(
                     Finding(keep.name, write.line, "counts-twice", message), question, "sat"
                 )
 
 
-def _adds(write: Write) -> Formula:
+def _repeats(write: Write) -> Formula:
+    """That it adds at an event that is no action, and did at the one before."""
     assert write.value is not None
     keyed = [] if write.key is None else [syntax.Defined(write.key)]
     adds: Formula = And((write.when, *keyed, Compare("!=", write.value, Literal(0))))
     for loop in reversed(write.loops):
         adds = syntax.Any_(loop, adds)
-    return adds
+    return And((adds, _UNLABELLED, syntax.Prev(adds)))
 
 
 def _again(subject: Subject, keep: Keep, write: Write, other: str) -> Question:
-    """That it adds at an event that is no action, and has added before with the same view."""
+    """That it repeats an addition with no news of `other`, whose events are numbered for that."""
     events = syntax.RemoteKept(other, subject.keep(other, Literal(1), syntax.TRUE, adds=True))
-    counted = syntax.Old(subject.keep(keep.at, events, _adds(write)))
-    goal = And((_adds(write), _UNLABELLED, Compare("==", counted, events)))
+    last = syntax.Old(subject.keep(keep.at, events, syntax.TRUE))
+    goal = And((_repeats(write), Compare("==", last, events)))
     return subject.question(goal, keep.at)
