@@ -1,19 +1,22 @@
-import Hitherto.Settlement.Proofs.Outcomes
+import Hitherto.Settlement.Proofs.Gates
+import Hitherto.Settlement.Proofs.Keys
 import Hitherto.Settlement.Proofs.Progress
+import Hitherto.Settlement.Proofs.Serial
 
 /-!
 # What is proved of settlement
 
-Each claim holds for every list of commands, crashes included. `History.lean` defines the words, and
-`Examples.lean` meets the hypotheses of each. They are claims about the machine (S1 to S30), and not
-about an engine, a ledger or a tool (S31 to S38). A crash is taken to leave exactly the
-records of whole steps, and reports and resolutions are taken at their word.
+Each claim holds for every list of commands, crashes included. `History.lean` and `Store.lean` define
+the words, `Examples.lean` meets the hypotheses of each, and `Counterexamples.lean` shows claims fail
+when a rule is removed. They are claims about the machine (S1 to S30), and not about an engine, a
+ledger or a tool (S31 to S38). A crash is taken to leave exactly the records of whole steps, and
+reports and resolutions are taken at their word.
 -/
 
 namespace Hitherto.Settlement
 
 variable {commands : List Command} {before after : List Event} {event : Event} {shows : List Nat}
-  {e n e₁ n₁ e₂ n₂ branches i j : Nat}
+  {e m n e₁ n₁ e₂ n₂ branches i j : Nat} {key : String}
 
 /-! ## The decision -/
 
@@ -44,6 +47,38 @@ theorem aborted_sends_only_if_declined (aborted : Aborted (history commands) e)
     (deferred : (story (history commands) e n).call.deferred) (ran : Ran (history commands) e n) :
     Declined (history commands) e :=
   (Proofs.aborted_sent aborted deferred ran).1
+
+/-- If a transaction is ever sealed with gates, then before its decision to commit is recorded it
+was so sealed, its gates were asked, and they approved, in that order. -/
+theorem commit_follows_approval (split : history commands = before ++ after)
+    (gated : .took (.seal e true) ∈ history commands) (decided : Decided before e) :
+    Approved before e :=
+  Proofs.commit_follows_approval split gated decided
+
+/-! ## At most once -/
+
+/-- A write that is not idempotent is run only when every earlier run of it is known not to have
+happened: that run was reported `not done` or `not tried`, or since then a look-up that voids, or a
+person, has said `not done`. -/
+theorem write_happens_at_most_once
+    (split : history commands = before ++ .gave (.run e n shows) :: after)
+    (writes : (story (history commands) e n).writes)
+    (once : (story (history commands) e n).call.idempotent = false) :
+    (story before e n).loose = 0 :=
+  (Proofs.reachable commands).no_blind_repeat split writes once
+
+/-- At most one of the transactions that are begun with a run key ever commits. -/
+theorem key_commits_once (keyed₁ : Keyed (history commands) e₁ key)
+    (keyed₂ : Keyed (history commands) e₂ key) (committed₁ : Committed (history commands) e₁)
+    (committed₂ : Committed (history commands) e₂) : e₁ = e₂ :=
+  Proofs.key_commits_once keyed₁ keyed₂ committed₁ committed₂
+
+/-- If two transactions with one run key both decide to commit, the earlier has been declined. -/
+theorem key_decides_again_only_after_a_decline (earlier : e₁ < e₂)
+    (keyed₁ : Keyed (history commands) e₁ key) (keyed₂ : Keyed (history commands) e₂ key)
+    (decided₁ : Decided (history commands) e₁) (decided₂ : Decided (history commands) e₂) :
+    Declined (history commands) e₁ :=
+  Proofs.key_decides_again_only_after_a_decline earlier keyed₁ keyed₂ decided₁ decided₂
 
 /-! ## Declines -/
 
@@ -112,8 +147,8 @@ theorem committed_calls_are_reported (committed : Committed (history commands) e
     (story (history commands) e n).word ≠ none ∨ (story (history commands) e n).abandoned :=
   Proofs.committed_calls_are_reported committed ran
 
-/-- After a transaction settles it takes no call, report, rollback or resolution, gives no job, and
-does not stick or settle again. -/
+/-- After a transaction settles it takes no call, report, rollback, seal, approval or resolution,
+gives no job, asks no gate, and does not stick or settle again. -/
 theorem settling_is_final (split : history commands = before ++ event :: after)
     (settled : Settled before e) : event.subject ≠ some e :=
   Proofs.settling_is_final split settled
@@ -138,6 +173,17 @@ theorem write_is_never_overtaken
     (conflicting : Conflicting (history commands) e₁ n₁ e₂ n₂) : ¬Ran before e₂ n₂ :=
   Proofs.write_is_never_overtaken split earlier writes conflicting
 
+/-- A write is run only after the settling of each earlier transaction that ever runs a conflicting
+write, even if both abort, and of each that decides to commit and runs a conflicting read. -/
+theorem write_waits_for_settling
+    (split : history commands = before ++ .gave (.run e₂ n₂ shows) :: after)
+    (writes : (story (history commands) e₂ n₂).writes) (earlier : e₁ < e₂)
+    (ran : Ran (history commands) e₁ n₁) (conflicting : Conflicting (history commands) e₁ n₁ e₂ n₂)
+    (matters : (story (history commands) e₁ n₁).writes ∨ Decided (history commands) e₁) :
+    Settled before e₁ :=
+  (Proofs.reachable commands).write_waits split writes earlier ran conflicting
+    (matters.imp id (decided_iff ..).1)
+
 /-- Transactions that decide to commit run their conflicting calls in epoch order. -/
 theorem conflicts_follow_epoch_order (edge : Precedes (history commands) e₁ e₂) : e₁ < e₂ :=
   Proofs.conflicts_follow_epoch_order edge
@@ -145,6 +191,56 @@ theorem conflicts_follow_epoch_order (edge : Precedes (history commands) e₁ e�
 /-- The conflict graph of the transactions that decide to commit has no cycle. -/
 theorem conflict_graph_has_no_cycle : ¬Relation.TransGen (Precedes (history commands)) e e :=
   Proofs.conflict_graph_has_no_cycle
+
+/-- A transaction releases its buffered calls and then its irreversible ones, each by number. When
+one is run, each before it has been acknowledged, or abandoned by a person, or was rolled back and
+never run; and none after it has been run. -/
+theorem releases_go_in_order (split : history commands = before ++ .gave (.run e n shows) :: after)
+    (deferred : (story before e n).call.deferred) (also : (story before e m).call.deferred) :
+    let y := story before e m
+    (y.call.Before m (story before e n).call n →
+        y.done ∨ y.abandoned ∨ y.givenUp ∧ y.attempt = .never) ∧
+      ((story before e n).call.Before n y.call m → y.attempt = .never) :=
+  (Proofs.reachable commands).releases_in_order split deferred also
+
+/-- When a call is given its undo, in an abort or a rollback, each reversible call of its transaction
+with a higher number was never run, or is known not to have happened, or had its undo acknowledged,
+or was abandoned by a person. -/
+theorem undos_go_in_reverse (split : history commands = before ++ .gave (.undo e n) :: after)
+    (later : n < m) (reversible : (story before e m).call.kind = .reversible) :
+    (story before e m).void ∨ (story before e m).abandoned :=
+  (Proofs.reachable commands).undos_in_reverse split later reversible
+
+/-! ## Values -/
+
+section
+
+variable {Value : Type} {timeline past : List Moment} {r : Ref} {earlier later : List Ref}
+
+/-- Let writes keep to their scopes and land at one instant, undos be exact, tools and people tell
+the truth, and nobody abandon a call. Then each call that a committed transaction keeps sees, in its
+scopes, just the values that it sees in the serial run of all such calls in epoch order: a read for
+as long as it is in flight, and a write when it lands. -/
+theorem committed_calls_see_serial_values (tools : Tools Value)
+    (faithful : Faithful timeline (history commands))
+    (position : serialOrder (history commands) = earlier ++ r :: later)
+    (looks : Looks timeline past r) :
+    let h := history commands
+    (callOf h r).view (tools.real h past) = (callOf h r).view (tools.serial h earlier) :=
+  faithful.sees_serial (Proofs.reachable commands) tools position looks
+
+/-- Let writes keep to their scopes and land at one instant, undos be exact, tools and people tell
+the truth, and nobody abandon a call. Then once every transaction that has run a write to a place has
+settled, the place holds just what the serial run of the committed ones in epoch order leaves. -/
+theorem settled_store_is_serial (tools : Tools Value) {place : Place}
+    (faithful : Faithful timeline (history commands))
+    (settled : ∀ r : Ref, Ran (history commands) r.1 r.2 →
+      (callOf (history commands) r).sets place → Settled (history commands) r.1) :
+    let h := history commands
+    tools.real h timeline place = tools.serial h (serialOrder h) place :=
+  faithful.ends_serial (Proofs.reachable commands) tools settled
+
+end
 
 /-! ## Waiting -/
 

@@ -1,4 +1,5 @@
 import Hitherto.Settlement.Claims
+import Hitherto.Settlement.Proofs.Witnesses
 
 /-!
 # No claim is vacuous
@@ -58,9 +59,46 @@ def abandonedPayment : List Command := payment.dropLast ++ [.resolve 1 .abandon]
 /-- The booking's undo cannot be tried, and a person gives it up. -/
 def abandonedUndo : List Command := crashed.dropLast ++ [.report 1 2 .notTried, .resolve 1 .abandon]
 
-/-- A history, cut at the first time that an event occurs. -/
-abbrev CutAt (h : List Event) (x : Event) : Prop :=
-  h = h.takeWhile (· ≠ x) ++ x :: (h.dropWhile (· ≠ x)).tail
+/-- A payment is in flight at a crash. Its look-up finds nothing, and it is sent again. -/
+def resent : List Command :=
+  [begin, .call 1 { kind := .irreversible, scopes := [["pay"]], lookup := true }, .seal 1 false,
+    .crash, .recover, .report 1 1 .notDone, .report 1 1 .done]
+
+def gated : List Command := [begin, call 1 .irreversible "pay", .seal 1 true, .approve 1]
+
+def keyed : Command := .begin [] [] (some "order") false
+
+/-- The first run with a key is declined, the second commits, and after a crash comes a third. -/
+def threeRuns : List Command :=
+  [keyed, keyed, call 1 .irreversible "pay", .seal 1 false, .report 1 1 .notDone, .seal 2 false,
+    .crash, .recover, keyed]
+
+/-- The second transaction's write waits while the first one's is undone, and is then undone too. -/
+def bothAbort : List Command :=
+  [begin, begin, call 1 .reversible "x", call 2 .reversible "x", .report 1 1 .done, .abort 1 "no",
+    .report 1 1 .done, .report 2 1 .done, .abort 2 "no", .report 2 1 .done]
+
+/-- A payment is queued before a mail, which is buffered, and so goes first. -/
+def twoReleases : List Command :=
+  [begin, call 1 .irreversible "pay", call 1 .buffered "mail", .seal 1 false, .report 1 2 .done]
+
+/-- Two writes to one scope are undone after a crash. -/
+def twoUndos : List Command :=
+  [begin, call 1 .reversible "x", .report 1 1 .done, call 1 .reversible "x", .report 1 2 .done,
+    .crash, .recover, .report 1 2 .done, .report 1 1 .done]
+
+/-- Every place holds 0 at first. A write by transaction `e` appends the digit `e` to `x`. -/
+def digits : Tools Nat := ⟨fun _ => 0, fun r view _ => 10 * (view ["x"]).getD 0 + r.1⟩
+
+/-- The first transaction commits a write, which lands only after a crash. The second's write lands
+and is undone. The third waits for that, reads, writes and commits. -/
+def threeWriters : Script :=
+  [begin, call 1 .irreversible "x", Command.seal 1 false, Command.crash, Moment.lands (1, 1),
+    Command.recover, Command.resolve 1 .done,
+    begin, Command.begin [["x"]] [] none false, call 2 .reversible "x", call 3 .read "x",
+    Moment.lands (2, 1), Command.report 2 1 .unknown, Moment.undoLands (2, 1),
+    Command.report 2 1 .done, Command.report 3 1 .done,
+    call 3 .reversible "x", Moment.lands (3, 2), Command.report 3 2 .done, Command.seal 3 false]
 
 theorem firstSettled : Committed (history bothCommit) 1 := by decide +kernel
 
@@ -89,6 +127,29 @@ example := committed_has_decided (commands := payment) (e := 1) (by decide +kern
 -- aborted_sends_only_if_declined
 example := aborted_sends_only_if_declined (commands := declined) (e := 1) (n := 2)
   ⟨"declined", by decide +kernel⟩ (by decide +kernel) ⟨[], by decide +kernel⟩
+
+-- commit_follows_approval
+example := commit_follows_approval (commands := gated) (e := 1) (List.append_nil _).symm
+  (by decide +kernel) ⟨[(1, .started)], .inl (by decide +kernel)⟩
+
+-- write_happens_at_most_once, at the payment's second run.
+example := write_happens_at_most_once
+  (by decide +kernel : CutAtLast (history resent) (.gave (.run 1 1 [])))
+  (by decide +kernel) (by decide +kernel)
+
+-- Until the look-up has answered, the first run may have landed.
+example : (history resent).count (.gave (.run 1 1 [])) = 2 ∧
+    (story (history (resent.take 5)) 1 1).loose = 1 := by decide +kernel
+
+-- key_commits_once: the third run cannot commit, since the second has.
+example : ¬Committed (history threeRuns) 3 := fun third => absurd
+  (key_commits_once (commands := threeRuns) (e₁ := 2) (key := "order")
+    (.found (by decide +kernel)) (.found (by decide +kernel)) (by decide +kernel) third) (by decide)
+
+-- key_decides_again_only_after_a_decline
+example := key_decides_again_only_after_a_decline (commands := threeRuns) (key := "order")
+  (by decide : 1 < 2) (.found (by decide +kernel)) (.found (by decide +kernel))
+  ⟨[(1, .started)], .inl (by decide +kernel)⟩ (committed_has_decided (by decide +kernel))
 
 -- declined_leaves_no_effect
 example := declined_leaves_no_effect (n := 2) wasDeclined (by decide +kernel)
@@ -163,6 +224,48 @@ example : let h := history secondAborts
 -- If the write is run first, the earlier transaction's read is refused as late.
 example : Aborted (history [begin, begin, call 2 .reversible "x", call 1 .read "x"]) 1 :=
   ⟨"late", by decide +kernel⟩
+
+-- write_waits_for_settling
+example := write_waits_for_settling (e₁ := 1) (n₁ := 1)
+  (by decide +kernel : CutAt (history bothAbort) (.gave (.run 2 1 [])))
+  (by decide +kernel) (by decide) ⟨[], by decide +kernel⟩ (by decide +kernel)
+  (.inl (by decide +kernel))
+
+example : Aborted (history bothAbort) 1 ∧ Aborted (history bothAbort) 2 :=
+  ⟨⟨"no", by decide +kernel⟩, "no", by decide +kernel⟩
+
+-- releases_go_in_order, at the payment and at the mail.
+example := (releases_go_in_order (m := 2)
+  (by decide +kernel : CutAt (history twoReleases) (.gave (.run 1 1 [])))
+  (by decide +kernel) (by decide +kernel)).1 (by decide +kernel)
+
+example := (releases_go_in_order (m := 1)
+  (by decide +kernel : CutAt (history twoReleases) (.gave (.run 1 2 [])))
+  (by decide +kernel) (by decide +kernel)).2 (by decide +kernel)
+
+-- undos_go_in_reverse
+example := undos_go_in_reverse (m := 2)
+  (by decide +kernel : CutAt (history twoUndos) (.gave (.undo 1 1))) (by decide) (by decide +kernel)
+
+theorem threeAreFaithful : Faithful (threeWriters.timeline step) (history threeWriters.commands) :=
+  .checked (by decide +kernel)
+
+-- committed_calls_see_serial_values, for the third transaction's read and for its write.
+example := committed_calls_see_serial_values (earlier := [(1, 1)]) (r := (3, 1)) (later := [(3, 2)])
+  (past := (threeWriters.take 15).timeline step) digits threeAreFaithful (by decide +kernel)
+  (by decide +kernel)
+
+example := committed_calls_see_serial_values (earlier := [(1, 1), (3, 1)]) (r := (3, 2))
+  (later := []) (past := (threeWriters.take 17).timeline step) digits threeAreFaithful
+  (by decide +kernel) (by decide +kernel)
+
+-- settled_store_is_serial
+example := settled_store_is_serial (place := ["x"]) digits threeAreFaithful
+  fun _ ran _ => settled_of_ran (by decide +kernel) ran
+
+-- The store holds the aborted write for a while. The read sees 1, and 13 is left.
+example : [12, 15, 20].map (fun moments => digits.real (history threeWriters.commands)
+    ((threeWriters.take moments).timeline step) ["x"]) = [12, 1, 13] := by decide +kernel
 
 -- conflicts_follow_epoch_order
 example := conflicts_follow_epoch_order edge

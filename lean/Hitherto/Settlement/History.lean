@@ -55,9 +55,19 @@ def Event.begins : Event → Nat
 
 def nextEpoch (h : List Event) : Nat := 1 + (h.map (·.begins)).sum
 
-/-- The transaction whose calls an event touches, or which it settles. -/
+/-- Transaction `e` was begun with this run key. -/
+def Keyed (h : List Event) (e : Nat) (key : String) : Prop :=
+  ∃ before after reads writes wait,
+    h = before ++ .took (.begin reads writes (some key) wait) :: after ∧ nextEpoch before = e
+
+/-- Transaction `e` was sealed with gates, the gates were then asked, and they then approved. -/
+abbrev Approved (h : List Event) (e : Nat) : Prop :=
+  [.took (.seal e true), .gave (.ask e), .took (.approve e)].Sublist h
+
+/-- The transaction whose calls or gates an event touches, or which it settles. -/
 def Event.subject : Event → Option Nat
   | .took (.call e _) | .took (.report e ..) | .took (.rollBack e _) | .took (.resolve e _)
+  | .took (.seal e _) | .gave (.ask e) | .took (.approve e)
   | .gave (.run e ..) | .gave (.lookUp e _) | .gave (.undo e _) | .gave (.answer e _ .refused)
   | .gave (.stick e ..) | .gave (.settle e _) => some e
   | _ => none
@@ -81,7 +91,8 @@ structure Story where
   /-- It has been looked up since its latest run. -/
   lookedUp : Bool := false
   /-- How many of its runs have landed, or may. A run counts until it is itself reported `not done`
-  or `not tried`, or a person or a look-up that voids says that the call is `not done`. -/
+  or `not tried`, or a person or a look-up that voids says that the call is `not done`. Once an
+  undo has been given, every word is about the undo. -/
   loose : Nat := 0
   /-- A person answered `abandon` when its transaction was stuck at it. -/
   abandoned : Bool := false
@@ -90,7 +101,8 @@ def Story.hear (y : Story) (outcome : Outcome) : Story :=
   { y with
     word := outcome
     loose :=
-      if y.lookedUp then if outcome = .notDone ∧ y.call.voids then 0 else y.loose
+      if y.attempt = .undo then y.loose
+      else if y.lookedUp then if outcome = .notDone ∧ y.call.voids then 0 else y.loose
       else if outcome = .notDone ∨ outcome = .notTried then y.loose - 1
       else y.loose }
 
@@ -117,7 +129,9 @@ def Audit.see (a : Audit) : Event → Audit
   | .took (.report _ n outcome) => a.amend n (·.hear outcome)
   | .gave (.stick _ n _) => { a with stuckAt := n }
   | .took (.resolve _ .done) => a.amend a.stuckAt ({ · with word := some .done })
-  | .took (.resolve _ .notDone) => a.amend a.stuckAt ({ · with word := some .notDone, loose := 0 })
+  | .took (.resolve _ .notDone) =>
+    a.amend a.stuckAt fun y =>
+      { y with word := some .notDone, loose := if y.attempt = .undo then y.loose else 0 }
   | .took (.resolve _ .abandon) => a.amend a.stuckAt ({ · with abandoned := true })
   | _ => a
 
@@ -150,6 +164,14 @@ abbrev Ran (h : List Event) (e n : Nat) : Prop := ∃ shows, .gave (.run e n sho
 abbrev RecordedAsRun (h : List Event) (e n : Nat) : Prop :=
   ∃ phase calls, .gave (.record e phase calls) ∈ h ∧
     ∃ state, (n, state) ∈ calls ∧ state ∉ [.absent, .waiting, .queued, .dropped]
+
+/-- S17. Reads and reversible calls come first, then buffered ones, and then irreversible ones. -/
+def Call.stage (c : Call) : Nat :=
+  if c.kind = .irreversible then 2 else if c.kind = .buffered then 1 else 0
+
+/-- Of one transaction's calls, `c`, with the number `m`, comes before `d`, with the number `n`. -/
+abbrev Call.Before (c : Call) (m : Nat) (d : Call) (n : Nat) : Prop :=
+  c.stage < d.stage ∨ c.stage = d.stage ∧ m < n
 
 /-! ## Conflicts -/
 

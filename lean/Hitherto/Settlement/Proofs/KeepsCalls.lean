@@ -20,7 +20,7 @@ theorem callOk_gave {act} (m : Move w e t (some (.gave act)) t') (tx : TxOk t d 
     CallOk t' (a.see (.gave act)).count n (t'.calls.get n) ((a.see (.gave act)).story n) := by
   cases m
   case stickAgain => exact old
-  case stick | settle => unfold_move; clauses
+  case ask | stick | settle => unfold_move; clauses
   case decline k _ all _ => have := all n; clear all; only_call n k using old; clauses
   case refuse k _ | start k _ _ _ | rerun k _ _ | release k _ _ | lookUp k _ | undo k _ =>
     only_call n k using old; clauses

@@ -32,6 +32,7 @@ theorem Move.tied_gave {act} (m : Move w e t (some (.gave act)) t') (tx : TxOk t
     Tied t' d n (t'.calls.get n) z := by
   cases m
   case stickAgain => exact old
+  case ask => exact old
   case stick | settle => clear call; clauses
   case decline k _ _ _ => only_call n k using old; clauses
   case refuse k _ | start k _ _ _ | rerun k _ _ | release k _ _ | lookUp k _ | undo k _ =>
@@ -42,6 +43,7 @@ theorem Move.tied_took {c} (m : Move w e t (some (.took c)) t') (tx : TxOk t d a
     Tied t' d n (t'.calls.get n) z := by
   cases m
   case take => only_call n t.count + 1 using old; clauses
+  case «seal» | approve => clear call; clauses
   case rollBack => clear call; unfold_move; split <;> clauses
   case retry k _ _ _ => only_call n k using old; clauses
   case answer k _ _ => only_call n k using old; simp only [Entry.answer]; clauses

@@ -24,16 +24,23 @@ abbrev Tx.due (t : Tx) (n : Nat) : Prop :=
 abbrev Tx.atGates (t : Tx) : Prop :=
   t.phase = .sealed ∧ t.rolling = false ∧ (t.group = none ∨ t.picked)
 
+/-- S25. No earlier transaction holds the key of `e`, and none has bound it. -/
+def World.KeyFree (w : World) (e : Nat) : Prop :=
+  w.Clear e (w e).keyClaims ∧
+    ∀ other, (w e).key.isSome → (w other).key = (w e).key → (w other).committed →
+      (w other).phase = .aborted
+
 /-- Transaction `e`, which is `t`, changes and may show an event. -/
 inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
-  | «open» (needs) (guard : t.phase = .starting) (clear : w.Clear e needs) :
+  | «open» (needs) (guard : t.phase = .starting ∧ w.KeyFree e) (clear : w.Clear e needs) :
     Move w e t none { t.rely needs with phase := .open }
   | rely (needs) (guard : t.active) (clear : w.Clear e needs) : Move w e t none (t.rely needs)
   | take (c) (guard : t.phase = .open)
     (timely : ∀ other, e < other → ¬conflict c.claims (w other).relied) :
     Move w e t (some (.took (.call e c))) (t.take c)
   | declare (declared) (guard : t.phase = .open) : Move w e t none { t with declared }
-  | «seal» (gated) (guard : t.phase = .open) : Move w e t none { t with phase := .sealed, gated }
+  | «seal» (gated) (guard : t.phase = .open) :
+    Move w e t (some (.took (.seal e gated))) { t with phase := .sealed, gated }
   | fail (reason) (guard : t.active) : Move w e t none (t.fail reason)
   | abort (reason) (guard : t.undecided) : Move w e t none (t.abort reason)
   | giveIn (guard : t.phase = .failing) : Move w e t none { t with phase := .aborting }
@@ -48,18 +55,22 @@ inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
   | rolledBack (guard : t.active)
     (all : ∀ n, ¬((t.calls.get n).standing ∧ ((t.calls.get n).unwanted ∨ ¬t.active))) :
     Move w e t none { t with rolling := false }
-  | start (n shows) (guard : t.active ∧ (t.calls.get n).state = .waiting)
+  | start (n shows) (guard : t.active ∧ (t.calls.get n).state = .waiting ∧ t.rolling = false ∧
+      t.followsOwnCall n = false)
     (relied : (t.calls.get n).needs ⊆ t.relied) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
-  | rerun (n shows) (guard : t.active ∧ (t.calls.get n).job = .run ∧ (t.calls.get n).doubt) :
+  | rerun (n shows) (guard : t.active ∧ (t.calls.get n).job = .run ∧ (t.calls.get n).doubt ∧
+      (t.calls.get n).call.idempotent) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
-  | release (n shows) (guard : t.due n ∧ t.committed ∧ (t.calls.get n).job = .none) :
+  | release (n shows) (guard : t.due n ∧ t.committed ∧ (t.calls.get n).job = .none ∧
+      t.nextRelease = some n ∧ (t.calls.get n).releaseJob = .run) :
     Move w e t (some (.gave (.run e n shows))) (t.launch n .run)
   | lookUp (n) (guard : (t.due n ∨ t.active) ∧ (t.calls.get n).state = .started ∧
       (t.calls.get n).job = .none) :
     Move w e t (some (.gave (.lookUp e n))) (t.launch n .lookUp)
   | undo (n) (guard : (t.calls.get n).standing ∧
-      (t.ending ∧ t.committed = false ∨ t.active ∧ (t.calls.get n).unwanted)) :
+      (t.ending ∧ t.committed = false ∨ t.active ∧ (t.calls.get n).unwanted) ∧
+      t.nextUndo = some n) :
     Move w e t (some (.gave (.undo e n))) (t.launch n .undo)
   | retry (n outcome failures) (guard : t.active ∧ (t.calls.get n).job = .run) :
     Move w e t (some (.took (.report e n outcome)))
@@ -72,10 +83,12 @@ inductive Move (w : World) (e : Nat) (t : Tx) : Option Event → Tx → Prop
     Move w e t (some (.took (.report e n outcome)))
       { t.set n ((t.calls.get n).conclude t.committed outcome) with dirty := outcome = .done }
   | ask (guard : t.atGates) (all : ∀ n, ¬(t.calls.get n).unfinished)
-    (clear : w.Clear e t.footprint) : Move w e t none { t.rely t.footprint with asked := true }
-  | pass (guard : t.atGates) (all : ∀ n, ¬(t.calls.get n).unfinished) :
+    (clear : w.Clear e t.footprint) :
+    Move w e t (some (.gave (.ask e))) { t.rely t.footprint with asked := true }
+  | pass (guard : t.atGates ∧ t.gated = false) (all : ∀ n, ¬(t.calls.get n).unfinished) :
     Move w e t none { t with phase := .waiting }
-  | approve (guard : t.phase = .sealed ∧ t.asked) : Move w e t none { t with phase := .waiting }
+  | approve (guard : t.phase = .sealed ∧ t.asked) :
+    Move w e t (some (.took (.approve e))) { t with phase := .waiting }
   | pick (guard : t.active)
     (alone : ∀ other ≠ e, (w other).undecided → (w other).group ≠ t.group) :
     Move w e t none { t with picked := true }

@@ -108,8 +108,10 @@ theorem guarded {c : Prop} [Decidable c] (yes : c → Leads s s₁) : Leads s (i
   ite yes fun _ => refl
 
 theorem tryOpen : Leads s (s.tryOpen e) :=
-  guarded fun ⟨starting, _⟩ => ite (fun _ => put (.abort _ (.inl starting)))
-    fun _ => (put (.open _ starting State.clear_filter)).trans note
+  guarded fun ⟨starting, clear, _⟩ => ite (fun _ => put (.abort _ (.inl starting))) fun free => by
+    refine (put (.open _ ⟨starting, State.clear_iff.1 clear, ?_⟩ State.clear_filter)).trans note
+    rw [State.bound, decide_eq_true_eq, State.anyTx_iff (by simp)] at free
+    grind
 
 theorem undoJob (job : ((s.tx e).calls.get n).undoJob ≠ .none) (idle : ¬(s.tx e).busy)
     (found : (s.tx e).nextUndo = some n)
@@ -129,16 +131,19 @@ theorem tryRollBack : Leads s (s.tryRollBack e) := guarded fun ⟨active, _, idl
   next found =>
     exact ite (fun _ => put (.abort _ (by grind))) (undoJob · idle found (.inr active))
 
-theorem tryCall : Leads s (s.tryCall e n) := guarded fun ⟨active, _, waiting⟩ =>
-  ite (fun _ => give (.refuse n ⟨active, waiting⟩)) fun _ => guarded fun ⟨clear, _⟩ =>
+theorem tryCall : Leads s (s.tryCall e n) := guarded fun ⟨active, steady, waiting⟩ =>
+  ite (fun _ => give (.refuse n ⟨active, waiting⟩)) fun _ => guarded fun ⟨clear, first⟩ =>
     (put (.rely _ active (State.clear_iff.1 clear))).trans <|
-      give (.start n _ (by simpa using ⟨active, waiting⟩) (by simp [Tx.rely]))
+      give (.start n _ (by
+        rw [State.tx_put_apply, if_pos rfl]
+        exact ⟨active, waiting, Bool.eq_false_iff.2 steady, Bool.eq_false_iff.2 first⟩)
+        (by simp [Tx.rely]))
 
 theorem tryGates : Leads s (s.tryGates e) := guarded fun ⟨_, _, _, _, all⟩ => by
   have gates : (s.tx e).atGates := by grind
   rw [Table.any_iff (by simp [Entry.unfinished])] at all
-  exact ite (fun _ => put (.pass gates (by grind))) fun _ => guarded fun clear =>
-    (put (.ask gates (by grind) (State.clear_iff.1 clear))).trans note
+  exact ite (fun _ => put (.pass ⟨gates, by grind⟩ (by grind))) fun _ => guarded fun clear =>
+    give (.ask gates (by grind) (State.clear_iff.1 clear))
 
 theorem tryDecide : Leads s (s.tryDecide e) :=
   guarded fun ⟨waiting, clear⟩ => put (.decide waiting (State.clear_iff.1 clear))
@@ -176,7 +181,7 @@ theorem tryFinish : Leads s (s.tryFinish e) := guarded fun ⟨ending, idle⟩ =>
       rw [if_pos committed] at *
       cases next : ((s.tx e).calls.get n).releaseJob
       · contradiction
-      · exact give (.release n _ ⟨due, committed, jobs n⟩)
+      · exact give (.release n _ ⟨due, committed, jobs n, found, next⟩)
       · exact give (.lookUp n ⟨.inl due, by grind [Entry.releaseJob], jobs n⟩)
       · grind [Entry.releaseJob]
     · rw [if_neg committed] at found
@@ -274,7 +279,7 @@ theorem report {outcome} (job : ((s.tx e).calls.get n).job ≠ .none) :
     split
     next again =>
       refine rest.took (.move (.retry n outcome _ ⟨again.2.1, run.1⟩)) (.give (.rerun n _ ?_))
-      simpa [Tx.set, Tx.active] using ⟨again.2.1, run.1⟩
+      simpa [Tx.set, Tx.active] using ⟨again.2.1, run.1, again.2.2.2.1⟩
     split
     next unknown =>
       have failed := Shows.move (.fail (e := e) "unknown" unknown.2)
@@ -307,8 +312,8 @@ theorem obey (inPlace : s.inPlace c) : Obeyed s h c (s.obey c) := by
   case report => exact rest.report inPlace
   case giveUp => exact rest.tookInert (.put (.declare _ inPlace))
   case rollBack => exact rest.took (.move (.rollBack _ inPlace)) .dropAnswers
-  case «seal» => exact rest.tookInert (.put (.seal _ inPlace))
-  case approve => exact rest.tookInert (.put (.approve inPlace))
+  case «seal» => exact rest.took (.move (.seal _ inPlace)) .refl
+  case approve => exact rest.took (.move (.approve inPlace)) .refl
   case pick e =>
     refine rest.tookInert (show Leads s (State.put ..) from Leads.abortAll.trans (.put ?_))
     rw [State.tx_abortAll, if_neg (by simp)]
