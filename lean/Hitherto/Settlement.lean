@@ -1,2 +1,2 @@
-import Hitherto.Settlement.Examples
+import Hitherto.Settlement.Counterexamples
 import Hitherto.Settlement.Protocol
