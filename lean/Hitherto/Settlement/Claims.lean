@@ -6,11 +6,11 @@ import Hitherto.Settlement.Proofs.Serial
 /-!
 # What is proved of settlement
 
-Each claim holds for every list of commands, crashes included. `History.lean` and `Store.lean` define
-the words, `Examples.lean` meets the hypotheses of each, and `Counterexamples.lean` shows claims fail
-when a rule is removed. They are claims about the machine (S1 to S30), and not about an engine, a
-ledger or a tool (S31 to S38). A crash is taken to leave exactly the records of whole steps, and
-reports and resolutions are taken at their word.
+Each claim holds for every list of commands, crashes included. `History.lean` and `Store.lean`
+define the words. `Examples.lean` meets the hypotheses of each claim, and `Counterexamples.lean`
+shows that some fail when a rule is removed. They are claims about the machine (S1 to S30), and not
+about an engine, a ledger or a tool (S31 to S38). A crash is taken to leave exactly the records of
+whole steps, and reports and resolutions are taken at their word.
 -/
 
 namespace Hitherto.Settlement
@@ -203,9 +203,9 @@ theorem releases_go_in_order (split : history commands = before ++ .gave (.run e
       ((story before e n).call.Before n y.call m → y.attempt = .never) :=
   (Proofs.reachable commands).releases_in_order split deferred also
 
-/-- When a call is given its undo, in an abort or a rollback, each reversible call of its transaction
-with a higher number was never run, or is known not to have happened, or had its undo acknowledged,
-or was abandoned by a person. -/
+/-- When a call is given its undo, in an abort or a rollback, each reversible call of its
+transaction with a higher number was never run, or is known not to have happened, or had its undo
+acknowledged, or was abandoned by a person. -/
 theorem undos_go_in_reverse (split : history commands = before ++ .gave (.undo e n) :: after)
     (later : n < m) (reversible : (story before e m).call.kind = .reversible) :
     (story before e m).void ∨ (story before e m).abandoned :=
@@ -217,10 +217,11 @@ section
 
 variable {Value : Type} {timeline past : List Moment} {r : Ref} {earlier later : List Ref}
 
-/-- Let writes keep to their scopes and land at one instant, undos be exact, tools and people tell
-the truth, and nobody abandon a call. Then each call that a committed transaction keeps sees, in its
-scopes, just the values that it sees in the serial run of all such calls in epoch order: a read for
-as long as it is in flight, and a write when it lands. -/
+/-- Suppose that calls keep to their scopes, writes land at one instant, idempotent ones land once,
+undos are exact, tools and people tell the truth, and nobody abandons a call. Then each call of a
+committed transaction that was done and not rolled back sees just the values that it sees in the
+serial run of all such calls in epoch order: a read while it is in flight, and a write as it lands.
+-/
 theorem committed_calls_see_serial_values (tools : Tools Value)
     (faithful : Faithful timeline (history commands))
     (position : serialOrder (history commands) = earlier ++ r :: later)
@@ -229,9 +230,10 @@ theorem committed_calls_see_serial_values (tools : Tools Value)
     (callOf h r).view (tools.real h past) = (callOf h r).view (tools.serial h earlier) :=
   faithful.sees_serial (Proofs.reachable commands) tools position looks
 
-/-- Let writes keep to their scopes and land at one instant, undos be exact, tools and people tell
-the truth, and nobody abandon a call. Then once every transaction that has run a write to a place has
-settled, the place holds just what the serial run of the committed ones in epoch order leaves. -/
+/-- Suppose that calls keep to their scopes, writes land at one instant, idempotent ones land once,
+undos are exact, tools and people tell the truth, and nobody abandons a call. Then once every
+transaction that has run a write to a place has settled, the place holds just what the serial run of
+the committed ones in epoch order leaves. -/
 theorem settled_store_is_serial (tools : Tools Value) {place : Place}
     (faithful : Faithful timeline (history commands))
     (settled : ∀ r : Ref, Ran (history commands) r.1 r.2 →

@@ -23,7 +23,8 @@ namespace Rules
 /-- Changes every transaction as it comes out of a crash. -/
 def afterCrash (change : Tx → Tx) : Rules where
   obey s
-    | .crash => { s.crash with slots := s.crash.slots.map fun _ x => { x with now := change x.now } }
+    | .crash =>
+      { s.crash with slots := s.crash.slots.map fun _ x => { x with now := change x.now } }
     | c => s.obey c
 
 /-- Against S29: a call that was started before a crash is in no doubt. -/

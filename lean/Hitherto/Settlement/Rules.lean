@@ -3,8 +3,8 @@ import Hitherto.Settlement.History
 /-!
 # The machine, with rules that can be removed
 
-`Rules.step` is `step` with some of its tests as parameters. With none of them changed it is proved to be
-`step` itself, so it cannot drift. Only `Counterexamples.lean` uses it.
+`Rules.step` is `step` with some of its tests as parameters. With none of them changed it is proved
+to be `step` itself, so it cannot drift. Only `Counterexamples.lean` uses it.
 -/
 
 namespace Hitherto.Settlement

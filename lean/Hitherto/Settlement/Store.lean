@@ -62,7 +62,7 @@ def Tools.serial (tools : Tools Value) (h : List Event) (calls : List Ref) : Sto
 
 /-! ## The real run -/
 
-/-- What happens, in real time: the machine's events, and between them whatever reaches the store. -/
+/-- What happens, in real time: the machine's events, and between them what reaches the store. -/
 inductive Moment
   | event (x : Event)
   | lands (r : Ref)

@@ -79,8 +79,8 @@ theorem jumped (sound : Sound t d a) (turns : t.InTurn) (is : (t.calls.get m).un
 
 end Sound
 
-theorem Ran.mono {start : List Event} {e n} (ran : Ran start e n) (part : start <+: h) : Ran h e n :=
-  ran.imp fun _ mem => part.subset mem
+theorem Ran.mono {start : List Event} {e n} (ran : Ran start e n) (part : start <+: h) :
+    Ran h e n := ran.imp fun _ mem => part.subset mem
 
 theorem Reachable.kept_iff (r : Reachable h w saved) : a ∈ serialOrder h ↔ Kept h a := by
   refine mem_serialOrder.trans ⟨(·.1), fun kept => ?_⟩
@@ -143,7 +143,8 @@ theorem acts (acts : Acts timeline past a) (writes : (callOf h a).kind ≠ .read
   obtain next | ⟨next, live⟩ := acts <;> have part := (List.prefix_append ..).trans next
   · refine ⟨part, f.ran_next next, fun r₀ => ?_⟩
     obtain ⟨standing, fresh⟩ := f.fresh r next
-    refine (f.state part r₀ writes (eventsIn_lands ▸ f.landed next (by simp)) standing).resolve_right
+    have loose := eventsIn_lands ▸ f.landed (a := a) next (by simp)
+    refine (f.state part r₀ writes loose standing).resolve_right
       fun ⟨_, done⟩ => fresh writes ((f.truthful past part a).2.2.1 ?_ done)
     rwa [Story.writes, (r₀.knew (f.start part) (f.ran_next next) (.inl writes)).2.2.1]
   · refine ⟨part, f.ran part live.1, fun r₀ => ?_⟩
@@ -205,7 +206,8 @@ theorem frozen (kept : Kept h a) (ran : Ran (eventsIn past) a.1 a.2)
   have is := underWay r₀
   have callB := (r₀.knew (f.start part) ranB (.inl sets.1)).2.1
   obtain earlier | ⟨same, before⟩ := ahead
-  · have := r₀.settled_iff.1 (f.waited r part kept ran touches sets earlier (ranB.mono (f.start part)))
+  · have := r₀.settled_iff.1 <|
+      f.waited r part kept ran touches sets earlier (ranB.mono (f.start part))
     have := ((r₀.sound b.1).underWay is).1 (.inl (callB ▸ sets.1))
     grind
   have hopeful := hope _ (r₀.born_of_ran ran) (.inr (.inr (.inr (r.committed kept.1).2)))
@@ -288,7 +290,8 @@ theorem finds (kept : a ∈ serialOrder h) (looks : Looks timeline past a) : Fin
   rw [stays more (whole ▸ List.prefix_refl _), whole, f.live_iff r sets.1, and_iff_left ahead]
   intro ranB
   obtain earlier | ⟨same, _⟩ := ahead
-  · exact (f.waited r part kept ran touches sets earlier ranB).imp fun _ => ((f.start part).subset ·)
+  · exact (f.waited r part kept ran touches sets earlier ranB).imp
+      fun _ => ((f.start part).subset ·)
   · exact ⟨none, same ▸ kept.1⟩
 
 theorem orderly : Orderly h timeline where

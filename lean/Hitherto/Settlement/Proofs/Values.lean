@@ -130,7 +130,8 @@ theorem lands (old : tools.Agrees h past o) (orderly : Orderly h timeline)
     (next : past ++ [.lands a] <+: timeline) :
     tools.Agrees h (past ++ [.lands a]) (tools.happen h o (.lands a)) := by
   obtain ⟨standing, fresh⟩ := orderly.fresh next
-  have live {b} : Live (past ++ [.lands a]) b ↔ Live past b ∨ b = a := by simp [live_lands, standing]
+  have live {b} : Live (past ++ [.lands a]) b ↔ Live past b ∨ b = a := by
+    simp [live_lands, standing]
   have below {b p} (setsA : (callOf h a).sets p) (setsB : (callOf h b).sets p)
       (is : Live past b) : Ahead h b a :=
     ((Ahead.total h a b).resolve_left (orderly.top (.inl next) setsA setsB is)).resolve_left

@@ -4,8 +4,8 @@ import Hitherto.Settlement.Store
 /-!
 # Meeting hypotheses by computation
 
-The examples and counterexamples have the kernel run a machine. These lemmas turn the hypotheses that
-range over all lists or all numbers into finite checks.
+The examples and counterexamples have the kernel run a machine. These lemmas turn the hypotheses
+that range over all lists or all numbers into finite checks.
 -/
 
 namespace Hitherto.Settlement
