@@ -1,7 +1,7 @@
 """The verification conditions of one event.
 
 First those of one turn of the loop over stamps: M4, and the refusals M9 to M11. Then those of the
-rest: updates, truths, verdicts, and what is handed on.
+rest: updates, cells, truths, verdicts, and what is handed on.
 """
 
 import re
@@ -9,19 +9,25 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from hitherto.guards.compiler import Program
+from hitherto.guards.demand import WHOLE
+from hitherto_proofs.compiled import operations
+from hitherto_proofs.compiled.cells import Cells
 from hitherto_proofs.compiled.event import Event, Quoted
 from hitherto_proofs.compiled.layout import (
+    Layout,
     Misplaced,
     Record,
     Subformula,
     Subformulas,
     read_knowledge,
 )
+from hitherto_proofs.compiled.loops import Loops
 from hitherto_proofs.compiled.obligations import Obligation, Topic, words
 from hitherto_proofs.compiled.recurrences import Recurrences
-from hitherto_proofs.compiled.terms import FALSE, ONE, ZERO, Term, Terms
+from hitherto_proofs.compiled.terms import FALSE, NULL, ONE, ZERO, Term, Terms
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_lifeline
+from hitherto_spec.guards.walking import timed_lifelines
 from hitherto_spec.text import clip
 
 _MERGES = Topic.MERGES_STAMPS
@@ -49,13 +55,18 @@ def merge_obligations(event: Event) -> Iterator[Obligation]:
             (f"that {name} has one identity in both", terms.same(old.identity, offered.identity)),
         ]
         everything += shown
-        for rule, reason in _refusals(old, offered, own, terms).items():
+        alike = _alike(old, offered, layout, lifeline, terms)
+        for rule, reason in _refusals(old, offered, own, alike, terms).items():
             reasons.append(reason)
             complaint = f"a stamp is accepted that {rule} refuses for its record of {name}"
             yield Obligation(_MERGES, terms.no(terms.all([accepted, reason])), complaint, shown)
+        is_right = _is_the_newer(new, old, offered, own, terms)
+        if layout.sent[lifeline] and not own:  # two copies of one record are as good (M14)
+            taken = terms.all(map(terms.same, new.terms, offered.terms))
+            is_right = terms.any([is_right, terms.all([alike, taken])])
         yield Obligation(
             _MERGES,
-            terms.implies(accepted, _is_the_newer(new, old, offered, own, terms)),
+            terms.implies(accepted, is_right),
             f"the record of {name} that is kept is not the newer one",
             [*shown, ("the number kept", new.number)],
         )
@@ -70,15 +81,25 @@ def merge_obligations(event: Event) -> Iterator[Obligation]:
         )
 
 
-def _refusals(held: Record, offered: Record, own: bool, terms: Terms) -> dict[str, Term]:
+def _alike(held: Record, offered: Record, layout: Layout, lifeline: str, terms: Terms) -> Term:
+    """Whether two records agree in all that would be sent (M14)."""
+    sent = layout.sent[lifeline]
+    alike = [terms.same(held.number, offered.number), terms.same(held.identity, offered.identity)]
+    for item, *pair in zip(layout.records[lifeline], held.fields, offered.fields, strict=True):
+        if sent or isinstance(item, syntax.Kept):
+            alike.append(operations.alike_as_sent(terms, sent.get(item, WHOLE), *pair))
+        else:
+            alike.append(terms.test("alike", *map(terms.as_value, pair)))
+    return terms.all(alike)
+
+
+def _refusals(
+    held: Record, offered: Record, own: bool, alike: Term, terms: Terms
+) -> dict[str, Term]:
     knows = [terms.test(">", record.number, ZERO) for record in (offered, held)]
     differ = terms.no(terms.same(held.identity, offered.identity))
     stranger = terms.all([differ, terms.test("strangers", held.identity, offered.identity)])
     forked = terms.test("forked", held.number, held.identity, offered.number, offered.identity)
-    alike = terms.all(
-        terms.test("alike", one, other) if one.sort == "Value" else terms.same(one, other)
-        for one, other in zip(held.terms, offered.terms, strict=True)
-    )
     twin = terms.all([terms.same(held.number, offered.number), terms.no(alike)])
     reasons = {
         # A monitor knows its own identity from the start, and another's from its first record.
@@ -102,15 +123,22 @@ class StepConditions:
     def __init__(self, event: Event, program: Program, subformulas: Subformulas) -> None:
         self._event, self._program, self._subformulas = event, program, subformulas
         self._terms = event.terms
-        self._rules = Recurrences(event)
+        self._loops = Loops(event.code, program.loops, event.terms)
+        self._rules = Recurrences(event, subformulas, self._loops.result)
+        self._cells = Cells(event, self._rules, self._loops.writes)
 
     def obligations(self) -> Iterator[Obligation]:
         yield from self._updates()
+        yield from self._time()
+        yield from self._kept()
         for one, truth in zip(self._event.layout.truths, self._event.new.truths, strict=True):
             expected = partial(self._rules.truth, one)
             yield self._equal(Topic.FOLLOWS_THE_RECURRENCES, one, truth, expected)
         yield from self._verdicts()
         yield from self._handed_on()
+        yield from self._refusals()
+        yield from self._event.memos.obligations(self._event.new.memos, self._event.executor.errors)
+        yield from self._loops.obligations(self._rules, self._cells, self._event.executor)
         yield from self._shortcuts()
 
     def _equal(
@@ -142,6 +170,45 @@ class StepConditions:
                     *(("the old value", old), ("the new one", new)),
                 ],
             )
+
+    def _time(self) -> Iterator[Obligation]:
+        event, cells, topic = self._event, self._cells, Topic.KEEPS_TIME
+        needy = timed_lifelines(self._subformulas.file)
+        is_needed = None in needy or event.lifeline in needy
+        if not is_needed == self._program.timed == (syntax.Now() in event.new.cells):
+            yield Obligation(topic, FALSE, f"the time is {'not ' * (not is_needed)}needed here")
+        elif is_needed:
+            yield self._equal(topic, "`now()`", event.new.cells[syntax.Now()], cells.now)
+        yield self._equal(
+            topic, "the event's time", event.new.time, lambda: cells.time() if is_needed else NULL
+        )
+        for cell, held in event.new.cells.items():
+            if isinstance(cell, Subformula):
+                subject = words("the time that is kept for ", cell)
+                yield self._equal(topic, subject, held, partial(cells.latest, cell))
+
+    def _kept(self) -> Iterator[Obligation]:
+        event, topic = self._event, Topic.KEEPS_VALUES
+        for name, keep in self._subformulas.file.kept.items():
+            kept, old = syntax.Kept(name), syntax.Old(name)
+            if keep.is_kept_on(event.lifeline) != (kept in event.new.cells):
+                yield Obligation(topic, FALSE, words(Quoted(kept), " is kept in the wrong place"))
+            elif kept in event.new.cells:
+                expected = partial(self._cells.updated, keep)
+                yield self._equal(topic, Quoted(kept), event.new.cells[kept], expected)
+            if old in event.new.cells:
+                expected = partial(self._rules.entries, old)
+                yield self._equal(topic, Quoted(old), event.new.cells[old], expected)
+
+    def _refusals(self) -> Iterator[Obligation]:
+        """After the cells, which give the reasons."""
+        terms, topic, reasons = self._terms, Topic.REFUSES_BY_THE_RULES, self._cells.refusals
+        refused = terms.any(self._event.executor.errors)
+        for complaint, reason in reasons:
+            goal = terms.implies(reason, refused)
+            yield Obligation(topic, goal, words("an event is accepted although ", complaint))
+        excused = terms.implies(refused, terms.any(reason for _, reason in reasons))
+        yield Obligation(topic, excused, "an event is refused for no reason in G52 or G54")
 
     def _verdicts(self) -> Iterator[Obligation]:
         event, program, topic = self._event, self._program, Topic.GIVES_THE_VERDICTS
@@ -194,7 +261,7 @@ class StepConditions:
 
     def _shortcuts(self) -> Iterator[Obligation]:
         lines = self._program.source.split("\n")
-        for number, goal in self._event.requirements:
+        for number, goal in (*self._event.executor.requirements, *self._loops.requirements):
             line = lines[number - 1].strip()
             # The compiler's names are trusted only to point at the culprit.
             target = re.match(r"t(\d+) =", line)

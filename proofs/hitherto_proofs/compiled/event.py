@@ -1,40 +1,44 @@
 """One event of the generated code, from any state and with any input.
 
 `Event` runs `step` symbolically on fresh terms, and keeps the states before and after for the
-verification conditions. `Readings` gives a formula's terms their values in one such state.
+verification conditions. `Readings` gives values to the terms that one such state holds.
 """
 
 import ast
+import inspect
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FunctionType
 
 from hitherto.guards.compiler import Program
-from hitherto_proofs.compiled.executor import Executor
+from hitherto_proofs.compiled.executor import Code, Executor, stored_in
 from hitherto_proofs.compiled.layout import (
+    Cell,
     Item,
     Knowledge,
     Layout,
     Misplaced,
     Subformula,
+    any_cell,
     any_knowledge,
     read_knowledge,
 )
+from hitherto_proofs.compiled.memos import Memos
 from hitherto_proofs.compiled.obligations import words
+from hitherto_proofs.compiled.primitives import finds
 from hitherto_proofs.compiled.python_model import (
+    Object,
     Row,
     Stamps,
     Unmodelled,
     Updates,
     as_term,
+    as_value,
     either,
-    finds,
     items_of,
     terms_of,
 )
-from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
+from hitherto_proofs.compiled.terms import FALSE, NULL, UNDEFINED, ZERO, Sort, Term, Terms
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.printer import show_lifeline, show_term
 from hitherto_spec.text import clip
@@ -85,7 +89,7 @@ class Readings:
                 if term not in self._calls:
                     self._calls[term] = self.value(body)
                 return self._calls[term]
-        raise not_in_fragment(term)
+        raise Misplaced(f"no state holds {Quoted(term)}")
 
     def _path(self, path: str) -> Term:
         """G27."""
@@ -109,7 +113,7 @@ class Readings:
 
 
 class Quoted:
-    def __init__(self, item: Item) -> None:
+    def __init__(self, item: Subformula | syntax.Term) -> None:
         self._item = item
 
     def __str__(self) -> str:
@@ -125,6 +129,9 @@ class State:
     variables: list[Term]
     truths: list[Term]
     sound: Term
+    cells: dict[Cell, Term]
+    memos: Object
+    time: Term
 
 
 @dataclass(frozen=True)
@@ -141,7 +148,7 @@ def _any_truth(one: Subformula, last: Readings, terms: Terms) -> Term:
     """A part's truth at the event before. A step may reuse that of a `matches`, which is right by
     induction on events: the obligations show it of the state that each step returns."""
     if isinstance(one.formula, syntax.Matches):
-        with suppress(Misplaced):  # the part's own obligation reports it
+        with suppress(Misplaced):  # then any truth is allowed for
             return last.matches(one.formula)
     return terms.fresh("Bool")
 
@@ -167,21 +174,34 @@ class Event:
         truths = Row(
             tuple(terms.all([begun, _any_truth(one, last, terms)]) for one in layout.truths)
         )
-        state = Row((self._known, count, label, Row(tuple(variables)), truths, terms.fresh("Bool")))
-        if not isinstance(program.step, FunctionType):
-            raise Unmodelled("the step is not a plain function")
-        executor = Executor(terms, self._loop)
-        arguments = (state, self.updates, self.label, self.stamps)
-        result = executor.run(program.step, program.source, arguments)
+        sorts: dict[str, Sort] = {
+            function.name: "Bool" if isinstance(node, syntax.Quantifier) else "Value"
+            for node, function in program.loops.items()
+        }
+        self.code = code = Code(program.step, program.source, sorts)
+        self.memos, self.time = Memos(code, terms), terms.fresh("Value")
+        parts = [self._known, count, label, Row(tuple(variables)), truths, terms.fresh("Bool")]
+        if layout.cells is not None:
+            cells = Row(tuple(any_cell(cell, layout, terms) for cell in layout.cells))
+            parts += [cells, self.memos.held, terms.fresh("Value")]
+        state = Row(tuple(parts))
+        self.executor = executor = Executor(terms, code, self._loop)
+        arguments = (state, self.updates, self.label, self.stamps, *[self.time] * program.timed)
+        if inspect.isgeneratorfunction(code.step):
+            raise Unmodelled("the step is a generator")
+        result = executor.run(code.step, arguments)
 
         self.old, self.new = self._state(state), self._state(Row(items_of(result)))
         self.merged = read_knowledge(self._merged, layout, terms)
-        self.requirements = executor.requirements
         self.stray_refusal = terms.any(executor.refusals)  # outside the loop
 
     def _state(self, state: Row) -> State:
         layout, terms = self.layout, self.terms
-        known, count, label, variables, truths, sound = items_of(state, 6)
+        parts = items_of(state, 6 if layout.cells is None else 9)
+        known, count, label, variables, truths, sound = parts[:6]
+        cells, memos, time = parts[6:] or (Row(()), Row(()), NULL)
+        places = layout.cells or []
+        held = [as_value(cell, terms) for cell in items_of(cells, len(places))]
         return State(
             read_knowledge(known, layout, terms),
             as_term(count, terms),
@@ -189,20 +209,23 @@ class Event:
             terms_of(variables, len(layout.variables), terms),
             terms_of(truths, len(layout.truths), terms),
             as_term(sound, terms),
+            dict(zip(places, held, strict=True)),
+            memos,
+            as_value(time, terms),
         )
 
-    def _loop(self, executor: Executor, loop: ast.For) -> None:
+    def _loop(self, executor: Executor, loop: ast.For, sequence: Object) -> None:
+        if sequence is not self.stamps:
+            raise Unmodelled("a loop that is not modelled")
         if self.turn is not self._no_turn:
             raise Unmodelled("a second loop over the stamps")
         self.turn = Turn(executor.path(), self._known, self._known, FALSE)
-        inside = list(ast.walk(loop))
-        if any(isinstance(node, ast.Return) for node in inside):
+        if any(isinstance(node, ast.Return) for node in ast.walk(loop)):
             raise Unmodelled("a return from the loop over the stamps")
-        names = executor.frame.names
-        stored = [n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        names, stored = executor.frame.names, stored_in(loop)
         places = {id(slot): place for place, slot in enumerate(self._known.items)}
         carried: dict[int, str] = {}  # the names that one turn leaves to the next, by their slots
-        for name in dict.fromkeys(stored):
+        for name in stored:
             if (value := names.get(name)) is not None:
                 if id(value) not in places or places[id(value)] in carried:
                     raise Unmodelled(f"a loop that changes `{name}`, which is no record or bit")
@@ -223,8 +246,11 @@ class Event:
             return Row(tuple(slots))
 
         held, before = start_anywhere(), len(executor.refusals)
+        errors = len(executor.errors)
         executor.assign(loop.target, self.stamp)
         executor.block(loop.body)
+        if len(executor.errors) > errors:
+            raise Unmodelled("a time or a write that is checked in the loop over the stamps")
         refused, executor.refusals[before:] = self.terms.any(executor.refusals[before:]), []
         self.turn = Turn(self.turn.reached, held, current(), refused)
         names.update(dict.fromkeys(stored))  # the loop may have had no turn

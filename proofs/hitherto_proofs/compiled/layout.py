@@ -5,21 +5,22 @@
 is the records and `seen` bits of that layout, as terms.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, assert_never
 
 from hitherto.guards.compiler import Program
+from hitherto.guards.demand import Paths
 from hitherto.guards.plan import Plan
 from hitherto_proofs.compiled.python_model import Object, Row, as_term, items_of, terms_of
 from hitherto_proofs.compiled.terms import FALSE, UNDEFINED, ZERO, Term, Terms
-from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
+from hitherto_spec.guards import syntax, walking
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.guards.syntax import Formula, GuardFile, Local
 from hitherto_spec.text import clip
+from hitherto_spec.values import spell
 
-_NAMING = (syntax.At, syntax.On, syntax.Remote)
+_NAMING = (syntax.At, syntax.On, syntax.Remote, syntax.RemoteKept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,8 @@ class Subformulas:
             if definition.keyword != "let"
         }
         named = [file.definitions[name].at for name in self.asked]
-        for one in self._distinct.values():
-            readers = [one.formula, *syntax.readings(one.formula)]
-            named += [r.lifeline for r in readers if isinstance(r, _NAMING)]
+        named += [keep.at for keep in file.kept.values()]
+        named += [n.lifeline for n in walking.walk(*walking.roots(file)) if isinstance(n, _NAMING)]
         self.lifelines = list(dict.fromkeys(name for name in named if name is not None))
 
     def of(self, formula: Formula, within: str = "") -> Subformula:
@@ -68,14 +68,17 @@ class Subformulas:
                 key = type(formula), operands
             elif isinstance(formula, syntax.At):
                 key = syntax.At, formula.lifeline, operands
+            elif isinstance(formula, syntax.Windowed):
+                key = type(formula), spell(formula.seconds), operands
             else:
-                raise not_in_fragment(formula)
+                assert_never(formula)
             one = self._distinct.setdefault(key, Subformula(formula, operands, within))
             self._met[id(formula)] = formula, one
         return self._met[id(formula)][1]
 
 
-Item: TypeAlias = Subformula | Local  # what a field of a record holds
+Item: TypeAlias = Subformula | Local | syntax.Kept  # what a field of a record holds
+Cell: TypeAlias = Subformula | syntax.Now | syntax.Kept | syntax.Old  # M13
 _T = TypeVar("_T")
 
 
@@ -91,6 +94,9 @@ class Layout:
     bits: list[Subformula]  # these follow the records
     variables: list[str]
     truths: list[Subformula]
+    cells: list[Cell] | None  # None if a state ends before them
+    sent: dict[str, dict[Item, Paths]]  # what an encoded record has of the items that it trims
+    kept: Mapping[str, syntax.Keep]
 
 
 def claimed_layout(plan: Plan, program: Program, subformulas: Subformulas) -> Layout:
@@ -98,8 +104,6 @@ def claimed_layout(plan: Plan, program: Program, subformulas: Subformulas) -> La
         return subformulas.of(plan.parts[number].formula)
 
     def field(item: int | Local | syntax.Kept) -> Item:
-        if isinstance(item, syntax.Kept):
-            raise not_in_fragment(item)
         return part(item) if isinstance(item, int) else item
 
     records: dict[str, list[Item]] = {}
@@ -107,7 +111,18 @@ def claimed_layout(plan: Plan, program: Program, subformulas: Subformulas) -> La
         items = _in_order((item, n - 2) for item, n in plan.watched[lifeline].fields.items())
         records[lifeline] = list(map(field, items))
     truths = [part(number) for number in _in_order(program.slots.items())]
-    return Layout(records, list(map(part, plan.sticky)), _in_order(plan.variables.items()), truths)
+    cells = [part(c) if isinstance(c, int) else c for c in _in_order(program.cells.items())]
+    kept = subformulas.file.kept
+    names = {item.name for items in records.values() for item in items if type(item) is syntax.Kept}
+    names.update(cell.name for cell in cells if isinstance(cell, syntax.Kept | syntax.Old))
+    if not names <= kept.keys():
+        raise Misplaced("there is a place for a name that the file does not keep")
+    sent = {
+        lifeline: {field(item): paths for item, paths in watch.read.items()}
+        for lifeline, watch in plan.watched.items()
+    }
+    bits, variables = list(map(part, plan.sticky)), _in_order(plan.variables.items())
+    return Layout(records, bits, variables, truths, cells if plan.has_cells else None, sent, kept)
 
 
 def _in_order(places: Iterable[tuple[_T, int]]) -> list[_T]:
@@ -134,22 +149,36 @@ class Knowledge:
     bits: list[Term]
 
 
-def any_record(items: list[Item], number: Term, terms: Terms) -> Record:
-    """With number 0 it is blank (M2). The proof shows that no step makes one that is not."""
-    seen = terms.test(">", number, ZERO)
-    blanks = [FALSE if isinstance(item, Subformula) else UNDEFINED for item in items]
-    fields = [terms.choose(seen, terms.fresh(blank.sort), blank) for blank in blanks]
+def any_record(layout: Layout, lifeline: str, number: Term, terms: Terms) -> Record:
+    """With number 0 it is blank (M2), and a table's field is a table or undefined. The proof
+    shows that no step makes any other."""
+    seen, fields = terms.test(">", number, ZERO), []
+    for item in layout.records[lifeline]:
+        blank = FALSE if isinstance(item, Subformula) else UNDEFINED
+        field = terms.fresh(blank.sort)
+        if isinstance(item, syntax.Kept) and layout.kept[item.name].is_table:
+            field = terms.choose(terms.test("is_table", field), field, blank)
+        fields.append(terms.choose(seen, field, blank))
     return Record(number, terms.string(), fields)
 
 
 def any_knowledge(layout: Layout, terms: Terms, own: tuple[str, Term] | None = None) -> Row:
     """`own` is a lifeline, and the number of its record."""
     records = [
-        any_record(items, own[1] if own and own[0] == lifeline else terms.natural(), terms)
-        for lifeline, items in layout.records.items()
+        any_record(layout, name, own[1] if own and own[0] == name else terms.natural(), terms)
+        for name in layout.records
     ]
     bits = [terms.fresh("Bool") for _ in layout.bits]
     return Row((*(Row(tuple(record.terms)) for record in records), *bits))
+
+
+def any_cell(cell: Cell, layout: Layout, terms: Terms) -> Term:
+    """Of the right kind, as is every cell that the rules give."""
+    if isinstance(cell, syntax.Kept | syntax.Old):
+        is_window = isinstance(cell, syntax.Kept) and layout.kept[cell.name].within is not None
+        return terms.apply("Value", "window" if is_window else "table", terms.fresh("Int"))
+    time = terms.fresh("Value")
+    return terms.choose(terms.test("is_number", time), time, UNDEFINED)
 
 
 def read_knowledge(known: Object, layout: Layout, terms: Terms) -> Knowledge:

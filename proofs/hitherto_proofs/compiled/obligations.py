@@ -8,7 +8,7 @@ from typing import Any
 import z3
 
 from hitherto_proofs.claims import Status
-from hitherto_proofs.compiled.terms import Term, Terms
+from hitherto_proofs.compiled.terms import MAKERS, Term, Terms
 from hitherto_spec.text import clip, printable
 from hitherto_spec.values import spell
 
@@ -17,8 +17,8 @@ class Topic(enum.Enum):
     """Each is one claim about the generated code."""
 
     STARTS_BLANK = (
-        "a monitor starts with no events, blank records, clear bits, unset variables and false "
-        "parts (M2)"
+        "a monitor starts with no events, blank records, clear bits, unset variables, false "
+        "parts and nothing kept (M2)"
     )
     MERGES_STAMPS = (
         "each stamp in turn is merged by M4, or else refused exactly as M9 to M11 say, whatever "
@@ -30,7 +30,8 @@ class Topic(enum.Enum):
     )
     FOLLOWS_THE_RECURRENCES = (
         "each part's truth is what M5 makes of its operands, and each comparison is of the right "
-        "terms after the merge and the updates, whatever the comparisons themselves compute"
+        "terms after the merge and the updates, whatever comparisons and other operations on "
+        "values compute"
     )
     GIVES_THE_VERDICTS = (
         "each guard and invariant that is asked on a lifeline is read from the place of its truth, "
@@ -44,6 +45,40 @@ class Topic(enum.Enum):
         "outside admission, Python's own operators meet only the types on which they are trusted "
         "to agree with the specification"
     )
+    KEEPS_VALUES = (
+        "each kept name loses its old writes and then takes those of its lines, in order, and "
+        "`old` is what it held before (G48 to G50, G57); the library's tables and windows are "
+        "trusted to write, drop, look up and expire as the rules say"
+    )
+    KEEPS_TIME = (
+        "`now()` never runs backwards, and each window holds the time that M13 says (G53, G56); "
+        "the library's clock is trusted to read and compare times"
+    )
+    RUNS_LOOPS = (
+        "each `all`, `any`, `sum` and loop of a line does what G44, G45 and G49 say in every "
+        "round, for collections of any size"
+    )
+    SKIPS_ONLY_REPEATS = (
+        "what is remembered in order to skip work is always the result for the inputs that are "
+        "remembered with it; that a table is unchanged by repeating its last writes is trusted"
+    )
+    REFUSES_BY_THE_RULES = (
+        "an event is refused for its time or its writes exactly as G52 and G54 say, whatever "
+        "measuring a value computes"
+    )
+    SENDS_WHAT_IS_READ = (
+        "no formula or line can read a field that an encoded stamp is to leave out (M14); this is "
+        "checked on the syntax tree, and the encoder is trusted to leave out no more"
+    )
+
+
+# These are claimed only of files that have collections, kept values or time.
+OF_POLICIES = frozenset(
+    [
+        *(Topic.KEEPS_VALUES, Topic.KEEPS_TIME, Topic.RUNS_LOOPS, Topic.SKIPS_ONLY_REPEATS),
+        *(Topic.REFUSES_BY_THE_RULES, Topic.SENDS_WHAT_IS_READ),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +107,7 @@ EFFORT = 50_000_000  # in Z3's own units, for one question
 _BATCH = 64
 _MOST_SHOWN = 10
 _PLAIN = {"undefined": "undefined", "null": "null", "yes": "true", "no": "false"}
-_KINDS = {"text": "string", "real": "fraction", "other": "other value"}
+_KINDS = {"text": "string", "real": "fraction", "array": "list", "other": "other value"}
 
 
 @dataclass(frozen=True)
@@ -88,6 +123,17 @@ class Prover:
         # A context of its own, so that the effort does not depend on what Z3 was asked before.
         self._parser = z3.ParserContext(z3.Context())
         self._parser.from_string("\n".join(terms.script))
+        self._facts = " ".join(fact.text for fact in terms.facts)
+
+    def is_consistent(self) -> bool:
+        """Facts that contradicted each other would prove anything."""
+        return not self._facts or bool(self._solver("true").check() == z3.sat)
+
+    def _solver(self, wanted: str) -> Any:
+        solver = z3.SimpleSolver(self._parser.ctx)
+        solver.set(rlimit=EFFORT, relevancy=0)  # measurably faster on large records
+        solver.add(self._parser.from_string(f"(assert (and {wanted} {self._facts}))"))
+        return solver
 
     def findings(self, obligations: Sequence[Obligation]) -> Iterator[Finding]:
         """One for each obligation that is not proved."""
@@ -96,9 +142,7 @@ class Prover:
 
     def _unproved(self, batch: Sequence[Obligation]) -> Iterator[Finding]:
         goals = " ".join(one.goal.text for one in batch)
-        solver = z3.SimpleSolver(self._parser.ctx)
-        solver.set(rlimit=EFFORT, relevancy=0)  # measurably faster on large records
-        solver.add(self._parser.from_string(f"(assert (not (and true {goals})))"))
+        solver = self._solver(f"(not (and true {goals}))")
         if (answer := solver.check()) == z3.unsat:
             return
         if half := len(batch) // 2:
@@ -126,6 +170,6 @@ class Prover:
         if maker == "whole":
             return clip(str(number))
         literal = self._literals.get(number)
-        if (maker, type(literal)) in (("text", str), ("real", float), ("other", list)):
+        if MAKERS.get(type(literal)) == maker:
             return clip(printable(spell(literal)))
-        return f"some {_KINDS[maker]} (no. {number})"
+        return f"some {_KINDS.get(maker, maker)} (no. {number})"

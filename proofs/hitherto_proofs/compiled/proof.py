@@ -4,56 +4,64 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
+from immutables import Map
+
 from hitherto import Guards
+from hitherto.guards import windows
 from hitherto.guards.compiled import Compiled
 from hitherto_proofs.claims import Claim, Progress, Status
 from hitherto_proofs.compiled.conditions import StepConditions, merge_obligations
 from hitherto_proofs.compiled.event import Event
 from hitherto_proofs.compiled.layout import (
+    Cell,
     Layout,
     Misplaced,
     Subformula,
     Subformulas,
     claimed_layout,
 )
-from hitherto_proofs.compiled.obligations import Finding, Prover, Topic
+from hitherto_proofs.compiled.obligations import OF_POLICIES, Finding, Prover, Topic
 from hitherto_proofs.compiled.python_model import Unmodelled
 from hitherto_proofs.compiled.samples import SAMPLES
-from hitherto_spec.guards.fragment import first_beyond
+from hitherto_proofs.compiled.trimming import unsent
+from hitherto_spec.guards import syntax
 from hitherto_spec.guards.printer import show_lifeline
+from hitherto_spec.guards.walking import file_features
 from hitherto_spec.values import UNDEFINED
 
 _MOST_FINDINGS = 8  # for one claim
-_ONLY_TESTED = "Collections, kept values and time are tested, and not proved."
 
 
 def claims(guards: Guards, progress: Progress) -> list[Claim]:
-    # One function evaluates all of a lifeline's guards, so nothing is claimed of a part of it.
-    if (reason := first_beyond(guards._compiled.plan.source)) is not None:
-        words = f"{reason}. {_ONLY_TESTED}"
-        return [_claim("these guards", one, [Finding(one, "unknown", words)]) for one in Topic]
     return _claims("these guards", {"": guards}, progress)
 
 
 def claims_on_samples(progress: Progress) -> list[Claim]:
     files = {f"in the sample `{name}`, ": Guards.parse(text) for name, text in SAMPLES.items()}
-    found = _claims(f"{len(files)} sample guard files", files, progress)
-    return [replace(one, statement=f"{one.statement} {_ONLY_TESTED}") for one in found]
+    return _claims(f"{len(files)} sample guard files", files, progress)
 
 
 def _claims(subject: str, files: Mapping[str, Guards], progress: Progress) -> list[Claim]:
     work = []
+    found: list[Finding] = []
+    topics = set(Topic) - OF_POLICIES
     for prefix, guards in files.items():
         compiled = guards._compiled
         subformulas = Subformulas(compiled.plan.source)
+        if file_features(subformulas.file):
+            topics |= OF_POLICIES
+        for complaint in unsent(compiled.plan):
+            found.append(Finding(Topic.SENDS_WHAT_IS_READ, "failed", f"{prefix}{complaint}"))
         for lifeline, name in lifelines(compiled, subformulas).items():
             work.append((f"{prefix}on {name}", compiled, subformulas, lifeline))
-    found: list[Finding] = []
     for done, (where, compiled, subformulas, lifeline) in enumerate(work, 1):
         progress("proving the generated code, role", done, len(work))
         for finding in findings(compiled, subformulas, lifeline):
             found.append(replace(finding, words=f"{where}: {finding.words}"))
-    return [_claim(subject, topic, [f for f in found if f.topic is topic]) for topic in Topic]
+    if not any(finding.topic in topics for finding in found):
+        topics.update(finding.topic for finding in found)  # or else all would seem to be proved
+    claimed = [topic for topic in Topic if topic in topics]
+    return [_claim(subject, topic, [f for f in found if f.topic is topic]) for topic in claimed]
 
 
 def _claim(subject: str, topic: Topic, found: list[Finding]) -> Claim:
@@ -67,6 +75,7 @@ def _claim(subject: str, topic: Topic, found: list[Finding]) -> Claim:
 
 
 _IDENTITY = "identity"
+_OF_THE_STEP = [t for t in Topic if t not in (Topic.STARTS_BLANK, Topic.SENDS_WHAT_IS_READ)]
 
 
 def lifelines(compiled: Compiled, subformulas: Subformulas) -> dict[str, str]:
@@ -89,13 +98,16 @@ def findings(compiled: Compiled, subformulas: Subformulas, lifeline: str) -> Ite
     yield from _start(compiled, layout, lifeline)
     try:
         event = Event(program, layout, lifeline)
+        steps = StepConditions(event, program, subformulas)
+        obligations = [*merge_obligations(event), *steps.obligations()]
     except Unmodelled as error:
-        others = (topic for topic in Topic if topic is not Topic.STARTS_BLANK)
-        yield from (Finding(topic, "unknown", str(error)) for topic in others)
+        yield from (Finding(topic, "unknown", str(error)) for topic in _OF_THE_STEP)
         return
-    steps = StepConditions(event, program, subformulas)
-    obligations = [*merge_obligations(event), *steps.obligations()]
-    yield from Prover(event.terms).findings(obligations)
+    if (prover := Prover(event.terms)).is_consistent():
+        yield from prover.findings(obligations)
+    else:
+        doubt = "Z3 could not rule out that the assumptions contradict each other"
+        yield from (Finding(topic, "unknown", doubt) for topic in _OF_THE_STEP)
 
 
 def _start(compiled: Compiled, layout: Layout, lifeline: str) -> Iterator[Finding]:
@@ -115,7 +127,16 @@ def _start(compiled: Compiled, layout: Layout, lifeline: str) -> Iterator[Findin
         "the parts' truths": (False,) * len(layout.truths),
         "the mark that all invariants hold": True,
     }
+    if layout.cells is not None:
+        cells = tuple(_blank(cell, layout) for cell in layout.cells)
+        expected |= {"the cells": cells, "the memos": (), "the time": None}
     start = compiled.start(lifeline, _IDENTITY)
     for (name, wanted), actual in zip(expected.items(), start, strict=True):
         if repr(actual) != repr(wanted):  # `==` would take 0 for False
             yield Finding(Topic.STARTS_BLANK, "failed", f"the first state is wrong in {name}")
+
+
+def _blank(cell: Cell, layout: Layout) -> object:
+    if isinstance(cell, syntax.Kept) and layout.kept[cell.name].within is not None:
+        return windows.Window(Map(), 0, 0, 0, Map(), ())
+    return Map() if isinstance(cell, syntax.Kept | syntax.Old) else UNDEFINED

@@ -1,22 +1,18 @@
-"""What Python's objects, operators and a few functions mean to the executor. This is trusted.
+"""What Python's objects and operators mean to the executor. This is trusted.
 
 An `Object` is what an expression can stand for while the generated code is executed symbolically.
 
-On two strings, or on two numbers that are `int` or `float`, a Python comparison is taken to be the
-specification's, and so is `==` with a string on either side, and arithmetic on two `int`s. Each
-use must be proved to be on such operands. The primitive functions are known by what they are, and
-are not executed.
+On two strings, on two numbers that are `int` or `float`, or on a `Decimal` and an `int`, a Python
+comparison is taken to be the specification's. So is `==` with a string on either side, and
+arithmetic on two `int`s. Each use must be proved to be on such operands.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from hitherto.guards import admission, lineage
-from hitherto_proofs.compiled.terms import NULL, Term, Terms, integer
-from hitherto_spec import values
-from hitherto_spec.regexes.matching import Regex
+from hitherto_proofs.compiled import operations
+from hitherto_proofs.compiled.terms import FALSE, MAKERS, TRUE, Term, Terms, integer
 from hitherto_spec.values import UNDEFINED
 
 
@@ -34,6 +30,16 @@ class Row:
     """A tuple."""
 
     items: tuple["Object", ...]
+    has_more: bool = False  # then it can only be indexed
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe:
+    """A tuple that is not empty, or else `otherwise`, which is None or `()`."""
+
+    present: Term
+    row: Row
+    otherwise: tuple[()] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ class Stamps:
     nonempty: Term
 
 
-Object: TypeAlias = Term | Constant | Row | Given | TypeOf | Updates | Stamps
+Object: TypeAlias = Term | Constant | Row | Maybe | Given | TypeOf | Updates | Stamps
 
 
 def as_term(thing: Object, terms: Terms) -> Term:
@@ -83,7 +89,7 @@ def as_term(thing: Object, terms: Terms) -> Term:
             return Term("Bool", str(value).lower())
         case Constant(value) if type(value) is int:
             return integer(value)
-        case Constant(value) if type(value) in values.KINDS:
+        case Constant(value) if type(value) in MAKERS or value is None or value is UNDEFINED:
             return terms.literal(value)
     raise Unmodelled("a value of an unexpected kind")
 
@@ -96,6 +102,10 @@ def as_truth(thing: Object, terms: Terms) -> Term:
     """Python's `bool`."""
     if isinstance(thing, Updates | Stamps):
         return thing.nonempty
+    if isinstance(thing, Maybe):
+        return thing.present
+    if isinstance(thing, Row):
+        return TRUE if thing.items else FALSE
     term = as_term(thing, terms)
     if term.sort == "Int":
         return terms.no(terms.same(term, integer(0)))
@@ -105,7 +115,7 @@ def as_truth(thing: Object, terms: Terms) -> Term:
 def items_of(thing: Object, length: int | None = None) -> tuple[Object, ...]:
     if isinstance(thing, Constant) and type(thing.value) is tuple:
         thing = Row(tuple(map(Constant, thing.value)))
-    if not isinstance(thing, Row) or length not in (None, len(thing.items)):
+    if not isinstance(thing, Row) or thing.has_more or length not in (None, len(thing.items)):
         raise Unmodelled("something other than a tuple of the expected length")
     return thing.items
 
@@ -117,13 +127,31 @@ def terms_of(thing: Object, length: int, terms: Terms) -> list[Term]:
 def either(condition: Term, one: Object, other: Object, terms: Terms) -> Object:
     if one is other:
         return one
+    if like := next((side for side in (one, other) if isinstance(side, Maybe)), None):
+        first, second = as_maybe(one, like), as_maybe(other, like)
+        row = either(condition, first.row, second.row, terms)
+        present = terms.choose(condition, first.present, second.present)
+        return Maybe(present, Row(items_of(row)), like.otherwise)
     if isinstance(one, Row):
-        pairs = zip(one.items, items_of(other, len(one.items)), strict=True)
+        pairs = zip(items_of(one), items_of(other, len(one.items)), strict=True)
         return Row(tuple(either(condition, a, b, terms) for a, b in pairs))
-    return terms.choose(condition, as_term(one, terms), as_term(other, terms))
+    chosen = terms.choose(condition, as_term(one, terms), as_term(other, terms))
+    # The sort `Int` is for counts. A choice between a file's literals is a value.
+    is_literal = isinstance(one, Constant) and isinstance(other, Constant)
+    return terms.as_value(chosen) if is_literal and chosen.sort == "Int" else chosen
 
 
-_TYPE_TESTS: dict[object, str] = {str: "is_text", int: "is_whole", float: "is_real"}
+def as_maybe(thing: Object, like: Maybe) -> Maybe:
+    if isinstance(thing, Maybe) and thing.otherwise is like.otherwise:
+        return Maybe(thing.present, Row(items_of(thing.row, len(like.row.items))), like.otherwise)
+    if isinstance(thing, Constant) and thing.value is like.otherwise:
+        return Maybe(FALSE, like.row, like.otherwise)
+    return Maybe(TRUE, Row(items_of(thing, len(like.row.items))), like.otherwise)
+
+
+_TYPE_TESTS: dict[object, str] = {
+    cls: f"is_{maker}" for cls, maker in {**MAKERS, int: "whole", dict: "object"}.items()
+}
 
 
 class Operators:
@@ -148,12 +176,18 @@ class Operators:
             return terms.test("=" if operator == "==" else operator, one, other)
         one, other = terms.as_value(one), terms.as_value(other)
         texts = [terms.test("is_text", one), terms.test("is_text", other)]
-        numbers = terms.all([terms.test("is_number", one), terms.test("is_number", other)])
-        self._require(terms.any([numbers, (terms.any if operator == "==" else terms.all)(texts)]))
+        numbers = [
+            terms.all([terms.test(left_test, one), terms.test(right_test, other)])
+            for left_test, right_test in (("is_binary", "is_binary"), ("is_decimal", "is_whole"))
+        ]
+        self._require(terms.any([*numbers, (terms.any if operator == "==" else terms.all)(texts)]))
         return terms.compare(operator, one, other)
 
-    def calculate(self, operator: str, left: Object, right: Object) -> Term:
+    def calculate(self, operator: str, left: Object, right: Object) -> Object:
         terms = self._terms
+        match left, right:
+            case Row(), Constant(int(times)) if operator == "*":
+                return Row(items_of(left) * times)
         one, other = as_term(left, terms), as_term(right, terms)
         if one.sort == other.sort == "Int" and Term in (type(left), type(right)):
             return terms.apply("Int", operator, one, other)
@@ -169,6 +203,9 @@ class Operators:
                 return given
             case Row(items), Constant(int(place)) if 0 <= place < len(items):
                 return items[place]
+            case Maybe(present, row), _:
+                self._require(present)
+                return self.index(row, key)
         raise Unmodelled("an index that is not a constant within a tuple")
 
     def _identical(self, left: Object, right: Object) -> Term:
@@ -176,8 +213,10 @@ class Operators:
         match left, right:
             case TypeOf(thing), Constant(type() as cls) if cls in _TYPE_TESTS:
                 return terms.test(_TYPE_TESTS[cls], as_value(thing, terms))
+            case Maybe(present, _, otherwise), Constant(None):
+                return terms.no(present) if otherwise is None else FALSE
             case Row(items), Row():  # equal tuples may be one object, or two
-                pairs = zip(items, items_of(right, len(items)), strict=True)
+                pairs = zip(items_of(left), items_of(right, len(items)), strict=True)
                 same = [terms.same(as_term(a, terms), as_term(b, terms)) for a, b in pairs]
                 return terms.all([terms.fresh("Bool"), *same])
         one, other = as_term(left, terms), as_term(right, terms)
@@ -196,45 +235,10 @@ class Operators:
             case _, Constant(frozenset() as members) if all(type(m) is str for m in members):
                 item = as_value(left, terms)
                 self._require(terms.test("is_text", item))
-                return terms.compare(operator, item, terms.collection(members))
-        raise Unmodelled("`in` on something other than `values` or a set of strings")
-
-
-_RULES = {rule: operator for operator, rule in {**values.COMPARISONS, **values.ARITHMETIC}.items()}
-_MATCH = Term("Value", "(other (- 1))")
-
-
-def finds(pattern: Regex, text: Term, terms: Terms) -> Term:
-    return terms.test("finds", terms.number_for(pattern.plain), text)
-
-
-def call(
-    function: object, arguments: Sequence[Object], terms: Terms, require: Callable[[Term], None]
-) -> Object | None:
-    """The result, or None if this is no call of a primitive."""
-    pattern = getattr(function, "__self__", None)
-    operator = _RULES.get(function) if callable(function) else None
-    match arguments:
-        case [thing] if function is type:
-            return TypeOf(thing)
-        case [thing] if isinstance(pattern, Regex) and function == pattern.search:
-            text = as_value(thing, terms)
-            require(terms.test("is_text", text))
-            return terms.choose(finds(pattern, text, terms), _MATCH, NULL)
-        case [_, _] if function is lineage.are_strangers:
-            return terms.test("strangers", *(as_value(one, terms) for one in arguments))
-        case [_, _, _, _] if function is lineage.are_forked:
-            given = [as_term(one, terms) for one in arguments]
-            if [one.sort for one in given] == ["Int", "Value", "Int", "Value"]:
-                return terms.test("forked", *given)
-        case [thing, Constant(list(keys))] if function is values.descend:
-            return terms.descend(as_value(thing, terms), keys)
-        case [thing, Constant(list(whole))] if operator in ("in", "not in"):
-            return terms.compare(operator, as_value(thing, terms), terms.collection(whole))
-        case [left, right] if operator is not None:
-            rule = terms.compare if operator in values.COMPARISONS else terms.calculate
-            return rule(operator, as_value(left, terms), as_value(right, terms))
-        case [name, given] if isinstance(function, functools.partial):
-            if function.func is admission.admit:
-                return terms.apply("Value", "admit", as_value(name, terms), as_value(given, terms))
-    return None
+                return terms.compare(operator, item, terms.literal(sorted(members)))
+            case Constant(value), Row() if value is UNDEFINED:  # which equals nothing else
+                found = terms.any(self._identical(item, left) for item in items_of(right))
+            case _:
+                self._require(terms.test("is_table", table := as_value(right, terms)))
+                found = operations.has(terms, table, as_value(left, terms))
+        return found if operator == "in" else terms.no(found)

@@ -4,6 +4,7 @@ No text of a user's enters them: a string, a pattern or a list is known only by 
 """
 
 from collections.abc import Hashable, Iterable
+from decimal import Decimal
 from typing import Literal, NamedTuple, TypeAlias
 
 from hitherto_spec import values
@@ -24,20 +25,26 @@ YES, NO = Term("Value", "yes"), Term("Value", "no")
 # The declared functions are free: what is proved is true whatever they compute. Of comparisons,
 # no more is known than G21; that `==` is reflexive and symmetric, and is identity on null,
 # booleans, strings and two integers; that `!=` denies it; and that `>`, `>=` mirror `<`, `<=`.
+# A value rule has the name of its operator. `table`, `window` and `writes` are for `operations`.
 PRELUDE = """
 (declare-datatypes ((Value 0)) (((undefined) (null) (yes) (no)
-  (text (text_id Int)) (whole (whole_id Int)) (real (real_id Int)) (other (other_id Int)))))
+  (text (text_id Int)) (whole (whole_id Int)) (real (real_id Int)) (decimal (decimal_id Int))
+  (array (array_id Int)) (object (object_id Int))
+  (table (table_id Int)) (window (window_id Int)) (writes (writes_id Int)) (other (other_id Int)))))
 (declare-fun free_equal (Value Value) Bool)
 (declare-fun free_less (Value Value) Bool)
 (declare-fun free_at_most (Value Value) Bool)
-(declare-fun within (Value Value) Bool)
-(declare-fun outside (Value Value) Bool)
+(declare-fun members (Value) Value)
+(declare-fun free_within (Value Value) Bool)
+(declare-fun free_outside (Value Value) Bool)
 (declare-fun finds (Int Value) Bool)
 (declare-fun strangers (Value Value) Bool)
 (declare-fun forked (Int Value Int Value) Bool)
-(declare-fun add (Value Value) Value)
-(declare-fun subtract (Value Value) Value)
-(declare-fun multiply (Value Value) Value)
+(declare-fun |rule +| (Value Value) Value)
+(declare-fun |rule -| (Value Value) Value)
+(declare-fun |rule *| (Value Value) Value)
+(declare-fun field (Value Value) Value)
+(declare-fun free_index (Value Value) Value)
 (declare-fun descend (Int Value) Value)
 (declare-fun admit (Value Value) Value)
 (declare-fun free_truthy (Value) Bool)
@@ -46,35 +53,36 @@ PRELUDE = """
 (define-fun is_text ((a Value)) Bool ((_ is text) a))
 (define-fun is_whole ((a Value)) Bool ((_ is whole) a))
 (define-fun is_real ((a Value)) Bool ((_ is real) a))
-(define-fun is_number ((a Value)) Bool (or (is_whole a) (is_real a)))
+(define-fun is_decimal ((a Value)) Bool ((_ is decimal) a))
+(define-fun is_array ((a Value)) Bool ((_ is array) a))
+(define-fun is_object ((a Value)) Bool ((_ is object) a))
+(define-fun is_table ((a Value)) Bool ((_ is table) a))
+(define-fun is_window ((a Value)) Bool ((_ is window) a))
+(define-fun is_writes ((a Value)) Bool ((_ is writes) a))
+(define-fun is_binary ((a Value)) Bool (or (is_whole a) (is_real a)))
+(define-fun is_number ((a Value)) Bool (or (is_binary a) (is_decimal a)))
 (define-fun is_unique ((a Value)) Bool (or (= a undefined) (= a null) (= a yes) (= a no)))
 (define-fun is_simple ((a Value)) Bool (or (is_unique a) (is_text a)))
-(define-fun equal ((a Value) (b Value)) Bool (and (both a b) (or (= a b)
+(define-fun |rule ==| ((a Value) (b Value)) Bool (and (both a b) (or (= a b)
   (and (not (or (is_simple a) (is_simple b) (and (is_whole a) (is_whole b))))
     (free_equal a b) (free_equal b a)))))
-(define-fun unequal ((a Value) (b Value)) Bool (and (both a b) (not (equal a b))))
-(define-fun less ((a Value) (b Value)) Bool (and (both a b) (free_less a b)))
-(define-fun at_most ((a Value) (b Value)) Bool (and (both a b) (free_at_most a b)))
-(define-fun greater ((a Value) (b Value)) Bool (less b a))
-(define-fun at_least ((a Value) (b Value)) Bool (at_most b a))
-(define-fun alike ((a Value) (b Value)) Bool (or (= a b) (equal a b)))
+(define-fun |rule !=| ((a Value) (b Value)) Bool (and (both a b) (not (|rule ==| a b))))
+(define-fun |rule <| ((a Value) (b Value)) Bool (and (both a b) (free_less a b)))
+(define-fun |rule <=| ((a Value) (b Value)) Bool (and (both a b) (free_at_most a b)))
+(define-fun |rule >| ((a Value) (b Value)) Bool (|rule <| b a))
+(define-fun |rule >=| ((a Value) (b Value)) Bool (|rule <=| b a))
+(define-fun |rule in| ((a Value) (b Value)) Bool (free_within a (members b)))
+(define-fun |rule not in| ((a Value) (b Value)) Bool (free_outside a (members b)))
+(define-fun index ((a Value) (key Value)) Value
+  (ite (is_text key) (ite (is_object a) (field a key) undefined) (free_index a key)))
+(define-fun alike ((a Value) (b Value)) Bool (or (= a b) (|rule ==| a b)))
 (define-fun truthy ((a Value)) Bool
   (or (= a yes) (and (not (= a no)) (not (= a null)) (free_truthy a))))
 (declare-fun show_Bool (Bool) Bool)
 (declare-fun show_Int (Int) Bool)
 (declare-fun show_Value (Value) Bool)
 """
-_COMPARISONS = {
-    "==": "equal",
-    "!=": "unequal",
-    "<": "less",
-    "<=": "at_most",
-    ">": "greater",
-    ">=": "at_least",
-    "in": "within",
-    "not in": "outside",
-}
-_ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply"}
+MAKERS: dict[type, str] = {str: "text", float: "real", Decimal: "decimal", list: "array"}
 
 
 class Terms:
@@ -83,6 +91,8 @@ class Terms:
     def __init__(self) -> None:
         self.script = [PRELUDE]
         self.literals: dict[int, object] = {}
+        self.facts: dict[Term, None] = {}  # what every obligation may assume
+        self._functions: dict[Hashable, str] = {}
         self._made: dict[str, Term] = {}
         self._numbers: dict[Hashable, int] = {}
 
@@ -97,6 +107,17 @@ class Terms:
             self._made[text] = Term(sort, name := f"k{len(self.script)}")
             self.script.append(f"(define-const {name} {sort} {text})")
         return self._made[text]
+
+    def free(self, name: Hashable, sort: Sort, *arguments: Term) -> Term:
+        """A function of which nothing is known, but for any facts that are assumed."""
+        sorts = " ".join(argument.sort for argument in arguments)
+        if (key := (name, sort, sorts)) not in self._functions:
+            self._functions[key] = f"k{len(self.script)}"
+            self.script.append(f"(declare-fun {self._functions[key]} (Int {sorts}) {sort})")
+        return self.apply(sort, self._functions[key], ZERO, *arguments)  # it may have no others
+
+    def assume(self, fact: Term) -> None:
+        self.facts[fact] = None
 
     def test(self, function: str, *arguments: Term) -> Term:
         return self.apply("Bool", function, *arguments)
@@ -116,16 +137,15 @@ class Terms:
             return {None: NULL, values.UNDEFINED: UNDEFINED, True: YES, False: NO}[value]
         if type(value) is int:
             return self.as_value(integer(value))
-        number = self.number_for(values.spell(value))
+        number = self.number_for((type(value), values.spell(value)))
         self.literals[int(number.text)] = value
-        maker = "text" if type(value) is str else "real" if type(value) is float else "other"
-        return self.apply("Value", maker, number)
-
-    def collection(self, value: object) -> Term:
-        """A literal after `in`. Of a list of strings, only the set of its members matters."""
-        if isinstance(value, list | frozenset) and all(type(member) is str for member in value):
-            return self.apply("Value", "other", self.number_for(frozenset(value)))
-        return self.literal(value)
+        term = self.apply("Value", MAKERS[type(value)], number)
+        if isinstance(value, list) and all(type(member) is str for member in value):
+            # After `in`, only the set of its members matters.
+            if value != (plain := sorted(set(value))):
+                sides = (self.apply("Value", "members", x) for x in (term, self.literal(plain)))
+                self.assume(self.same(*sides))
+        return term
 
     def as_value(self, term: Term) -> Term:
         if term.sort == "Bool":
@@ -133,15 +153,18 @@ class Terms:
         return self.apply("Value", "whole", term) if term.sort == "Int" else term
 
     def compare(self, operator: str, left: Term, right: Term) -> Term:
-        return self.test(_COMPARISONS[operator], left, right)
+        return self.test(f"|rule {operator}|", left, right)
 
     def calculate(self, operator: str, left: Term, right: Term) -> Term:
-        return self.apply("Value", _ARITHMETIC[operator], left, right)
+        return self.apply("Value", f"|rule {operator}|", left, right)
+
+    def index(self, whole: Term, key: Term) -> Term:
+        return self.apply("Value", "index", whole, key)
 
     def descend(self, value: Term, keys: list[str]) -> Term:
-        return (
-            self.apply("Value", "descend", self.number_for(tuple(keys)), value) if keys else value
-        )
+        if len(keys) > 1:
+            return self.apply("Value", "descend", self.number_for(tuple(keys)), value)
+        return self.index(value, self.literal(keys[0])) if keys else value
 
     def choose(self, condition: Term, one: Term, other: Term) -> Term:
         if condition == TRUE or one == other:

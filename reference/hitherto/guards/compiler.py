@@ -6,8 +6,7 @@ variables, merges the stamps, computes one truth for each subformula from the le
 publishes its lifeline's record. A role is a lifeline that the guards name, or all the others.
 
 The lines of kept names run between the subformulas (`lines`), and loops are functions beside the
-step (`expressions`). `Program.source` has the code. For a file with no collections, kept values or
-time, hitherto_proofs.compiled proves it.
+step (`expressions`). `Program.source` has the code, and hitherto_proofs.compiled proves it.
 """
 
 import functools
@@ -18,7 +17,7 @@ from typing import Any, Protocol, assert_never
 from hitherto.guards import clock, state
 from hitherto.guards.admission import write_assignments
 from hitherto.guards.atoms import match_code
-from hitherto.guards.expressions import Block, boolean_code, entry_code, field_code
+from hitherto.guards.expressions import Block, Loops, boolean_code, entry_code, field_code
 from hitherto.guards.lines import write_lines
 from hitherto.guards.plan import Cell, Item, Plan
 from hitherto.guards.source import Source, tuple_of
@@ -54,6 +53,7 @@ class Program:
     invariants: dict[str, int]
     cells: dict[Cell, int]  # each one's place among the state's cells
     timed: bool
+    loops: Loops
 
 
 def compile_role(plan: Plan, role: str | None) -> Program:
@@ -64,7 +64,7 @@ def compile_role(plan: Plan, role: str | None) -> Program:
     invariants = {name: verdicts[name] for name, d in asked.items() if d.keyword == "invariant"}
     code = writer.write()
     step, timed = code.function("step"), plan.is_timed(role)
-    return Program(step, code.text(), slots, verdicts, invariants, cells, timed)
+    return Program(step, code.text(), slots, verdicts, invariants, cells, timed, writer.loops)
 
 
 def compile_restatement(plan: Plan, role: str | None) -> Callable[[State], State]:
@@ -306,7 +306,7 @@ class _StepWriter(Block):
         name, dot, key = path.partition(".")
         if not dot:
             return f"v{slots[path]}"
-        if "." in key or not self._plan.has_cells:  # the proof of the code knows only `follow`
+        if "." in key:
             return self._followed(path, "variables")
         whole, field = f"v{slots[path]}", field_code(f"v{slots[name]}", self.code.constant(key))
         return f"{field} if {whole} is UNDEFINED else {whole}"

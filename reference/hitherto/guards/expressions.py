@@ -9,7 +9,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from hitherto.guards import tables
 from hitherto.guards.atoms import arithmetic_code, atom_code
@@ -27,14 +27,18 @@ class Function(NamedTuple):
     inputs: list[Node]
 
 
+# The function of each loop. A line's loop is known by the kept name, the line, and its own place.
+Loops: TypeAlias = dict[syntax.Looping | tuple[str, Write, int], Function]
+
+
 class Block(ABC):
     """Names: xN a node's value or truth, and e the entry of a table that was just looked up."""
 
-    def __init__(self, file: GuardFile, code: Source, loops: dict[Node, Function]) -> None:
+    def __init__(self, file: GuardFile, code: Source, loops: Loops) -> None:
         self.file = file
         self.code = code
         self.depth = 1
-        self._loops = loops
+        self.loops = loops
         self._names: dict[Node, str] = {syntax.Label(): "label"}
 
     @abstractmethod
@@ -95,9 +99,9 @@ class Block(ABC):
             case syntax.Instant(text):
                 return self.call(code.helper("instant", values.instant), [name(text)])
             case syntax.All() | syntax.Any_() | syntax.Sum():
-                if node not in self._loops:
-                    self._loops[node] = self._inner(node.loop).fold(node)
-                function, inputs = self._loops[node]
+                if node not in self.loops:
+                    self.loops[node] = self._inner(node.loop).fold(node)
+                function, inputs = self.loops[node]
                 return self.call(function, [name(one) for one in inputs])
             case syntax.Compare("in" | "not in" as operator, key, whole) if self._is_table(whole):
                 item, table = name(key), name(whole)
@@ -124,10 +128,12 @@ class Block(ABC):
 
     def writes(self, keep: Keep, write: Write, level: int = 0) -> Function:
         """A generator of the keys and values that a line's loops give, from the one at `level`."""
-        return self._inner(write.loops[level]).generate(keep, write, level)
+        if (place := (keep.name, write, level)) not in self.loops:
+            self.loops[place] = self._inner(write.loops[level]).generate(keep, write, level)
+        return self.loops[place]
 
     def _inner(self, loop: Loop) -> "_Round":
-        return _Round(self.file, self.code, self._loops, loop)
+        return _Round(self.file, self.code, self.loops, loop)
 
     def _is_table(self, term: Term) -> bool:
         return table_in(term, self.file.kept) is not None
@@ -169,9 +175,7 @@ class Block(ABC):
 class _Round(Block):
     """The function of one loop. Names: pN a parameter, bN a variable of the loop."""
 
-    def __init__(
-        self, file: GuardFile, code: Source, loops: dict[Node, Function], loop: Loop
-    ) -> None:
+    def __init__(self, file: GuardFile, code: Source, loops: Loops, loop: Loop) -> None:
         self._function, own = code.beside()
         super().__init__(file, own, loops)
         self._loop = loop
