@@ -115,6 +115,13 @@ def test_a_write_past_a_limit_is_refused(monkeypatch, line, x, problem):
         [monitor.act({"x": x}) for _ in range(300)]
 
 
+def test_a_literal_that_macros_nest_too_deep_is_not_kept():
+    macro, inner = "[" * 100 + "a" + "]" * 100, "[" * 150 + "1" + "]" * 150
+    monitor = Guards.parse(f"let f(a) = {macro}\nkeep t = f({inner})\nguard g: true").monitor("A")
+    with pytest.raises(GuardError, match=r"cannot keep `t`: .*nested"):
+        monitor.act()
+
+
 def test_a_sum_longer_than_any_number_is_sent_and_saved():
     guards = Guards.parse("keep n at A += x\nkeep t[1] at A += x\nguard g: @A.n + @A.t[1] == 4 * x")
     sender, reader, x = guards.monitor("A", run="r"), guards.monitor("B", run="r"), 10**1000 - 1

@@ -99,4 +99,21 @@ JOBS = {
     "setbacks_count_by_the_rules": (SCHEDULER, "entry.doubt |= ", "entry.doubt = "),
     "retries_end": (SCHEDULER, "not releasing or not entry.call.idempotent", "not releasing"),
 }
-GROUPS = [COMPARING, MERGING, SCOPES, PHASES, JOBS]
+KEEPING = {
+    "tables_hold_their_writes": (
+        "hitherto/guards/tables.py",
+        "{key_of(write[0]): write",
+        "{write[0]: write",
+    ),
+    "windows_forget_old_writes": (
+        "hitherto/guards/windows.py",
+        "int(seconds) - 1",
+        "int(seconds) + 1",
+    ),
+    "clocks_never_run_backwards": (
+        "hitherto/guards/clock.py",
+        "first <= second",
+        "first != second",
+    ),
+}
+GROUPS = [COMPARING, MERGING, KEEPING, SCOPES, PHASES, JOBS]

@@ -1,29 +1,31 @@
 """The proof of the generated code passes on what the compiler writes, and on nothing wrong."""
 
 import dataclasses
+import doctest
 import re
-import typing
 
 import pytest
 from hypothesis import given, settings
 
+from benchmarks.proving import proofs_against_runs
 from hitherto import Guards
-from hitherto.guards import compiled, compiler, plan, source, state
+from hitherto.guards import compiled, compiler, demand, expressions, plan, source, state
 from hitherto.guards.errors import StampError
-from hitherto_proofs.compiled import obligations, proof
+from hitherto_checker import prove
+from hitherto_proofs.compiled import obligations, operations, proof
 from hitherto_proofs.compiled.samples import SAMPLES
-from hitherto_proofs.proving import prove
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import Beyond
 from hitherto_spec.guards.printer import show_guards
-from tests.solver.test_policies import FORMS
 from tests.strategies import guard_files
+from tests.support import ROOT
 
 START, MERGE, UPDATES = "code_starts_blank", "code_merges_stamps", "code_applies_updates"
 TRUTHS, VERDICTS = "code_follows_the_recurrences", "code_gives_the_verdicts"
 HANDED_ON, TYPES = "code_hands_on_what_it_knows", "code_keeps_shortcuts_to_their_types"
-KEPT = "keep k = x\nkeep t[x] += 1\nguard g: "
+KEPT, TIME, LOOPS = "code_keeps_values", "code_keeps_time", "code_runs_loops"
+SKIPS, REFUSES = "code_skips_only_repeats", "code_refuses_by_the_rules"
+SENT = "code_sends_what_is_read"
 
 
 def quietly(*_):
@@ -32,7 +34,7 @@ def quietly(*_):
 
 def unproved(text):
     claims = prove(guards=Guards.parse(text)).claims
-    assert len(claims) == 7
+    assert len(claims) >= 7
     return {claim.name: claim for claim in claims if claim.status != "proved"}
 
 
@@ -53,23 +55,39 @@ def rewrite(monkeypatch, pattern, replacement):
 
 
 def test_the_samples_are_proved():
-    assert [claim.status for claim in proof.claims_on_samples(quietly)] == ["proved"] * 7
+    assert [claim.status for claim in proof.claims_on_samples(quietly)] == ["proved"] * 13
 
 
-@pytest.mark.parametrize(("formula", "form"), FORMS.items())
-def test_nothing_is_claimed_of_collections_kept_values_or_time(formula, form):
-    claims = unproved(
-        f"guard plain: p\nguard g: {formula}" if "kept" not in form else KEPT + formula
-    )
-    reason = "`k` (line 1) is a kept name" if "kept" in form else f"`g` (line 2) uses {form}"
-    detail = f"{reason}. Collections, kept values and time are tested, and not proved."
-    assert [(claim.status, claim.detail) for claim in claims.values()] == [("unknown", detail)] * 7
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("examples/**/*.cpl")), ids=lambda file: "/".join(file.parts[-2:])
+)
+def test_the_examples_are_proved(file):
+    assert unproved(file.read_text(encoding="utf-8")) == {}
 
 
-def test_the_command_exits_with_3_for_a_keep_that_nothing_reads(cli, tmp_path):
-    (file := tmp_path / "a.cpl").write_text("guard g: p\nkeep n += 1\n")
-    done = cli("prove", "--guards", str(file))
-    assert (done.exit_code, "`n` (line 2) is a kept name" in done.stdout) == (3, True)
+def test_the_cookbook_is_proved():
+    page = (ROOT / "docs/cookbook.md").read_text(encoding="utf-8")
+    code = "".join(one.source for one in doctest.DocTestParser().get_examples(page))
+    policies = re.findall(r'(?s)^start\(r?"""(.*?)"""', code, re.MULTILINE)
+    assert len(policies) == len(re.findall(r"(?m)^start\(", code)) > 0
+    assert [unproved(text) for text in policies] == [{}] * len(policies)
+
+
+def test_the_command_says_what_it_trusts_of_a_policy(cli, write):
+    done = cli("prove", "--guards", write("a.cpl", "guard g: p\nkeep n += 1\n"))
+    assert (done.exit_code, done.stdout.count("PROVED")) == (0, 13)
+    assert "tables and windows are trusted" in " ".join(done.stdout.split())
+
+
+def test_generated_policies_are_proved_and_run_as_the_oracle_says():
+    assert proofs_against_runs(range(80), faulty=False) == {("holds", True): 80}
+
+
+@pytest.mark.slow
+def test_no_faulty_program_that_is_proved_runs_wrongly():
+    found = proofs_against_runs(range(80, 200), faulty=True)
+    assert found["holds", False] == 0
+    assert min(found["failed", False], found["holds", True]) > 0
 
 
 def test_shared_expansions_are_proved_once():
@@ -77,21 +95,10 @@ def test_shared_expansions_are_proved_once():
     assert not unproved(f"let t0(t) = t\n{terms}guard g: t30(x) > 1")
 
 
-def test_the_samples_have_every_operator_that_is_proved():
-    def nodes(node):
-        yield node
-        for field in dataclasses.fields(node):
-            value = getattr(node, field.name)
-            for child in value if isinstance(value, tuple) else [value]:
-                if dataclasses.is_dataclass(child):
-                    yield from nodes(child)
-
-    files = [Guards.parse(text)._compiled.plan.source for text in SAMPLES.values()]
-    found = [node for file in files for d in file.definitions.values() for node in nodes(d.body)]
-    wanted = {*typing.get_args(syntax.Formula | syntax.Term)} - {*typing.get_args(Beyond)}
-    assert {*map(type, found)} == wanted
-    operators = {node.operator for node in found if hasattr(node, "operator")}
-    assert operators == {*values.COMPARISONS, *values.ARITHMETIC}
+def test_loops_that_macros_share_are_proved_once():
+    line = "let t{1}(t) = sum(t{0}(a) for a in t) + sum(t{0}(a) for a in t if a)\n"
+    terms = "".join(line.format(n, n + 1) for n in range(25))
+    assert not unproved(f"let t0(t) = t[0]\n{terms}guard g: t25(@A.x) > 1")
 
 
 @settings(max_examples=max(1, settings.default.max_examples // 5))
@@ -117,6 +124,14 @@ def test_generated_guards_are_proved(file):
         'var a: 1 | "x" | null\nvar b: any\nvar `c d`: number\nguard g: a == 1 and b.c > `c d`',
         'lifelines other0, other1, "|) (assert false"\nguard g at other0: @"|) (assert false"(x)',
         'guard g: `\\ud800) ;` == "\\u0000\\"))" and x in ["b", "a", "b"] or x in ["a", "b"]',
+        "guard g: all(a0 > a190 for a0 in x "
+        + " ".join(f"for a{n + 1} in a{n}" for n in range(190))
+        + ")",
+        "guard g: (" + "1 if p else " * 190 + "2) + @A.x" + "[k]" * 190 + " > 1",
+        f"let f(a) = {'[' * 100}a{']' * 100}\nkeep k = f({'[' * 150}1{']' * 150})\nguard g: k",
+        "keep u[a] = 1 for a in [1, 2]\n" * 2 + "guard g: all(true for a in 1) or u[1] == [2][0]",
+        "keep w[a] at A within 1 += true for a in x when false\nguard g: len(w) > @B.w[1]",
+        f"let c = 1\nguard g: (c if true else 2) + 1 > c.a or once within 0.{'12' * 20} p",
     ],
     ids=lambda text: text[:24].replace("\n", " "),
 )
@@ -166,6 +181,71 @@ WRONG_CODE = {
     "one invariant is enough": (r"(\), t\d+) and (t\d+)\n", r"\1 or \2\n", VERDICTS),
     "update lost": (r"(?m)^        variables = .*\n", "", UPDATES),
     "update of another variable": (r"v0 = values\[", "v1 = values[", UPDATES),
+    "conditional reversed": (r"(?m)= (\w+) if (t\d+) else (\w+)$", r"= \3 if \2 else \1", TRUTHS),
+    "index swapped": (r"index\((\w+), (\w+)\)", r"index(\2, \1)", TRUTHS),
+    "missing field is null": (r"(\.get\(\w+), UNDEFINED", r"\1, None", TRUTHS),
+    "field of any type": (r"if type\(\w+\) is dict", "if True", TYPES),
+    "list reversed": (r"listed\((\w+), (\w+)\)", r"listed(\2, \1)", TRUTHS),
+    "length of another term": (r"length\(\w+\)", "length(v0)", TRUTHS),
+    "instant of another term": (r"instant\(\w+\)", "instant(label)", TRUTHS),
+    "key not hashed": (r"else key_of\((\w+)\)", r"else \1", TRUTHS),
+    "absent sum is undefined": (r"\(0 if \(e", "(UNDEFINED if (e", TRUTHS),
+    "entry's key for its value": (r"e\[1\]", "e[0]", TRUTHS),
+    "undefined key not in a table": (r"\w+ is not UNDEFINED and (.*\) not in)", r"\1", TRUTHS),
+    "all holds of no collection": (r"(is None:\n +return) False", r"\1 True", LOOPS),
+    "all ends at its first round": (
+        r"( +)(if not \w+:\n +return False\n)",
+        r"\1\2\1return True\n",
+        LOOPS,
+    ),
+    "any holds of nothing": (r"(?m)^    return False", "    return True", LOOPS),
+    "loop ignores its if": (r"if not \w+:(\n +continue)", r"if False:\1", LOOPS),
+    "loop stops at its if": (r"continue", "return", LOOPS),
+    "loop binds the other way": (r"for b0, b1", "for b1, b0", LOOPS),
+    "loop binds a table's key twice": (r"entry\[1\]", "entry[0]", LOOPS),
+    "sum starts at 1": (r"total = 0", "total = 1", LOOPS),
+    "sum keeps its last item": (r"add\(total,", "add(0,", LOOPS),
+    "loop given another term": (r"(yield from f\d+)\(\w+", r"\1(b0", LOOPS),
+    "loop writes its key": (r"yield (\S+), \S+", r"yield \1, \1", LOOPS),
+    "loop ignores its when": (r"if x\d+:(\n +x\d+ =)", r"if True:\1", LOOPS),
+    "line ignores its when": (r"(?m)^    if t\d+:(\n +x)", r"    if True:\1", KEPT),
+    "addition replaces": (r"table_added\(", "table_assigned(", KEPT),
+    "drop does nothing": (r"= table_dropped\((\w+), \w+\)", r"= \1", KEPT),
+    "only the last addition counts": (r"return list\(", "return last_writes(", KEPT),
+    "old is read after the lines": (
+        r"(?s)(    k\d+ = k\d+\n)(.*)(    count \+=)",
+        r"\1\2\1\3",
+        KEPT,
+    ),
+    "nothing expires": (r"if now > k\d+\.due", "if False", KEPT),
+    "expiry after the lines": (
+        r"(?s)(    if now > .*?\)\n)(.*?)(    if k\d+\.living)",
+        r"\2\1\3",
+        KEPT,
+    ),
+    "expiry by the raw time": (r"(aged\(\w+), now", r"\1, time", KEPT),
+    "skipped for another input": (r" or m\d+\[2\] is not \w+", "", TRUTHS),
+    "writes skipped on another table": (r" or m\d+\[1\] is not k\d+:", ":", KEPT),
+    "memo of another input": (r"(= \(instant\(\w+\)), \w+", r"\1, v0", SKIPS),
+    "memo of writes not made": (r"( +)(for key.*\n.*\n)( +m\d+ = m.*\n)", r"\3\1\2", SKIPS),
+    "time runs backwards": (r"now <= time <", "time <", TIME),
+    "time never moves": (r"time, now = tick", "time, _ = tick", TIME),
+    "window never closes": (r"is_recent\(.*?\)", "True", TIME),
+    "window outlasts its left side": (r"not \(t\d+ and is_recent", "not (True and is_recent", TIME),
+    "window keeps its first time": (
+        r"(if t\d+)(:\n +(k\d+) = now)",
+        r"\1 and \3 is UNDEFINED\2",
+        TIME,
+    ),
+    "window inverted": (r"(t\d+ = k\d+ is) not", r"\1", TRUTHS),
+    "one entry too many": (r"> limits.KEPT_ENTRIES", "> limits.KEPT_ENTRIES + 1", REFUSES),
+    "one entry too few": (r"> limits.KEPT_ENTRIES", ">= limits.KEPT_ENTRIES", REFUSES),
+    "long string kept": (r"< limits.KEPT_SIZE", "<= limits.KEPT_SIZE", REFUSES),
+    "table sent from before its lines": (
+        r"(= \(count, r\d+\[1\]), k0",
+        r"\1, state[6][0]",
+        HANDED_ON,
+    ),
 }
 
 
@@ -228,7 +308,45 @@ def ignores_on(self, lifeline):
     return lifeline if lifeline in self.watched or lifeline == "Committer" else None
 
 
+def lets_undefined_in(*items):
+    return list(items)
+
+
+def keys_as_they_come(whole):
+    return whole if type(whole) is list or type(whole) is dict else None
+
+
+def compares_no_fields(layout, held, offered):
+    return held[:2], offered[:2]
+
+
+def with_paths(change, demands=demand.demands):
+    def changed(*given):
+        return {term: frozenset(map(change, paths)) for term, paths in demands(*given).items()}
+
+    return changed
+
+
+def runs_lines_last(self, source, init=plan.Plan.__init__):
+    init(self, source)
+    self.parts_before = dict.fromkeys(self.parts_before, len(self.parts))
+
+
+def runs_lines_backwards(block, keep, *rest, write=compiler.write_lines):
+    write(block, dataclasses.replace(keep, writes=keep.writes[::-1]), *rest)
+
+
 WRONG_PARTS = {
+    "undefined in a list": (expressions, "_listed", lets_undefined_in, TRUTHS),
+    "keys out of order": (expressions, "_items", keys_as_they_come, LOOPS),
+    "any value admitted": (expressions.Block, "_is_admitted", lambda *_: True, REFUSES),
+    "lines after the formulas": (plan.Plan, "__init__", runs_lines_last, TRUTHS),
+    "lines out of order": (compiler, "write_lines", runs_lines_backwards, KEPT),
+    "time read where it is not needed": (plan.Plan, "is_timed", lambda *_: True, TIME),
+    "fork of a table accepted": (state, "_comparable", compares_no_fields, MERGE),
+    "another field sent": (demand, "demands", with_paths(lambda p: (*p[:-1], "z")), SENT),
+    "only presence sent": (demand, "demands", with_paths(lambda p: p and (*p, "z")), SENT),
+    "first cell is set": (state, "blank_cell", lambda *_: 0, START),
     "first record not taken": (state, "reconcile", keeps_the_blank_record, MERGE),
     "fork at another number accepted": (state, "_check_history", compares_only_twins, MERGE),
     "needless refusal": (state, "check_own", refuses_its_own_past, MERGE),
@@ -292,6 +410,33 @@ def test_what_is_not_modelled_is_unknown(monkeypatch, pattern, replacement):
     proofs = prove(guards=Guards.parse("guard g: seen @A(x)"))
     assert proofs.result == "undecided"
     assert {claim.status for claim in proofs.claims if claim.name != START} == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (r"continue", "break"),
+        (r"return list\((.*)\)", r"return \1"),
+        (r"\(k0, key, value", "(k0, value, key"),
+        (r"( +)(if not x\d+:\n +return False)", r"\1p0 = b0\n\1\2"),
+        (r"( +)(if not x\d+:\n +return False)", r"\1f3(over, p0)\n\1\2"),
+        (r"count \+= 1", "count += 1\n    k0.clear()"),
+        (r"count \+= 1", "count += 1\n    e"),
+    ],
+)
+def test_what_is_not_modelled_of_a_policy_is_unknown(monkeypatch, pattern, replacement):
+    rewrite(monkeypatch, pattern, replacement)
+    text = "keep t[a] += 1 for a in x if a\nguard g: all(a > t[y] for a in x)"
+    found = statuses(text)
+    assert (set(found.values()), len(found)) == ({"unknown"}, 11)
+
+
+def test_assumptions_that_contradict_each_other_prove_nothing(monkeypatch):
+    def absurd(terms, given, earlier):
+        terms.assume(terms.no(terms.same(given, given)))
+
+    monkeypatch.setattr(operations, "assume_plain_floats", absurd)
+    assert statuses("guard g: now() > 1")[TIME] == "unknown"
 
 
 def test_the_source_must_be_what_runs():

@@ -33,7 +33,7 @@ ALL = list(OPERATORS.values())
 SPELT_OUT = [one for one in ALL if one.spellings]
 ASKED = [one for one in ALL if one.word not in ("name", "iff")]  # in `verdicts` questions (C5)
 TEMPORAL = [one for one in ALL if issubclass(one.node, syntax.Temporal | syntax.At)]
-FOLLOWED = [one for one in ALL if not issubclass(one.node, Beyond)]  # by the solver and the proofs
+FOLLOWED = [one for one in ALL if not issubclass(one.node, Beyond)]  # by the solver
 LOCAL = [one for one in ASKED if not one.features]
 X = syntax.Variable("x")
 F = syntax.Defined(X)
@@ -185,7 +185,7 @@ def test_the_generator_of_questions():
 def test_the_samples_on_which_the_compiler_is_proved():
     files = map(parse_guards, SAMPLES.values())
     used = {syntax.operator_of(node).word for file in files for node in walk(*roots(file))}
-    require("proofs/hitherto_proofs/compiled/samples.py", FOLLOWED, lambda one: one.word in used)
+    require("proofs/hitherto_proofs/compiled/samples.py", ALL, lambda one: one.word in used)
 
 
 def test_the_rules():

@@ -40,12 +40,12 @@ _Line = tuple[Keep, Write, int]  # the last is the place of one of its loops
 
 @dataclass(frozen=True)
 class _Use:
-    """A loop, where the loops around it have bound their variables."""
+    """A loop, with any values for the variables of the loops around it."""
 
     subject: syntax.Looping | _Line
     scope: Scope
     function: FunctionType
-    arguments: list[Term]
+    inputs: list[syntax.Node]
 
     @property
     def loop(self) -> syntax.Loop:
@@ -62,7 +62,9 @@ class _Use:
 class _Run:
     """A loop's function, with any one round standing for all. It has none unless `entered`."""
 
-    def __init__(self, use: _Use, item: Object, code: Code, terms: Terms) -> None:
+    def __init__(
+        self, use: _Use, arguments: list[Term], item: Object, code: Code, terms: Terms
+    ) -> None:
         self._item, self._is_sum = item, isinstance(use.subject, syntax.Sum)
         self.entered = terms.fresh("Bool")
         self.reached, self.stops = FALSE, FALSE  # the loop, and a return from inside it
@@ -73,7 +75,7 @@ class _Run:
         if inspect.isgeneratorfunction(use.function) != isinstance(use.subject, tuple):
             raise Unmodelled(f"`{use.function.__name__}` is not the kind of function of {use}")
         self.executor = Executor(terms, code, self._round)
-        self.result = as_term(self.executor.run(use.function, use.arguments), terms)
+        self.result = as_term(self.executor.run(use.function, arguments), terms)
 
     def _round(self, executor: Executor, loop: ast.For, sequence: Object) -> None:
         if self.sequence is not None:
@@ -104,12 +106,22 @@ def _without_continue(body: list[ast.stmt]) -> list[ast.stmt]:
     return body
 
 
+def _outer_names(subject: syntax.Looping | _Line) -> list[str]:
+    if isinstance(subject, tuple):
+        return [name for loop in subject[1].loops[: subject[2]] for name in loop.names]
+    return sorted(syntax.free_names(subject))
+
+
+def _inputs(nodes: list[syntax.Node], rules: Recurrences) -> list[Term]:
+    return [rules.holds(n) if isinstance(n, syntax.Formula) else rules.value(n) for n in nodes]
+
+
 class Loops:
     def __init__(self, code: Code, claimed: expressions.Loops, terms: Terms) -> None:
         self._code, self._claimed, self._terms = code, claimed, terms
         self._met: set[Hashable] = set()
         self._waiting: deque[_Use] = deque()
-        self._proved: dict[FunctionType, list[list[Term]]] = {}  # for these arguments
+        self._proved: dict[FunctionType, dict[tuple[Term, ...], None]] = {}  # for these arguments
         self.requirements: list[tuple[int, Term]] = []
 
     def result(self, rules: Recurrences, node: syntax.Looping) -> Term:
@@ -124,24 +136,19 @@ class Loops:
 
     def _use(
         self, rules: Recurrences, subject: syntax.Looping | _Line
-    ) -> tuple[FunctionType, list[Term]]:
+    ) -> tuple[FunctionType, tuple[Term, ...]]:
         place = (subject[0].name, *subject[1:]) if isinstance(subject, tuple) else subject
         if place not in self._claimed:
             raise Misplaced("one of its loops has no function")
         name, inputs = self._claimed[place]
         function = self._code.function(name)
-        scope = rules.scope if isinstance(subject, tuple) else rules.scope_of(subject)
-        rules = rules.within(scope)
-        arguments = [
-            rules.holds(one) if isinstance(one, syntax.Formula) else rules.value(one)
-            for one in inputs
-        ]
-        given = list(map(self._terms.as_value, arguments))
-        if (key := (place, *scope.items())) not in self._met:
-            self._met.add(key)
-            self._waiting.append(_Use(subject, scope, function, arguments))
-            self._proved.setdefault(function, []).append(given)
-        return function, given
+        if place not in self._met:
+            self._met.add(place)
+            scope = {outer: self._terms.fresh("Value") for outer in _outer_names(subject)}
+            self._waiting.append(_Use(subject, scope, function, inputs))
+        arguments = tuple(map(self._terms.as_value, _inputs(inputs, rules)))
+        self._proved.setdefault(function, {})[arguments] = None
+        return function, arguments
 
     def obligations(self, rules: Recurrences, cells: Cells, step: Executor) -> Iterator[Obligation]:
         """Of every loop that the rules have met, and of those inside them."""
@@ -168,7 +175,7 @@ class Loops:
 
     def _is_covered(self, call: LoopCall) -> Obligation:
         """A function has been executed only on the terms that its loop is given."""
-        terms, proved = self._terms, self._proved.get(call.function, [])
+        terms, proved = self._terms, self._proved.get(call.function, {})
         fitting = (one for one in proved if len(one) == len(call.arguments))
         covered = terms.any(terms.all(map(terms.same, one, call.arguments)) for one in fitting)
         complaint = f"the loop `{call.function.__name__}` is run on the wrong terms"
@@ -181,7 +188,7 @@ class Loops:
         terms, subject = self._terms, use.subject
         is_collection, sequence, item, bound = self._rounds(use.loop, outer)
         rules = outer.within({**use.scope, **dict(zip(use.loop.names, bound, strict=True))})
-        run = _Run(use, item, self._code, terms)
+        run = _Run(use, _inputs(use.inputs, outer), item, self._code, terms)
         in_round = terms.all([is_collection, run.entered])
         counts = terms.all([in_round, rules.holds(use.loop.condition)])
         stops, writes, refused, goals = FALSE, NO_WRITES, FALSE, {}

@@ -61,7 +61,9 @@ class Memos:
         for guess, before, thing in zip(self._guesses, self._before, memos, strict=True):
             memo = as_maybe(thing, before)
             first, *rest = [as_value(item, terms) for item in memo.row.items]
-            goal = terms.implies(terms.all([accepted, memo.present]), self._holds(guess, first, rest))
+            goal = terms.implies(
+                terms.all([accepted, memo.present]), self._holds(guess, first, rest)
+            )
             complaint = f"what is remembered by `{clip(guess.text)}` may be stale"
             yield Obligation(Topic.SKIPS_ONLY_REPEATS, goal, complaint)
 

@@ -42,8 +42,8 @@ class Topic(enum.Enum):
         "others and the truth of each `seen` (M2, M3)"
     )
     KEEPS_SHORTCUTS_TO_THEIR_TYPES = (
-        "outside admission, Python's own operators meet only the types on which they are trusted "
-        "to agree with the specification"
+        "outside admission, Python's own operators and the library's operations meet only the "
+        "types on which they are trusted to agree with the specification"
     )
     KEEPS_VALUES = (
         "each kept name loses its old writes and then takes those of its lines, in order, and "

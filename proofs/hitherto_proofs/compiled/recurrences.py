@@ -38,11 +38,6 @@ class Recurrences(Readings):
         inner.scope = scope
         return inner
 
-    def scope_of(self, node: syntax.Node) -> Scope:
-        """As much of the scope as `node` uses."""
-        names = sorted(syntax.free_names(node)) if self.scope else []
-        return {name: self.scope[name] for name in names if name in self.scope}
-
     def now(self, one: Subformula) -> Term:
         truth = self._event.new.truths[self._slot(one)]
         # Only faulty code gives anything but a boolean, and that has its own obligation.
@@ -188,7 +183,8 @@ class Recurrences(Readings):
         return terms.choose(terms.test("both", table, key), found, UNDEFINED)
 
     def _expansion(self, call: syntax.Call, work_out: Callable[[], Term]) -> Term:
-        if (key := (call, *self.scope_of(call).values())) not in self._expansions:
+        key = call, *map(self.scope.get, sorted(syntax.free_names(call)))
+        if key not in self._expansions:
             self._expansions[key] = work_out()
         return self._expansions[key]
 

@@ -140,11 +140,11 @@ class Terms:
         number = self.number_for((type(value), values.spell(value)))
         self.literals[int(number.text)] = value
         term = self.apply("Value", MAKERS[type(value)], number)
-        if isinstance(value, list) and all(type(member) is str for member in value):
+        is_of_strings = isinstance(value, list) and all(type(member) is str for member in value)
+        if isinstance(value, list) and is_of_strings and value != (plain := sorted(set(value))):
             # After `in`, only the set of its members matters.
-            if value != (plain := sorted(set(value))):
-                sides = (self.apply("Value", "members", x) for x in (term, self.literal(plain)))
-                self.assume(self.same(*sides))
+            sides = (self.apply("Value", "members", x) for x in (term, self.literal(plain)))
+            self.assume(self.same(*sides))
         return term
 
     def as_value(self, term: Term) -> Term:

@@ -8,13 +8,13 @@ from collections.abc import Generator, Sequence
 
 from hitherto import processes
 from hitherto_proofs.claims import Claim, Progress
-from hitherto_proofs.contracts import guards, settlement
+from hitherto_proofs.contracts import guards, keeping, settlement
 from hitherto_proofs.contracts.contract import Contract, Search, judge
 from hitherto_spec.text import clip
 
 CONTRACTS = {
     item.name: item
-    for module in (guards, settlement)
+    for module in (guards, keeping, settlement)
     for item in vars(module).values()
     if isinstance(item, Contract)
 }

@@ -169,7 +169,9 @@ class Block(ABC):
             term = term.body if isinstance(term, syntax.TermCall) else term.term
         if isinstance(term, syntax.KeptTerm):
             return not self.file.kept[term.name].adds
-        return isinstance(term, syntax.Literal | syntax.Local | syntax.Remote | syntax.Now)
+        if isinstance(term, syntax.Literal):  # macros can nest one deeper than any that is written
+            return not isinstance(term.value, list)
+        return isinstance(term, syntax.Local | syntax.Remote | syntax.Now)
 
 
 class _Round(Block):

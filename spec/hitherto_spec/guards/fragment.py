@@ -6,7 +6,6 @@ or a time, so each has the same truth with or without the rest of the file.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, TypeAlias
 
 from hitherto_spec import limits
@@ -120,15 +119,6 @@ class Fragment:
         name = f"{call.name}#{len(self._calls)}"  # no name in a file has this sign
         self._definitions[name] = Definition("let", name, body)
         return syntax.Named(name), 0
-
-
-def first_beyond(source: GuardFile) -> str | None:
-    """The first use of such a form in a file, worded as in `Fragment.left_out`."""
-    uses = [(keep.writes[0].line, keep.name, "is a kept name") for keep in source.kept.values()]
-    for one in source.definitions.values():
-        forms = (_form(node) for node in walk(one.body) if isinstance(node, Beyond))
-        uses += [(one.line, one.name, f"uses {form}") for form in islice(forms, 1)]
-    return next((f"`{clip(name)}` (line {line}) {what}" for line, name, what in sorted(uses)), None)
 
 
 def _form(node: Beyond) -> str:
