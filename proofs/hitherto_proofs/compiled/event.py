@@ -180,13 +180,21 @@ class Event:
         }
         self.code = code = Code(program.step, program.source, sorts)
         self.memos, self.time = Memos(code, terms), terms.fresh("Value")
-        parts = [self._known, count, label, Row(tuple(variables)), truths, terms.fresh("Bool")]
+        parts: list[Object] = [
+            self._known,
+            count,
+            label,
+            Row(tuple(variables)),
+            truths,
+            terms.fresh("Bool"),
+        ]
         if layout.cells is not None:
             cells = Row(tuple(any_cell(cell, layout, terms) for cell in layout.cells))
             parts += [cells, self.memos.held, terms.fresh("Value")]
         state = Row(tuple(parts))
         self.executor = executor = Executor(terms, code, self._loop)
-        arguments = (state, self.updates, self.label, self.stamps, *[self.time] * program.timed)
+        arguments: list[Object] = [state, self.updates, self.label, self.stamps]
+        arguments += [self.time] * program.timed
         if inspect.isgeneratorfunction(code.step):
             raise Unmodelled("the step is a generator")
         result = executor.run(code.step, arguments)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from hitherto.guards import tables
 from hitherto.guards.errors import StampError
@@ -87,7 +87,8 @@ class Code:
         return tree
 
 
-class LoopCall(NamedTuple):
+@dataclass(frozen=True)
+class LoopCall:
     path: Term
     function: FunctionType
     arguments: tuple[Term, ...]

@@ -137,7 +137,7 @@ class Terms:
             return {None: NULL, values.UNDEFINED: UNDEFINED, True: YES, False: NO}[value]
         if type(value) is int:
             return self.as_value(integer(value))
-        number = self.number_for((type(value), values.spell(value)))
+        number = self.number_for((MAKERS[type(value)], values.spell(value)))
         self.literals[int(number.text)] = value
         term = self.apply("Value", MAKERS[type(value)], number)
         is_of_strings = isinstance(value, list) and all(type(member) is str for member in value)
