@@ -84,8 +84,9 @@ def test_generated_policies_are_proved_and_run_as_the_oracle_says():
 
 
 @pytest.mark.slow
-def test_no_faulty_program_that_is_proved_runs_wrongly():
-    found = proofs_against_runs(range(80, 200), faulty=True)
+@pytest.mark.parametrize("first", [80, 120, 160])
+def test_no_faulty_program_that_is_proved_runs_wrongly(first):
+    found = proofs_against_runs(range(first, first + 40), faulty=True)
     assert found["holds", False] == 0
     assert min(found["failed", False], found["holds", True]) > 0
 
