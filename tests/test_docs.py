@@ -101,7 +101,8 @@ def test_links(page):
         assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            slugs = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)  # GitHub's
+            assert anchor in [slug.replace(" ", "-") for slug in slugs]
 
 
 def test_rules_are_numbered_without_gaps_or_repeats():
