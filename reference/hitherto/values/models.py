@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from hitherto.values.encoding import as_seen
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
-from hitherto_spec.values import FLOAT_BOUND
 
 _SETTINGS = ("use_enum_values", "serialize_by_alias", "json_encoders")
 _FIELDS = ("model-field", "dataclass-field", "typed-dict-field", "computed-field")
@@ -110,36 +109,6 @@ def is_irregular(cls: Any) -> bool:
         (node.is_custom and not node.path) or node.schema["type"] == "missing-sentinel"
         for node in nodes(cls)
     )
-
-
-@functools.lru_cache(maxsize=1024)
-def bounds(cls: Any, name: str) -> dict[str, int | float]:
-    """The `gt`, `ge`, `lt` and `le` of a number field, if validation has the last word on it.
-
-    They hold of every variable, since each copy of a model is validated.
-    """
-    found: dict[str, int | float] = {}
-    for path, schema in nodes(cls):
-        kind = schema["type"]
-        if not path:
-            is_passed_by = schema.get("custom_init") or schema.get("post_init")
-            if kind.startswith("function") or is_passed_by:
-                return {}
-        elif name in path[0] and (len(path[0]) > 1 or "validation_alias" in schema):
-            return {}  # a copy may miss its key, and take the default unchecked
-        elif name in path[0] and kind in ("int", "float"):
-            given = {word: one for word, one in schema.items() if word in ("gt", "ge", "lt", "le")}
-            number = int if kind == "int" else float
-            found = {
-                str(word): number(one) for word, one in given.items() if abs(one) < FLOAT_BOUND
-            }
-            if any(found.get(word, one) != one for word, one in given.items()):
-                return {}
-        elif name in path[0] and (
-            kind not in ("model-field", "default", "nullable") or "on_error" in schema
-        ):
-            return {}
-    return found
 
 
 def has_own(cls: Any, *methods: str) -> bool:

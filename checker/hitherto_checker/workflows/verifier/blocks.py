@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeAlias, assert_never
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.replies import constant, parse
 from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
-from hitherto_checker.workflows.verifier.model import Model, Term
+from hitherto_checker.workflows.verifier.expressions import Term
+from hitherto_checker.workflows.verifier.model import COARSE, Model
 from hitherto_checker.workflows.verifier.monitors import Event, State, merged
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of
 from hitherto_spec.workflows.tree import Act, Block, If, Send, While
@@ -89,7 +90,7 @@ class LoopFreeBlock:
             names = self._model.value_classes.names
             values = {
                 name: self._symbols.any(names[name], shape, name)
-                for name, shape in program.parameters.items()
+                for name, shape in self._model.inference.parameters.items()
                 if name in names
             }
             self.results.append(Result(self._when, None, values))
@@ -177,7 +178,7 @@ class LoopFreeBlock:
         values = {}
         for name, term in self._model.values[act].items():
             if term.operator == "any" and act.is_action:
-                values[name] = self._symbols.any(term.value_class, term.detail, name)
+                values[name] = self._symbols.any(self._model.class_of(term), term.detail, name)
             else:
                 values[name] = self._value(act.lifeline, term, self._when)
                 self._need(self._when, self._symbols.fits(values[name], name))
@@ -218,8 +219,8 @@ class LoopFreeBlock:
     def _value(self, lifeline: str, term: Term, when: str) -> Datum:
         """`when` is where Python evaluates it at all."""
         symbols, word = self._symbols, term.operator
-        if word == "any":
-            return symbols.any(term.value_class, term.detail)
+        if word == "any" or word in COARSE:
+            return symbols.any(self._model.class_of(term), COARSE.get(word, term.detail))
         if word == "variable":
             return self._variable(lifeline, term.detail)
         if word in ("and", "or"):
@@ -228,7 +229,7 @@ class LoopFreeBlock:
                 truths.append(symbols.truth(self._value(lifeline, operand, when)))
                 when = smtlib.both(when, truths[-1] if word == "and" else smtlib.negate(truths[-1]))
             return symbols.boolean(
-                term.value_class, (smtlib.every if word == "and" else smtlib.some)(truths)
+                self._model.class_of(term), (smtlib.every if word == "and" else smtlib.some)(truths)
             )
         one = self._value(lifeline, term.operands[0], when)
         if word == "ite":
@@ -247,10 +248,10 @@ class LoopFreeBlock:
             return one.fields[term.detail]
         if word in ("not", "null"):
             truth = one.top.is_a("null") if word == "null" else smtlib.negate(symbols.truth(one))
-            return symbols.boolean(term.value_class, truth)
+            return symbols.boolean(self._model.class_of(term), truth)
         other = self._value(lifeline, term.operands[1], when)
         if word == "=":
-            return symbols.boolean(term.value_class, alike(one, other))
+            return symbols.boolean(self._model.class_of(term), alike(one, other))
         self._need(when, smtlib.both(one.top.is_a("number"), other.top.is_a("number")))
         match word:
             case "min" | "max":
@@ -275,5 +276,5 @@ class LoopFreeBlock:
         elif word in ("div", "mod") and not domain.whole:
             text = f"(to_real ({word} (to_int {numbers[0]}) {term.detail}))"
         if compares:
-            return self._symbols.boolean(term.value_class, text)
-        return self._symbols.scalar(term.value_class, "number", self._name(text, sort_of(domain)))
+            return self._symbols.boolean(self._model.class_of(term), text)
+        return self._symbols.scalar(self._model.class_of(term), "number", self._name(text, sort_of(domain)))

@@ -22,6 +22,7 @@ from hitherto_checker.smt.symbolic import KINDS
 from hitherto_checker.smt.z3_process import Z3, Outcome
 from hitherto_checker.workflows.verifier import monitors
 from hitherto_checker.workflows.verifier.blocks import Exit, Goal, LoopFreeBlock, continuations
+from hitherto_checker.workflows.verifier.enforced import DECIMAL, unlimited
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, declared_shapes
 from hitherto_spec import values
@@ -141,7 +142,7 @@ class _Replay(Run):
         self._loose: dict[str, int] = {}
         self.chart = []
         _, given = script.popleft()
-        parameters = model.program.parameters.items()
+        parameters = ((n, unlimited(s)) for n, s in model.inference.parameters.items())
         arguments = {name: self._made(name, shape, given) for name, shape in parameters}
         super().__init__(model.program, arguments, self._result, as_seen)
 
@@ -239,6 +240,8 @@ def _built_as(shape: Shape, data: Any) -> Any:
     match shape:
         case Only(_, value) if absent or values.equal(as_seen(value), data):
             return value
+        case Scalar() if shape == DECIMAL and not absent and values.kind(data) == "number":
+            return values.exact(data)
         case Scalar(cls):
             number = float(data) if isinstance(data, Decimal) else data
             return cls() if absent else shapes.admit(shape, number, "")

@@ -14,6 +14,7 @@ from hitherto_checker.smt.replies import constant, parse
 from hitherto_checker.smt.smtlib import Circuit, same_in_sort
 from hitherto_checker.smt.symbolic import KINDS, Domain, Encoder, Symbol, undefined
 from hitherto_checker.workflows.verifier.value_classes import ValueClass, ValueClasses, spelt_out
+from hitherto_checker.workflows.verifier.enforced import DECIMAL
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
@@ -182,11 +183,17 @@ class Symbols(Encoder):
 
     def _one(self, value_class: ValueClass, shape: Shape, path: str | None) -> Datum:
         domain, fresh = value_class.domain, self.circuit.fresh
+        if isinstance(shape, shapes.Constrained):
+            datum = self._one(value_class, shape.inner, path)
+            if shape.inner in (shapes.INT, shapes.FLOAT, DECIMAL):
+                for sign, end in shape.complaint.bounds:
+                    self.circuit.require(f"({sign} {datum.top.number} {numeral(domain, end)})")
+            return datum
         if isinstance(shape, Only):
             return unset(value_class)._replace(top=self.literal(shape.value, domain))
         if shape == shapes.BOOL:
             return self.boolean(value_class, fresh())
-        if shape in (shapes.INT, shapes.FLOAT):
+        if shape in (shapes.INT, shapes.FLOAT, DECIMAL):
             number = fresh("Int" if shape == shapes.INT else "Real")
             if shape == shapes.INT and not domain.whole:
                 number = self.circuit.name(f"(to_real {number})", "Real")
@@ -197,29 +204,8 @@ class Symbols(Encoder):
                 k: self.any(value_class.field(k), one, path and f"{path}.{k}")
                 for k, one in shape.fields
             }
-            if models.is_model(shape.cls):
-                for key in (key for key, _ in shape.fields if key not in shape.rewritten):
-                    given[key] = self._within(given[key], models.bounds(shape.cls, key))
             return record._replace(fields=record.fields | given)
         return self._open(value_class, shape, path)
-
-    def _within(self, datum: Datum, bounds: dict[str, int | float]) -> Datum:
-        """A number that is out of bounds is replaced: to forbid it might leave no run at all."""
-        limits = [(_SIGNS[word], Fraction(values.exact(one))) for word, one in bounds.items()]
-        ends, top, domain = [limit for _, limit in limits], datum.top, datum.value_class.domain
-        near = [end + step for end in ends for step in (0, 1, -1)]
-        near += [sum(ends, Fraction()) / len(ends)] if ends else []
-        for spare in near:
-            if domain.whole and spare.denominator != 1:
-                continue
-            number = int(spare) if spare.denominator == 1 else float(spare)
-            if all(values.COMPARISONS[_SIGNS[word]](number, one) for word, one in bounds.items()):
-                inside = smtlib.every(f"({s} {top.number} {numeral(domain, n)})" for s, n in limits)
-                stays = self.circuit.name(smtlib.implies(top.is_a("number"), inside))
-                return self.choose(
-                    stays, datum, self.scalar(datum.value_class, "number", numeral(domain, spare))
-                )
-        return datum
 
     def _open(self, value_class: ValueClass, shape: Shape, path: str | None) -> Datum:
         top = self.unknown(value_class.domain)
@@ -250,6 +236,8 @@ def declared_shapes(declared: Type) -> list[Shape]:
 
 def _narrowed(shape: Shape, declared: Type) -> list[Shape]:
     """Exactly the values of `shape` that `declared` admits."""
+    if isinstance(shape, shapes.Constrained) or shape == DECIMAL:
+        return [shape]
     if declared.name == "any" or isinstance(shape, shapes.Instance):
         return [shape] if declared.name == "any" else declared_shapes(declared)
     if isinstance(shape, Only):

@@ -7,6 +7,7 @@ joins their fields too, as in unification.
 import dataclasses
 import functools
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import assert_never
 
 from hitherto.values import models, shapes
@@ -91,7 +92,7 @@ class ValueClasses:
     def add_shape(self, value_class: ValueClass, shape: Shape) -> None:
         """Values of this shape reach `value_class`."""
         for option in shapes.options(shape):
-            option = spelt_out(option)
+            option = spelt_out(getattr(option, "inner", option))
             self._shapes.append((value_class, option))
             for key, field in option.fields if isinstance(option, Record) else ():
                 self.add_shape(value_class.field(key), field)
@@ -159,7 +160,7 @@ def _note(value_class: ValueClass, shape: Shape) -> None:
         domain.add_literal(shape.value)
         domain.whole &= kind(shape.value) != "number" or type(shape.value) is int
     elif isinstance(shape, Scalar):
-        domain.whole &= shape.cls is not float and not (shape.cls is str and domain.ordered)
+        domain.whole &= shape.cls not in (float, Decimal) and not (shape.cls is str and domain.ordered)
     elif not isinstance(shape, Record) or shape.cls is dict:
         for inner in _within(value_class, 0):
             inner.domain.whole = False
