@@ -16,15 +16,12 @@ from hitherto_checker.workflows.loader import Target, files_of, load
 from hitherto_checker.workflows.verifier.blocks import Goal, Way
 from hitherto_checker.workflows.verifier.decide import Status, decide
 from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.value_classes import RecursiveValue
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import Fragment
+from hitherto_spec.guards.walking import walk
 from hitherto_spec.text import clip, counted
 from hitherto_spec.workflows import tree
 from hitherto_spec.workflows.printer import show_test
 from hitherto_spec.workflows.tree import If, While
-
-_ENDLESS = "A value is copied to, or compared with, one of its own fields, which is not followed."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,18 +68,11 @@ def run_verify(definition: Definition, timeout: float, progress: Progress) -> Ve
         message = f"`{program.name}` has no invariant and no branch, so nothing would be checked"
         hint = "add `invariant NAME: FORMULA` to its guards"
         raise WorkflowError(message, hint=hint, **program.place._asdict())
-    fragment = Fragment(program.guards)
-    try:
-        model = Model(definition, fragment)
-    except RecursiveValue:
-        unknown = [Answer(name=name, result="unknown", message=_ENDLESS) for name in invariants]
-        unsettled = _branches(program, fragment, tests, {goal: Status() for goal in goals})
-        return Verification(results=unknown, branches=list(unsettled))
-    followed = [goal for goal in goals if goal not in fragment.left_out]
-    statuses = decide(model, followed, deadline, progress)
+    model = Model(definition)
+    statuses = decide(model, goals, deadline, progress)
     return Verification(
-        results=[_answer(model, name, statuses.get(name, Status())) for name in invariants],
-        branches=list(_branches(program, fragment, tests, statuses)),
+        results=[_answer(model, name, statuses[name]) for name in invariants],
+        branches=list(_branches(program, tests, statuses)),
     )
 
 
@@ -101,8 +91,6 @@ def draw(definition: Definition, verification: Verification, html: Path | None) 
 
 
 def _answer(model: Model, name: str, status: Status) -> Answer:
-    if name in model.left_out:
-        return Answer(name=name, result="unknown", message=f"{_unfollowed(model.left_out[name])}.")
     if status.outcome == "never":
         message = "It holds for all results of the actions, in any number of rounds."
         return Answer(name=name, result="proved", message=message)
@@ -116,31 +104,26 @@ def _answer(model: Model, name: str, status: Status) -> Answer:
     return Answer(name=name, result="violated", message=message, witness=witness.lines)
 
 
-def _unfollowed(reason: str) -> str:
-    return f"{reason}, which `verify` does not follow"
-
-
 def _doubt(model: Model, status: Status) -> str:
     if status.refusal:
         return f"There is no witness, and no proof: {status.refusal}."
-    if not status.misses:
+    if status.misses:
+        message = "There is no proof, and no run that Z3 proposed broke it when replayed."
+    else:
         rounds = counted(status.cleared - 1, "test")
         searched = f"within {rounds} of loops" if status.cleared > 1 else "so far"
-        return f"There is no witness {searched}, and no proof. A longer --timeout may settle it."
-    message = "There is no proof, and no run that Z3 proposed broke it when replayed."
+        searched += f", with up to {status.width} items in a collection" if status.width else ""
+        message = f"There is no witness {searched}, and no proof."
+        if not status.abstract:
+            return f"{message} A longer --timeout may settle it."
+        message += " What a proof follows of collections, tables and times is too little for it."
     for place, text in list(model.unfollowed.items())[:3]:
         message += f" `{clip(text)}` (line {place.line}) is not followed exactly."
-    asked = (one.test.asks for one in tree.walk(model.program.body) if isinstance(one, If | While))
-    reasons = (
-        model.left_out[one] for one in asked if isinstance(one, str) and one in model.left_out
-    )
-    for reason in list(dict.fromkeys(reasons))[:3]:
-        message += f" {_unfollowed(reason)}."
     return message
 
 
 def _branches(
-    program: tree.Program, fragment: Fragment, tests: list[If | While], statuses: dict[Goal, Status]
+    program: tree.Program, tests: list[If | While], statuses: dict[Goal, Status]
 ) -> Iterator[Branch]:
     heard = information_flow.sources(program.body)
     for statement in tests:
@@ -149,18 +132,15 @@ def _branches(
         if set(outcomes.values()) == {"never"}:
             continue  # it is inside a branch that is reported
         guard = test.asks if isinstance(test.asks, str) else None
-        reason = fragment.left_out.get(guard or "")
         for taken, outcome in outcomes.items():
-            outcome = "unknown" if reason else outcome
             value = taken != test.negated
             ending = "it ends" if not taken and isinstance(statement, While) else ""
             message = f"`{show_test(test)}` is never {str(taken).lower()}"
             if outcome == "unknown":
                 message = f"it is unknown whether `{show_test(test)}` is ever {str(taken).lower()}"
-                message += f": {_unfollowed(reason)}" if reason else ""
             elif ending:
                 message += ", so the loop never ends"
-            named = _asked_of(fragment.file, guard) if outcome == "never" else []
+            named = _asked_of(program.guards, guard) if outcome == "never" else []
             if silent := [one for one in named if one not in heard[statement]]:
                 message += f": no news of {' or '.join(silent)} can reach {test.owner} by then"
             if outcome != "reached":
@@ -175,14 +155,13 @@ def _branches(
 
 def _asked_of(guards: syntax.GuardFile, guard: str | None) -> list[str]:
     """The lifelines that a guard names after `@`."""
-    pending: list[syntax.Formula] = [] if guard is None else [syntax.Named(guard)]
+    pending: list[syntax.Node] = [] if guard is None else [syntax.Named(guard)]
     names, lifelines = set(), set()
     while pending:
-        formula = pending.pop()
-        if isinstance(formula, syntax.Named) and formula.name not in names:
-            names.add(formula.name)
-            pending.append(guards.definitions[formula.name].body)
-        parts = (formula, *syntax.readings(formula))
-        lifelines |= {one.lifeline for one in parts if isinstance(one, syntax.At | syntax.Remote)}
-        pending += syntax.operands(formula)
+        for node in walk(pending.pop()):
+            if isinstance(node, syntax.Named) and node.name not in names:
+                names.add(node.name)
+                pending.append(guards.definitions[node.name].body)
+            elif isinstance(node, syntax.At | syntax.Remote | syntax.RemoteKept):
+                lifelines.add(node.lifeline)
     return sorted(lifelines)

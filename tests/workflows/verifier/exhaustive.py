@@ -4,6 +4,8 @@ It shares nothing with the verifier. Event numbers grow without end, so two stat
 if their monitors' records are in the same order.
 """
 
+import random
+
 from hitherto.guards.state import COUNT, KNOWN, TRUTHS, VARIABLES
 from hitherto.values.encoding import as_value
 from hitherto_spec.workflows.tree import Act, If, Send, While
@@ -17,11 +19,12 @@ class TooMany(Exception):
 class Search:
     """`broken` has the invariants that some run breaks, and `ways` each test's possible answers."""
 
-    def __init__(self, flow, most=4000):
+    def __init__(self, flow, most=4000, results=RESULTS):
         self.program, self.guards = flow._definition.program, flow._definition.guards
         self.broken, self.ways, self.most = set(), {}, most
+        self.results = results
         start = {name: ({}, self.guards.start(name, "")) for name in self.program.lifelines}
-        states = [self.event(start, "A", {"x": x}) for x in RESULTS["number"]]
+        states = [self.event(start, "A", {"x": x}) for x in results["number"]]
         self.block(self.program.body, states)
 
     def block(self, block, states):
@@ -33,7 +36,7 @@ class Search:
         match statement:
             case Act(who, _, expression, label=label):
                 for state in states:
-                    for result in RESULTS.get(label) or [self.evaluate(state, who, expression)]:
+                    for result in self.results.get(label) or [self.evaluate(state, who, expression)]:
                         yield self.event(state, who, statement.assignments(result), label)
             case Send(sender, receiver, names):
                 yield from (self.message(state, sender, receiver, names) for state in states)
@@ -44,7 +47,8 @@ class Search:
                 seen = {}
                 while new := {k: s for k, s in self.distinct(states).items() if k not in seen}:
                     seen |= new
-                    self.limit(seen)
+                    if not self.goes_on(seen):
+                        break
                     taken, left = self.test(test, new.values(), told, told_at_exit)
                     yield from left
                     states = self.block(body, taken)
@@ -60,27 +64,34 @@ class Search:
                 answer = self.evaluate(state, test.owner, test.asks)
             self.ways.setdefault(test.place.line, set()).add(answer)
             for other in if_taken if answer != test.negated else if_not:
-                state = self.message(state, test.owner, other, ())
+                state = self.message(state, test.owner, other, (), at_once=True)
             parted[answer != test.negated].append(state)
         return parted[True], parted[False]
 
-    def message(self, state, sender, receiver, names):
-        state = self.event(state, sender, {})
+    def message(self, state, sender, receiver, names, at_once=False):
+        state = self.event(state, sender, {}, at_once=at_once)
         variables, monitor = state[sender]
         values = {name: variables[name] for name in names}
         return self.event(state, receiver, values, incoming=[monitor[KNOWN]])
 
-    def event(self, state, who, values, label="", incoming=()):
+    def event(self, state, who, values, label="", incoming=(), at_once=False):
         (variables, monitor), program = state[who], self.guards.program(who)
-        monitor = program.step(monitor, as_value(values), label, incoming)
+        time = self.time(state, who, at_once)
+        monitor = program.step(monitor, as_value(values), label, incoming, *time)
         self.broken |= {n for n, slot in program.invariants.items() if not monitor[TRUTHS][slot]}
-        return state | {who: (variables | values, monitor)}
+        return state | {who: (variables | values, monitor)} | {(who,): one for one in time}
+
+    def time(self, state, who, at_once):
+        return ()
 
     def evaluate(self, state, who, expression):
         return expression.evaluate(*(state[who][0][name] for name in expression.names))
 
     def distinct(self, states):
         return self.limit({self.key(state): state for state in states})
+
+    def goes_on(self, seen):
+        return self.limit(seen)
 
     def limit(self, states):
         if len(states) > self.most:
@@ -97,3 +108,26 @@ class Search:
             rest = known[watched:], monitor[COUNT] > 0, monitor[VARIABLES], monitor[TRUTHS]
             parts.append((sorted(variables.items()), records, rest))
         return repr(parts)
+
+
+class Sample(Search):
+    """Some of the runs, where kept values and times leave the states without end."""
+
+    def __init__(self, flow, seed, results=RESULTS, most=24):
+        self.chance = random.Random(seed)
+        super().__init__(flow, most, results)
+
+    def time(self, state, who, at_once):
+        """A clock may run backwards. A control message has the time of its test."""
+        if not self.guards.plan.is_timed(who):
+            return ()
+        step = 0 if at_once else self.chance.choice([0, 0, 0, 0, 0.5, 1, 1, 2, 6, -1])
+        return (state.get((who,), 0) + step,)
+
+    def distinct(self, states):
+        states = list(states)
+        kept = self.chance.sample(states, min(len(states), self.most))
+        return {id(state): state for state in kept}
+
+    def goes_on(self, seen):
+        return len(seen) < 4 * self.most

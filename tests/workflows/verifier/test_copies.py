@@ -18,10 +18,7 @@ import pytest
 
 from hitherto import RunFailed, WorkflowError
 from hitherto_checker import verify
-from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.value_classes import RecursiveValue
 from hitherto_spec import verdicts
-from hitherto_spec.guards.fragment import Fragment
 from hitherto_spec.values import spell
 from tests.workflows import values
 from tests.workflows.sources import define
@@ -191,15 +188,8 @@ def try_seed(seed):
         return "refused"
     atoms = case.atoms(lines)
     facts = [atom if verdicts(atom, lines)[-1] else f"not ({atom})" for atom in atoms]
-    # To compare a value with its own field, by way of others, leaves all unknown. So have fewer.
-    while True:
-        guards = f'invariant i: not (event == "use" and {" and ".join(facts) or "true"})'
-        flow = define(case.text, guards, **case.names)
-        if not is_endless(flow):
-            break
-        if not facts:
-            return "endless"
-        facts = case.rng.sample(facts, len(facts) * 3 // 4)
+    guards = f'invariant i: not (event == "use" and {" and ".join(facts) or "true"})'
+    flow = define(case.text, guards, **case.names)
     found, story = verify(flow, timeout=600), f"seed {seed}\n{case.text}\n{guards}\n{lines}"
     assert found.results[0].result != "proved", story
     text = case.text.splitlines()
@@ -209,14 +199,6 @@ def try_seed(seed):
         taken = next(line["set"][target] for line in lines if target in line.get("set", {}))
         assert taken != branch.value, story
     return found.results[0].result
-
-
-def is_endless(flow):
-    try:
-        Model(flow._definition, Fragment(flow._definition.program.guards))
-    except RecursiveValue:
-        return True
-    return False
 
 
 @pytest.mark.parametrize("part", range(PARTS))

@@ -5,17 +5,18 @@ encoding). The search chains blocks, and the proof makes a Horn clause of each e
 """
 
 from collections import defaultdict
-from fractions import Fraction
-from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
 from hitherto_checker.smt import smtlib
-from hitherto_checker.smt.replies import constant, parse
-from hitherto_checker.smt.smtlib import FALSE, TRUE, is_constant
+from hitherto_checker.smt.policies.events import Event
+from hitherto_checker.smt.smtlib import FALSE, TRUE
+from hitherto_checker.smt.symbolic import Symbol
+from hitherto_checker.workflows.verifier.evaluation import Evaluation
 from hitherto_checker.workflows.verifier.expressions import Term
-from hitherto_checker.workflows.verifier.model import COARSE, Model
-from hitherto_checker.workflows.verifier.monitors import Event, State, merged
-from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, numeral, sort_of
+from hitherto_checker.workflows.verifier.model import Model
+from hitherto_checker.workflows.verifier.monitors import Monitor, State, merged, variables_of
+from hitherto_checker.workflows.verifier.symbols import Symbols
+from hitherto_checker.workflows.verifier.typed import Typed
 from hitherto_spec.workflows.tree import Act, Block, If, Send, While
 
 Head: TypeAlias = While | None  # None is the start
@@ -30,16 +31,13 @@ class Way(NamedTuple):
 
 Goal: TypeAlias = str | Way  # an invariant, to be broken; or a way, to be gone
 
-_OPERATIONS: dict[str, Any] = {"+": add, "-": sub, "*": mul, "div": floordiv, "mod": mod}
-_OPERATIONS |= {"<": lt, "<=": le, ">": gt, ">=": ge}
-
 
 class Result(NamedTuple):
     """What an action gives, if `when` holds. `act` is None for the arguments."""
 
     when: str
     act: Act | None
-    values: dict[str, Datum]
+    values: dict[str, Symbol]
 
 
 class Exit(NamedTuple):
@@ -72,13 +70,16 @@ class LoopFreeBlock:
     A failure does not stop lifelines that never hear of it, so it cannot be assumed away.
     """
 
-    def __init__(self, model: Model, symbols: Symbols, when: str = TRUE, clean: str = TRUE) -> None:
+    def __init__(
+        self, model: Model, symbols: Symbols, typed: Typed, when: str = TRUE, clean: str = TRUE
+    ) -> None:
         self.exits: list[Exit] = []
         self.goals: dict[Goal, list[tuple[str, str]]] = defaultdict(list)  # when, and clean
         self.results: list[Result] = []
         self.events = 0  # on all its paths together
         self.decisions: list[tuple[str, str]] = []  # when, and the guard's value
-        self._model, self._symbols, self._name = model, symbols, symbols.circuit.name
+        self.times: list[tuple[str, str, str]] = []  # when, a lifeline, and its clock's reading
+        self._model, self._symbols, self._typed, self._name = model, symbols, typed, symbols.name
         self._when, self._clean = when, clean
         self._state: State = {}
 
@@ -87,11 +88,10 @@ class LoopFreeBlock:
     ) -> "LoopFreeBlock":
         program, self._state = self._model.program, dict(state)
         if head is None:
-            names = self._model.value_classes.names
             values = {
-                name: self._symbols.any(names[name], shape, name)
+                name: self._typed.any(shape, name)
                 for name, shape in self._model.inference.parameters.items()
-                if name in names
+                if name in self._model.names
             }
             self.results.append(Result(self._when, None, values))
             self._event(program.start, values)
@@ -116,7 +116,7 @@ class LoopFreeBlock:
     ) -> None:
         self._state, self._when = dict(state), self._name(when)
         for other in told if self._when != FALSE else ():
-            self._message(statement.test.owner, other, {})
+            self._message(statement.test.owner, other, {}, is_control=True)
         self._block(block)
         if then_to is not None:
             self._leave(then_to)
@@ -156,125 +156,86 @@ class LoopFreeBlock:
         self._when = when
 
     def _test(self, statement: If | While) -> str:
-        test = statement.test
+        test, followed = statement.test, TRUE
         if isinstance(test.asks, str):
-            truths = self._event(test.owner, {}).truths
-            if test.asks in self._model.left_out:
-                answer = self._symbols.circuit.fresh()
-            else:
-                answer = truths[self._model.plan.names[test.asks]]
+            answer, followed = self._verdict(*self._event(test.owner, {}), test.asks)
             self.decisions.append((self._when, answer))
         else:
-            value = self._value(test.owner, self._model.conditions[test], self._when)
-            self._need(self._when, value.top.is_a("boolean"))
+            value = self._value(test.owner, self._model.conditions[test])
+            self._need(value.is_a("boolean"))
             answer = self._symbols.truth(value)
             self._event(test.owner, {})
         taken = self._name(smtlib.negate(answer) if test.negated else answer)
-        self._reach(Way(statement, True), taken)
-        self._reach(Way(statement, False), smtlib.negate(taken))
+        self._reach(Way(statement, True), smtlib.both(taken, followed))
+        self._reach(Way(statement, False), smtlib.both(smtlib.negate(taken), followed))
         return taken
 
     def _act(self, act: Act) -> None:
         values = {}
         for name, term in self._model.values[act].items():
             if term.operator == "any" and act.is_action:
-                values[name] = self._symbols.any(self._model.class_of(term), term.detail, name)
-            else:
-                values[name] = self._value(act.lifeline, term, self._when)
-                self._need(self._when, self._symbols.fits(values[name], name))
+                values[name] = self._typed.any(term.detail, name)
+                continue
+            values[name] = self._value(act.lifeline, term, name)
+            if (declared := self._model.program.guards.variables.get(name)) is not None:
+                self._need(self._symbols.values.fits(values[name], declared))
         if act.is_action:
             self.results.append(Result(self._when, act, values))
         self._event(act.lifeline, values, act.label)
 
-    def _message(self, sender: str, receiver: str, terms: dict[str, Term]) -> None:
-        self._event(sender, {})
-        values = {name: self._value(sender, term, self._when) for name, term in terms.items()}
+    def _message(
+        self, sender: str, receiver: str, terms: dict[str, Term], *, is_control: bool = False
+    ) -> None:
+        self._event(sender, {}, reads_clock=not is_control)
+        values = {name: self._value(sender, term, name) for name, term in terms.items()}
         self._event(receiver, values, "", sender)
 
     def _event(
-        self, lifeline: str, values: dict[str, Datum], label: str = "", sender: str | None = None
-    ) -> Event:
-        plan = self._model.plan
+        self,
+        lifeline: str,
+        values: dict[str, Symbol],
+        label: str = "",
+        sender: str | None = None,
+        *,
+        reads_clock: bool = True,
+    ) -> tuple[Monitor, Event]:
         self.events += 1
         for name, value in values.items():
             self._state["variable", lifeline, name] = value
-        event = Event(self._model, self._symbols, self._state, lifeline, label, sender)
-        for name, definition in plan.asked.items():
+        monitor = Monitor(self._model, self._symbols, self._state, lifeline, label, sender)
+        time = monitor.memory().time
+        if reads_clock and lifeline in self._model.definition.timed:
+            time = self._symbols.circuit.fresh("Real")
+            self.times.append((self._when, lifeline, time))
+        event, self._state = monitor.step(time)
+        for name, definition in self._model.plan.asked.items():
             if definition.keyword == "invariant" and definition.is_asked_on(lifeline):
-                self._reach(name, smtlib.negate(event.truths[plan.names[name]]))
-        return event
+                holds, followed = self._verdict(monitor, event, name)
+                self._reach(name, smtlib.both(smtlib.negate(holds), followed))
+        return monitor, event
+
+    def _verdict(self, monitor: Monitor, event: Event, name: str) -> tuple[str, str]:
+        """A definition's truth, and that the keys which a proof follows are those that it reads.
+
+        The followed keys are arbitrary, and nothing depends on them. So a run that reaches a goal
+        also does so with these, although it may not with the same ones at any other event (W41).
+        """
+        values, part = self._symbols.values, self._model.plan.names[name]
+        pairs = zip(values.followed, event.keys_under(part) if values.followed else (), strict=False)
+        same = (smtlib.implies(key.defined, values.equal(one, key)) for one, key in pairs)
+        return monitor.truths[part], smtlib.every(same)
 
     def _reach(self, goal: Goal, condition: str) -> None:
         if (when := smtlib.both(self._when, condition)) != FALSE:
             self.goals[goal].append((when, self._clean))
 
-    def _need(self, when: str, condition: str) -> None:
-        self._clean = self._name(smtlib.both(self._clean, smtlib.implies(when, condition)))
+    def _need(self, condition: str) -> None:
+        self._clean = self._name(smtlib.both(self._clean, smtlib.implies(self._when, condition)))
 
-    def _variable(self, lifeline: str, name: str) -> Datum:
-        held = self._state["variable", lifeline, name]
-        assert isinstance(held, Datum)
-        return held
-
-    def _value(self, lifeline: str, term: Term, when: str) -> Datum:
-        """`when` is where Python evaluates it at all."""
-        symbols, word = self._symbols, term.operator
-        if word == "any" or word in COARSE:
-            return symbols.any(self._model.class_of(term), COARSE.get(word, term.detail))
-        if word == "variable":
-            return self._variable(lifeline, term.detail)
-        if word in ("and", "or"):
-            truths = []
-            for operand in term.operands:
-                truths.append(symbols.truth(self._value(lifeline, operand, when)))
-                when = smtlib.both(when, truths[-1] if word == "and" else smtlib.negate(truths[-1]))
-            return symbols.boolean(
-                self._model.class_of(term), (smtlib.every if word == "and" else smtlib.some)(truths)
-            )
-        one = self._value(lifeline, term.operands[0], when)
-        if word == "ite":
-            test = self._name(symbols.truth(one))
-            then = self._value(lifeline, term.operands[1], smtlib.both(when, test))
-            otherwise = self._value(
-                lifeline, term.operands[2], smtlib.both(when, smtlib.negate(test))
-            )
-            return symbols.choose(test, then, otherwise)
-        if word == "rounded":
-            return symbols.rounded(one)
-        if word == "copy":
-            return symbols.copied(one, term.detail)
-        if word == "field":
-            self._need(when, one.top.is_a("object"))
-            return one.fields[term.detail]
-        if word in ("not", "null"):
-            truth = one.top.is_a("null") if word == "null" else smtlib.negate(symbols.truth(one))
-            return symbols.boolean(self._model.class_of(term), truth)
-        other = self._value(lifeline, term.operands[1], when)
-        if word == "=":
-            return symbols.boolean(self._model.class_of(term), alike(one, other))
-        self._need(when, smtlib.both(one.top.is_a("number"), other.top.is_a("number")))
-        match word:
-            case "min" | "max":
-                numbers = (one.top.number, other.top.number)
-                first = smtlib.apply("<=" if word == "min" else ">=", numbers)
-                return symbols.choose(self._name(first), one, other)
-            case "+" | "-" | "*" | "div" | "mod" | "<" | "<=" | ">" | ">=":
-                return self._numeric(term, one, other)
-            case _:
-                assert_never(word)
-
-    def _numeric(self, term: Term, one: Datum, other: Datum) -> Datum:
-        word, domain, numbers = (
-            term.operator,
-            one.value_class.domain,
-            (one.top.number, other.top.number),
-        )
-        compares, text = word[0] in "<>", smtlib.apply(word, numbers)
-        if all(map(is_constant, numbers)):
-            answer = _OPERATIONS[word](*(constant(parse(one)[0]) for one in numbers))
-            text = smtlib.truth(answer) if compares else numeral(domain, Fraction(answer))
-        elif word in ("div", "mod") and not domain.whole:
-            text = f"(to_real ({word} (to_int {numbers[0]}) {term.detail}))"
-        if compares:
-            return self._symbols.boolean(self._model.class_of(term), text)
-        return self._symbols.scalar(self._model.class_of(term), "number", self._name(text, sort_of(domain)))
+    def _value(self, lifeline: str, term: Term, target: str = "") -> Symbol:
+        paths = [read.path for read in self._model.demand.of(target)]
+        variables = variables_of(self._state, lifeline)
+        evaluation = Evaluation(self._symbols, self._typed, variables, paths)
+        value = evaluation.of(term, self._when)
+        self._need(smtlib.every(evaluation.needs))
+        return value

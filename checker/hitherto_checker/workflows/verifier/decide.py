@@ -12,7 +12,8 @@ from hitherto_checker.smt.z3_process import Z3, Refused, Stopped
 from hitherto_checker.workflows.verifier.blocks import Goal, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.proof import Horn
-from hitherto_checker.workflows.verifier.search import Unrolling, Witness, witness
+from hitherto_checker.workflows.verifier.replay import Witness, witness
+from hitherto_checker.workflows.verifier.search import Unrolling
 from hitherto_spec.errors import GuardError
 
 _FIRST_TURN = 2.0  # seconds
@@ -26,6 +27,7 @@ class Status:
     outcome: Literal["never", "reached", "unknown"] = "unknown"
     witness: Witness | None = None
     cleared: int = 0  # no run reaches it within this many blocks
+    width: int | None = None  # if that is only with so few items in a collection
     abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often that gave no real run
     refusal: str = ""  # why a regex or a `keep` refused a run, if that has kept it unknown
@@ -70,7 +72,7 @@ class _Turns:
         horn, seconds = None, _FIRST_TURN
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
-        while self._open() and not self._unrolling.complete:
+        while self._open() and (self._unrolling.is_limited or not self._unrolling.complete):
             horn = horn or Horn(self._model, self._searcher.poll)
             unproved = [goal for goal, status in self._open().items() if not status.abstract]
             for goal in unproved:
@@ -119,22 +121,19 @@ class _Turns:
         outcome = unrolling.reaches(goal, patience)
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
-            status.outcome = "never" if unrolling.complete else "unknown"
+            status.width = unrolling.symbols.values.width if unrolling.is_limited else None
+            status.outcome = "never" if unrolling.complete and not unrolling.is_limited else "unknown"
         elif outcome == "sat" and not isinstance(goal, str):
             status.outcome = "reached"
         elif outcome == "sat":
             assert isinstance(goal, str)
-            status.abstract, status.misses = True, status.misses + 1
-            if unrolling.reaches(goal, patience, cleanly=True) != "sat":
-                return
+            status.abstract |= not unrolling.is_limited  # or it may have missed an object's key
+            status.misses += 1
             try:
-                status.witness, refinement = witness(
+                status.witness = witness(
                     self._model, unrolling, goal, self._searcher, self._for_strings
                 )
             except GuardError as error:  # a regex or a `keep` refused this run; another may do
                 status.refusal = error.message
-                return
             if status.witness is not None:
                 status.outcome = "reached"
-            elif refinement.impossible or refinement.literals:
-                raise Refine(refinement)

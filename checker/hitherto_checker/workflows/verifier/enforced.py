@@ -75,6 +75,13 @@ def enforced(shape: Shape) -> Shape:
     return _with_parts(shape, enforced)
 
 
+def limits_of(option: Shape) -> tuple[Shape, Limits | None]:
+    """It without its own limits, and those."""
+    if isinstance(option, Constrained) and isinstance(option.complaint, Limits):
+        return option.inner, option.complaint
+    return option, None
+
+
 def unlimited(shape: Shape) -> Shape:
     return (
         unlimited(shape.inner) if isinstance(shape, Constrained) else _with_parts(shape, unlimited)

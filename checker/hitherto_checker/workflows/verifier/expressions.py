@@ -8,6 +8,7 @@ run stops there, so what the model goes on to do only adds runs.
 import ast
 import enum
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
@@ -18,7 +19,6 @@ from hitherto.values.shapes import ANYTHING, Items, Only, Record, Row, Scalar, S
 from hitherto.workflows.language.inference import fields_named, is_all, present
 from hitherto_checker.workflows.verifier.copies import COMPARING, PythonClasses
 from hitherto_checker.workflows.verifier.inference import VARIES, Types, items_of
-from hitherto_checker.workflows.verifier.value_classes import exactly
 from hitherto_spec.errors import BadValue
 from hitherto_spec.values import FLOAT_BOUND, Value, exact
 from hitherto_spec.workflows.tree import Expression
@@ -26,8 +26,8 @@ from hitherto_spec.workflows.tree import Expression
 Operator: TypeAlias = (
     Literal["not", "and", "or", "ite", "=", "<", "<=", ">", ">=", "+", "-", "*", "div", "mod"]
     # The rest are not SMT-LIB's.
-    | Literal["any", "variable", "field", "null", "min", "max", "rounded", "copy"]
-    | Literal["len", "in", "index", "list", "every", "some", "sum", "bound"]
+    | Literal["literal", "any", "variable", "field", "null", "min", "max", "rounded", "copy"]
+    | Literal["negative", "len", "in", "index", "list", "every", "some", "sum", "bound"]
 )
 
 _NONE = type(None)
@@ -50,7 +50,16 @@ class Term:
 
     operator: Operator
     operands: tuple["Term", ...] = ()
-    detail: Any = None  # the shape, the name, the key, or the divisor
+    detail: Any = None  # the value, the shape, the name or the key
+
+
+def walk_terms(terms: Iterable[Term]) -> Iterator[Term]:
+    pending, met = list(terms), set[Term]()
+    while pending:
+        if (term := pending.pop()) not in met:
+            met.add(term)
+            yield term
+            pending += term.operands
 
 
 def any_of(shape: Shape) -> Term:
@@ -58,7 +67,7 @@ def any_of(shape: Shape) -> Term:
 
 
 def literal(value: Value) -> Term:
-    return any_of(exactly(value))
+    return Term("literal", detail=value)
 
 
 def _apply(operator: Operator, *operands: Term) -> Term:
@@ -107,7 +116,7 @@ class Translator:
             case ast.UnaryOp(ast.Not(), operand):
                 return _apply("not", self._truth(operand))
             case ast.UnaryOp(ast.USub(), operand) if self._are([operand], int, float):
-                return _apply("-", literal(0), self.term(operand))  # a Decimal's would be rounded
+                return self._negated(operand, self.term(operand))  # a Decimal's would be rounded
             case ast.UnaryOp(ast.UAdd(), operand) if self._are([operand], int, float):
                 return self.term(operand)
             case ast.BinOp(left, operator, right):
@@ -170,7 +179,7 @@ class Translator:
                 return self._loop(_LOOPS[name], [ast.comprehension(item, whole, [], 0)], item)
             case "abs", [operand] if self._are(given, int, float):
                 value = self.term(operand)
-                term = _apply("max", value, _apply("-", literal(0), value))
+                term = _apply("max", value, self._negated(operand, value))
             case "min" | "max", [_, _, *_] if self._order_alike(given):
                 extreme: Operator = "min" if name == "min" else "max"
                 term = functools.reduce(functools.partial(_apply, extreme), map(self.term, given))
@@ -178,6 +187,9 @@ class Translator:
                 return None
         # What is not followed may be NaN, which is neither more nor less than anything.
         return term if self.doubts == doubts or self._are(given, int) else None
+
+    def _negated(self, node: ast.expr, term: Term) -> Term:
+        return _apply("-", literal(0), term) if self._are([node], int) else _apply("negative", term)
 
     def _order_alike(self, nodes: list[ast.expr]) -> bool:
         return _compare_alike([self._compared(node) for node in nodes], ast.Lt)
@@ -191,7 +203,7 @@ class Translator:
         divisor = self._constant(right)
         if word in ("div", "mod") and not (type(divisor) is int and divisor > 0):
             return None
-        return Term(word, (self.term(left), self.term(right)), divisor)
+        return _apply(word, self.term(left), self.term(right))
 
     # Records and collections
 

@@ -6,63 +6,50 @@ followed exactly becomes any value of its type, and is listed in `Model.unfollow
 """
 
 import ast
+from collections.abc import Iterator
 
 from hitherto.guards.plan import Plan
 from hitherto.values import shapes
 from hitherto.values.shapes import Row, Shape
 from hitherto.workflows.language.definition import Definition
 from hitherto.workflows.language.inference import source_of
+from hitherto_checker.smt.policies.vocabulary import Vocabulary
+from hitherto_checker.workflows.verifier import demand
 from hitherto_checker.workflows.verifier.copies import PythonClasses, may_round
-from hitherto_checker.workflows.verifier.expressions import Term, Translator, any_of
+from hitherto_checker.workflows.verifier.enforced import limits_of
+from hitherto_checker.workflows.verifier.expressions import Term, Translator, any_of, walk_terms
 from hitherto_checker.workflows.verifier.inference import Types
-from hitherto_checker.workflows.verifier.symbols import declared_shapes
-from hitherto_checker.workflows.verifier.value_classes import ValueClass, ValueClasses
+from hitherto_checker.workflows.verifier.typed import kind_of, literals_in
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import Fragment
+from hitherto_spec.values import Value
 from hitherto_spec.workflows import tree
 from hitherto_spec.workflows.tree import Act, Expression, If, Send, Test, While
 
-
-COARSE: dict[str, Shape] = dict.fromkeys(["in", "every", "some"], shapes.BOOL)
-COARSE |= {"len": shapes.INT, "sum": shapes.INT, "index": shapes.ANYTHING}
-COARSE |= {"list": shapes.Items(list, shapes.ANYTHING)}
+_SOME_VALUE = syntax.Bound("")
 
 
 class Model:
-    """Making one may raise RecursiveValue. A guard that the fragment leaves out goes either way."""
-
-    def __init__(self, definition: Definition, fragment: Fragment) -> None:
+    def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.program = program = definition.program
-        self.plan = Plan(fragment.file)
-        self.left_out = fragment.left_out
-        self.value_classes = value_classes = ValueClasses()
+        self.plan = Plan(program.guards)
         self.inference = Types(definition)
         self._python_classes = PythonClasses(definition.codec)
+        self.names = {name: None for name in self.plan.variables if "." not in name}  # that matter
         self.values: dict[Act, dict[str, Term]] = {}  # for the targets that matter
         self.received: dict[Send, dict[str, Term]] = {}  # each as the sender would read it
         self.conditions: dict[Test, Term] = {}
-        self._classes: dict[Term, ValueClass] = {}
         self.unfollowed: dict[tree.Place, str] = {}
-        for formula, _ in self.plan.parts:
-            if isinstance(formula, syntax.Atom):
-                value_classes.add_atom(formula)
         statements = list(tree.walk(program.body))
         for test in (one.test for one in statements if isinstance(one, If | While)):
             if not isinstance(test.asks, str):
                 translator = self._translator(test.owner, test.asks)
-                self.conditions[test] = translator.term(test.asks.tree, shapes.BOOL)
-                self.class_of(self.conditions[test])
-                self.unfollowed |= dict.fromkeys(
-                    [test.place] * bool(translator.doubts), test.asks.text
-                )
-        acts = [one for one in statements if isinstance(one, Act)]
-        self.values = {act: {} for act in acts}
+                self.conditions[test] = self._noted(translator.term(test.asks.tree, shapes.BOOL))
+                self.unfollowed |= {test.place: test.asks.text} if translator.doubts else {}
+        self.values = {one: {} for one in statements if isinstance(one, Act)}
         known = -1
-        while known < (
-            known := len(value_classes.names)
-        ):  # a value that matters makes its sources matter
-            for act in acts:
+        while known < (known := len(self.names)):  # a value that matters makes its sources matter
+            for act in self.values:
                 self._translate(act)
         for send in (one for one in statements if isinstance(one, Send)):
             self.received[send] = {
@@ -73,41 +60,29 @@ class Model:
                     name,
                 )
                 for name in send.names
-                if name in value_classes.names
+                if name in self.names
             }
-            for term in self.received[send].values():
-                self.class_of(term)
-        for name in program.parameters.keys() & value_classes.names.keys():
-            value_classes.add_shape(value_classes.names[name], self.inference.parameters[name])
-        for path, declared in program.guards.variables.items():
-            if path.partition(".")[0] in value_classes.names and declared.name != "any":
-                for shape in declared_shapes(declared):
-                    value_classes.add_shape(value_classes.at(syntax.Variable(path)), shape)
-        for label in {"", *(act.label for act in acts)}:
-            value_classes.add_shape(value_classes.label, shapes.only(label))
-        value_classes.close()
+        assigned = [pair for terms in self.values.values() for pair in terms.items()]
+        terms = list(walk_terms([*self.conditions.values(), *(term for _, term in assigned)]))
+        self.vocabulary = self._vocabulary(terms)
+        self.demand = demand.Demand(self.vocabulary, terms, assigned)
+        self.lasting = list(demand.lasting_leaves(self.plan))
+        self.followed = demand.keys_to_follow(self.plan)
 
-    def class_of(self, term: Term) -> ValueClass:
-        if term not in self._classes:
-            self._classes[term] = self._classified(term)
-        return self._classes[term]
+    def _noted(self, term: Term) -> Term:
+        read = (one.detail for one in walk_terms([term]) if one.operator == "variable")
+        self.names |= dict.fromkeys(read)
+        return term
 
-    def _classified(self, term: Term) -> ValueClass:
-        value_classes, word = self.value_classes, term.operator
-        if word in COARSE or word == "any":
-            value_classes.add_shape(own := value_classes.new(), COARSE.get(word, term.detail))
-            return own
-        if word == "variable":
-            return value_classes.variable(term.detail)
-        operands = list(map(self.class_of, term.operands))
-        if word == "field":
-            return operands[0].field(term.detail)
-        if word == "copy":
-            value_classes.add_shape(operands[0], shapes.ANYTHING)
-        if word in ("not", "and", "or", "null"):
-            return value_classes.new()
-        joined = operands[-1].join(operands[word == "ite"])
-        return value_classes.new() if word in ("=", "<", "<=", ">", ">=") else joined
+    def _vocabulary(self, terms: list[Term]) -> Vocabulary:
+        types = [term.detail for term in terms if term.operator == "any"]
+        types += [shape for name, shape in self.inference.parameters.items() if name in self.names]
+        types += [shape for (_, name), shape in self.inference.variables.items() if name in self.names]
+        literals: list[Value] = [act.label for act in self.values]
+        literals += [term.detail for term in terms if term.operator in ("literal", "field")]
+        literals += [value for shape in types for value in literals_in(shape)]
+        declared = {path: (type_,) for path, type_ in self.program.guards.variables.items()}
+        return Vocabulary(self.plan, declared, literals, _as_in_a_guard(terms, types))
 
     def _translator(self, lifeline: str, expression: Expression) -> Translator:
         return Translator(
@@ -116,15 +91,14 @@ class Model:
 
     def _translate(self, act: Act) -> None:
         for name, place in {name: place for place, name in enumerate(act.targets)}.items():
-            if name in self.value_classes.names and name not in self.values[act]:
+            if name in self.names and name not in self.values[act]:
                 translator = self._translator(act.lifeline, act.expression)
                 shape, node = self.inference.target(act, place), source_of(act, place)
                 shape = self.inference.result(act, place) if act.is_action else shape
                 term = any_of(shape) if node is None else translator.term(node, shape)
                 if node is not None:
                     term = self._assigned(term, act, place, node)
-                self.value_classes.names[name].join(self.class_of(term))
-                self.values[act][name] = term
+                self.values[act][name] = self._noted(term)
                 if translator.doubts or (node is None and not act.is_action):
                     self.unfollowed[act.place] = act.expression.text
 
@@ -153,3 +127,20 @@ class Model:
             return term
         self.unfollowed[place] = text
         return Term("copy", (term,), keys)
+
+
+def _as_in_a_guard(terms: list[Term], types: list[Shape]) -> Iterator[syntax.Formula]:
+    """Python's tests for substrings, and the lengths that a witness may need."""
+    sizes: list[Value] = []
+    for term in terms:
+        words = {operand.operator for operand in term.operands}
+        if (test := demand.substring_test(term)) is not None:
+            sides: list[syntax.Term] = [test.literal, _SOME_VALUE]
+            yield syntax.Compare("in", *(sides if test.how == "has" else reversed(sides)))
+        elif words & {"len", "sum"} or term.operator == "index":
+            sizes += [operand.detail for operand in term.operands if operand.operator == "literal"]
+    for part in (part for shape in types for part in shapes.within(shape)):
+        if (limits := limits_of(part)[1]) is not None and kind_of(part) in ("list", "object"):
+            sizes.append(int(limits.least() or 0))
+    for size in sizes:
+        yield syntax.Compare("==", syntax.Length(_SOME_VALUE), syntax.Literal(size))

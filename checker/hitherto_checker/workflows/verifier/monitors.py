@@ -4,42 +4,51 @@ In place of event numbers, which grow without end, one bit for each pair of life
 record of a watched lifeline is the newer. So finite data gives finitely many states.
 """
 
-from collections.abc import Iterator
 from itertools import permutations
-from typing import TypeAlias, assert_never
+from typing import Any, TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt import smtlib
-from hitherto_checker.smt.recurrences import evaluate
+from hitherto_checker.smt.policies.events import Event
+from hitherto_checker.smt.policies.structures import UNDEFINED
+from hitherto_checker.smt.policies.tables import Memory
 from hitherto_checker.smt.smtlib import FALSE, TRUE
-from hitherto_checker.smt.symbolic import Reader, Symbol
+from hitherto_checker.smt.symbolic import Symbol
 from hitherto_checker.workflows.verifier.model import Model
-from hitherto_checker.workflows.verifier.symbols import Datum, Symbols, alike, unset
-from hitherto_checker.workflows.verifier.value_classes import key_sought
+from hitherto_checker.workflows.verifier.symbols import Symbols
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
 
-State: TypeAlias = dict[tuple[object, ...], str | Datum]
+Held: TypeAlias = str | Symbol | Memory
+State: TypeAlias = dict[tuple[Any, ...], Held]
+
+KEPT = "kept"  # the item of a record that has all the kept names which are read of its lifeline
 
 
-def initial(model: Model) -> State:
-    plan, value_classes, lifelines = model.plan, model.value_classes, model.program.lifelines
+def initial(model: Model, symbols: Symbols) -> State:
+    plan, lifelines, start = model.plan, model.program.lifelines, Memory.start(symbols.values)
     state: State = {
-        ("variable", lifeline, name): unset(value_classes.names[name])
-        for lifeline, name in model.inference.variables
-        if name in value_classes.names
+        ("variable", lifeline, name): UNDEFINED
+        for lifeline, name in list(model.inference.variables)
+        if name in model.names
     }
     for lifeline in lifelines:
+        if plan.cells(plan.role(lifeline)):
+            state["memory", lifeline] = start
         for part in plan.needed(plan.role(lifeline)):
             state |= dict.fromkeys(_remembered(plan, part, lifeline), FALSE)
-        for watched, watch in plan.watched.items():
-            for item in watch.fields:
-                blank = unset(value_classes.at(item)) if isinstance(item, syntax.Local) else FALSE
+        for watched in plan.watched:
+            for item in _recorded(plan, watched):
+                blank = FALSE if isinstance(item, int) else start if item == KEPT else UNDEFINED
                 state["record", lifeline, watched, item] = blank
     for watched in plan.watched:
         for pair in permutations([name for name in lifelines if name != watched], 2):
             state["as new", watched, *pair] = TRUE
     return state
+
+
+def _recorded(plan: Plan, watched: str) -> list[int | syntax.Local | str]:
+    items = plan.watched[watched].fields
+    return list(dict.fromkeys(KEPT if isinstance(item, syntax.Kept) else item for item in items))
 
 
 def _remembered(plan: Plan, part: int, lifeline: str) -> list[tuple[object, ...]]:
@@ -54,38 +63,43 @@ def _remembered(plan: Plan, part: int, lifeline: str) -> list[tuple[object, ...]
             return [("old", lifeline, part), ("begun", lifeline)]
         case syntax.Not() | syntax.And() | syntax.Or() | syntax.Implies() | syntax.Iff():
             return []
-        case syntax.At() | syntax.On() | syntax.Constant() | syntax.Named():
+        case syntax.At() | syntax.On() | syntax.Constant():
             return []
-        case syntax.Compare() | syntax.Matches() | syntax.Defined():
+        case syntax.Compare() | syntax.Matches() | syntax.Defined() | syntax.All() | syntax.Any_():
             return []
+        case syntax.OnceWithin() | syntax.HistoricallyWithin() | syntax.SinceWithin():
+            return []  # the lifeline's `Memory` has them
         case _:
-            raise not_in_fragment(formula)
+            assert_never(formula)
 
 
-def terms_of(state: State) -> Iterator[tuple[str, str]]:
-    """Each with its sort."""
-    for held in state.values():
-        yield from [(held, "Bool")] if isinstance(held, str) else held.terms()
-
-
-def refilled(state: State, terms: Iterator[str]) -> State:
-    return {k: next(terms) if isinstance(v, str) else v.refilled(terms) for k, v in state.items()}
+def variables_of(state: State, lifeline: str) -> dict[str, Symbol]:
+    return {
+        key[2]: held
+        for key, held in state.items()
+        if key[:2] == ("variable", lifeline) and isinstance(held, Symbol)
+    }
 
 
 def merged(symbols: Symbols, condition: str, one: State, other: State) -> State:
     return {key: _either(symbols, condition, held, other[key]) for key, held in one.items()}
 
 
-def _either(symbols: Symbols, condition: str, one: str | Datum, other: str | Datum) -> str | Datum:
-    if isinstance(one, str):
-        assert isinstance(other, str)
+def _either(symbols: Symbols, condition: str, one: Held, other: Held) -> Held:
+    if isinstance(one, str) and isinstance(other, str):
         return symbols.circuit.choose(condition, one, other)
-    assert isinstance(other, Datum)
-    return one if one is other else symbols.choose(condition, one, other)
+    if isinstance(one, Symbol) and isinstance(other, Symbol):
+        return symbols.choose(condition, one, other)
+    assert isinstance(one, Memory)
+    assert isinstance(other, Memory)
+    return Memory.choose(symbols.values, condition, one, other)
 
 
-class Event:
-    """One event of a lifeline, which changes `state`. `sender` has just sent what it receives."""
+class Monitor:
+    """What the guards see at a lifeline's event. `sender` has just sent what that receives.
+
+    It has a state of its own, since kept values and loops are worked out when they are needed.
+    """
 
     def __init__(
         self,
@@ -97,24 +111,25 @@ class Event:
         sender: str | None = None,
     ) -> None:
         self.truths: dict[int, str] = {}
-        self.script: smtlib.Script = symbols.circuit
-        self._model, self._symbols, self._state = model, symbols, state
+        self._model, self._symbols, self._state = model, symbols, dict(state)
         self._me, self._label, self._sender = lifeline, label, sender
-        plan = model.plan
-        for watched in plan.watched if sender is not None else ():
-            if watched != lifeline:
+        self._time = symbols.values.constant(0)
+
+    def step(self, time: str) -> tuple[Event, State]:
+        """The event, and the state after it."""
+        plan, me, self._time = self._model.plan, self._me, time
+        for watched in plan.watched if self._sender is not None else ():
+            if watched != me:
                 self._learn(watched)
-        evaluate(plan, plan.needed(plan.role(lifeline)), self, self)
-        for part, truth in self.truths.items():
-            if ("old", lifeline, part) in state:
-                state["old", lifeline, part] = truth
-        if ("begun", lifeline) in state:
-            state["begun", lifeline] = TRUE
-        for item in plan.watched[lifeline].fields if lifeline in plan.watched else ():
-            if isinstance(item, syntax.Kept):
-                raise not_in_fragment(item)
-            now = self.truths[item] if isinstance(item, int) else self._value(item)
-            state["record", lifeline, lifeline, item] = now
+        event = Event(self._symbols.values, self, plan.needed(plan.role(me)))
+        changes: State = {("old", me, part): truth for part, truth in self.truths.items()}
+        changes |= {("begun", me): TRUE, ("memory", me): event.after}
+        for item in _recorded(plan, me) if me in plan.watched else ():
+            if isinstance(item, int):
+                changes["record", me, me, item] = self.truths[item]
+            else:
+                changes["record", me, me, item] = event.after if isinstance(item, str) else self.read(item)
+        return event, {key: changes.get(key, held) for key, held in self._state.items()}
 
     def _bit(self, *key: object) -> str:
         held = self._state[key]
@@ -122,7 +137,7 @@ class Event:
         return held
 
     def _learn(self, watched: str) -> None:
-        state, me, sender, name = self._state, self._me, self._sender, self.script.name
+        state, me, sender, name = self._state, self._me, self._sender, self._symbols.name
 
         def as_new(one: object, other: object) -> str:
             if one == other or watched in (one, other):  # its own record is of the send, just now
@@ -130,7 +145,7 @@ class Event:
             return self._bit("as new", watched, one, other)
 
         takes = as_new(sender, me)
-        for item in self._model.plan.watched[watched].fields:
+        for item in _recorded(self._model.plan, watched):
             offered, held = (
                 state["record", sender, watched, item],
                 state["record", me, watched, item],
@@ -145,84 +160,37 @@ class Event:
                 changes["as new", watched, other, me] = name(behind)
         state.update(changes)
 
-    def _value(self, term: syntax.Local | syntax.Remote) -> Datum:
-        value_classes = self._model.value_classes
+    def read(self, term: syntax.Local | syntax.Remote) -> Symbol:
         match term:
             case syntax.Remote(lifeline, inner):
                 if lifeline == self._me:
-                    return self._value(inner)
+                    return self.read(inner)
                 held = self._state["record", self._me, lifeline, inner]
-                assert isinstance(held, Datum)
+                assert isinstance(held, Symbol)
                 return held
             case syntax.Label():
-                blank = unset(value_classes.label)
-                return blank._replace(
-                    top=self._symbols.literal(self._label, blank.value_class.domain)
-                )
+                return self._symbols.literal(self._label)
             case syntax.Variable(path):
                 name, *keys = path.split(".")
-                datum = self._state.get(("variable", self._me, name)) or unset(
-                    value_classes.names[name]
-                )
-                assert isinstance(datum, Datum)
-                for key in keys:
-                    datum = datum.fields[key]
-                return datum
+                held = self._state.get(("variable", self._me, name), UNDEFINED)
+                assert isinstance(held, Symbol)
+                return self._symbols.at(held, keys)
             case _:
                 assert_never(term)
 
-    def atom(self, atom: syntax.Atom, read: Reader) -> str:
-        match atom:
-            case syntax.Compare("in" | "not in"):
-                return self._membership(atom, read)
-            case syntax.Compare():
-                return self._comparison(atom, read)
-            case syntax.Matches() | syntax.Defined():  # no field of an object bears on these
-                return self._symbols.atom(atom, read)
-            case _:
-                assert_never(atom)
+    def memory(self) -> Memory:
+        return self._memory("memory", self._me)
 
-    def _membership(self, atom: syntax.Compare, read: Reader) -> str:
-        """An object's keys are those of its fields, and maybe more. Its symbol shows neither."""
-        otherwise, whole = self._comparison(atom, read), self._with_fields(atom.right)
-        if whole is None or (is_object := self.script.name(whole.top.is_a("object"))) == FALSE:
-            return otherwise
-        item = self._symbols.term(atom.left, whole.value_class.domain, read)
-        if (key := key_sought(atom)) is not None:
-            has = whole.fields[key].top.defined
-        else:
-            has = smtlib.both(item.is_a("string"), self._symbols.has_key(whole, item))
-        if atom.operator == "not in":
-            has = smtlib.both(item.defined, smtlib.negate(has))
-        return self._symbols.circuit.choose(is_object, has, otherwise)
+    def view(self, lifeline: str) -> Memory:
+        return self._memory("record", self._me, lifeline, KEPT)
 
-    def _comparison(self, atom: syntax.Compare, read: Reader) -> str:
-        """A symbol alone does not tell two objects apart, since their fields are beside it."""
-        if self._model.value_classes.of_atom(atom).fields:
-            one, other = self._with_fields(atom.left), self._with_fields(atom.right)
-            if one is not None and other is not None:
-                if atom.operator in ("==", "!="):
-                    equal = alike(one, other)
-                    wanted = equal if atom.operator == "==" else smtlib.negate(equal)
-                    return smtlib.both(one.top.defined, other.top.defined, wanted)
-                if atom.operator in ("in", "not in"):
-                    unknown = smtlib.both(one.top.is_a("object"), other.top.is_a("list"))
-                    return self._symbols.circuit.choose(
-                        unknown, self.script.fresh(), self._symbols.atom(atom, read)
-                    )
-        return self._symbols.atom(atom, read)
+    def _memory(self, *key: object) -> Memory:
+        held = self._state.get(key, Memory.start(self._symbols.values))
+        assert isinstance(held, Memory)
+        return held
 
-    def _with_fields(self, term: syntax.Term) -> Datum | None:
-        match term:
-            case syntax.Variable() | syntax.Label() | syntax.Remote():
-                return self._value(term)
-            case syntax.Literal() | syntax.Arithmetic():
-                return None
-            case _:
-                raise not_in_fragment(term)
-
-    def read(self, term: syntax.Local | syntax.Remote) -> Symbol:
-        return self._value(term).top
+    def time(self) -> str:
+        return self._time
 
     def is_first(self) -> str:
         return smtlib.negate(self._bit("begun", self._me))
