@@ -315,9 +315,11 @@ async def _runs(flow, arguments):
             await flow.using(record=lines.append)(*given)
         except Violation:
             broken.add("i")
+            answers.add(True)
         except RunFailed:
             continue
-        answers.add(len(lines) > 2)
+        else:
+            answers.add(any(line.get("event") == "use" for line in lines))
     return broken, answers
 
 

@@ -318,7 +318,7 @@ def test_a_property_of_a_constant_is_not_a_constant():
 
 def test_a_witness_that_its_model_refuses_says_so():
     class Coded(pydantic.BaseModel):
-        code: str = pydantic.Field(min_length=2)
+        code: str = pydantic.Field(pattern="^a")
 
     (answer,) = verified(GET, 'invariant i: not (v.code == "")', Coded).results
     assert "`v` may be impossible" in answer.message

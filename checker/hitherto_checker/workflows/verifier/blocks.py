@@ -67,7 +67,8 @@ def continuations(
 class LoopFreeBlock:
     """A proof may use only `when`. A witness must also be `clean`: no earlier event has failed.
 
-    A failure does not stop lifelines that never hear of it, so it cannot be assumed away.
+    A failure does not stop lifelines that never hear of it, so it cannot be assumed away. But one
+    whose expression raises has no more events, and nor has one that then waits for it.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class LoopFreeBlock:
         self._model, self._symbols, self._typed, self._name = model, symbols, typed, symbols.name
         self._when, self._clean = when, clean
         self._state: State = {}
+        self._keys: list[Symbol] = []
 
     def run(
         self, head: Head, state: State, after: dict[While, tuple[Block, Head]]
@@ -162,12 +164,12 @@ class LoopFreeBlock:
             self.decisions.append((self._when, answer))
         else:
             value = self._value(test.owner, self._model.conditions[test])
-            self._need(value.is_a("boolean"))
+            self._stop_unless(test.owner, value.is_a("boolean"))
             answer = self._symbols.truth(value)
             self._event(test.owner, {})
         taken = self._name(smtlib.negate(answer) if test.negated else answer)
-        self._reach(Way(statement, True), smtlib.both(taken, followed))
-        self._reach(Way(statement, False), smtlib.both(smtlib.negate(taken), followed))
+        self._reach(test.owner, Way(statement, True), smtlib.both(taken, followed))
+        self._reach(test.owner, Way(statement, False), smtlib.both(smtlib.negate(taken), followed))
         return taken
 
     def _act(self, act: Act) -> None:
@@ -188,6 +190,7 @@ class LoopFreeBlock:
     ) -> None:
         self._event(sender, {}, reads_clock=not is_control)
         values = {name: self._value(sender, term, name) for name, term in terms.items()}
+        self._stop_unless(receiver, self._is_going(sender))
         self._event(receiver, values, "", sender)
 
     def _event(
@@ -211,7 +214,7 @@ class LoopFreeBlock:
         for name, definition in self._model.plan.asked.items():
             if definition.keyword == "invariant" and definition.is_asked_on(lifeline):
                 holds, followed = self._verdict(monitor, event, name)
-                self._reach(name, smtlib.both(smtlib.negate(holds), followed))
+                self._reach(lifeline, name, smtlib.both(smtlib.negate(holds), followed))
         return monitor, event
 
     def _verdict(self, monitor: Monitor, event: Event, name: str) -> tuple[str, str]:
@@ -221,12 +224,24 @@ class LoopFreeBlock:
         also does so with these, although it may not with the same ones at any other event (W41).
         """
         values, part = self._symbols.values, self._model.plan.names[name]
-        pairs = zip(values.followed, event.keys_under(part) if values.followed else (), strict=False)
+        keys = [*event.keys_under(part), *self._keys] if values.followed else []
+        if self._model.plan.asked[name].keyword == "guard":
+            self._keys = keys  # what a guard has found at a key may be why a goal is not reached
+        pairs = zip(values.followed, dict.fromkeys(keys), strict=False)
         same = (smtlib.implies(key.defined, values.equal(one, key)) for one, key in pairs)
         return monitor.truths[part], smtlib.every(same)
 
-    def _reach(self, goal: Goal, condition: str) -> None:
-        if (when := smtlib.both(self._when, condition)) != FALSE:
+    def _is_going(self, lifeline: str) -> str:
+        going = self._state["going", lifeline]
+        assert isinstance(going, str)
+        return going
+
+    def _stop_unless(self, lifeline: str, condition: str) -> None:
+        self._need(condition)
+        self._state["going", lifeline] = self._name(smtlib.both(self._is_going(lifeline), condition))
+
+    def _reach(self, lifeline: str, goal: Goal, condition: str) -> None:
+        if (when := smtlib.both(self._when, self._is_going(lifeline), condition)) != FALSE:
             self.goals[goal].append((when, self._clean))
 
     def _need(self, condition: str) -> None:
@@ -237,5 +252,6 @@ class LoopFreeBlock:
         variables = variables_of(self._state, lifeline)
         evaluation = Evaluation(self._symbols, self._typed, variables, paths)
         value = evaluation.of(term, self._when)
-        self._need(smtlib.every(evaluation.needs))
+        self._stop_unless(lifeline, smtlib.every(evaluation.needs))
+        self._need(smtlib.every(evaluation.wishes))
         return value

@@ -20,6 +20,7 @@ _FIRST_TURN = 2.0  # seconds
 _BRANCH_SHARE = 0.25  # of the time: a far branch is not worth it all
 _MOST_EVENTS = 20_000
 _MOST_MISSES = 6
+_MOST_KEYS = 3
 
 
 @dataclass
@@ -28,8 +29,9 @@ class Status:
     witness: Witness | None = None
     cleared: int = 0  # no run reaches it within this many blocks
     width: int | None = None  # if that is only with so few items in a collection
-    abstract: bool = False  # the model reaches it, so there can be no proof
-    misses: int = 0  # how often that gave no real run
+    more_keys: int = 0  # how many a proof must follow, beyond the parts of one key
+    abstract: bool = False  # the clauses reach it, so there can be no proof
+    misses: int = 0  # how often the search has reached it, and that gave no real run
     refusal: str = ""  # why a regex or a `keep` refused a run, if that has kept it unknown
 
 
@@ -65,18 +67,17 @@ class _Turns:
         self._searcher, self._for_strings = searcher, for_strings
         self._deadline, self._progress = deadline, progress
         self._unrolling = Unrolling(model, searcher)
+        self._horns: dict[int, Horn] = {}  # by the number of keys that they follow
         self._turn = 1
         self._branches_until = deadline - (1 - _BRANCH_SHARE) * (deadline - time.monotonic())
 
     def take(self) -> None:
-        horn, seconds = None, _FIRST_TURN
+        seconds = _FIRST_TURN
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
-        while self._open() and (self._unrolling.is_limited or not self._unrolling.complete):
-            horn = horn or Horn(self._model, self._searcher.poll)
-            unproved = [goal for goal, status in self._open().items() if not status.abstract]
-            for goal in unproved:
-                self._prove(horn, goal, seconds)
+        while self._open():
+            for goal in (unproved := [g for g, s in self._open().items() if self._may_be_proved(s)]):
+                self._prove(goal, seconds)
             if not self._search(seconds / 2) and (not unproved or self._turn > 8):
                 return
             self._turn, seconds = self._turn + 1, seconds * 2
@@ -87,28 +88,42 @@ class _Turns:
         return {
             goal: status
             for goal, status in self._statuses.items()
-            if status.outcome == "unknown" and status.misses < _MOST_MISSES
+            if status.outcome == "unknown"
             if isinstance(goal, str) or self._turn == 1 or time.monotonic() < self._branches_until
         }
 
-    def _prove(self, horn: Horn, goal: Goal, seconds: float) -> None:
-        self._searcher.poll()
-        status = self._statuses[goal]
+    def _may_be_proved(self, status: Status) -> bool:
+        """A proof knows that an object has no key beyond its length, and the search does not."""
+        is_lax = self._unrolling.symbols.counts_keys
+        return not status.abstract and (not status.misses or is_lax)
+
+    def _prove(self, goal: Goal, seconds: float) -> None:
+        status, keeps = self._statuses[goal], self._model.program.guards.kept.values()
+        parts = max((len(keep.writes[0].keys) for keep in keeps), default=0)
         seconds = seconds if isinstance(goal, str) else seconds / 2
-        deadline = min(self._deadline, time.monotonic() + seconds)
-        with z3_until(deadline) as (z3,), suppress(Stopped):
-            if (avoided := horn.avoids(goal, z3)) == "sat":
-                status.outcome = "never"
-            elif avoided == "unsat":
-                status.abstract = True
-                status.outcome = "unknown" if isinstance(goal, str) else "reached"
+        while True:
+            self._searcher.poll()
+            if (keys := parts + status.more_keys) not in self._horns:
+                self._horns[keys] = Horn(self._model, keys, self._searcher.poll)
+            avoided = "unknown"
+            with z3_until(min(self._deadline, time.monotonic() + seconds)) as (z3,), suppress(Stopped):
+                avoided = self._horns[keys].avoids(goal, z3)
+            if avoided != "unsat" or not (isinstance(goal, str) and 0 < keys < _MOST_KEYS):
+                break
+            status.more_keys += 1
+        if avoided == "sat":
+            status.outcome = "never"
+        elif avoided == "unsat":
+            status.abstract = True
+            status.outcome = "unknown" if isinstance(goal, str) else "reached"
 
     def _search(self, seconds: float, depth: int = _MOST_EVENTS) -> bool:
         """Whether it got any further."""
         unrolling, end, start = self._unrolling, time.monotonic() + seconds, self._unrolling.depth
-        while (goals := self._open()) and not unrolling.complete and unrolling.depth < depth:
+        while not unrolling.complete and unrolling.depth < depth:
+            goals = {goal: one for goal, one in self._open().items() if one.misses < _MOST_MISSES}
             too_long = sum(block.events for block in unrolling.blocks) > _MOST_EVENTS
-            if too_long or (time.monotonic() > end and unrolling.depth > start):
+            if not goals or too_long or (time.monotonic() > end and unrolling.depth > start):
                 break
             unrolling.deepen()
             for goal, status in goals.items():
@@ -127,7 +142,6 @@ class _Turns:
             status.outcome = "reached"
         elif outcome == "sat":
             assert isinstance(goal, str)
-            status.abstract |= not unrolling.is_limited  # or it may have missed an object's key
             status.misses += 1
             try:
                 status.witness = witness(

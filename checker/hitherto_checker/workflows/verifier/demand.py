@@ -21,10 +21,8 @@ from hitherto_spec.guards.walking import walk
 
 _DEEPEST = 8  # `x = x.next` in a loop has no last path
 _MOST_READS = 200  # of one variable
-_MOST_FOLLOWED = 3
 
-_ELSEWHERE = syntax.Named | syntax.Temporal | syntax.At | syntax.On | syntax.Now
-_NOT_HELD = _ELSEWHERE | syntax.KeptTerm | syntax.Remote | syntax.Label
+_NOT_PLAIN = syntax.Named | syntax.Temporal | syntax.At | syntax.On | syntax.Now | syntax.KeptTerm
 
 
 class Read(NamedTuple):
@@ -101,13 +99,20 @@ def _part(option: Shape, key: str | int) -> Shape:
     return ANYTHING
 
 
-def lasting_leaves(plan: Plan) -> Iterator[tuple[syntax.Formula, set[str]]]:
-    """The leaves that look through variables' collections, each with those variables."""
-    for leaf, _ in plan.parts:
+def plain_leaves(plan: Plan) -> Iterator[tuple[int, list[syntax.Local | syntax.Remote]]]:
+    """The leaves whose truth depends only on the values that they read, each with those."""
+    for part, (leaf, _) in enumerate(plan.parts):
         nodes = list(walk(leaf)) if isinstance(leaf, syntax.Atom | syntax.Quantifier) else []
-        if any(map(_looks_through, nodes)) and not any(isinstance(n, _NOT_HELD) for n in nodes):
-            variables = (one for one in nodes if isinstance(one, syntax.Variable))
-            yield leaf, {one.path.partition(".")[0] for one in variables}
+        if nodes and not any(isinstance(node, _NOT_PLAIN) for node in nodes):
+            yield part, [one for one in nodes if isinstance(one, syntax.Local | syntax.Remote)]
+
+
+def lasting_leaves(plan: Plan) -> Iterator[tuple[int, set[str]]]:
+    """The leaves that look through variables' collections, each with those variables."""
+    for part, readings in plain_leaves(plan):
+        paths = [one.path for one in readings if isinstance(one, syntax.Variable)]
+        if len(paths) == len(readings) and any(map(_looks_through, walk(plan.parts[part].formula))):
+            yield part, {path.partition(".")[0] for path in paths}
 
 
 def _looks_through(node: syntax.Node) -> bool:
@@ -115,21 +120,3 @@ def _looks_through(node: syntax.Node) -> bool:
         case syntax.Compare("in" | "not in", _, other) | syntax.Index(_, other):
             return not isinstance(expanded(other), syntax.Literal)
     return isinstance(node, syntax.Looping)
-
-
-def keys_to_follow(plan: Plan) -> int:
-    """As many arbitrary keys as a table's key has parts, or as one definition looks up."""
-    tables = {name: keep for name, keep in plan.source.kept.items() if keep.is_table}
-    counts = [len(keep.writes[0].keys) for keep in tables.values()]
-    for name in plan.asked:
-        keys: set[syntax.Term] = set()
-        for part in plan.local_parts([plan.names[name]], None):
-            leaf, operands = plan.parts[part]
-            for node in () if operands else walk(leaf):
-                match node:
-                    case syntax.Index(whole, key) | syntax.Compare("in" | "not in", key, whole):
-                        table = expanded(whole)
-                        if isinstance(table, syntax.KeptTerm) and table.name in tables:
-                            keys.update(key.items if isinstance(key, syntax.ListOf) else [key])
-        counts += [len(keys)] * (plan.asked[name].keyword == "invariant")
-    return min(max(counts, default=0), _MOST_FOLLOWED)

@@ -37,7 +37,8 @@ class Evaluation:
         paths: Iterable[Path] = (),
     ) -> None:
         """`paths` are what is read of the value, and so is worth knowing of a copy."""
-        self.needs: list[str] = []  # for Python not to raise
+        self.needs: list[str] = []  # if one is false, Python raises
+        self.wishes: list[str] = []  # likewise, unless a loop has stopped at an earlier item
         self._symbols, self._values, self._typed = symbols, symbols.values, typed
         self._variables, self._paths = variables, paths
         self._unknowns: dict[Term, Symbol] = {}
@@ -46,7 +47,11 @@ class Evaluation:
         return self._value(term, _Scope(when, {}))
 
     def _need(self, scope: _Scope, condition: str) -> None:
-        self.needs.append(implies(scope.when, condition))
+        (self.wishes if scope.bound else self.needs).append(implies(scope.when, condition))
+
+    def _matters(self, scope: _Scope) -> str:
+        """Where a search must keep a collection small. A proof shares more loops without that."""
+        return smtlib.TRUE if self._values.width is None else scope.when
 
     def _truth(self, term: Term, scope: _Scope) -> str:
         return self._symbols.truth(self._value(term, scope))
@@ -97,7 +102,7 @@ class Evaluation:
                 return symbols.boolean(values.compare("==", one, other))
             case "in":
                 self._need(scope, both(other.defined, negate(other.is_a("null"))))
-                return symbols.boolean(values.compare("in", one, other, scope.when))
+                return symbols.boolean(values.compare("in", one, other, self._matters(scope)))
             case "negative":
                 self._need(scope, one.is_a("number"))
                 return values.arithmetic("-", values.literal(0), one)
@@ -107,34 +112,36 @@ class Evaluation:
                 found = values.index(one, other)
             case "len":
                 found = values.length(one)
+            case "<" | "<=" | ">" | ">=":
+                return symbols.boolean(self._ordered(word, one, other, scope))
+            case "min" | "max":
+                stays = self._ordered("<=" if word == "min" else ">=", one, other, scope)
+                return symbols.choose(stays, one, other)
             case _:
                 self._need(scope, both(one.is_a("number"), other.is_a("number")))
-                return self._numeric(term, one, other)
+                return self._computed(word, one, other)
         self._need(scope, found.defined)
         return found
 
-    def _numeric(self, term: Term, one: Symbol, other: Symbol) -> Symbol:
-        symbols, values, word = self._symbols, self._values, term.operator
-        if word in ("min", "max"):
-            return symbols.choose(self._compared("<=" if word == "min" else ">=", one, other), one, other)
-        if word[0] in "<>":
-            are_numbers = both(one.is_a("number"), other.is_a("number"))
-            return symbols.boolean(both(are_numbers, self._compared(word, one, other)))
+    def _ordered(self, sign: str, one: Symbol, other: Symbol, scope: _Scope) -> str:
+        are_alike = smtlib.some(both(one.is_a(k), other.is_a(k)) for k in ("number", "string"))
+        self._need(scope, are_alike)
+        left, right = self._symbols.constant(one.number), self._symbols.constant(other.number)
+        if left is not None and right is not None:
+            return both(are_alike, smtlib.truth(_OPERATIONS[sign](left, right)))
+        return self._values.compare(sign, one, other)
+
+    def _computed(self, word: str, one: Symbol, other: Symbol) -> Symbol:
+        symbols, values = self._symbols, self._values
         left, right = symbols.constant(one.number), symbols.constant(other.number)
         if left is not None and right is not None:
             return values.number(values.constant(Fraction(_OPERATIONS[word](left, right))))
         integers = symbols.integer(one.number), symbols.integer(other.number)
         return values.number(symbols.real(symbols.name(smtlib.apply(word, integers), "Int")))
 
-    def _compared(self, sign: str, one: Symbol, other: Symbol) -> str:
-        left, right = self._symbols.constant(one.number), self._symbols.constant(other.number)
-        if left is not None and right is not None:
-            return smtlib.truth(_OPERATIONS[sign](left, right))
-        return smtlib.apply(sign, (one.number, other.number))
-
     def _loop(self, term: Term, scope: _Scope) -> Symbol:
         symbols, values, (whole, condition, body) = self._symbols, self._values, term.operands
-        over = values.members(self._value(whole, scope))
+        over, matters = values.members(self._value(whole, scope)), self._matters(scope)
         self._need(scope, over.is_one)
 
         def entered(one: Round) -> tuple[str, Symbol]:
@@ -149,6 +156,6 @@ class Evaluation:
 
         if term.operator == "sum":
             zero = values.literal(0)
-            return values.total(over, lambda one: values.choose(*entered(one), zero), scope.when)
-        found = values.exists(over, settles, scope.when)
+            return values.total(over, lambda one: values.choose(*entered(one), zero), matters)
+        found = values.exists(over, settles, matters)
         return symbols.boolean(found if term.operator == "some" else both(over.is_one, negate(found)))

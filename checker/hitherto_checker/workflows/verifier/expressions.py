@@ -8,6 +8,7 @@ run stops there, so what the model goes on to do only adds runs.
 import ast
 import enum
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -192,7 +193,8 @@ class Translator:
         return _apply("-", literal(0), term) if self._are([node], int) else _apply("negative", term)
 
     def _order_alike(self, nodes: list[ast.expr]) -> bool:
-        return _compare_alike([self._compared(node) for node in nodes], ast.Lt)
+        pairs = itertools.combinations(map(self._compared, nodes), 2)
+        return all(_compare_alike(one, other, ast.Lt) for one, other in pairs)
 
     def _arithmetic(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> Term | None:
         """Of integers only: a float's and a Decimal's are rounded."""
@@ -269,7 +271,7 @@ class Translator:
             if word == "=" and self._constant(other) is None:
                 return self._is_none(one, operator)
         sides = [self._compared(left), self._compared(right)]
-        if _compare_alike(sides, type(operator)):
+        if _compare_alike(sides[0], sides[1], type(operator)):
             return _apply(word, self.term(left), self.term(right))
         if isinstance(operator, ast.Is):
             return None
@@ -332,7 +334,7 @@ class Translator:
     def _membership(self, left: ast.expr, right: ast.expr) -> Term | None:
         members, item = self._constant(right), self._compared(left)
         if type(members) in (list, tuple, set, frozenset, dict):
-            if _compare_alike([item, *map(shapes.only, members)], ast.Eq):
+            if _compare_alike(item, shapes.Either(tuple(map(shapes.only, members))), ast.Eq):
                 seen = self._types.as_held(members)
                 assert isinstance(seen, list | dict)
                 return _apply("or", *(self._is(left, member) for member in seen))
@@ -342,15 +344,14 @@ class Translator:
                     return _apply("and", listed, self._unknown())
             return None
         if isinstance(right, ast.List | ast.Tuple | ast.Set):
-            options = [item, *map(self._compared, right.elts)]
-            if not _compare_alike(options, ast.Eq):
+            if not _compare_alike(item, shapes.either(map(self._compared, right.elts)), ast.Eq):
                 return None
             return _apply("or", *(_apply("=", self.term(left), self.term(n)) for n in right.elts))
         kinds = self._kinds(right)
         if "string" in kinds:
             is_alike = self._are([left, right], str)
         else:
-            is_alike = _compare_alike([item, items_of(self._shape(right))], ast.Eq)
+            is_alike = _compare_alike(item, items_of(self._shape(right)), ast.Eq)
         if None in kinds or not is_alike:
             return None
         return _apply("in", self.term(left), self.term(right))
@@ -377,31 +378,30 @@ def _class_of(option: Shape) -> type | None:
     return option.cls if option.cls in (bool, str, _NONE, *_NUMBERS) else None
 
 
-def _compare_alike(sides: list[Shape], operator: type) -> bool:
+def _compare_alike(left: Shape, right: Shape, operator: type) -> bool:
     """Python takes True for 1, tells an enum from its value, and reads a float's binary value."""
-    options = [option for side in sides for option in present(side)]
-    classes = set(map(_class_of, options))
-    if None in classes:
+    options = [*present(left), *present(right)]
+    if None in map(_class_of, options):
         return False
     if operator is ast.Is:
         own = {getattr(option, "cls", object) for option in options}
         return len(own) == 1 and issubclass(own.pop(), bool | enum.Enum)
-    if _numbers_compare_alike([one for one in options if _class_of(one) in _NUMBERS]):
-        classes = {int if cls in _NUMBERS else cls for cls in classes}
-    if operator is not ast.Eq:
-        return classes <= {int}
-    return len(classes) <= 1 or classes in ({str, int}, {str, bool})
+    pairs = itertools.product(present(left), present(right))
+    return all(_options_compare_alike(one, other, operator) for one, other in pairs)
 
 
-def _numbers_compare_alike(options: list[Shape]) -> bool:
-    floats = [one for one in options if _class_of(one) is float]
-    others = [one for one in options if one not in floats]
-    if all(isinstance(one, Only) and exact(one.value) == Decimal(one.value) for one in floats):
-        return True
-    if Decimal not in map(_class_of, others):
-        if all(isinstance(one, Only) and abs(one.value) < FLOAT_BOUND for one in floats):
+def _options_compare_alike(one: Shape, other: Shape, operator: type) -> bool:
+    classes = {_class_of(one), _class_of(other)}
+    if classes in ({float, int}, {float, Decimal}):
+        binary, rest = (one, other) if _class_of(one) is float else (other, one)
+        if isinstance(rest, Only) and _is_a_floats_spelling(rest.value):
             return True
-    return all(isinstance(one, Only) and _is_a_floats_spelling(one.value) for one in others)
+        return isinstance(binary, Only) and (
+            _is_a_floats_spelling(binary.value) or (int in classes and abs(binary.value) < FLOAT_BOUND)
+        )
+    if classes <= {*_NUMBERS} or classes == {str}:
+        return True
+    return operator is ast.Eq and (len(classes) == 1 or {str} < classes <= {str, bool, *_NUMBERS})
 
 
 def _is_a_floats_spelling(number: Any) -> bool:
@@ -416,4 +416,4 @@ def _contents_compare_alike(one: Shape, other: Shape) -> bool:
     if options != collections or {option.cls for option in collections} not in ({list}, {dict}):
         return False
     items = [shapes.either(o.item for o in present(s) if isinstance(o, Items)) for s in (one, other)]
-    return shapes.NOTHING in items or _compare_alike(items, ast.Eq)
+    return shapes.NOTHING in items or _compare_alike(items[0], items[1], ast.Eq)

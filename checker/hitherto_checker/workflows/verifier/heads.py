@@ -10,7 +10,6 @@ from typing import Protocol, TypeAlias
 from hitherto.values import shapes
 from hitherto.values.encoding import as_seen
 from hitherto.values.shapes import Only, Record, Shape
-from hitherto_checker.smt.policies.events import Event
 from hitherto_checker.smt.policies.tables import Memory, Table
 from hitherto_checker.smt.smtlib import FALSE, implies
 from hitherto_checker.smt.symbolic import Symbol, Test
@@ -133,9 +132,8 @@ class Heads:
         """Whether each lifeline's variables satisfy the formulas that look through them."""
         for lifeline in self._model.program.lifelines:
             held = monitors.variables_of(state, lifeline).keys()
-            if leaves := [leaf for leaf, names in self._model.lasting if names <= held]:
-                event = Event(self._values, Monitor(self._model, self._symbols, state, lifeline), ())
-                yield from ((event.formula(leaf), "Bool") for leaf in leaves)
+            monitor = Monitor(self._model, self._symbols, state, lifeline)
+            yield from ((monitor.leaf(p), "Bool") for p, names in self._model.lasting if names <= held)
 
 
 def _only_record(shape: Shape) -> Record | None:

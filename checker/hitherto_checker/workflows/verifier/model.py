@@ -67,7 +67,7 @@ class Model:
         self.vocabulary = self._vocabulary(terms)
         self.demand = demand.Demand(self.vocabulary, terms, assigned)
         self.lasting = list(demand.lasting_leaves(self.plan))
-        self.followed = demand.keys_to_follow(self.plan)
+        self.plain = dict(demand.plain_leaves(self.plan))
 
     def _noted(self, term: Term) -> Term:
         read = (one.detail for one in walk_terms([term]) if one.operator == "variable")

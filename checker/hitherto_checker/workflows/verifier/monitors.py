@@ -32,6 +32,7 @@ def initial(model: Model, symbols: Symbols) -> State:
         if name in model.names
     }
     for lifeline in lifelines:
+        state["going", lifeline] = TRUE
         if plan.cells(plan.role(lifeline)):
             state["memory", lifeline] = start
         for part in plan.needed(plan.role(lifeline)):
@@ -121,7 +122,9 @@ class Monitor:
         for watched in plan.watched if self._sender is not None else ():
             if watched != me:
                 self._learn(watched)
-        event = Event(self._symbols.values, self, plan.needed(plan.role(me)))
+        parts = plan.needed(plan.role(me))
+        self.truths |= {part: self.leaf(part) for part in parts if part in self._model.plain}
+        event = Event(self._symbols.values, self, [one for one in parts if one not in self.truths])
         changes: State = {("old", me, part): truth for part, truth in self.truths.items()}
         changes |= {("begun", me): TRUE, ("memory", me): event.after}
         for item in _recorded(plan, me) if me in plan.watched else ():
@@ -130,6 +133,13 @@ class Monitor:
             else:
                 changes["record", me, me, item] = event.after if isinstance(item, str) else self.read(item)
         return event, {key: changes.get(key, held) for key, held in self._state.items()}
+
+    def leaf(self, part: int) -> str:
+        """The truth of a plain one. A loop over the same values is encoded only once."""
+        known, key = self._symbols.leaves, (part, *map(self.read, self._model.plain[part]))
+        if key not in known:
+            known[key] = Event(self._symbols.values, self, ()).formula(self._model.plan.parts[part].formula)
+        return known[key]
 
     def _bit(self, *key: object) -> str:
         held = self._state[key]

@@ -27,8 +27,8 @@ Layout: TypeAlias = list[str | int]
 class _Transition:
     """From any state at a head that fits its layout, to the next heads."""
 
-    def __init__(self, model: Model, head: Head, layout: Layout, poll: Callable[[], None]) -> None:
-        self.symbols = symbols = Symbols(model.vocabulary, None, model.followed, poll)
+    def __init__(self, model: Model, head: Head, layout: Layout, keys: int, poll: Callable[[], None]) -> None:
+        self.symbols = symbols = Symbols(model.vocabulary, None, keys, poll)
         self.columns: list[Column] = []
         self._layout, self._known = layout, dict[str, str]()
         heads, typed = Heads(model, symbols), Typed(symbols, model.program.guards.variables)
@@ -74,7 +74,8 @@ class _Transition:
 
 
 class Horn:
-    def __init__(self, model: Model, poll: Callable[[], None]) -> None:
+    def __init__(self, model: Model, keys: int, poll: Callable[[], None]) -> None:
+        """Tables are known at so many arbitrary `keys`."""
         self._layouts: dict[Head, Layout] = {None: []}
         self._transitions: dict[Head, _Transition] = {}
         # Assume the most, and give up only what some block contradicts, until none does.
@@ -82,7 +83,7 @@ class Horn:
         while pending:
             poll()
             del pending[head := next(iter(pending))]
-            self._transitions[head] = step = _Transition(model, head, self._layouts[head], poll)
+            self._transitions[head] = step = _Transition(model, head, self._layouts[head], keys, poll)
             for target, _, columns in step.exits:
                 layout = _refined(self._layouts.get(target), columns, step.is_constant)
                 if layout != self._layouts.get(target):
@@ -102,7 +103,7 @@ class Horn:
         # Where any states at the heads will do, Spacer gives quantifiers, which are slow to check.
         if needs_no_invariant(predicates, clauses, z3):
             return "sat"
-        return solve(predicates, clauses, z3)
+        return solve(predicates, clauses, z3) if predicates else "unsat"
 
     def _clauses(self, goal: Goal) -> Iterator[Clause]:
         for head, step in self._transitions.items():

@@ -27,10 +27,18 @@ class Symbols:
         self.circuit = Circuit()
         self.values = Values(vocabulary, self.circuit, width, followed, poll=poll)
         self.name = self.values.name
+        self.leaves: dict[tuple[object, ...], str] = {}  # truths, by part and by the values read
         self._integers: dict[str, str] = {}  # the Int of each Real that is known to be whole
         self._truths: dict[str, str] = {}
         self._parts: dict[tuple[Symbol, str | int], Symbol] = {}
         self._choices: dict[Symbol, tuple[str, Symbol, Symbol]] = {}
+
+    @property
+    def counts_keys(self) -> bool:
+        """Whether it has the length of an object that is no record, or a loop over one."""
+        applied = self.values.functions.applications
+        made = (known.values() for name, known in applied.items() if name.startswith("record"))
+        return bool(applied.get("object", {}).keys() - {one for known in made for one in known})
 
     def constant(self, number: str) -> Fraction | None:
         return self.values.functions.constants.get(number)
