@@ -5,6 +5,7 @@ surroundings must go on giving the same answers.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, assert_never
 
 from hitherto_checker.smt import recurrences
@@ -69,10 +70,14 @@ class Event:
         for self._part in parts:  # noqa: B020
             surroundings.truths[self._part] = values.name(self._truth(self._part))
         self._part = None
+
+    @cached_property
+    def after(self) -> Memory:
+        before = self._before
         keeps = [keep for keep in self._plan.source.kept.values() if self._is_kept(keep) != FALSE]
         kept = {**before.kept, **{keep.name: self._table(keep) for keep in keeps}}
         time = self._clock() if self._plan.uses_time else before.time
-        self.after = Memory(TRUE, time, kept, {**before.windows, **self._windows})
+        return Memory(TRUE, time, kept, {**before.windows, **self._windows})
 
     def term(self, term: Term, scope: Mapping[str, Symbol] | None = None) -> Symbol:
         return self._term(term, _Scope(scope or {}, TRUE))

@@ -6,7 +6,7 @@ constant), and adds what follows for the rounds at other keys that the script ha
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import combinations, islice
 from operator import ge, gt, le, lt
 from typing import NamedTuple, Protocol
 
@@ -20,6 +20,7 @@ _ORDERS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 _GENERATIONS = 3  # an instance may have loops of its own, and read new keys
 _KEYS_A_LOOP = 6
 _MOST_INSTANCES = 200
+_MOST_SUM_PAIRS = 10
 _FEW_PAIRS = 48  # of a loop and a key: so few that any loop is tried at any key
 
 
@@ -54,6 +55,12 @@ class _Universal:
     done: list[Symbol] = field(default_factory=list)
 
 
+class _Total(NamedTuple):
+    over: Collection
+    addend: Callable[[Round], Symbol]
+    value: Symbol
+
+
 class Enumeration(NamedTuple):
     """An object that a search loops over, and the ranks of its keys."""
 
@@ -80,6 +87,7 @@ class Values(Structures):
         self.enumerations: dict[Enumeration, None] = {}
         self.usually_lists: dict[str, None] = {}
         self._universals: list[_Universal] = []
+        self._totals: list[_Total] = []
         self._measured: set[Symbol] = set()
         self._memberships: dict[tuple[Symbol, Symbol, str], str] = {}
 
@@ -152,7 +160,19 @@ class Values(Structures):
             *(implies(one.exists, bounded(one)) for one in (up, down)),
         )
         self._universals.append(_Universal(over, bounded, [up.key, down.key]))
-        return self.number(self.name(f"(+ {gains} {losses})", "Real"), defined)
+        total = self.number(self.name(f"(+ {gains} {losses})", "Real"), defined)
+        self._totals.append(_Total(over, addend, total))
+        return total
+
+    def _compare_totals(self, one: _Total, other: _Total) -> None:
+        """Two sums are equal, unless they differ in the round at some key."""
+        key = self.unknown()
+        here, there = one.over.round_at(key), other.over.round_at(key)
+        addends = implies(here.exists, self.equal(one.addend(here), other.addend(there)))
+        alike = both(one.over.is_one, other.over.is_one, self.same(here.exists, there.exists))
+        defined = either(one.value.defined, other.value.defined)
+        equal = self.equal(one.value, other.value)
+        self.script.require(implies(both(alike, addends, defined), equal))
 
     def _any_round(self, over: Collection) -> Round:
         self.keys_read.setdefault(over.source, {})[key := self.unknown()] = None
@@ -160,6 +180,8 @@ class Values(Structures):
 
     def settle(self) -> None:
         """Instantiate the loops. Leaving this out is sound, and proves less."""
+        for pair in list(islice(combinations(self._totals, 2), _MOST_SUM_PAIRS)):
+            self._compare_totals(*pair)
         budget = _MOST_INSTANCES
         for _ in range(_GENERATIONS):
             for universal, key in list(islice(self._instances(), budget)):
