@@ -9,12 +9,15 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks import zippergen_loop
 from benchmarks.measure import Result, race
 from hitherto import Guards, Lifeline, workflow
+from tests.workflows.verifier import cases
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 ROUNDS = 1000
@@ -96,6 +99,23 @@ def verifying() -> Iterator[Result]:
         yield Result(f"verify {example}: seconds", seconds, "the whole command", at_most=5)
 
 
+def contradicting(count: int = 5000) -> Iterator[Result]:
+    """Against real runs of generated workflows, with collections, kept values and time."""
+    seen, wrong = Counter[Any](), list[str]()
+    for seed in range(count):
+        tally, contradictions = cases.judged(seed, timeout=6)
+        seen, wrong = seen + tally, wrong + contradictions
+    proved, violated, unknown = (
+        sum(seen[family.__name__, result] for family in set(cases.FAMILIES))
+        for result in ("proved", "violated", "unknown")
+    )
+    detail = (
+        f"{proved} proved, {violated} violated, {unknown} unknown, {seen['dead']} dead branches"
+    )
+    name = f"verify {count:,} generated workflows: contradicted"
+    yield Result(name, len(wrong), "\n".join([detail, *wrong]), at_most=0)
+
+
 def looping() -> Iterator[Result]:
     jobs = [
         lambda: zippergen_loop.run(ROUNDS),
@@ -142,5 +162,6 @@ def crowding() -> Iterator[Result]:
 
 def results() -> Iterator[Result]:
     yield from verifying()
+    yield from contradicting()
     yield from looping()
     yield from crowding()

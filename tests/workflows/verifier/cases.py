@@ -1,8 +1,8 @@
 """Generated workflows whose invariants hold or nearly do, each with what real runs of it did.
 
-    condition  a Python condition on typed arguments, and the same words as a guard's formula
-    shop       a loop of keyed calls, guarded by kept values and windows
-    policy     any workflow over finite data, with any formulas
+condition  a Python condition on typed arguments, and the same words as a guard's formula
+shop       a loop of keyed calls, guarded by kept values and windows
+policy     any workflow over finite data, with any formulas
 """
 
 import asyncio
@@ -170,7 +170,7 @@ SORTS = {
         (int | None, [None, 0, 1]),
         (PositiveInt, [-1, 0, 1]),
         (float, [-0.5, 0.0, 0.1, 1.0, 1e23, 1e-30]),
-        (Decimal, [D(0), TENTH, D(0.1), D("1.0"), D("-0.5"), D("1e-30"), 1 + D("1e-27")]),  # noqa: RUF032
+        (Decimal, [D(0), TENTH, D(0.1), D("1.0"), D("-0.5"), D("1e-30"), 1 + D("1e-27")]),
         (int | float, [1, 0.1, 10**23, 1e23]),
         (bool, [False, True]),
     ],
@@ -223,7 +223,7 @@ FORMS = {
     "texts": [("WORDS", '["a", "b"]'), ('["ab"]',) * 2],
     "truth": [
         *[(f"{{number}} {sign} {{number}}",) * 2 for sign in ("<", "<=", ">", ">=", "==", "!=")],
-        *[(f"{{{sort}}} {sign} {{{sort}}}",) * 2 for sort in ("text", "numbers") for sign in "== !=".split()],
+        *[(f"{{{sort}}} {sign} {{{sort}}}",) * 2 for sort in ("text", "numbers") for sign in ["==", "!="]],
         *[
             (f"{{{item}}} {sign} {{{whole}}}",) * 2
             for item, whole in [("number", "numbers"), *(("text", w) for w in ("text", "texts", "mapping"))]
@@ -243,7 +243,14 @@ FORMS = {
         ("({truth} or {truth})",) * 2,
     ],
 }  # fmt: skip
-SLIPS = [("<=", "<"), (" > ", " >= "), ("all(", "any("), (" 1", " 2"), ("[0]", "[-1]"), (" or ", " and ")]
+SLIPS = [
+    ("<=", "<"),
+    (" > ", " >= "),
+    ("all(", "any("),
+    (" 1", " 2"),
+    ("[0]", "[-1]"),
+    (" or ", " and "),
+]
 SLIPS += [("any(", "all("), (">=", ">"), ('"a"', '"b"')]
 BETWEEN = ["", "", "", "with A: m = 0\n    while A.chooses(m < 1):\n        with A: m += 1\n    "]
 
@@ -287,7 +294,9 @@ def condition(seed):
         if slips := [pair for pair in SLIPS if pair[0] in python and chance.random() < 0.15]:
             python = python.replace(*chance.choice(slips), 1)
         names = ", ".join(writer.parameters)
-        last = chance.choice(["with A: await use()", f"A.send({names}, to=B)\n    with B: await use()"])
+        last = chance.choice(
+            ["with A: await use()", f"A.send({names}, to=B)\n    with B: await use()"]
+        )
         body = f"if A.chooses({python}):\n    {chance.choice(BETWEEN)}{last}"
         guards = f'invariant i: event == "use" -> ({rule})'
         around = {f"T{name}": kind for name, (_, kind, _) in writer.parameters.items()}

@@ -36,7 +36,9 @@ class Search:
         match statement:
             case Act(who, _, expression, label=label):
                 for state in states:
-                    for result in self.results.get(label) or [self.evaluate(state, who, expression)]:
+                    for result in self.results.get(label) or [
+                        self.evaluate(state, who, expression)
+                    ]:
                         yield self.event(state, who, statement.assignments(result), label)
             case Send(sender, receiver, names):
                 yield from (self.message(state, sender, receiver, names) for state in states)

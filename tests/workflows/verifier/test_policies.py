@@ -1,4 +1,4 @@
-"""`verify` on the keys of objects, and beside collections, kept values and time (W23, W25)."""
+"""`verify` on the keys of objects, and on collections, kept values and time (W23, W25)."""
 
 import asyncio
 import random
@@ -11,40 +11,161 @@ import pytest
 
 from hitherto import Guards, Violation
 from hitherto_checker import check, verify
-from tests.solver.test_policies import FORMS
 from tests.workflows.sources import flow_of
-from tests.workflows.verifier.test_verify import GET, TIME, result, verified
+from tests.workflows.verifier.test_verify import GET, TIME, action, result, verified
+
+SHOP = """
+while A.chooses(True):
+    with A:
+        order = key()
+        amount = get()
+    if A.chooses(amount == 0):
+        with A:
+            look_up()
+    A.send(order, to=B)
+    if B.chooses(order != ""):
+        with B:
+            approve()
+    B.send(to=A)
+    if A.decides("may"):
+        with A:
+            refund()
+"""
+REFUND = 'event == "refund"'
+APPROVED = 'keep approved[order] at B = now() when event == "approve"'
+
+# What is kept, a goal, a guard that ensures it, and one that does not.
+GOALS = [
+    (
+        f"keep spent at A += amount when {REFUND}",
+        "spent <= 100",
+        "spent + amount <= 100",
+        "spent <= 100 and amount <= 100",
+    ),
+    (
+        f"keep spent[order] at A += amount when {REFUND}",
+        "all(total <= 100 for _order, total in spent)",
+        "spent[order] + amount <= 100",
+        "amount <= 100",
+    ),
+    (
+        f"keep spent[order] at A within 1d += amount when {REFUND}",
+        "spent[order] <= 100 or not defined(order)",
+        "amount > 0 and spent[order] + amount <= 100",
+        "spent[order] + amount <= 100",  # a negative refund leaves the window first
+    ),
+    (
+        f"keep times[order] at A += 1 when {REFUND}",
+        "not (times[order] > 1)",
+        "order not in times",
+        "times[order] <= 1",
+    ),
+    (
+        'keep known[order] at A = true when event == "look_up"',
+        f"{REFUND} -> order in known",
+        "known[order]",
+        'once event == "look_up"',
+    ),
+    (
+        'keep known[order] at A = true when event == "look_up"',
+        f'{REFUND} -> once event == "look_up"',
+        "order in known",
+        "order not in known",
+    ),
+    (
+        APPROVED,
+        f"{REFUND} -> once now() - @B.approved[order] <= 10m",
+        "now() - @B.approved[order] <= 5m",
+        "order in @B.approved",
+    ),
+    (
+        "",
+        f'{REFUND} -> prev once within 10m event == "look_up"',
+        'once within 5m event == "look_up"',
+        'once within 11m event == "look_up"',
+    ),
+]
 
 
-@pytest.mark.parametrize(("formula", "form"), FORMS.items())
-def test_a_form_is_unknown_and_named(formula, form):
-    guards = f"keep k = x\nkeep t[x] += 1\ninvariant new: {formula}\ninvariant old: defined(x)"
-    found = verified("pass", guards, signature="(x: int, xs: list[int], p: bool, q: bool)")
-    assert [answer.result for answer in found.results] == ["unknown", "proved"]
-    assert found.results[0].message.startswith(f"`new` (line 3) uses {form}, ")
+def shop(kept, goal, guard):
+    guards = f"{kept}\nguard may at A: {guard}\ninvariant i at A: {goal}"
+    actions = {name: named(name, None) for name in ("look_up", "approve", "refund")}
+    answer = verified(SHOP, guards, key=named("key", str), **actions).results[0]
+    return answer, Guards.parse(guards)
 
 
-def test_the_command_exits_with_3(cli, tmp_path):
-    (file := tmp_path / "counted.py").write_text(
+def named(name, annotation):
+    function = action(annotation)
+    function.__name__ = name
+    return function
+
+
+@pytest.mark.parametrize(("kept", "goal", "guard", "weaker"), GOALS)
+def test_a_guard_ensures_its_goal_and_a_weaker_one_does_not(kept, goal, guard, weaker):
+    assert shop(kept, goal, guard)[0].result == "proved"
+    answer, guards = shop(kept, goal, weaker)
+    assert answer.result == "violated"
+    assert [one.name for one in check(guards, answer.witness).violations] == ["i"]
+
+
+def test_time_passes_between_a_decision_and_its_action():
+    fresh = "now() - @B.approved[order] <= 10m"
+    answer, _ = shop(APPROVED, f"{REFUND} -> {fresh}", fresh)
+    times = [line["time"] for line in answer.witness]
+    approved = next(line["time"] for line in answer.witness if line.get("event") == "approve")
+    assert times == sorted(times)
+    assert times[-2] - approved <= 600 < times[-1] - approved
+
+
+def test_a_control_message_has_the_time_of_its_test():
+    body = "if A.chooses(True):\n    with B:\n        get()"
+    guards = "keep t at A = now()  keep n at A += 1  invariant i at A: n == {} -> old(t) == t"
+    assert [result(body, guards.format(n)) for n in (3, 2)] == ["proved", "violated"]
+
+
+MAILING = """
+with A:
+    to = get()
+if A.decides("ours"):
+    with A:
+        tries = 0
+    while A.chooses(tries < 3):
+        A.send(to, to=B)
+        with A:
+            tries += 1
+"""
+
+
+@pytest.mark.parametrize(("word", "wanted"), [("all", "proved"), ("any", "violated")])
+def test_what_a_guard_found_of_a_list_lasts_through_a_loop(word, wanted):
+    guards = f"""guard ours at A: {word}(a matches "@ours$" for a in to)
+        invariant i at B: defined(to) -> all(b matches "@ours$" for b in to)"""
+    assert result(MAILING, guards, list[str]) == wanted
+
+
+def test_a_search_of_short_lists_is_no_proof():
+    guards = "invariant i: not (all(a == 1 for a in v) and sum(a for a in v) * 2 > 41)"
+    (answer,) = verified(GET, guards, list[int]).results
+    assert (answer.result, "with up to 3 items" in answer.message) == ("unknown", True)
+
+
+def test_the_command_exits_with_3_for_unknown(cli, tmp_path):
+    (file := tmp_path / "squared.py").write_text(
         "from hitherto import Guards, Lifeline, workflow\n"
-        '@workflow(start=Lifeline("A"), guards=Guards.parse("keep n += 1 invariant few: n < 3"))\n'
-        "async def flow() -> None:\n    pass\n"
+        'A = Lifeline("A")\n'
+        '@workflow(start=A, guards=Guards.parse("invariant i: not (m < 0)"))\n'
+        "async def flow(n: int) -> None:\n    with A:\n        m = n**2\n"
     )
     done = cli("verify", str(file))
-    assert (done.exit_code, "uses the kept name `n`" in done.stdout) == (3, True)
+    assert (done.exit_code, "is not followed" in done.stdout) == (3, True)
 
 
 DECIDED = 'if A.decides("g"):\n    with A:\n        v = get()\n'
 
 
-def test_a_guard_that_is_not_followed_may_go_either_way():
-    guards = "keep n += 1  guard g: n > {}  invariant i: not (v > 0)  invariant j: not (v != v)"
-    taken, never = (verified(DECIDED, guards.format(n)) for n in (0, 9))
-    assert [answer.result for answer in taken.results] == ["violated", "proved"]
-    assert [answer.result for answer in never.results] == ["unknown", "proved"]
-    assert "`g` (line 1) uses the kept name `n`" in never.results[0].message
-    assert [branch.result for branch in never.branches] == ["unknown", "unknown"]
-    assert "`g` (line 1) uses the kept name `n`" in never.branches[0].message
+def test_a_guard_on_a_kept_value_may_be_dead():
+    (branch,) = verified(DECIDED, "keep n += 1  guard g: n > 9").branches
+    assert (branch.guard, branch.value, branch.result) == ("g", True, "dead")
 
 
 def test_a_witness_has_the_times_that_the_file_needs():

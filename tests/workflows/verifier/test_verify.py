@@ -330,3 +330,10 @@ def test_a_guard_on_a_decimal_field_holds_a_real_run_back():
     asyncio.run(flow(Invoice(total="5000.00")))
     with pytest.raises(RunFailed, match="calls no action"):
         asyncio.run(flow(Invoice(total="100.00")))
+
+
+@pytest.mark.parametrize(("waiting", "is_proved"), [("A.send(to=B)", True), ("", False)])
+def test_only_what_waits_for_an_exception_does_not_happen(waiting, is_proved):
+    body = f"{GET}A.send(to=B)\nwith A:\n    w = v + 1\n{waiting}\nwith B:\n    u = 1"
+    guards = "invariant i at B: defined(u) -> @A.v != null or @A.w == 1"
+    assert (result(body, guards, int | None) == "proved") == is_proved

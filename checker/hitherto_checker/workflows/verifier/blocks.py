@@ -238,7 +238,9 @@ class LoopFreeBlock:
 
     def _stop_unless(self, lifeline: str, condition: str) -> None:
         self._need(condition)
-        self._state["going", lifeline] = self._name(smtlib.both(self._is_going(lifeline), condition))
+        self._state["going", lifeline] = self._name(
+            smtlib.both(self._is_going(lifeline), condition)
+        )
 
     def _reach(self, lifeline: str, goal: Goal, condition: str) -> None:
         if (when := smtlib.both(self._when, self._is_going(lifeline), condition)) != FALSE:

@@ -48,7 +48,9 @@ def _built_as(option: Shape, data: Any) -> Any:
         case Scalar():
             return shapes.admit(inner, data, "")
         case Record(cls, fields):
-            wanted = (f for f in fields if cls is not dict or f[0] in data or f[0] not in inner.optional)
+            wanted = (
+                f for f in fields if cls is not dict or f[0] in data or f[0] not in inner.optional
+            )
             made = {name: built(one, data.get(name, values.UNDEFINED)) for name, one in wanted}
             return data | made if cls is dict else shapes.assemble(cls, made)
         case Row(items) if len(items) == len(data):

@@ -76,7 +76,9 @@ class _Turns:
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
         while self._open():
-            for goal in (unproved := [g for g, s in self._open().items() if self._may_be_proved(s)]):
+            for goal in (
+                unproved := [g for g, s in self._open().items() if self._may_be_proved(s)]
+            ):
                 self._prove(goal, seconds)
             if not self._search(seconds / 2) and (not unproved or self._turn > 8):
                 return
@@ -106,7 +108,10 @@ class _Turns:
             if (keys := parts + status.more_keys) not in self._horns:
                 self._horns[keys] = Horn(self._model, keys, self._searcher.poll)
             avoided = "unknown"
-            with z3_until(min(self._deadline, time.monotonic() + seconds)) as (z3,), suppress(Stopped):
+            with (
+                z3_until(min(self._deadline, time.monotonic() + seconds)) as (z3,),
+                suppress(Stopped),
+            ):
                 avoided = self._horns[keys].avoids(goal, z3)
             if avoided != "unsat" or not (isinstance(goal, str) and 0 < keys < _MOST_KEYS):
                 break
@@ -137,7 +142,9 @@ class _Turns:
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
             status.width = unrolling.symbols.values.width if unrolling.is_limited else None
-            status.outcome = "never" if unrolling.complete and not unrolling.is_limited else "unknown"
+            status.outcome = (
+                "never" if unrolling.complete and not unrolling.is_limited else "unknown"
+            )
         elif outcome == "sat" and not isinstance(goal, str):
             status.outcome = "reached"
         elif outcome == "sat":

@@ -56,9 +56,13 @@ class Demand:
         match term:
             case Term("variable", _, name):
                 if len(read.path) <= _DEEPEST and len(self._reads[name]) < _MOST_READS:
-                    self._reads[name] |= {Read(read.path[:n], "value"): None for n in range(len(read.path) + 1)}
+                    self._reads[name] |= {
+                        Read(read.path[:n], "value"): None for n in range(len(read.path) + 1)
+                    }
                     self._reads[name][read] = None
-            case Term("field", (whole,), key) | Term("index", (whole, Term("literal", _, int(key)))):
+            case Term("field", (whole,), key) | Term(
+                "index", (whole, Term("literal", _, int(key)))
+            ):
                 self._push(whole, Read((key, *read.path), read.what))
             case Term("ite" | "copy" | "rounded", operands):
                 for operand in operands[-2:]:

@@ -160,7 +160,9 @@ class _Schemas:
         if admitted:
             return dataclasses.replace(record, fields=tuple(fields))
         unknown = frozenset(name for name, field in fields if field == ANYTHING)
-        return dataclasses.replace(record, fields=tuple(fields), rewritten=record.rewritten | unknown)
+        return dataclasses.replace(
+            record, fields=tuple(fields), rewritten=record.rewritten | unknown
+        )
 
 
 def _is_a_word_or_a_count(option: Shape) -> bool:

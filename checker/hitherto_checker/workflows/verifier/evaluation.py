@@ -158,4 +158,6 @@ class Evaluation:
             zero = values.literal(0)
             return values.total(over, lambda one: values.choose(*entered(one), zero), matters)
         found = values.exists(over, settles, matters)
-        return symbols.boolean(found if term.operator == "some" else both(over.is_one, negate(found)))
+        return symbols.boolean(
+            found if term.operator == "some" else both(over.is_one, negate(found))
+        )

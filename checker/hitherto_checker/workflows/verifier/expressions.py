@@ -397,7 +397,8 @@ def _options_compare_alike(one: Shape, other: Shape, operator: type) -> bool:
         if isinstance(rest, Only) and _is_a_floats_spelling(rest.value):
             return True
         return isinstance(binary, Only) and (
-            _is_a_floats_spelling(binary.value) or (int in classes and abs(binary.value) < FLOAT_BOUND)
+            _is_a_floats_spelling(binary.value)
+            or (int in classes and abs(binary.value) < FLOAT_BOUND)
         )
     if classes <= {*_NUMBERS} or classes == {str}:
         return True
@@ -415,5 +416,7 @@ def _contents_compare_alike(one: Shape, other: Shape) -> bool:
     collections = [option for option in options if isinstance(option, Items)]
     if options != collections or {option.cls for option in collections} not in ({list}, {dict}):
         return False
-    items = [shapes.either(o.item for o in present(s) if isinstance(o, Items)) for s in (one, other)]
+    items = [
+        shapes.either(o.item for o in present(s) if isinstance(o, Items)) for s in (one, other)
+    ]
     return shapes.NOTHING in items or _compare_alike(items[0], items[1], ast.Eq)

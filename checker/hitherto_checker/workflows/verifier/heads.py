@@ -51,7 +51,9 @@ class Heads:
                 for path, what in reads:
                     part = self._symbols.at(held, path)
                     is_value = what == "value"
-                    columns += self._own(part, _sort(shape, path)) if is_value else self._seen(part, what)
+                    columns += (
+                        self._own(part, _sort(shape, path)) if is_value else self._seen(part, what)
+                    )
         return [*columns, *self._of_leaves(state)]
 
     def state(self, source: Source) -> State:
@@ -84,7 +86,10 @@ class Heads:
 
     def _own(self, symbol: Symbol, sort: Sort) -> list[Column]:
         zero = symbol._replace(number=self._values.constant(0))
-        return [(symbol.kind, "Int"), (self._symbols.choose(symbol.defined, symbol, zero).number, sort)]
+        return [
+            (symbol.kind, "Int"),
+            (self._symbols.choose(symbol.defined, symbol, zero).number, sort),
+        ]
 
     def _seen(self, symbol: Symbol, what: Test | str) -> list[Column]:
         if isinstance(what, Test):
@@ -107,7 +112,10 @@ class Heads:
             is_object = part.is_a("object")
             if is_object != FALSE and (record := _only_record(shape_at(shape, path))) is not None:
                 identity = symbols.identity({key: parts[*path, key] for key, _ in record.fields})
-                symbols.circuit.require(implies(is_object, self._values.same(part.number, identity)))
+                symbols.records.setdefault(part, tuple(sorted(dict(record.fields))))
+                symbols.circuit.require(
+                    implies(is_object, self._values.same(part.number, identity))
+                )
         return parts[()]
 
     def _viewed(self, watched: object) -> list[syntax.Keep]:
@@ -133,7 +141,9 @@ class Heads:
         for lifeline in self._model.program.lifelines:
             held = monitors.variables_of(state, lifeline).keys()
             monitor = Monitor(self._model, self._symbols, state, lifeline)
-            yield from ((monitor.leaf(p), "Bool") for p, names in self._model.lasting if names <= held)
+            yield from (
+                (monitor.leaf(p), "Bool") for p, names in self._model.lasting if names <= held
+            )
 
 
 def _only_record(shape: Shape) -> Record | None:

@@ -7,7 +7,7 @@ import ast
 import dataclasses
 import enum
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -94,7 +94,9 @@ class Types(Inference):
                 if is_all(of(key), int, str, _NONE):  # a variable cannot hold a slice
                     return either(_at(one, known) for one in present(of(whole)))
             case ast.List(items) | ast.Tuple(items):
-                inner = (items_of(of(n.value)) if isinstance(n, ast.Starred) else of(n) for n in items)
+                inner = (
+                    items_of(of(n.value)) if isinstance(n, ast.Starred) else of(n) for n in items
+                )
                 cls = list if isinstance(node, ast.List) else tuple
                 return Items(cls, _shallow(either(inner), _DEEPEST))
             case ast.UnaryOp(ast.USub() | ast.UAdd(), operand) | ast.Call(
@@ -107,6 +109,15 @@ class Types(Inference):
                     return number
             case ast.Call(ast.Name("sum"), [whole], []) if is_all(items_of(of(whole)), int):
                 return INT
+            case ast.GeneratorExp(body, loops) | ast.ListComp(body, loops):
+                with ExitStack() as bindings:
+                    for loop in loops:
+                        item = (
+                            items_of(of(loop.iter)) if type(loop.target) is ast.Name else ANYTHING
+                        )
+                        for name in (n.id for n in ast.walk(loop.target) if type(n) is ast.Name):
+                            bindings.enter_context(self.binding(name, item))
+                    return Items(list, _shallow(of(body), _DEEPEST))
         return super().of(lifeline, expression, node)
 
 

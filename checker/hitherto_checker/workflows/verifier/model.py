@@ -77,7 +77,9 @@ class Model:
     def _vocabulary(self, terms: list[Term]) -> Vocabulary:
         types = [term.detail for term in terms if term.operator == "any"]
         types += [shape for name, shape in self.inference.parameters.items() if name in self.names]
-        types += [shape for (_, name), shape in self.inference.variables.items() if name in self.names]
+        types += [
+            shape for (_, name), shape in self.inference.variables.items() if name in self.names
+        ]
         literals: list[Value] = [act.label for act in self.values]
         literals += [term.detail for term in terms if term.operator in ("literal", "field")]
         literals += [value for shape in types for value in literals_in(shape)]
@@ -85,9 +87,7 @@ class Model:
         return Vocabulary(self.plan, declared, literals, _as_in_a_guard(terms, types))
 
     def _translator(self, lifeline: str, expression: Expression) -> Translator:
-        return Translator(
-            self.inference, self._python_classes, lifeline, expression
-        )
+        return Translator(self.inference, self._python_classes, lifeline, expression)
 
     def _translate(self, act: Act) -> None:
         for name, place in {name: place for place, name in enumerate(act.targets)}.items():

@@ -131,14 +131,18 @@ class Monitor:
             if isinstance(item, int):
                 changes["record", me, me, item] = self.truths[item]
             else:
-                changes["record", me, me, item] = event.after if isinstance(item, str) else self.read(item)
+                changes["record", me, me, item] = (
+                    event.after if isinstance(item, str) else self.read(item)
+                )
         return event, {key: changes.get(key, held) for key, held in self._state.items()}
 
     def leaf(self, part: int) -> str:
         """The truth of a plain one. A loop over the same values is encoded only once."""
         known, key = self._symbols.leaves, (part, *map(self.read, self._model.plain[part]))
         if key not in known:
-            known[key] = Event(self._symbols.values, self, ()).formula(self._model.plan.parts[part].formula)
+            known[key] = Event(self._symbols.values, self, ()).formula(
+                self._model.plan.parts[part].formula
+            )
         return known[key]
 
     def _bit(self, *key: object) -> str:

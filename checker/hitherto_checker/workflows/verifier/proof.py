@@ -27,7 +27,9 @@ Layout: TypeAlias = list[str | int]
 class _Transition:
     """From any state at a head that fits its layout, to the next heads."""
 
-    def __init__(self, model: Model, head: Head, layout: Layout, keys: int, poll: Callable[[], None]) -> None:
+    def __init__(
+        self, model: Model, head: Head, layout: Layout, keys: int, poll: Callable[[], None]
+    ) -> None:
         self.symbols = symbols = Symbols(model.vocabulary, None, keys, poll)
         self.columns: list[Column] = []
         self._layout, self._known = layout, dict[str, str]()
@@ -83,7 +85,9 @@ class Horn:
         while pending:
             poll()
             del pending[head := next(iter(pending))]
-            self._transitions[head] = step = _Transition(model, head, self._layouts[head], keys, poll)
+            self._transitions[head] = step = _Transition(
+                model, head, self._layouts[head], keys, poll
+            )
             for target, _, columns in step.exits:
                 layout = _refined(self._layouts.get(target), columns, step.is_constant)
                 if layout != self._layouts.get(target):

@@ -80,7 +80,9 @@ class _Replay(Run):
             for when, act, symbols in block.results:
                 if holds[when]:
                     self._script.append((act, {n: found.value(one) for n, one in symbols.items()}))
-            self._answers += (bool(holds[answer]) for when, answer in block.decisions if holds[when])
+            self._answers += (
+                bool(holds[answer]) for when, answer in block.decisions if holds[when]
+            )
             for when, lifeline, time in block.times:
                 self._times[lifeline] += [found.number(time)] if holds[when] else []
         self._loose: dict[str, int] = {}
@@ -89,7 +91,11 @@ class _Replay(Run):
         parameters = model.inference.parameters.items()
         arguments = {name: self._made(name, shape, given) for name, shape in parameters}
         super().__init__(
-            model.program, arguments, self._result, as_seen, lambda who, _: self._times[who].popleft()
+            model.program,
+            arguments,
+            self._result,
+            as_seen,
+            lambda who, _: self._times[who].popleft(),
         )
 
     def until_broken(self, invariant: str, most_events: int) -> Witness | None:

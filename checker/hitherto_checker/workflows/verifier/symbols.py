@@ -28,6 +28,7 @@ class Symbols:
         self.values = Values(vocabulary, self.circuit, width, followed, poll=poll)
         self.name = self.values.name
         self.leaves: dict[tuple[object, ...], str] = {}  # truths, by part and by the values read
+        self.records: dict[Symbol, tuple[str, ...]] = {}  # if it is an object, all its keys
         self._integers: dict[str, str] = {}  # the Int of each Real that is known to be whole
         self._truths: dict[str, str] = {}
         self._parts: dict[tuple[Symbol, str | int], Symbol] = {}
@@ -36,9 +37,8 @@ class Symbols:
     @property
     def counts_keys(self) -> bool:
         """Whether it has the length of an object that is no record, or a loop over one."""
-        applied = self.values.functions.applications
-        made = (known.values() for name, known in applied.items() if name.startswith("record"))
-        return bool(applied.get("object", {}).keys() - {one for known in made for one in known})
+        measured = self.values.functions.applications.get("object", {})
+        return bool(measured.keys() - {(record.number,) for record in self.records})
 
     def constant(self, number: str) -> Fraction | None:
         return self.values.functions.constants.get(number)
@@ -90,7 +90,9 @@ class Symbols:
 
     def _floor(self, real: str) -> str:
         floor = self.circuit.fresh("Int")
-        self.circuit.require(f"(<= (to_real {floor}) {real})", f"(< {real} (to_real (+ {floor} 1)))")
+        self.circuit.require(
+            f"(<= (to_real {floor}) {real})", f"(< {real} (to_real (+ {floor} 1)))"
+        )
         return floor
 
     def _known_integer(self, real: str) -> str | None:
@@ -103,7 +105,8 @@ class Symbols:
     def record(self, fields: Mapping[str, Symbol]) -> Symbol:
         """The object with just these fields, all of which are defined."""
         record = Symbol(KIND["object"], self.identity(fields), ())
-        if not fields or (record, min(fields)) not in self._parts:
+        if record not in self.records:
+            self.records[record] = tuple(sorted(fields))
             size = self.values.size("object", record.number)
             self.circuit.require(self.values.same(size, self.values.constant(len(fields))))
             for key, field in fields.items():
@@ -131,7 +134,9 @@ class Symbols:
     def alike(self, one: Symbol, other: Symbol) -> str:
         """That they are equal, or both undefined."""
         same = self.values.same
-        return both(same(one.kind, other.kind), implies(other.defined, same(one.number, other.number)))
+        return both(
+            same(one.kind, other.kind), implies(other.defined, same(one.number, other.number))
+        )
 
     def at(self, whole: Symbol, path: Iterable[str | int]) -> Symbol:
         for key in path:

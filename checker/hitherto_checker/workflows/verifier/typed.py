@@ -70,7 +70,8 @@ class Typed:
         self._symbols, self._values, self._declared = symbols, symbols.values, declared
         self._require, self._fresh = symbols.circuit.require, symbols.circuit.fresh
         self._collections: dict[_Collection, str] = {}  # each with the name of its predicate
-        self._told: dict[tuple[_Collection, str], int] = {}  # of how many of a function's uses
+        self._told: dict[_Collection, int] = {}  # of how many items or fields
+        self._closed = 0  # how many records are known to have no other keys
 
     def any(self, shape: Shape, path: str | None = None) -> Symbol:
         """Any value of this shape that the variable or field at `path` can be set to."""
@@ -102,7 +103,9 @@ class Typed:
         if isinstance(option, Record) and option.cls is not dict:
             return symbols.record(fields)
         kind = kind_of(option)
-        symbol = self._values.unknown() if kind is None else Symbol(KIND[kind], self._fresh("Real"), ())
+        symbol = (
+            self._values.unknown() if kind is None else Symbol(KIND[kind], self._fresh("Real"), ())
+        )
         self._require(self._fits_option(symbol, option))
         for key, field in fields.items():
             assert isinstance(option, Record)
@@ -150,24 +153,42 @@ class Typed:
 
     def settle(self) -> None:
         """Give its type to each part that has been read since the last call."""
-        applications, known = self._values.functions.applications, -1
+        values, records = self._values, self._symbols.records
+        made = {
+            (record.number, values.literal(key).number)
+            for record, keys in records.items()
+            for key in keys
+        }
+        uses = values.functions.applications.get("field", {})
+        if len(uses) > len(made & uses.keys()):  # some other field may be one of theirs
+            for record, keys in islice(records.items(), self._closed, None):
+                closed = Record(object, tuple((key, ANYTHING) for key in keys))
+                self._require(implies(record.is_a("object"), self._is_a(closed, record.number)))
+            self._closed = len(records)
+        known = -1
         while known < (known := len(self._collections)):
             for collection in list(self._collections):
-                function = "item" if kind_of(collection) == "list" else "field"
-                uses = applications.get(function, {})
-                done = self._told.get((collection, function), 0)
-                self._told[collection, function] = len(uses)
-                for (identity, key), (kind, number) in list(islice(uses.items(), done, None)):
-                    self._values.poll()
-                    fact = self._holds(collection, identity, key, Symbol(kind, number, ()))
-                    if fact != TRUE:
-                        self._require(implies(self._is_a(collection, identity), fact))
+                self._tell(collection, made)
+
+    def _tell(self, collection: _Collection, made: set[tuple[str, str]]) -> None:
+        """The fields that were `made` have their types already."""
+        is_list = kind_of(collection) == "list"
+        uses = self._values.functions.applications.get("item" if is_list else "field", {})
+        done, self._told[collection] = self._told.get(collection, 0), len(uses)
+        for (identity, key), (kind, number) in list(islice(uses.items(), done, None)):
+            self._values.poll()
+            if is_list or (identity, key) not in made:
+                fact = self._holds(collection, identity, key, Symbol(kind, number, ()))
+                if fact != TRUE:
+                    self._require(implies(self._is_a(collection, identity), fact))
 
     def _holds(self, collection: _Collection, identity: str, key: str, part: Symbol) -> str:
         """What is so of a collection's part."""
         values = self._values
         if isinstance(collection, Items):
-            fits = both(self._fits(part, collection.item), self._is_sorted(collection, identity, key))
+            fits = both(
+                self._fits(part, collection.item), self._is_sorted(collection, identity, key)
+            )
             return implies(part.defined, fits)
         facts, known = [], []
         places = enumerate(collection.items) if isinstance(collection, Row) else collection.fields
