@@ -223,10 +223,12 @@ FORMS = {
     "texts": [("WORDS", '["a", "b"]'), ('["ab"]',) * 2],
     "truth": [
         *[(f"{{number}} {sign} {{number}}",) * 2 for sign in ("<", "<=", ">", ">=", "==", "!=")],
-        *[(f"{{{sort}}} {sign} {{{sort}}}",) * 2 for sort in ("text", "numbers") for sign in ["==", "!="]],
+        *[(f"{{text}} {sign} {{text}}",) * 2 for sign in ("==", "!=", "<")],
+        *[(f"{{numbers}} {sign} {{numbers}}",) * 2 for sign in ("==", "!=")],
+        *[(f"{{number}} {sign} {{numbers}}",) * 2 for sign in ("in", "not in")],
         *[
-            (f"{{{item}}} {sign} {{{whole}}}",) * 2
-            for item, whole in [("number", "numbers"), *(("text", w) for w in ("text", "texts", "mapping"))]
+            (f"{{text}} {sign} {{{whole}}}",) * 2
+            for whole in ("text", "texts", "mapping")
             for sign in ("in", "not in")
         ],
         ("{number} in {{0.1, 1}}", "{number} in [0.1, 1]"),

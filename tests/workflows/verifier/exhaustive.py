@@ -81,7 +81,7 @@ class Search:
         time = self.time(state, who, at_once)
         monitor = program.step(monitor, as_value(values), label, incoming, *time)
         self.broken |= {n for n, slot in program.invariants.items() if not monitor[TRUTHS][slot]}
-        return state | {who: (variables | values, monitor)} | {(who,): one for one in time}
+        return state | {who: (variables | values, monitor)} | ({(who,): time[0]} if time else {})
 
     def time(self, state, who, at_once):
         return ()

@@ -59,12 +59,21 @@ NAMES |= {"LIMIT": 50, "CAP": Decimal("99.99"), "TENTH": Decimal("0.1")}
 NAMES |= {"STAFF": frozenset([Role.ADMIN, Role.CLERK]), "RATES": {"eur": 1, "usd": 2}}
 
 # A signature, a condition, the rule that it ensures, and a slip that does not.
-# fmt: off
 CONDITIONS = [
     ("r: Reply", 'r["ok"]', "r.ok", 'not r["ok"]'),
     ("r: Reply", 'r["status"] != "failed"', 'r.status == "passed"', 'r["ok"]'),
-    ("r: Reply", 'r["usage"]["tokens"] < 1000', "r.usage.tokens <= 999", 'r["usage"]["tokens"] <= 1000'),
-    ("r: Reply", '"score" in r and r["score"] >= 0.8', "r.score >= 0.8", '"score" not in r or r["score"] >= 0.8'),
+    (
+        "r: Reply",
+        'r["usage"]["tokens"] < 1000',
+        "r.usage.tokens <= 999",
+        'r["usage"]["tokens"] <= 1000',
+    ),
+    (
+        "r: Reply",
+        '"score" in r and r["score"] >= 0.8',
+        "r.score >= 0.8",
+        '"score" not in r or r["score"] >= 0.8',
+    ),
     ("r: dict[str, Any]", 'r["status"] == "ok"', 'r.status == "ok"', '"status" in r'),
     ("r: dict[str, Any]", 'r["score"] > 5', "r.score > 5", '"score" in r'),
     ("x: Decimal", "0 < x <= 100", "x > 0 and x <= 100", "x <= 100"),
@@ -91,15 +100,45 @@ CONDITIONS = [
     ("to: str", '"@example.org" in to', '"@example.org" in to', '"example.org" in to'),
     ("who: str, allowed: list[str]", "who in allowed", "who in allowed", "len(allowed) > 0"),
     ("who: str, banned: set[str]", "who not in banned", "who not in banned", '"eve" not in banned'),
-    ("tags: tuple[str, ...]", '"safe" in tags', '"safe" in tags and len(tags) > 0', "len(tags) > 0"),
-    ("args: dict[str, bool]", '"force" not in args', "not defined(args.force)", '"forced" not in args'),
+    (
+        "tags: tuple[str, ...]",
+        '"safe" in tags',
+        '"safe" in tags and len(tags) > 0',
+        "len(tags) > 0",
+    ),
+    (
+        "args: dict[str, bool]",
+        '"force" not in args',
+        "not defined(args.force)",
+        '"forced" not in args',
+    ),
     ("k: str, stock: dict[str, int]", "k in stock and stock[k] > 0", "stock[k] >= 1", "k in stock"),
     ("xs: list[int]", "len(xs) > 0 and xs[0] > 0", "xs[0] > 0", "len(xs) > 0 and xs[-1] > 0"),
-    ("xs: list[int]", "all(x > 0 for x in xs)", "all(a >= 1 for a in xs)", "any(x > 0 for x in xs)"),
+    (
+        "xs: list[int]",
+        "all(x > 0 for x in xs)",
+        "all(a >= 1 for a in xs)",
+        "any(x > 0 for x in xs)",
+    ),
     ("xs: list[bool]", "not any(xs)", "all(a == false for a in xs)", "not all(xs)"),
-    ("to: list[str], ours: list[str]", "all(a in ours for a in to)", "all(a in ours for a in to)", "all(a in to for a in ours)"),
-    ("lines: list[Line]", "all(one.price <= CAP for one in lines)", "not any(a.price > 100 for a in lines)", "len(lines) < 3"),
-    ("lines: list[Line]", "sum(one.count for one in lines) <= 9", "sum(a.count for a in lines) <= 9", "all(one.count <= 9 for one in lines)"),
+    (
+        "to: list[str], ours: list[str]",
+        "all(a in ours for a in to)",
+        "all(a in ours for a in to)",
+        "all(a in to for a in ours)",
+    ),
+    (
+        "lines: list[Line]",
+        "all(one.price <= CAP for one in lines)",
+        "not any(a.price > 100 for a in lines)",
+        "len(lines) < 3",
+    ),
+    (
+        "lines: list[Line]",
+        "sum(one.count for one in lines) <= 9",
+        "sum(a.count for a in lines) <= 9",
+        "all(one.count <= 9 for one in lines)",
+    ),
 ]
 # What a model's validation ensures, and a little more than that.
 CONSTRAINTS = [
@@ -112,7 +151,6 @@ CONSTRAINTS = [
     ("len(o.items) >= 1 and len(o.items) <= 3", "len(o.items) == 1"),
     ("all(a.count > 0 for a in o.items)", "all(a.count > 1 for a in o.items)"),
 ]
-# fmt: on
 
 
 def use():
@@ -166,6 +204,10 @@ class Negated(BaseModel):
     count: Annotated[int, Field(gt=0), pydantic.WrapValidator(lambda given, _: given)]
 
 
+class Renamed(BaseModel):
+    count: PositiveInt = Field(-1, serialization_alias="n")
+
+
 @pydantic.dataclasses.dataclass
 class Tally:
     count: PositiveInt
@@ -183,6 +225,7 @@ def tally(count):
         (PositiveInt, "v", -1),
         (Tally, "v.count", tally(-1)),
         (Negated, "v.count", Negated(count=-1)),
+        (Renamed, "v.count", Renamed()),
         (Wrapped, "v.item.count", Wrapped(item={"count": -1})),
     ],
 )
@@ -239,6 +282,8 @@ def test_a_model_that_passed_its_validation_by_is_refused(value):
         ("r: dict[str, Any]", 'r["n"] > 0', "r.n > 0", [{"n": True}]),
         ("r: dict[str, Any]", 'r["s"] != "a"', 'r.s != "a"', [{"s": b"a"}]),
         ("r: dict[str, Any]", 'len(r["s"]) == 2', "len(r.s) == 2", [{"s": "é".encode()}]),
+        ("n: int", "n in {n: 1}", "false", [1]),
+        ("x: float", "not all(a <= 1 or a > 1 for a in [x * x - x * x])", "false", [1e200]),
         ("xs: list[bool]", "1 in xs", "1 in xs", [[True]]),
         ("xs: tuple[int, ...]", "xs != []", "xs != []", [()]),
         ("xs: list[Decimal]", "0.1 not in xs", "0.1 not in xs", [[Decimal("0.1")]]),

@@ -292,6 +292,7 @@ PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
         (int, "    w: float = v", "(v > 100 -> w > 100) and (v == 7 -> w == 7)", True),
         (int, "    w: int | float = v", "w == v", True),
         (list[int], "    w: list[float] = v", "w == v", False),
+        (set[int], "    w: set[float] = v", "defined(v[1]) -> defined(w[1])", False),
         (list[float], "    w: list[float] = v", "w == v", True),
         (Maybe, "    w = v is None", "v == null -> w", False),
         (Maybe | None, "    w = v is None", "w -> v == null", True),

@@ -59,7 +59,7 @@ class Event:
     def __init__(self, values: Values, surroundings: Surroundings, parts: Iterable[int]) -> None:
         """Puts the truth of each of `parts` in `surroundings.truths`."""
         self._values, self._plan, self._around = values, values.vocabulary.plan, surroundings
-        self._before = before = surroundings.memory()
+        self._before = surroundings.memory()
         self._now: str | None = None
         self._kept: dict[str, Table] = {}
         self._readings: dict[syntax.KeptTerm, Reading] = {}

@@ -10,7 +10,7 @@ import dataclasses
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from hitherto.values import annotations, models, shapes
 from hitherto.values.shapes import (
@@ -29,6 +29,7 @@ from hitherto_spec import values
 DECIMAL = Scalar(Decimal)
 
 _SIGNS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+_ALIASES = frozenset(["validation_alias", "serialization_alias"])
 _LENGTHS = {"min_length": ">=", "max_length": "<="}
 _SCALARS = {"bool": shapes.BOOL, "int": shapes.INT, "float": shapes.FLOAT, "str": shapes.STR}
 _SCALARS |= {"decimal": DECIMAL}
@@ -52,7 +53,9 @@ class Limits:
     def least(self) -> Fraction | None:
         """A size that they allow, near to 0. None if there is none."""
         ends, step = [end for _, end in self.bounds], self.step or 1
-        near = [Fraction((end // step + n) * step) for end in [0, *ends] for n in (0, 1, -1)]
+        near = [
+            Fraction((end // step + n) * step) for end in [Fraction(), *ends] for n in (0, 1, -1)
+        ]
         near += [(one + other) / 2 for one in ends for other in ends]
         return next(filter(self.allow, near), None)
 
@@ -67,7 +70,7 @@ def enforced(shape: Shape) -> Shape:
         case Instance(cls) if cls is Decimal:
             return DECIMAL
         case Record(cls) if models.is_model(cls):
-            top = cls.__pydantic_core_schema__
+            top = cast(Any, cls).__pydantic_core_schema__
             if models.has_own(cls, "model_validate_json"):
                 return shape
             known = _Schemas(top).read(top, (), shape)
@@ -154,7 +157,7 @@ class _Schemas:
         for name, field in record.fields:
             field, own = field if admitted else ANYTHING, inner["fields"][name]
             # Under another name, a copy may miss its key, and take the default unchecked.
-            if name not in record.restyled | record.rewritten and "validation_alias" not in own:
+            if name not in record.restyled | record.rewritten and _ALIASES.isdisjoint(own):
                 field = self.read(own["schema"], around, field)
             fields.append((name, field))
         if admitted:
@@ -177,7 +180,7 @@ def _limited(shape: Scalar | Items, schema: dict[str, Any]) -> Shape:
         step = schema.get("multiple_of", 1) if shape.cls is int else None
     else:
         ends = [(sign, schema[word]) for word, sign in _LENGTHS.items() if word in schema]
-        ends, step = [*ends, *[(">=", 0)] * bool(ends)], 1
+        ends, step = [*ends, *[(">=", Fraction())] * bool(ends)], 1
     if step is not None and (type(step) is not int or step < 1):
         step = 1
     limits = Limits(tuple((sign, Fraction(end)) for sign, end in ends if end is not None), step)

@@ -105,8 +105,10 @@ class Translator:
         if (value := self._constant(node)) is not VARIES:
             return literal(self._types.as_held(value))
         match node:
-            case ast.Name(name):
-                return Term("variable" if name in self._expression.names else "bound", detail=name)
+            case ast.Name(name) if self._types.is_bound(name):
+                return Term("bound", detail=name)
+            case ast.Name(name) if name in self._expression.names:
+                return Term("variable", detail=name)
             case ast.Attribute():
                 return self._field(node)
             case ast.Subscript(whole, key):
@@ -245,11 +247,11 @@ class Translator:
         first, *rest = loops
         if not isinstance(first.target, ast.Name) or self._kinds(first.iter) - {"list", "object"}:
             return None
-        whole, doubts = self.term(first.iter), self.doubts
+        doubts, whole = self.doubts, self.term(first.iter)
         with self._types.binding(first.target.id, items_of(self._shape(first.iter))):
             condition = _apply("and", *map(self._truth, first.ifs))
             inner = self._loop(word, rest, body)
-        if inner is None or self.doubts > doubts:  # one unknown would stand for all the rounds'
+        if inner is None or self.doubts > doubts:  # an unknown may be NaN, or differ by round
             return None
         return Term(word, (whole, condition, inner), first.target.id)
 
@@ -338,10 +340,9 @@ class Translator:
                 seen = self._types.as_held(members)
                 assert isinstance(seen, list | dict)
                 return _apply("or", *(self._is(left, member) for member in seen))
-            if all(type(one) is str for one in members) and self._shape(left) == ANYTHING:
-                if self._is_copied(left):
-                    listed = _apply("or", *(self._is(left, one) for one in sorted(members)))
-                    return _apply("and", listed, self._unknown())
+            if item == ANYTHING and {*map(type, members)} == {str} and self._is_copied(left):
+                listed = _apply("or", *(self._is(left, one) for one in sorted(members)))
+                return _apply("and", listed, self._unknown())
             return None
         if isinstance(right, ast.List | ast.Tuple | ast.Set):
             if not _compare_alike(item, shapes.either(map(self._compared, right.elts)), ast.Eq):

@@ -1,6 +1,6 @@
 """The language's type inference, with what only the verifier needs: items, keys and constants.
 
-The language's own decides which workflows are refused, and their fingerprints, so it stays as it is.
+The language's own decides fingerprints and which workflows are refused, so it must not sharpen.
 """
 
 import ast
@@ -71,6 +71,9 @@ class Types(Inference):
             return VARIES
         return value
 
+    def is_bound(self, name: str) -> bool:
+        return name in self._bound
+
     @contextmanager
     def binding(self, name: str, shape: Shape) -> Iterator[None]:
         """Inside a comprehension."""
@@ -109,6 +112,8 @@ class Types(Inference):
                     return number
             case ast.Call(ast.Name("sum"), [whole], []) if is_all(items_of(of(whole)), int):
                 return INT
+            case ast.Dict() | ast.DictComp() if node is not expression.tree:
+                return ANYTHING  # until a variable holds it, its keys need not be strings
             case ast.GeneratorExp(body, loops) | ast.ListComp(body, loops):
                 with ExitStack() as bindings:
                     for loop in loops:

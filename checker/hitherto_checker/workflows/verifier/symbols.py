@@ -30,6 +30,7 @@ class Symbols:
         self.leaves: dict[tuple[object, ...], str] = {}  # truths, by part and by the values read
         self.records: dict[Symbol, tuple[str, ...]] = {}  # if it is an object, all its keys
         self._integers: dict[str, str] = {}  # the Int of each Real that is known to be whole
+        self._floors: dict[str, str] = {}
         self._truths: dict[str, str] = {}
         self._parts: dict[tuple[Symbol, str | int], Symbol] = {}
         self._choices: dict[Symbol, tuple[str, Symbol, Symbol]] = {}
@@ -82,18 +83,13 @@ class Symbols:
 
     def integer(self, real: str) -> str:
         """The Int that it is, or else its floor."""
-        if (known := self._known_integer(real)) is None:
-            self._integers[f"floor {real}"] = known = self._integers.get(
-                f"floor {real}"
-            ) or self._floor(real)
-        return known
-
-    def _floor(self, real: str) -> str:
-        floor = self.circuit.fresh("Int")
-        self.circuit.require(
-            f"(<= (to_real {floor}) {real})", f"(< {real} (to_real (+ {floor} 1)))"
-        )
-        return floor
+        if (known := self._known_integer(real)) is not None:
+            return known
+        if real not in self._floors:
+            self._floors[real] = floor = self.circuit.fresh("Int")
+            above = f"(to_real (+ {floor} 1))"
+            self.circuit.require(f"(<= (to_real {floor}) {real})", f"(< {real} {above})")
+        return self._floors[real]
 
     def _known_integer(self, real: str) -> str | None:
         if (number := self.constant(real)) is not None and number.denominator == 1:
@@ -181,9 +177,10 @@ class Symbols:
     def _altered(
         self, symbol: Symbol, paths: Iterable[Path], may_become: Callable[[Symbol, Symbol], str]
     ) -> Symbol:
-        """A value with the same kinds and scalars along these paths."""
+        """A value with the same kinds and scalars along these paths. A set's items may move."""
         altered, same = self.values.unknown(), self.values.same
-        for path in dict.fromkeys([(), *paths]):
+        of_fields = (path for path in paths if all(isinstance(key, str) for key in path))
+        for path in dict.fromkeys([(), *of_fields]):
             old, new = self.at(symbol, path), self.at(altered, path)
             is_free = old.is_a("undefined", "list", "object")
             stays = either(is_free, same(old.number, new.number), may_become(old, new))

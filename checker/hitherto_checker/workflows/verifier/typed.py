@@ -210,7 +210,7 @@ class Typed:
         items = values.functions.applications["item"]
         pair = [items.get((identity, values.constant(n))) for n in (place - 1, place)]
         found = [Symbol(one[0], one[1], ()) for one in pair if one is not None]
-        return values.compare("<", *found[:2]) if len(found) == 2 else TRUE
+        return values.compare("<", found[0], found[1]) if len(found) == 2 else TRUE
 
 
 def _narrowed(option: Shape, declared: Type) -> list[Shape]:
