@@ -67,12 +67,13 @@ class Event:
         self._shared: dict[object, Any] = {}
         self._keys: dict[int | None, dict[Symbol, None]] = {}  # those that each part reads
         self._part: int | None = None
-        for self._part in parts:
+        for self._part in parts:  # noqa: B020
             surroundings.truths[self._part] = values.name(self._truth(self._part))
         self._part = None
 
     @cached_property
     def after(self) -> Memory:
+        """Reading this runs the lines that no part has needed, and so adds to the script."""
         before = self._before
         keeps = [keep for keep in self._plan.source.kept.values() if self._is_kept(keep) != FALSE]
         kept = {**before.kept, **{keep.name: self._table(keep) for keep in keeps}}
