@@ -110,6 +110,7 @@ def test_a_guard_ensures_its_goal_and_a_weaker_one_does_not(kept, goal, guard, w
 
 def test_time_passes_between_a_decision_and_its_action():
     fresh = "now() - @B.approved[order] <= 10m"
+    assert shop(APPROVED, f"{REFUND} -> prev {fresh}", fresh)[0].result == "proved"
     answer, _ = shop(APPROVED, f"{REFUND} -> {fresh}", fresh)
     times = [line["time"] for line in answer.witness]
     approved = next(line["time"] for line in answer.witness if line.get("event") == "approve")
@@ -183,6 +184,12 @@ def test_macros_are_followed():
     guards = "let most = {}  let over(t) = t > most  invariant i: not over(w)"
     body = f"{GET}    w = min(v, 5)\n"
     assert [result(body, guards.format(n)) for n in (5, 4)] == ["proved", "violated"]
+
+
+def test_macros_that_double_are_not_written_out():
+    lets = [f"let m{n + 1}(t) = m{n}(t) + m{n}(t)" for n in range(40)]
+    guards = "\n".join(["let m0(t) = t", *lets, "invariant i: not (v == 0 and m40(v) != 0)"])
+    assert result(GET, guards) == "proved"
 
 
 @dataclass
