@@ -157,7 +157,7 @@ class Line:
 
 
 class Order(BaseModel):
-    a: Annotated[Decimal, Field(gt=0, le=0.1)] | None
+    a: Annotated[Decimal, Field(gt=0, le=Decimal("0.1"))] | None
     b: list[PositiveInt] = Field(max_length=2)
 
 
@@ -240,6 +240,12 @@ FORMS = {
         *[(f"{word}(i in {{texts}} for i in {{texts}})",) * 2 for word in ("all", "any")],
         ("all(i < 2 for i in {numbers} if i != 0)",) * 2,
         ("any(i == j for i in {numbers} for j in {numbers})",) * 2,
+        # These rest on types alone, or fail only for more items than a search has.
+        ("{record}.a != 0", "not ({record}.a >= 0.1)"),
+        ("len({record}.b) >= 0", "len({record}.b) < 2"),
+        ("len({record}.b) >= 0", "all(i > 0 for i in {record}.b)"),
+        ("len({numbers}) >= 0", "sum(2 for i in {numbers}) + 1 < 10"),
+        ("len({texts}) >= 0", "sum(2 for i in {texts}) + 1 < 10"),
         ("(not ({truth}))",) * 2,
         ("({truth} and {truth})",) * 2,
         ("({truth} or {truth})",) * 2,
