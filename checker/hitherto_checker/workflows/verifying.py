@@ -116,7 +116,7 @@ def _doubt(model: Model, status: Status) -> str:
         message = f"There is no witness {searched}, and no proof."
         if not status.abstract:
             return f"{message} A longer --timeout may settle it."
-        message += " What a proof follows of collections, tables and times is too little for it."
+        message += " It may fail in a longer or larger run, or rest on more than a proof follows."
     for place, text in list(model.unfollowed.items())[:3]:
         message += f" `{clip(text)}` (line {place.line}) is not followed exactly."
     return message

@@ -76,9 +76,8 @@ class _Turns:
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
         while self._open():
-            for goal in (
-                unproved := [g for g, s in self._open().items() if self._may_be_proved(s)]
-            ):
+            unproved = [goal for goal, one in self._open().items() if self._may_be_proved(one)]
+            for goal in unproved:
                 self._prove(goal, seconds)
             if not self._search(seconds / 2) and (not unproved or self._turn > 8):
                 return
@@ -95,9 +94,9 @@ class _Turns:
         }
 
     def _may_be_proved(self, status: Status) -> bool:
-        """A proof knows that an object has no key beyond its length, and the search does not."""
-        is_lax = self._unrolling.symbols.counts_keys
-        return not status.abstract and (not status.misses or is_lax)
+        """The search leaves out some facts about collections, which a proof has."""
+        is_hopeless = status.misses and self._unrolling.symbols.has_only_records
+        return not status.abstract and not is_hopeless
 
     def _prove(self, goal: Goal, seconds: float) -> None:
         status, keeps = self._statuses[goal], self._model.program.guards.kept.values()
@@ -142,9 +141,7 @@ class _Turns:
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
             status.width = unrolling.symbols.values.width if unrolling.is_limited else None
-            status.outcome = (
-                "never" if unrolling.complete and not unrolling.is_limited else "unknown"
-            )
+            status.outcome = "never" if unrolling.complete and status.width is None else "unknown"
         elif outcome == "sat" and not isinstance(goal, str):
             status.outcome = "reached"
         elif outcome == "sat":

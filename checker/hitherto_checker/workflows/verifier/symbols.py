@@ -36,10 +36,12 @@ class Symbols:
         self._choices: dict[Symbol, tuple[str, Symbol, Symbol]] = {}
 
     @property
-    def counts_keys(self) -> bool:
-        """Whether it has the length of an object that is no record, or a loop over one."""
-        measured = self.values.functions.applications.get("object", {})
-        return bool(measured.keys() - {(record.number,) for record in self.records})
+    def has_only_records(self) -> bool:
+        """Whether nothing is read of any collection, but for the records that were made here."""
+        applied = self.values.functions.applications
+        parts = sum(len(applied.get(function, ())) for function in ("field", "item"))
+        measured = applied.get("object", {}).keys() - {(one.number,) for one in self.records}
+        return not measured and parts <= sum(map(len, self.records.values()))
 
     def constant(self, number: str) -> Fraction | None:
         return self.values.functions.constants.get(number)
