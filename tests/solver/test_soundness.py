@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from benchmarks import formulas
 from hitherto_checker import sat
 from hitherto_checker.smt import horn, regexes, smtlib
-from hitherto_checker.smt.symbolic import Encoder
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver import proof
 from hitherto_checker.solver.problem import Problem, Question, World
 from hitherto_checker.solver.proof import Abstraction, _Step, monotonicity
-from hitherto_checker.solver.unrolling import Unrolling
+from hitherto_checker.solver.search import unroll
 from hitherto_spec import parse_formula, parse_guards, verdicts
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.oracle import Oracle
@@ -42,7 +41,7 @@ def description(parts, trace, at=None, lifelines=()):
 
 def assert_allowed(problem, size, z3):
     assert not proof.prove_impossible(problem, z3)
-    z3.send("(reset)" + Unrolling(problem, size, z3.poll).script.text())
+    z3.send("(reset)" + unroll(problem, size, z3.poll).script.text())
     assert z3.check(effort=20_000_000) != "unsat"
 
 
@@ -107,7 +106,7 @@ class ActualStates:
     def reach(self, events):
         """Each role's predicate, as true of just the blank state and those of `events`."""
         for number, role in enumerate(self.system.roles):
-            encoder = Encoder(self.system.problem.domains, smtlib.Script())
+            encoder = self.system.encoding()
             state = self.system.any_state(role, encoder)
             own = [None, *(e for e in events if self.role(e) == role)]
             parameters = " ".join(f"({name} {sort})" for name, sort in encoder.script.variables)

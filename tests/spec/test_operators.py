@@ -22,7 +22,6 @@ from hitherto_proofs.compiled.samples import SAMPLES
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.data import as_data, from_data, operator_in
-from hitherto_spec.guards.fragment import Beyond
 from hitherto_spec.guards.parser import parse_formula, parse_guards
 from hitherto_spec.guards.printer import show_formula
 from hitherto_spec.guards.syntax import CONNECTIVES, MANY, OPERATORS, SPELT, WINDOWED, Memory
@@ -33,7 +32,6 @@ ALL = list(OPERATORS.values())
 SPELT_OUT = [one for one in ALL if one.spellings]
 ASKED = [one for one in ALL if one.word not in ("name", "iff")]  # in `verdicts` questions (C5)
 TEMPORAL = [one for one in ALL if issubclass(one.node, syntax.Temporal | syntax.At)]
-FOLLOWED = [one for one in ALL if not issubclass(one.node, Beyond)]  # by the solver
 LOCAL = [one for one in ASKED if not one.features]
 X = syntax.Variable("x")
 F = syntax.Defined(X)
@@ -261,7 +259,7 @@ PLACES = [
     ("spec/guards.md", "**G5.", "**G6.", SPELT_OUT, spellings),
     ("spec/guards.md", "## Formulas as data", None, ALL, tagged),
     ("spec/monitor.md", "| Formula | Truth |", "\n\n", TEMPORAL, listed),
-    ("spec/solver.md", "| Part | Rising if |", "\n\n", {*TEMPORAL} & {*FOLLOWED}, listed),
+    ("spec/solver.md", "| Part | Rising if |", "\n\n", TEMPORAL, listed),
     ("spec/conformance.md", "| `core` |", "\n\n", ASKED, tagged),
     ("docs/guards.md", "| Formula |", None, SPELT_OUT, listed_with_aliases),
     ("docs/chart.md", "| `@A(f)` |", "\n\n", TEMPORAL, listed),

@@ -12,7 +12,8 @@ may stop it. Nothing else is shared between threads, and nothing here knows what
 
 The rest encodes guards, for the solver and the verifier:
 
-    symbolic     values and atoms
+    symbolic     values and atoms, where there is no collection, kept value or time
+    policies     the whole language
     recurrences  each operator's truth at one event
     models       from a model back to JSON values
     regexes      Python's regexes as Z3's

@@ -19,9 +19,8 @@ from hitherto_checker.smt.smtlib import (
     some,
     truth,
 )
-from hitherto_checker.smt.symbolic import Reader, Symbol
+from hitherto_checker.smt.symbolic import Reader, Symbol, not_plain
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
 
 
 class Surroundings(Protocol):
@@ -95,4 +94,4 @@ def connected(plan: Plan, part: int, event: Surroundings) -> str:
         case syntax.Named():
             raise AssertionError("a plan has replaced each name by its body")
         case _:
-            raise not_in_fragment(formula)
+            raise not_plain(formula)

@@ -1,4 +1,4 @@
-"""Values and atoms as SMT terms (spec/solver.md, Q8), for both a search and a proof.
+"""A plain file's values and atoms as SMT terms (spec/solver.md, Q8), for both a search and a proof.
 
 Variables that meet in some atom share a `Domain`. A value is a `Symbol`: a kind, a number, and a
 bit for each test that the domain's atoms make. Z3 never sees a string or a list, only its rank
@@ -11,21 +11,36 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, NamedTuple, Protocol, assert_never
+from typing import Literal, NamedTuple, Protocol, TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt import smtlib
 from hitherto_checker.smt.smtlib import FALSE, both, either, every, implies, negate, same, some
 from hitherto_spec import values
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import not_in_fragment
 from hitherto_spec.guards.parser import compile_pattern
 from hitherto_spec.guards.syntax import Local, Term, Type
 from hitherto_spec.values import Value
 
 Signature = tuple[tuple[int, bool], ...]  # the outcomes of some tests, by their numbers
 
+_OfCollections: TypeAlias = (
+    syntax.Index
+    | syntax.ListOf
+    | syntax.Conditional
+    | syntax.Length
+    | syntax.Looping
+    | syntax.Bound
+)
+# What a plain file does not have. `smt.policies` encodes it.
+Beyond: TypeAlias = _OfCollections | syntax.KeptTerm | syntax.Now | syntax.Instant | syntax.Windowed
+
 _TYPE_KINDS = {"bool": "boolean", "int": "number", "number": "number", "str": "string"}
+
+
+def not_plain(node: Beyond | syntax.Call) -> AssertionError:
+    """Ends a match on what a plain file holds, as `assert_never` ends one on the whole language."""
+    return AssertionError(f"a plain file has no {type(node).__name__}")
 
 
 class Test(NamedTuple):
@@ -108,7 +123,7 @@ def subterms(atom: syntax.Atom) -> Iterator[Term]:
             case syntax.Literal() | syntax.Variable() | syntax.Label() | syntax.Remote():
                 pass
             case _:
-                raise not_in_fragment(term)
+                raise not_plain(term)
 
 
 def test_in(atom: syntax.Atom) -> Test | None:
@@ -197,7 +212,7 @@ def describe(domain: Domain, atom: syntax.Atom) -> None:
             case syntax.Variable() | syntax.Label() | syntax.Remote():
                 pass
             case _:
-                raise not_in_fragment(term)
+                raise not_plain(term)
 
 
 # Symbols, and the atoms about them
@@ -350,7 +365,7 @@ class Encoder:
             case syntax.Arithmetic():
                 return self._arithmetic(term, domain, read)
             case _:
-                raise not_in_fragment(term)
+                raise not_plain(term)
 
     def _arithmetic(self, term: syntax.Arithmetic, domain: Domain, read: Reader) -> Symbol:
         if term.operator not in ("+", "-", "*"):  # the ones that mean the same in SMT-LIB

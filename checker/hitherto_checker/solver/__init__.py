@@ -12,6 +12,7 @@ If neither succeeds in time, the answer is `unknown`. The search runs in the cal
 the proof in another, each with its own Z3. They share the `Problem`, whose domains are refined only
 between races, so there is no lock.
 
-Only a file's `Fragment` is asked about, and the rest of it is `unknown`. Every match on a formula
-ends in `assert_never` or `not_in_fragment`: mypy lists what a new operator needs here.
+A question with no collection, kept value or time is *plain*, and takes a simpler encoding of values
+(`plain_files`, `plain_runs`). Any other takes that of `smt.policies` (`policy_runs`). For a proof,
+`encodings` has both.
 """

@@ -128,12 +128,6 @@ def as_decision(witness: Witness | None, definition: Definition | None) -> Witne
     return [*witness[:-1], {**witness[-1], "decide": definition.name}]
 
 
-def unfollowed(name: str, reason: str) -> Answer:
-    """`reason` is one of `Fragment.left_out`."""
-    message = f"{reason[0].upper()}{reason[1:]}, which the solver does not follow."
-    return Answer(name=name, result="unknown", message=message, bound=0)
-
-
 def undecided(decision: Decision) -> str:
     searched = f"of up to {counted(decision.bound, 'event')}" if decision.bound else "so far"
     if decision.narrow_bound > decision.bound:

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, assert_never, cast
+from typing import Any, NamedTuple, cast
 
 from hitherto.guards.plan import Plan
 from hitherto_checker.smt.policies.vocabulary import Vocabulary
 from hitherto_checker.smt.symbolic import Domains
 from hitherto_checker.solver.arguments import Arguments
+from hitherto_checker.solver.plain_files import as_plain
 from hitherto_checker.solver.shapes import Shape
 from hitherto_spec.guards import syntax
-from hitherto_spec.guards.fragment import Fragment, not_in_fragment
 from hitherto_spec.guards.syntax import (
     Definition,
     Formula,
@@ -21,7 +21,6 @@ from hitherto_spec.guards.syntax import (
     Loop,
     Named,
     Node,
-    Term,
     Type,
 )
 from hitherto_spec.guards.walking import rewriter, walk, with_children
@@ -90,14 +89,10 @@ class Question:
 class Problem:
     def __init__(self, question: Question) -> None:
         self.question = question
-        fragment = Fragment(file := question.as_file())
-        # Whether it has no collection, kept value or time, and so can take the simpler encoding.
-        self.is_plain = not (fragment.left_out or file.kept or question.world.chat)
-        if self.is_plain:
-            written = fragment.file.definitions.items()
-            moved = {name: replace(d, body=_asked_at_source(d.body)) for name, d in written}
-            file = GuardFile(definitions=moved)
-        self.plan = plan = Plan(file)
+        file = question.as_file()
+        plain = None if question.world.chat else as_plain(file)
+        self.is_plain = plain is not None  # and so it takes the simpler encoding
+        self.plan = plan = Plan(file if plain is None else plain)
         self.goal = plan.names[GOAL]
         self.held = [(plan.names[held.key], held.at) for held in question.world.held]
         self.in_question = [self.goal, *(part for part, _ in self.held)]
@@ -194,33 +189,3 @@ def _renaming(rename: Callable[[str], str]) -> Callable[[Node], Any]:
         return None
 
     return rewriter(instead)
-
-
-def _asked_at_source(formula: Formula) -> Formula:
-    """`@A.x > 3` as `@A(x > 3)`, so that what passes between lifelines is a bit, not a value."""
-    if not isinstance(formula, syntax.Atom):
-        return with_operands(formula, list(map(_asked_at_source, syntax.operands(formula))))
-    owners = {
-        t.lifeline if isinstance(t, syntax.Remote) else None for t in syntax.readings(formula)
-    }
-    if len(owners) != 1 or (owner := owners.pop()) is None:
-        return formula
-    match formula:
-        case syntax.Compare(_, left, right):
-            return syntax.At(owner, replace(formula, left=_own(left), right=_own(right)))
-        case syntax.Matches(term) | syntax.Defined(term):
-            return syntax.At(owner, replace(formula, term=_own(term)))
-        case _:
-            assert_never(formula)
-
-
-def _own(term: Term) -> Term:
-    match term:
-        case syntax.Arithmetic(operator, left, right):
-            return syntax.Arithmetic(operator, _own(left), _own(right))
-        case syntax.Remote():
-            return term.term
-        case syntax.Literal() | syntax.Variable() | syntax.Label():
-            return term
-        case _:
-            raise not_in_fragment(term)

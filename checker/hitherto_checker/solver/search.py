@@ -70,7 +70,7 @@ class Search:
                 is_wide = not problem.is_plain and size >= _FIRST_WIDE_RUN
                 for self._width in (NARROW, problem.vocabulary.widest) if is_wide else (NARROW,):
                     run = self._load(size)
-                    is_patient = has_one_lane(problem) and self._width == NARROW
+                    is_patient = has_one_lane(problem) and problem.is_plain
                     outcome = self._z3.check(effort=0 if is_patient else effort)
                     if outcome == "sat" and (lines := self._best_at(run, self._too_few())):
                         self._lines, self.size = lines, size

@@ -184,7 +184,7 @@ class _Additions(Cells):
 class _Fading(Cells):
     """`+=` with a window, in a proof: the sums of the positive and of the negative additions.
 
-    `time` is that of the newest addition, and none is from before `since`.
+    `time` is that of the `newest` addition, and none is from before `since`.
     """
 
     sorts = {  # noqa: RUF012
@@ -192,6 +192,7 @@ class _Fading(Cells):
         "spoilt": "Bool",
         "gains": "Real",
         "losses": "Real",
+        "newest": "Real",
         "since": "Real",
         "time": "Real",
     }
@@ -208,6 +209,7 @@ class _Fading(Cells):
             "spoilt": values.name(either(cell["spoilt"], negate(addition.value.is_a("number")))),
             "gains": self._plus(cell["gains"], choose(is_gain, amount, "0.0", "Real")),
             "losses": self._plus(cell["losses"], choose(is_gain, "0.0", amount, "Real")),
+            "newest": amount,
             "since": choose(cell["present"], cell["since"], addition.time, "Real"),
             "time": addition.time,
         }
@@ -218,7 +220,10 @@ class _Fading(Cells):
             implies(rest["spoilt"], cell["spoilt"]),
             f"(<= {rest['gains']} {cell['gains']})",
             f"(>= {rest['losses']} {cell['losses']})",
-            *(self.values.same(rest[field], cell[field]) for field in ("present", "since", "time")),
+            *(
+                self.values.same(rest[field], cell[field])
+                for field in ("present", "newest", "since", "time")
+            ),
         )
         return super().expired(self.choose(self.is_recent(cell["since"], now), cell, rest), now)
 
@@ -226,6 +231,7 @@ class _Fading(Cells):
         cell = super()._fresh()
         facts = [
             f"(<= {cell['losses']} 0.0 {cell['gains']})",
+            f"(<= {cell['losses']} {cell['newest']} {cell['gains']})",
             f"(<= {cell['since']} {cell['time']})",
         ]
         if (least := self._least_addition()) is not None:

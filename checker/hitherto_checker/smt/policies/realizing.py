@@ -170,9 +170,9 @@ def realizations(
     """
     terms, symbols, refinement = list(terms), list(symbols), Refinement()
 
-    def model(facts: Iterable[str], patience: int = 0) -> Realized | None:
+    def model(facts: Iterable[str], patience: int = 0, effort: int = _EFFORT) -> Realized | None:
         z3.send(f"(push) (assert {every(facts)})")
-        is_sat = z3.check(assumptions, _EFFORT, patience) == "sat"
+        is_sat = z3.check(assumptions, effort, patience) == "sat"
         found = Realized(values, z3, z3_for_strings, terms, symbols) if is_sat else None
         z3.send("(pop)")
         return found
@@ -187,7 +187,7 @@ def realizations(
     for tries in range(_MOST_TRIES):
         if found is None:
             wishes = []
-            if (found := model(doubts)) is None:
+            if (found := model(doubts, effort=_EFFORT * (1 if doubts else 20))) is None:
                 break
         yield found
         if found.refinement.impossible:

@@ -207,8 +207,8 @@ class Values(Structures):
                 self._relate(*pair)
 
     def _instances(self) -> Iterator[tuple[_Universal, Symbol]]:
-        sources = dict.fromkeys(one.collection.source for one in self._universals)
-        anywhere = [key for source in sources for key in self.keys_read.get(source, ())]
+        read = dict.fromkeys(key for keys in self.keys_read.values() for key in keys)
+        anywhere = [key for key in read if key.kind != KIND["string"]]  # and so no field's name
         is_small = len(anywhere) * len(self._universals) <= _FEW_PAIRS
         for universal in self._universals:
             keys = [*self.keys_read.get(universal.collection.source, ()), *anywhere * is_small]
