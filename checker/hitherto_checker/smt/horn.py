@@ -53,19 +53,25 @@ def _assertion(clause: Clause) -> str:
     return f"(assert (forall ({variables}) {rule}))"
 
 
-def is_solution(model: str, clauses: list[Clause], z3: Z3) -> bool:
+def is_solution(model: str, clauses: list[Clause], z3: Z3, effort: int = 0) -> bool:
     """Check the invariants clause by clause, so that the answer does not rest on Spacer."""
     z3.send("(reset)\n" + model.strip()[1:-1].removeprefix("model"))
-    return all(
-        z3.send(f"(push) {script.text()} (assert (not {head})) (check-sat) (pop)") == "unsat"
-        for script, head in clauses
-    )
+
+    def is_met(script: smtlib.Script, head: str) -> bool:
+        z3.send(f"(push) {script.text()} (assert (not {head}))")
+        outcome = z3.check((), effort)
+        z3.send("(pop)")
+        return outcome == "unsat"
+
+    return all(is_met(*clause) for clause in clauses)
 
 
-def needs_no_invariant(predicates: Predicates, clauses: list[Clause], z3: Z3) -> bool:
-    """Whether `true` for every predicate is a solution."""
+def needs_no_invariant(
+    predicates: Predicates, clauses: list[Clause], z3: Z3, effort: int = 0
+) -> bool:
+    """Whether `true` for every predicate is a solution. Past the `effort`, it is taken not to be."""
     definitions = []
     for name, sorts in predicates.items():
         parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))
         definitions.append(f"(define-fun {name} ({parameters}) Bool true)")
-    return is_solution(f"({' '.join(definitions)})", clauses, z3)
+    return is_solution(f"({' '.join(definitions)})", clauses, z3, effort)

@@ -6,7 +6,7 @@ view moves on to any reachable record that monotonicity allows. Every run satisf
 clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the formula is a proof.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -26,12 +26,13 @@ from hitherto_checker.solver.encodings import (
     Role,
 )
 from hitherto_checker.solver.monotonicity import monotonicity
-from hitherto_checker.solver.problem import MOST_FOLLOWED, Held, Problem, Question
+from hitherto_checker.solver.problem import MOST_FOLLOWED, Problem
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 from hitherto_spec.guards.walking import roots, walk
 
 _FEW_HELD = 3
+_GLANCE = 1_500_000  # Z3's steps for a proof by the last event alone: under a second
 
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
@@ -42,26 +43,24 @@ def prove_impossible(problem: Problem, z3: Z3) -> bool:
         )
         # Most questions about a policy are settled by its last event alone.
         if not problem.is_plain and horn.needs_no_invariant(
-            system.predicates(), list(system.queries()), z3
+            system.predicates(), list(system.queries()), z3, _GLANCE
         ):
             return True
-        # One that is not mostly needs only a few plain assumptions, and many overwhelm Spacer.
-        if linear and len(problem.held) > _FEW_HELD and prove_impossible(_halved(problem), z3):
+        # One that is not mostly needs only one short assumption, and many overwhelm Spacer.
+        if linear and any(prove_impossible(part, z3) for part in _with_one_assumption(problem)):
             return True
         if horn.solve(system.predicates(), list(system.clauses()), z3) == "sat":
             return True
     return False
 
 
-def _halved(problem: Problem) -> Problem:
-    """It assumes only the half of what has held that is the shortest when written out."""
-    question = problem.question
-
-    def assuming(held: Sequence[Held]) -> Question:
-        return replace(question, world=replace(question.world, held=tuple(held)))
-
-    held = sorted(question.world.held, key=lambda h: len([*walk(*roots(assuming([h]).as_file()))]))
-    return Problem(assuming(held[: len(held) // 2]))
+def _with_one_assumption(problem: Problem) -> Iterator[Problem]:
+    """If it has several: with each of the shortest alone."""
+    world = problem.question.world
+    if len(world.held) > _FEW_HELD:
+        parts = [replace(problem.question, world=replace(world, held=(h,))) for h in world.held]
+        parts.sort(key=lambda part: len(list(walk(*roots(part.as_file())))))
+        yield from map(Problem, parts[: len(parts) // 2])
 
 
 def _has_products(problem: Problem) -> bool:

@@ -22,10 +22,14 @@ _WIDEST_VALUE = 1000
 def spelt_out(lines: _Lines) -> str:
     """A numbered row for each message. A receive has a row only if it is the event in question."""
     rows, numbers, context = [], dict[str, int](), "null"
-    for number, line in enumerate((line for line in lines if line.get("event")), 1):
+    messages = (place for place, line in enumerate(lines) if line.get("event"))
+    for number, place in enumerate(messages, 1):
+        line = lines[place]
         given, label = line["set"], line["event"]
-        if "context" in given and context != (context := spell(given["context"])):
-            rows.append(f"    (context is {_shown(given['context'])})")
+        # User has no context, so that of a user's message is on its receive.
+        hearer = lines[min(place + (line["lifeline"] == chat.USER), len(lines) - 1)].get("set", {})
+        if "context" in hearer and context != (context := spell(hearer["context"])):
+            rows.append(f"    (context is {_shown(hearer['context'])})")
         numbers[line.get("send", "")] = number
         if line["lifeline"] == chat.TOOL:
             verb = "fails" if given["failed"] else "answers"

@@ -41,6 +41,7 @@ class Clauses:
         rising, falling = monotonicity(problem.plan)
         self._rising = [part for part in self._layout.parts[ASSISTANT] if part in rising]
         self._falling = [part for part in self._layout.parts[ASSISTANT] if part in falling]
+        self._truths = {one: self._remembered(one) for one in SET_ON}
         self._carried = {pair: self._variables_of(pair) for pair in self._layout.pairs}
         if any(keep.is_table for keep in problem.plan.source.kept.values()):
             keys = (
@@ -54,6 +55,17 @@ class Clauses:
         return Values(
             vocabulary, script, None, self._followed, linear=self._linear, poll=self._poll
         )
+
+    def _remembered(self, lifeline: str) -> list[int]:
+        """The parts whose truth a later step may read. More would only slow Spacer down."""
+        plan, parts = self._problem.plan, self._layout.parts[lifeline]
+        read: set[object] = {*self._rising, *self._falling}
+        read.update(plan.watched[lifeline].fields if lifeline in plan.watched else ())
+        for part in parts:
+            formula, operands = plan.parts[part]
+            if isinstance(formula, syntax.Temporal):
+                read.update(operands if isinstance(formula, syntax.Prev) else [part])
+        return [part for part in parts if part in read]
 
     def _variables_of(self, pair: Pair) -> list[str]:
         """Those that a later step may read of this record."""
@@ -134,7 +146,7 @@ class Clauses:
         return {pair: self._any_record(values, pair) for pair in self._layout.pairs}
 
     def _any_record(self, values: Values, pair: Pair) -> Record:
-        truths = {part: values.script.fresh() for part in self._layout.parts[pair[1]]}
+        truths = {part: values.script.fresh() for part in self._truths[pair[1]]}
         variables = {name: self._any_value(values, name) for name in self._carried[pair]}
         return Record(Memory.unknown(values, pair[1]), truths, variables)
 
@@ -173,7 +185,7 @@ class Clauses:
         for pair in (pair for pair in self._layout.pairs if pair in records):
             record, lifeline = records[pair], pair[1]
             yield from record.memory.columns(values, lifeline)
-            yield from ((record.truth(part), "Bool") for part in self._layout.parts[lifeline])
+            yield from ((record.truth(part), "Bool") for part in self._truths[lifeline])
             for name in self._carried[pair]:
                 yield from _of_value(values, name, record.value(name))
 
