@@ -12,7 +12,7 @@ from hitherto_checker.checking.trace import Progress
 from hitherto_checker.solver.actions import binds_only_calls
 from hitherto_checker.solver.decide import Decision, decide, decide_all
 from hitherto_checker.solver.problem import Held, Question
-from hitherto_checker.solver.witness import Lines
+from hitherto_checker.solver.witness import Lines, broken
 from hitherto_spec import chat
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Definition, GuardFile
@@ -105,22 +105,27 @@ def _caveat(
 def needed(question: Question, likely: Collection[str], deadline: float) -> list[str]:
     """Of the assumptions of a question that is unsat, fewer under which it still is.
 
-    Those that are `likely` are tried alone first. Given time, none of the result can go.
+    It starts with none, and adds one that each witness breaks, a `likely` one if it can. So the
+    questions stay small. Given time, none of the result can go.
     """
-    held = question.world.held
 
-    def suffice(fewer: tuple[Held, ...], tries_left: int) -> bool:
+    def under(fewer: Collection[Held], tries_left: int) -> Decision:
+        held = tuple(one for one in question.world.held if one in fewer)
+        asked = replace(question, world=replace(question.world, held=held), polish=False)
         now = time.monotonic()
-        asked = replace(question, world=replace(question.world, held=fewer), polish=False)
-        share = (deadline - now) / tries_left
-        return share > 0 and decide(asked, now + share).outcome == "unsat"
+        return decide(asked, now + (deadline - now) / tries_left) if now < deadline else Decision()
 
-    if len(own := tuple(one for one in held if one.name in likely)) < len(held) and suffice(own, 2):
-        held = own
-    for left, one in zip(range(len(held), 0, -1), held, strict=True):
-        if suffice(fewer := tuple(other for other in held if other != one), left):
-            held = fewer
-    return [one.name for one in held]
+    chosen: list[Held] = []
+    while (decision := under(chosen, 2)).outcome != "unsat":
+        more = broken(question, decision.witness) if decision.witness else []
+        if not (more := [one for one in more if one not in chosen]):
+            chosen = list(question.world.held)
+            break
+        chosen.append(min(more, key=lambda one: one.name not in likely))
+    for left, one in zip(range(len(chosen), 0, -1), tuple(chosen), strict=True):
+        if under(fewer := [other for other in chosen if other != one], left).outcome == "unsat":
+            chosen = fewer
+    return [one.name for one in question.world.held if one in chosen]
 
 
 def listed(names: Sequence[str], word: str = "and") -> str:
