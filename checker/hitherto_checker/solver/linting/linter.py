@@ -74,7 +74,7 @@ class Linter:
         ]
         found += self._found(probes, 1 / 2)
         repeats = {p.finding.name for p in found if p.finding.result == "equivalent"}
-        implied = self._found(list(interplay.implied(subject, repeats)), 3 / 4)
+        implied = self._found(list(interplay.implied(subject, repeats)), 9 / 10)
         for done, probe in enumerate(found):
             self._report_with_witness(probe, 1 / (len(found) + len(implied) - done))
         for done, probe in enumerate(implied):
