@@ -255,9 +255,9 @@ class Tables:
         if rows := self.transactions("epoch = ?", epoch):
             return write_stands(rows[0], number)
         # Every commit has a row, so with none it did not commit, unless that row was pruned.
-        oldest = f"SELECT min(epoch) FROM transactions WHERE NOT {file.UNSETTLED}"
-        pruned, first = self._db.execute(f"SELECT pruned, ({oldest}) FROM ledger").fetchone()
-        return "forgotten" if pruned and (first is None or epoch < first) else False
+        # An older row does not show that it was not: that one may have settled since.
+        (pruned,) = self._db.execute("SELECT pruned FROM ledger").fetchone()
+        return "forgotten" if pruned else False
 
     def result_of(self, key: str) -> str | None:
         query = "SELECT * FROM run_keys WHERE run_key = ?"
