@@ -7,7 +7,7 @@ denied call leaves no event, and cannot make `once event == "approve"` true.
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, ParamSpec, Self, TypeVar
 
 from hitherto.guards import wire
@@ -166,12 +166,6 @@ class Conversation(EventMapper[Stamp]):
             if lifeline not in self._saved:
                 self._saved[lifeline] = wire.save(plan, self.stamp(lifeline), state)
         return dict(self._saved)
-
-    def restore_monitors(self, speaker: str, saved: Mapping[str, str]) -> None:
-        """Raises StampError if `saved` is damaged, or from other guards."""
-        compiled = self.policy.compiled
-        self._states = {name: wire.restore(compiled, text)[1] for name, text in saved.items()}
-        self.speaker, self._saved = speaker, dict(saved)
 
     def copy(self, hooks: Hooks | None = None) -> Self:
         """As `save` and `resume` would give. States are immutable, so it is cheap."""

@@ -166,15 +166,12 @@ class EventMapper(ABC, Generic[S]):
             self._read_response(message)
 
     def _read_response(self, response: Response) -> None:
-        place = 0
         for part in response.parts:
             if isinstance(part, str):
                 self.reply(part)
             elif isinstance(part, Call):
-                happened = place not in response.unconfirmed
-                call = self.try_call(part.tool, part.args, part.id, happened=happened)
+                call = self.try_call(part.tool, part.args, part.id, happened=True)
                 self._open.setdefault(part.id, []).append((self._round, call))
-                place += 1
 
     def _take_open(self, id_: str | None) -> OpenCall[S] | Denied:
         """Models reuse ids. The latest response that has one wins, and its calls go in order."""

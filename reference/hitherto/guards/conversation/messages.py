@@ -1,7 +1,7 @@
 """A conversation's messages, with no framework or provider in them."""
 
 import enum
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from hitherto_spec import chat, exact_json
@@ -31,7 +31,6 @@ class Response(NamedTuple):
 
     parts: "Sequence[str | Call | Served]"
     agent: str | None = None  # None for the one whose turn it is
-    unconfirmed: Collection[int] = ()  # the places among `calls` of those that may not have run
     time: float | None = None
 
     @property

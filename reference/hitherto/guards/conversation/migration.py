@@ -135,7 +135,7 @@ class Migration:
                     record[place] = fields.get(self._as_it_was(field), record[place])
             records.append(self._records.get((name, record[0]), tuple(record)))
         bits = dict(zip(old.sticky, known[len(old.watched) :], strict=True))
-        return (*records, *(bits.get(self._parts.get(part, -1), False) for part in new.sticky))
+        return (*records, *(bits[self._parts[part]] for part in new.sticky))
 
     def _as_it_was(self, field: Field) -> Field:
         if isinstance(field, syntax.Kept | syntax.Old) and field.name not in self._kept:

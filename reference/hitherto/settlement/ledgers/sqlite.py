@@ -552,11 +552,8 @@ class Descriptor:
         return os.read(self._number, size)
 
     def write(self, offset: int, data: bytes) -> None:
-        if sys.platform == "win32":
-            os.lseek(self._number, offset, os.SEEK_SET)
-            os.write(self._number, data)
-        else:
-            os.pwrite(self._number, data, offset)
+        os.lseek(self._number, offset, os.SEEK_SET)
+        os.write(self._number, data)
 
     def sync(self) -> None:
         os.fsync(self._number)
