@@ -1,6 +1,7 @@
 """What the conformance cases cannot reach: hooks, threads, and bad input."""
 
 import pickle
+import random
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -122,26 +123,40 @@ def test_of_sixteen_threads_one_gets_the_call_that_is_allowed_once():
     assert (report.result, report.events, len(report.blocked)) == ("holds", 160 * 5 + 1, 159)
 
 
+async def later(_):
+    pass
+
+
 @pytest.mark.parametrize(
-    "misuse",
+    ("misuse", "message"),
     [
-        lambda talk: talk.user(None),
-        lambda talk: talk.reply(b"bytes"),
-        lambda talk: talk.call(7),
-        lambda talk: talk.call("pay", id=7),
-        lambda talk: talk.answer("c1", "ok"),
-        lambda talk: talk.abandon("c1"),
-        pickle.dumps,
-        lambda _: SMALL.conversation(run=7),
-        lambda _: SMALL.conversation(on_denial="print"),
+        (lambda talk: talk.user(None), "a message's text is a string, not a NoneType"),
+        (lambda talk: talk.reply(b"bytes"), "a message's text is a string, not a bytes"),
+        (lambda talk: talk.call(7), "a tool's name and a call's id are strings"),
+        (lambda talk: talk.call("pay", id=7), "a tool's name and a call's id are strings"),
+        (lambda talk: talk.answer("c1", "ok"), "expected what `call` returned, not a str"),
+        (lambda talk: talk.abandon("c1"), "expected what `call` returned, not a str"),
+        (pickle.dumps, "to store a conversation, use save() and guards.resume()"),
+        (lambda _: SMALL.conversation(run=7), "a run is named by a string"),
+        (
+            lambda _: SMALL.conversation(guarded={"pay": SMALL}),
+            '`guarded` maps names to names, as in {"refund": "may_refund"}',
+        ),
     ],
 )
-def test_a_wrong_type_is_refused_and_changes_nothing(misuse):
+def test_a_wrong_type_is_refused_and_changes_nothing(misuse, message):
     talk = SMALL.conversation()
     before = talk.save()
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError) as raised:
         misuse(talk)
-    assert talk.save() == before
+    assert (str(raised.value), talk.save()) == (message, before)
+
+
+@pytest.mark.parametrize("name", ["record", "on_denial", "on_violation", "clock"])
+@pytest.mark.parametrize("hook", ["print", later])
+def test_a_hook_that_would_never_run_is_refused(name, hook):
+    with pytest.raises(TypeError, match=f"^`{name}` must be a function, and not an async one$"):
+        SMALL.conversation(**{name: hook})
 
 
 @pytest.mark.parametrize("value", [object(), float("nan")])
@@ -195,3 +210,130 @@ def test_a_save_does_not_grow_with_the_conversation():
         sizes.append(len(talk.copy().save()))
     assert max(sizes) < 1.1 * sizes[5]
     assert len(talk._earlier) < 40
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        ({}, "denied `pay`"),
+        ({"run": "r\n", "mode": "observe"}, "would deny `pay` in run `r\\u000a`"),
+    ],
+)
+def test_what_is_logged_of_a_denial_and_of_a_violation(options, start, caplog):
+    guards = Guards.parse(AGREED + "invariant fine at Tool: not failed")
+    denials, violations = [], []
+    for hooks in ({}, {"on_denial": denials.append, "on_violation": violations.append}):
+        talk = guards.conversation(**options, **hooks)
+        is_allowed(talk)
+        talk.answer(talk.call("look"), "no", failed=True)
+    denial = f"{start}: {denials[0]}"
+    assert caplog.messages == [denial, str(violations[0]), denial]
+
+
+def test_a_record_has_each_event_with_the_context_where_it_is_news():
+    guards = Guards.parse("invariant i: true or context or args or tool or text or failed")
+    lines = []
+    talk = guards.conversation(run="r", context={"n": 1}, record=lines.append)
+    for number in (1, 1, 2):
+        talk.context = {"n": number}
+        talk.user("hi"), talk.reply("so"), talk.answer(talk.call("a"), "ok")
+    for number, act in enumerate([lambda: talk.reply("so"), lambda: talk.call("a")], 3):
+        talk.context = {"n": number}
+        act(), act()
+    told = [
+        (line["lifeline"], line.get("event"), line["set"]["context"]["n"])
+        for line in lines
+        if "context" in line.get("set", ())
+    ]
+    assert told == [
+        *(("Assistant", None, 1), ("Tool", "a", 1), ("Assistant", None, 2), ("Tool", "a", 2)),
+        *(("Assistant", "reply", 3), ("Assistant", "a", 4)),
+    ]
+    assert lines[5] == {
+        "run": "r", "lifeline": "Tool", "event": "a", "recv": "Assistant#3", "send": "Tool#1",
+        "set": {"tool": "a", "args": {}, "failed": False, "context": {"n": 1}},
+    }
+
+
+def test_a_model_is_told_every_reason_but_not_the_context():
+    guards = Guards.parse("""
+        var context.most: int
+        var args.n: int
+        invariant small: event == "pay" -> args.n < context.most
+        invariant odd at Assistant: args.n != 900
+    """)
+    violations = []
+    talk = guards.conversation(run="r", context={"most": 417}, on_violation=violations.append)
+    denied = talk.try_call("pay", {"n": 900})
+    talk.count_call("pay", {"n": 900})
+    for one in (denied, violations[0]):
+        assert ("417" in one.reason, "417" in one.for_model) == (True, False)
+        assert ("900" in one.for_model, one.run, one.lifeline) == (True, "r", "Assistant")
+    assert denied.reason == "\n".join(one.reason for one in violations)
+    talk.context = {"most": "secret"}
+    unfit = talk.try_call("pay", {"n": 1})
+    assert unfit.for_model == "the application's `context` does not fit the guards"
+
+
+@pytest.mark.parametrize("args", [{"n": 9}, {"n": "many"}, {"n": float("nan")}])
+def test_a_call_that_is_only_observed_goes_ahead_and_can_be_answered_whatever_it_holds(args):
+    guards = Guards.parse("var args.n: int\ninvariant small at Assistant: args.n < 5")
+    denials, lines = [], []
+    hooks = {"on_denial": denials.append, "on_violation": repr, "record": lines.append}
+    talk = guards.conversation(mode="observe", **hooks)
+    call = talk.call("pay", args, id="c")
+    assert (call.caller, call.tool, call.args, call.id) == ("Assistant", "pay", args, "c")
+    talk.answer(call, "ok")
+    assert ([one.arguments for one in denials], talk.waiting) == ([args], [])
+    assert [line.keys() & {"run"} for line in lines if "denied" in line] == [set()]
+
+
+@pytest.mark.parametrize("args", [{"n": 9}, {"n": "many"}, {"n": 1}])
+def test_arguments_that_need_no_copy_are_judged_alike(args):
+    talk = Guards.parse("var args.n: int\ninvariant small: args.n < 5").conversation()
+    (call, denied), (same, also) = (
+        talk.copy().admit("pay", args, "c", copied=copied) for copied in (False, True)
+    )
+    assert (call and (call.id, call.args), denied and vars(denied)) == (
+        same and (same.id, same.args),
+        also and vars(also),
+    )
+    assert not same or same.args is args
+
+
+def test_what_is_no_value_is_refused_with_a_hint():
+    talk = Guards.parse("invariant i: true or args or context").conversation()
+    hints = []
+    for attempt in (talk.count_call, lambda _, value: setattr(talk, "context", value)):
+        with pytest.raises(GuardError) as raised:
+            attempt("pay", {"n": object()})
+        hints.append(raised.value.hint)
+    assert hints[0]
+    assert hints[0] == hints[1]
+
+
+def test_a_guard_for_a_tool_binds_its_own_agent_and_a_hand_off_passes_on_what_is_known():
+    guards = Guards.parse("""
+        guard never at Assistant: false
+        invariant agreed at Other: event == "pay" -> @User.text == "yes"
+    """)
+    talk = guards.conversation(guarded={"pay": "never"})
+    talk.user("yes")
+    assert not is_allowed(talk)
+    talk.hand_to("Other")
+    assert is_allowed(talk)
+
+
+def test_a_stamp_from_another_run_is_refused():
+    guards = Guards.parse("invariant i: @Auditor(true)")
+    with pytest.raises(StampError, match=r"^the stamp is from run `other`, not from `r`$"):
+        guards.conversation(run="r").receive([guards.monitor("Auditor", run="other").send()])
+
+
+def test_a_resumed_conversation_keeps_its_run_and_a_call_too_large_for_a_stamp():
+    guards = Guards.parse('invariant i: on(Tool) -> @Assistant.args.note != ""')
+    talk = guards.conversation(run="r", on_violation=fail)
+    call = talk.call("look", {"note": random.Random(0).randbytes(70_000).hex()})
+    resumed = guards.resume(talk.save(), on_violation=fail)
+    resumed.answer(call, "ok")
+    assert (resumed.run, resumed.lifelines) == ("r", ["Assistant", "Tool"])

@@ -12,6 +12,7 @@ from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.live.conversations import Driver
 from hitherto_spec.conversations import Definition, Resume, Step, only_limits_differ
 from hitherto_spec.guards.parser import parse_guards
+from tests.guards.conversation import scripts
 
 ANY = "invariant any at Assistant: true\n"
 
@@ -107,3 +108,189 @@ def test_what_was_heard_from_outside_cannot_be_worked_out_again():
     talk.receive([guards.monitor("Auditor", run="r").send({"risk": 7})])
     with pytest.raises(StampError, match="@Auditor"):
         resumed(talk, text.format(5))
+
+
+def file_of(lines):
+    """Each is a line of a file, or else `A: f` for an invariant at A."""
+    return Guards.parse(
+        ANY
+        + "\n".join(
+            line if line.split()[0].islower() else f"invariant i{n} at {line}"
+            for n, line in enumerate(lines.split("; "))
+        )
+    )
+
+
+FUTURE = ["user yes", "reply no", "call a 2 2, answer a 2", "call b 7, fail b no", "call pay 1 7"]
+
+
+def verdicts(talk, first):
+    told = []
+    talk = talk.copy(scripts.start(on_violation=told.append).hooks)
+    answers = [f"answer {call.tool} ok" for call in talk.waiting]
+    future = [", ".join(answers), *FUTURE]
+    scripts.play(talk, ", ".join(future[first:] + future[:first]))
+    return [(one.lifeline, one.index, one.name) for one in told]
+
+
+PAST = "context 1, user hi, call a 3, answer a 3, reply so, call b 4, answer b 4"
+WAITING = "call a 3, call b 4"
+ROW = "(@Tool.args)"
+
+CARRIED = [
+    # Limits.
+    ("Assistant: @Tool(args.n < 2)", "Assistant: @Tool(args.n < 5)", PAST),
+    ("Assistant: @User(len(text) < 2)", "Assistant: @User(len(text) < 5)", PAST),
+    ("Tool: @Assistant(args.n < 2)", "Tool: @Assistant(args.n < 4)", WAITING),
+    ("User: @Assistant(args.n < 2)", "User: @Assistant(args.n < 4)", PAST),
+    ("User: @Tool(args.n < 2)", "User: @Tool(args.n < 4)", PAST),
+    (f"Assistant: @Assistant({ROW}.n < 2)", f"Assistant: {ROW}.n < 5", PAST),
+    # What is left of a past.
+    ("Tool: @Assistant(args.n < 2)", "Tool: args.n < 2", WAITING),
+    ('Tool: seen failed; User: seen event == "b"', 'Tool: seen event == "b"', PAST),
+    ("Assistant: @Tool.args.n < 5 and @Tool.failed", "Assistant: not @Tool.failed", PAST),
+    ("keep k = 1; keep j = k; User: j == 1", "keep k = 1; keep j = k; User: j == 2", PAST),
+    ("keep k = 1; keep j = old(j); User: true", "keep j = old(j); User: j == 2", PAST),
+    # What coming events set for themselves.
+    ("User: true", "Tool: result_json < 5 and args.n < 5 and context.n == 1", PAST),
+    ("User: true", "Assistant: now() > 0", PAST),
+    ("User: true", 'User: event == "user" -> text == "yes"', PAST),
+    ("User: true", "guard g at Assistant: args.n < 5", PAST),
+    ("User: true", "guard g at User: text; guard h at Tool: text", PAST),
+    ("User: true", 'Assistant: event != "pay" or args.n < 5', PAST),
+    ("User: true", 'Assistant: not event == "pay" or args.n < 5', PAST),
+    ("User: true", 'Assistant: event == "pay" or event == "a" -> args.n < 5', PAST),
+    ("User: true", 'Assistant: (event == "pay" -> args.n < 5) or args.m < 5', PAST),
+    ("User: true", 'Assistant: args.n > 5 -> on(Assistant) and event != "pay"', PAST),
+    ("User: true", "Assistant: on(Assistant) or args.n < 5", PAST),
+    ("User: true", "Assistant: on(Tool) and args.n < 5", PAST),
+    ("User: true", "Assistant: undeclared == 1", PAST),
+    # What happens to have been kept.
+    ('Assistant: event == "pay" -> args.n < 9', "Assistant: args.n < 5", PAST),
+    ('Assistant: event == "reply" -> text == "a"', 'Assistant: text == "so"', PAST),
+    ("Tool: args.n < 9", "Tool: args.n < 9; Assistant: true", WAITING),
+    ("Assistant: args.n < 9", "Tool: args.n < 4", WAITING),
+    ("Tool: result; Assistant: @Tool(failed)", "Assistant: @Tool(result == 4)", PAST),
+    # What has not happened yet.
+    ("User: true", "Assistant: @Tool(args.n < 5)", "user hi"),
+    ("User: true", "Assistant: @Auditor(once risk) and seen failed", ""),
+    ("Tool: @Assistant(true)", "Tool: @Assistant(@User(text))", WAITING),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "past"), CARRIED)
+def test_an_edit_that_needs_no_more_than_was_kept_is_as_if_it_had_always_been(old, new, past):
+    saved = scripts.play(scripts.start(file_of(old)), past).save()
+    guards = file_of(new)
+    talk, always = guards.resume(saved), scripts.play(scripts.start(guards), past)
+    for first in range(1 + len(FUTURE)):
+        assert verdicts(talk, first) == verdicts(always, first)
+
+
+GONE = [
+    # Past operators, and the lines of kept names.
+    (
+        'Tool: once result matches "a"',
+        'Tool: once result matches "b"',
+        PAST,
+        'once result matches "b"',
+    ),
+    (
+        "Tool: once @User(text) and @Assistant(text)",
+        "Tool: once @Assistant(text) and @User(text)",
+        PAST,
+        "once @Assistant(text)",
+    ),
+    (
+        "Tool: once any(x == 1 for x, y in args)",
+        "Tool: once any(x == 1 for y, x in args)",
+        PAST,
+        "once any(x == 1 for y, x in args)",
+    ),
+    ("Tool: once args.n < 5", "let most = 6; Tool: once args.n < most", PAST, "once args.n < most"),
+    ("keep k[1] = 1; keep k[2] = 3", "keep k[1] = 1; drop k[2] when 3 == 3", PAST, "k"),
+    # Variables that an earlier event has left.
+    ("User: true", "Assistant: args.n < 5", PAST, "@Assistant.args.n"),
+    ("User: true", 'Assistant: text == "so" and args.n < 5', PAST, "@Assistant.args.n"),
+    ("User: true", 'User: text == "yes"', PAST, "@User.text"),
+    ("User: true", 'guard g at Assistant: text == "so"', PAST, "@Assistant.text"),
+    ("User: true", 'Assistant: not event != "reply" -> args.n < 5', PAST, "@Assistant.args.n"),
+    ("User: true", 'Assistant: event == "pay" or args.n < 5', PAST, "@Assistant.args.n"),
+    ("User: true", "Assistant: on(Assistant) and args.n < 5", PAST, "@Assistant.args.n"),
+    ("User: true", "Assistant: any(args.n < 5 for x in [1])", PAST, "@Assistant.args.n"),
+    ('Assistant: event == "pay" -> args.n', "Assistant: args.m < 5", PAST, "@Assistant.args.m"),
+    ('Assistant: event == "pay" -> args.n', "Assistant: len(args) < 5", PAST, "@Assistant.args"),
+    ('Assistant: event == "reply" -> text', "Assistant: text or tool", "call a", "@Assistant.tool"),
+    ("Assistant: args.n", "Tool: args.m < 5", WAITING, "@Tool.args.m"),
+    # Other lifelines' records.
+    ("User: true", "Assistant: @Tool(true)", PAST, "@Tool(true)"),
+    ("User: true", "Assistant: @Auditor.risk < 5", "user hi", "@Auditor.risk"),
+    ("Assistant: @Tool(true)", "Assistant: @Tool.result == 4", PAST, "@Tool.result"),
+    ("Assistant: @Tool(true)", "Assistant: @Tool(now() < 5)", PAST, "@Tool(now())"),
+    (
+        "keep k at Tool += 1; Assistant: @Tool(true)",
+        "keep k at Tool += 1; Assistant: @Tool(old(k) < 5)",
+        PAST,
+        "@Tool(old(k))",
+    ),
+    (
+        "Tool: @Assistant(args.n)",
+        "Tool: @Assistant(args.m)",
+        "call a 1, call b 1 1",
+        "@Assistant(args.m)",
+    ),
+    (
+        "Tool: @Assistant.args.n",
+        "let most = 5; Tool: @Assistant(args.n < most)",
+        WAITING,
+        "@Assistant(args.n < most)",
+    ),
+    (
+        "keep k at Assistant += 1; Tool: @Assistant.args.n",
+        "keep k at Assistant += 1; Tool: @Assistant.k < 2",
+        WAITING,
+        "@Assistant.k",
+    ),
+    (
+        "Tool: (@Assistant.args).n == 3",
+        "Tool: (@Assistant.args).m == 3",
+        "call a 3 3, call b 4 4",
+        "@Assistant.args",
+    ),
+    (
+        "Tool: (@Assistant.args).n == 3",
+        "Tool: len(@Assistant.args) == 3",
+        "call a 3 3, call b 4 4",
+        "@Assistant.args",
+    ),
+    (
+        "Assistant: @Tool((@Assistant.args).n == 3)",
+        "Assistant: @Tool((@Assistant.args).m == 3)",
+        "call a 3 3, answer a ok",
+        "@Assistant.args",
+    ),
+    (
+        "Assistant: @Tool(failed); User: @Assistant(true)",
+        "Assistant: @Tool(@Assistant(args.n < 5))",
+        PAST,
+        "@Assistant.args.n",
+    ),
+    # Of several agents, one may yet learn what another knows.
+    (
+        "Other: @User.text",
+        "Other: @User(text)",
+        "to Other, call a, to Assistant, user hi, reply so",
+        "@User(text)",
+    ),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "past", "named"), GONE)
+def test_an_edit_that_needs_more_is_refused_and_names_it(old, new, past, named):
+    saved = scripts.play(scripts.start(file_of(old)), past).save()
+    with pytest.raises(StampError) as raised:
+        file_of(new).resume(saved)
+    assert (raised.value.message, raised.value.hint) == (
+        f"the guards have changed, and `{named}` needs a past that the conversation has not kept",
+        "go on with the guards that it had, or start a new run",
+    )

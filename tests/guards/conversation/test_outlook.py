@@ -3,11 +3,14 @@
 import random
 
 import msgspec
+import pytest
 
+from hitherto import Guards
 from hitherto_checker.conformance.generators.conversations import Talker
 from hitherto_checker.conformance.generators.random_source import RandomSource
 from hitherto_checker.conformance.live.conversations import Driver
 from hitherto_spec.conversations import Abandon, Answer, Call, Context, Reply, Step, User
+from tests.guards.conversation.scripts import play, start
 
 
 def test_equal_outlooks_give_equal_outcomes():
@@ -34,3 +37,24 @@ def test_equal_outlooks_give_equal_outcomes():
             step = msgspec.convert(talker.step(), Step)
             assert pair[0].step(step) == pair[1].step(step), f"seed {seed}"
     assert min(merged, apart) > 20
+
+
+@pytest.mark.parametrize(
+    ("rule", "one", "other", "alike"),
+    [
+        ('event == "c"', "call a, answer a ok", "call a, answer a ok, call a, answer a ok", True),
+        ("@Tool(failed)", "call a, answer a ok", "call a, answer a ok, call a, answer a ok", True),
+        (
+            "true",
+            "user hi, call a, call b, answer a ok",
+            "user hi, call a, call c, answer a ok",
+            False,
+        ),
+        ("@Auditor(true)", "user hi", "user hi, user hi", True),
+        ("seen failed", "call a, fail a no, call a, answer a ok", "call a, answer a ok", False),
+    ],
+)
+def test_an_outlook_has_all_that_is_known_but_not_how_long_it_took(rule, one, other, alike):
+    guards = Guards.parse(f"invariant i at Assistant: {rule}")
+    first, second = (play(start(guards), script).outlook() for script in (one, other))
+    assert (first == second) == alike

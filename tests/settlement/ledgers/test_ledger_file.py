@@ -14,6 +14,7 @@ from hitherto import Engine, LedgerError
 from hitherto.settlement.ledgers import file, sqlite
 from hitherto_checker import audit, ledger_backup, ledger_list, ledger_resolve, ledger_show
 from tests.settlement.ledgers.test_ledger import STORED, check_recovery, sql
+from tests.settlement.ledgers.test_rows import row
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's locks")
 
@@ -326,3 +327,31 @@ def test_commands_read_version_1_as_it_is_and_an_engine_upgrades_it_under_the_sa
     assert check_recovery(path).keys == [f"{stem}-3-1-undo", f"{stem}-2-1", f"{stem}-2-2"]
     assert sql(path, "PRAGMA user_version") == [(file.VERSION,)] == [(2,)]
     assert ledger_show(path, 2).calls[0].key == f"{stem}-2-1"
+
+
+def test_an_upgraded_file_says_so_even_without_its_log(path):
+    shutil.copy(STORED, path)
+    with Engine(path, tools=[]):
+        assert int.from_bytes(path.read_bytes()[60:64]) == file.VERSION
+
+
+def test_the_loss_of_a_single_commit_is_found(path, reopen, tmp_path):
+    ledger, copies = reopen(), []
+    for epoch in (1, 2):
+        ledger._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        ledger.write([row(epoch)])
+        copies.append(as_if_killed(path, str(epoch)))
+    shutil.copy(log(copies[1]), log(copies[0]))
+    assert [sqlite.gap_of(str(copy)) for copy in copies] == ["unrelated", None]
+    ledger_backup(path, backup := tmp_path / "backup")
+    with contextlib.closing(sqlite3.connect(backup)) as keeps_the_log:
+        with sqlite.snapshot(str(backup), writing=True):
+            keeps_the_log.execute("SELECT * FROM ledger").fetchall()
+        assert sqlite.gap_of(shutil.copy(backup, tmp_path / "bare")) == "missing"
+
+
+def test_a_connection_is_as_patient_as_asked_and_begins_nothing_by_itself(path):
+    shutil.copy(STORED, path)
+    with contextlib.closing(file.connect(str(path), "rw", patience=7)) as db:
+        db.execute("DELETE FROM resolutions")
+        assert (db.execute("PRAGMA busy_timeout").fetchone(), db.in_transaction) == ((7000,), False)
