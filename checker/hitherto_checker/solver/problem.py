@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cached_property
 from typing import Any, NamedTuple, assert_never, cast
 
 from hitherto.guards.plan import Plan
+from hitherto_checker.smt.policies.vocabulary import Vocabulary
 from hitherto_checker.smt.symbolic import Domains
+from hitherto_checker.solver.arguments import Arguments
 from hitherto_checker.solver.shapes import Shape
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.fragment import Fragment, not_in_fragment
@@ -22,9 +24,10 @@ from hitherto_spec.guards.syntax import (
     Term,
     Type,
 )
-from hitherto_spec.guards.walking import walk, with_children
+from hitherto_spec.guards.walking import rewriter, walk, with_children
 
 GOAL = "?goal"  # no name in a file can start like this
+MOST_FOLLOWED = 3  # keys of tables, in a proof
 _FEW_SPARE_LIFELINES = 2
 
 
@@ -87,13 +90,19 @@ class Question:
 class Problem:
     def __init__(self, question: Question) -> None:
         self.question = question
-        file = Fragment(question.as_file()).file
-        moved = {n: replace(d, body=_asked_at_source(d.body)) for n, d in file.definitions.items()}
-        self.plan = plan = Plan(replace(file, definitions=moved))
+        fragment = Fragment(file := question.as_file())
+        # Whether it has no collection, kept value or time, and so can take the simpler encoding.
+        self.is_plain = not (fragment.left_out or file.kept or question.world.chat)
+        if self.is_plain:
+            written = fragment.file.definitions.items()
+            moved = {name: replace(d, body=_asked_at_source(d.body)) for name, d in written}
+            file = GuardFile(definitions=moved)
+        self.plan = plan = Plan(file)
         self.goal = plan.names[GOAL]
         self.held = [(plan.names[held.key], held.at) for held in question.world.held]
-        self.domains = Domains(plan, question.world.types)
-        named = [at for at in (question.at, *(at for _, at in self.held)) if at is not None]
+        self.in_question = [self.goal, *(part for part, _ in self.held)]
+        places = [question.at, *(at for _, at in self.held), *(k.at for k in file.kept.values())]
+        named = [at for at in places if at is not None]
         named += [f.lifeline for f, _ in plan.parts if isinstance(f, syntax.On)]
         self.named = list(dict.fromkeys([*named, *plan.watched]))
         declared = question.world.lifelines
@@ -106,6 +115,22 @@ class Problem:
             self.unnamed = int(question.at is None and self.unnamed != 0)
             if question.at is not None:
                 self.named = list(dict.fromkeys([question.at, *plan.watched]))
+
+    @cached_property
+    def domains(self) -> Domains:
+        """Of a plain problem."""
+        return Domains(self.plan, self.question.world.types)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        literals = self.arguments.literals() if self.question.world.chat else ()
+        return Vocabulary(self.plan, self.question.world.types, literals)
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """Of a problem about conversations."""
+        world = self.question.world
+        return Arguments(world.chat.tools if world.chat else {}, self.plan, world.types)
 
 
 def _reached(
@@ -163,20 +188,12 @@ def renamed_keep(keep: Keep, rename: Callable[[str], str]) -> Keep:
 
 
 def _renaming(rename: Callable[[str], str]) -> Callable[[Node], Any]:
-    @cache
-    def call(node: syntax.Call) -> Node:
-        return type(node)(node.name, tuple(map(new, node.arguments)), new(node.body))
-
-    def new(node: Node) -> Any:
+    def instead(node: Node) -> Node | None:
         if isinstance(node, Named | syntax.KeptTerm):
             return replace(node, name=rename(node.name))
-        if isinstance(node, syntax.Call):
-            return call(node)
-        if isinstance(node, syntax.Chain):
-            return type(node)(tuple(map(new, node.parts)))
-        return with_children(node, list(map(new, syntax.children(node))))
+        return None
 
-    return new
+    return rewriter(instead)
 
 
 def _asked_at_source(formula: Formula) -> Formula:

@@ -18,6 +18,7 @@ from hitherto_checker.solver.linting import absence, interplay, tense, vacuity
 from hitherto_checker.solver.linting.probes import Finding, Probe, Subject
 from hitherto_checker.solver.problem import names_used
 from hitherto_checker.solver.sieve import Sieve
+from hitherto_checker.solver.witness import finished, timed
 from hitherto_spec.guards.syntax import Named
 from hitherto_spec.text import counted
 
@@ -53,7 +54,6 @@ class Linter:
         subject = self._subject
         constancy = list(vacuity.constancy(subject))
         parts = list(vacuity.redundancy(subject))
-        lacks = [*absence.silence(subject), *absence.missing_values(subject)]
         self._sift([*parts, *constancy], 1 / 3)
         for probe in self._found(constancy, 1 / 3):
             self._report(probe.finding)
@@ -64,15 +64,21 @@ class Linter:
         ):
             self._report(finding)
         live = self._in_use()
-        others = [*vacuity.equivalence(subject, self._sieve.truths), *tense.double_counts(subject)]
-        probes = [*(p for p in lacks if p.finding.name in live), *others]
-        found = self._found([*probes, *(p for p in parts if p.finding.name in live)], 1 / 2)
+        found = self._found(list(absence.silence(subject)), 1 / 4)
+        unheard = {probe.finding.name for probe in found}  # which is a missing value too
+        probes = [
+            *(p for p in absence.missing_values(subject) if p.finding.name not in unheard),
+            *vacuity.equivalence(subject, self._sieve.verdicts),
+            *tense.double_counts(subject),
+            *(p for p in parts if p.finding.name in live),
+        ]
+        found += self._found(probes, 1 / 2)
         repeats = {p.finding.name for p in found if p.finding.result == "equivalent"}
         implied = self._found(list(interplay.implied(subject, repeats)), 3 / 4)
-        for left, probe in zip(range(len(found), 0, -1), found, strict=True):
-            self._report_with_witness(probe, 1 / (left + len(implied)))
-        for left, probe in zip(range(len(implied), 0, -1), implied, strict=True):
-            self._report_with_causes(probe, (), 1 / left)
+        for done, probe in enumerate(found):
+            self._report_with_witness(probe, 1 / (len(found) + len(implied) - done))
+        for done, probe in enumerate(implied):
+            self._report_with_causes(probe, (), 1 / (len(implied) - done))
 
     def _ask_of_actions(self) -> None:
         subject = self._subject
@@ -106,7 +112,10 @@ class Linter:
         for done, group in enumerate(groups.values()):
             self._progress("looking at rule", done + 1, len(groups))
             witnesses = self._sieve.witnesses([probe.question for probe in group], until)
-            self._decisions |= {group[n]: Decision("sat", lines) for n, lines in witnesses.items()}
+            for n, lines in witnesses.items():
+                is_shown = group[n].finding_if == "sat"
+                trace = timed(finished(lines), group[n].question().world) if is_shown else None
+                self._decisions[group[n]] = Decision("sat", trace)
 
     def _found(self, probes: Sequence[Probe], share: float) -> list[Probe]:
         """Those that make a finding, less any at a site inside that of another."""
@@ -141,7 +150,7 @@ class Linter:
         lines = decide(question, self._until(share)).witness or self._decisions[probe].witness
         definition = source.definitions.get(name := probe.finding.name)
         self._report(probe.finding, answers.as_decision(lines, definition))
-        asked = {name: definition} if definition else self._subject.asked
+        asked = self._subject.asked if definition is None else {name: definition}
         self._outcome.show(
             f"{name} ({len(self._outcome.answers)})",
             lines,
