@@ -16,6 +16,7 @@ _NOTED = (
 )
 _DIARY = "keep count += 1\n" + "".join(f"keep t{n}[count] = {x}\n" for n, x in enumerate(_NOTED))
 DIARY = Guards.parse(_DIARY + RULES)
+ONCE = Guards.parse('invariant one at Assistant: event == "mail" -> not prev once event == "mail"')
 
 _ANY = "".join(
     f"var {x}: any\n" for x in ("text", "tool", "args", "result_json", "failed", "context")

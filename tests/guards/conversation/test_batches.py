@@ -83,6 +83,12 @@ def test_an_answer_does_not_allow_what_the_transcript_would_show_denied():
     assert denial(batch.judge(1, call("buy"))) == "cheap"
 
 
+def test_a_call_is_not_denied_for_one_that_ran_before_it():
+    batch = batch_of(call("mail"), call("a"))
+    batch.answered(0, answer())
+    assert batch.judge(1, call("a")).denied is None
+
+
 MAILED = Account(inner=inner("mail"))
 
 

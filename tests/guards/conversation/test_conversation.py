@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hitherto import Denied, GuardError, Guards, HithertoError, StampError, Violation
+from hitherto.guards import envelope
+from hitherto.guards.conversation import saving
+from hitherto.guards.conversation.policy import Policy
 from hitherto_checker import check
 
 SMALL = Guards.parse('invariant small at Assistant: event == "pay" -> args.n < 5')
@@ -80,6 +83,13 @@ def test_a_call_whose_record_fails_is_not_made_and_does_not_count():
         talk.call("approve")
     assert not is_allowed(guards.resume(talk.save()))
     assert (talk.waiting, is_allowed(talk)) == ([], False)
+
+
+def test_a_call_that_has_happened_counts_even_if_a_handler_raises():
+    talk = SMALL.conversation(on_violation=fail)
+    with pytest.raises(Violation):
+        talk.count_call("pay", {"n": 9})
+    assert [call.tool for call in talk.waiting] == ["pay"]
 
 
 def test_later_changes_to_arguments_and_context_are_not_seen():
@@ -202,6 +212,22 @@ def test_a_damaged_save_is_refused():
                 SMALL.resume(text)
 
 
+@pytest.mark.parametrize(
+    "harm", [lambda data: data.pop("run"), lambda data: data["policy"].update(guards="(")]
+)
+def test_a_save_with_a_good_seal_and_bad_contents_is_refused(harm):
+    harm(data := envelope.unseal(saving._FORMAT, SMALL.conversation().save()))
+    with pytest.raises(StampError, match="saved conversation is damaged"):
+        SMALL.resume(envelope.seal(saving._FORMAT, data))
+
+
+def test_a_stored_policy_has_its_lifelines_and_its_guards_for_tools():
+    stored = saving.SavedPolicy.of(Policy(SMALL._compiled, "Clerk", {"pay": "small"}, "Bank"))
+    policy = stored.opened()
+    assert (policy.lifeline, policy.tool_lifeline) == ("Clerk", "Bank")
+    assert policy.guarded == {"pay": "small"}
+
+
 def test_a_save_does_not_grow_with_the_conversation():
     talk = Guards.parse("invariant i: true or @Tool(failed) or @Assistant(args.n)").conversation()
     sizes = []
@@ -249,8 +275,13 @@ def test_a_record_has_each_event_with_the_context_where_it_is_news():
         *(("Assistant", None, 1), ("Tool", "a", 1), ("Assistant", None, 2), ("Tool", "a", 2)),
         *(("Assistant", "reply", 3), ("Assistant", "a", 4)),
     ]
+    assert lines[4]["set"] == {"tool": "a", "args": {}}
     assert lines[5] == {
-        "run": "r", "lifeline": "Tool", "event": "a", "recv": "Assistant#3", "send": "Tool#1",
+        "run": "r",
+        "lifeline": "Tool",
+        "event": "a",
+        "recv": "Assistant#3",
+        "send": "Tool#1",
         "set": {"tool": "a", "args": {}, "failed": False, "context": {"n": 1}},
     }
 

@@ -6,13 +6,12 @@ from hitherto import Denied, Guards, StampError
 from hitherto.guards.conversation import saving, steps
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.histories import IN_DOUBT, MOST, Histories, Tail
-from tests.guards.conversation.scripts import having, pasts, play, start
+from tests.guards.conversation.scripts import ONCE, TYPED, having, pasts, play, start
 
 SCRIPT = (
     "at 2, user hi, context 1, reply so, at 3, call a 1, call bad 2, at 4, fail bad no 7, "
     'context 2, answer a "8", call b, answer b [9] 6'
 )
-ONCE = Guards.parse('invariant one at Assistant: event == "mail" -> not prev once event == "mail"')
 TIMED = Guards.parse("invariant i: now() > 0")
 PASTS = ("", "call mail, answer mail ok", "user hi, call sign, call sign, call sign")
 
@@ -40,6 +39,12 @@ def test_a_call_waits_in_every_history_until_it_is_answered_or_abandoned():
     assert [[call.id for call in one.talk.waiting] for one in talk.twins()] == [["3"]] * 2
     script = "call a, answer a ok, call b, call c"
     assert pasts(talk) == pasts(having(script, f"user hi, {script}"))
+
+
+def test_a_call_that_was_only_observed_and_is_no_event_is_none_in_any_history():
+    talk = having("", "user hi", guards=TYPED, mode="observe")
+    talk.answer(talk.call("a", {"n": "many"}), "ok")
+    assert pasts(talk) == pasts(having("", "user hi", guards=TYPED))
 
 
 LIMITS = Guards.parse("""
@@ -136,6 +141,8 @@ def test_a_tail_gives_the_state_and_holds_only_what_the_guards_read(terms, kept)
     assert again.saved_monitors() == talk.saved_monitors()
     said = [step.text for step in loaded if isinstance(step, steps.Said)]
     results = [step.result for step in loaded if isinstance(step, steps.Answered)]
+    apart = [step.structured for step in loaded if isinstance(step, steps.Answered)]
+    assert apart == ([(7,), (), (6,)] if "result_json" in terms else [(None,), (), (None,)])
     assert [text.strip('"') for text in said + results if text] == kept.split()
 
 

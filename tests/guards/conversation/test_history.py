@@ -1,9 +1,12 @@
 """A framework's messages count as the events that really happened, or as each way they may have."""
 
+import itertools
+
 import pytest
 
 from hitherto import GuardError, StampError
 from hitherto.guards.conversation import history, steps
+from hitherto.guards.conversation.histories import IN_DOUBT
 from hitherto.guards.conversation.messages import (
     DENIED,
     Account,
@@ -14,7 +17,7 @@ from hitherto.guards.conversation.messages import (
     Response,
     Served,
 )
-from tests.guards.conversation.scripts import TYPED, having, pasts
+from tests.guards.conversation.scripts import ONCE, TYPED, having, pasts
 
 
 def call(tool, *numbers, id_=None):
@@ -154,6 +157,7 @@ def test_each_event_has_its_own_time_or_that_of_the_exchange_before(messages, sc
 
 def test_when_observing_a_call_that_would_be_denied_counts():
     check(made("bad", failed=True), "call bad, fail bad ok", mode="observe")
+    check(made("bad", doubt=Doubt.IF_ALLOWED), "", "call bad, answer bad ok", mode="observe")
 
 
 UNFIT = [
@@ -266,14 +270,23 @@ def test_the_writes_of_a_transaction_go_together_and_its_reads_stay(undone, unkn
 
 @pytest.mark.parametrize("others", range(4))
 def test_a_transaction_in_doubt_changes_nobodys_turn_and_is_told_once(others):
-    messages = [*wrote("a", "x"), *[says("so", agent="Other")] * others]
+    messages = [says(agent="Other"), *wrote("a", "x"), *[says("so", agent="Other")] * others]
     messages += [says("end", agent="Assistant"), *wrote("c", "y")]
-    after = "to Other, reply so, " * others
-    scripts = [f"{first}, {after}to Assistant, reply end, {READ}" for first in (stood("a"), READ)]
+    after = "reply so, " * others
+    after += f"to Assistant, reply end, {READ}"
+    scripts = [f"to Other, {first}, {after}" for first in (stood("a"), READ)]
     lines, expected = [], []
     history.read(talk := having("", record=lines.append), messages, "Assistant", ["y"], ["x"])
     having(scripts[0], record=expected.append)
     assert (pasts(talk), lines) == (pasts(having(*scripts)), expected)
+
+
+@pytest.mark.parametrize("agent", [None, "Assistant"])
+def test_the_work_does_not_double_with_each_transaction_in_doubt(agent):
+    names, talk = [f"t{n}" for n in range(30)], having("", guards=ONCE)
+    exchanges = [(says(call("mail"), agent=agent), wrote("mail", name)[1]) for name in names]
+    history.read(talk, [*itertools.chain(*exchanges)], "Assistant", unknown=names)
+    assert talk.try_call("mail", {}).reason.startswith(IN_DOUBT)
 
 
 def test_the_answer_of_an_undone_call_keeps_its_place():

@@ -79,10 +79,11 @@ def test_an_answer_is_for_the_first_open_call_of_the_latest_response_that_has_it
     talk = start()
     for tools, continues in [("a", {}), ("b", {}), ("c", {}), (["bad", "d"], {"continues": True})]:
         talk.read(Response([Call("1", tool, {}) for tool in tools]), **continues)
+    talk.read(Response(["so"]))
     assert [call.id for call in talk.waiting] == ["1"] * 5
     for _ in range(5):
         talk.read(Answer("1", "ok"))
-    script = "call a, call b, call c, call bad, call d, "
+    script = "call a, call b, call c, call bad, call d, reply so, "
     script += ", ".join(f"answer {tool} ok" for tool in ("c", "bad", "d", "b", "a"))
     assert talk.save() == play(start(), script).save()
     with pytest.raises(UnmatchedAnswer, match="1"):

@@ -135,6 +135,7 @@ def verdicts(talk, first):
 
 PAST = "context 1, user hi, call a 3, answer a 3, reply so, call b 4, answer b 4"
 WAITING = "call a 3, call b 4"
+BOTH = "call a 3 3, answer a ok, reply so"
 ROW = "(@Tool.args)"
 
 CARRIED = [
@@ -151,6 +152,20 @@ CARRIED = [
     ("Assistant: @Tool.args.n < 5 and @Tool.failed", "Assistant: not @Tool.failed", PAST),
     ("keep k = 1; keep j = k; User: j == 1", "keep k = 1; keep j = k; User: j == 2", PAST),
     ("keep k = 1; keep j = old(j); User: true", "keep j = old(j); User: j == 2", PAST),
+    ("Tool: once args.n < 5", "let few = args.n < 5; Tool: once few", PAST),
+    ("Tool: @Assistant.args.n < 4", "Tool: @Assistant.args.n > 3", WAITING),
+    ("Tool: (@Assistant.args).n == 3", "Tool: (@Assistant.args).n == 4", WAITING),
+    (
+        f"User: @Assistant({ROW}.n == 3)",
+        f"User: @Assistant({ROW}.n == 3); Assistant: {ROW}.m",
+        BOTH,
+    ),
+    ("keep k at Assistant = text", "keep k at Assistant = text; Assistant: text", "call a"),
+    (
+        "keep k at Tool = 1 when @User(text); Tool: k",
+        "keep k at Tool = 1 when @User(text); Tool: @User(text)",
+        "user hi, call a, answer a ok, user yes",
+    ),
     # What coming events set for themselves.
     ("User: true", "Tool: result_json < 5 and args.n < 5 and context.n == 1", PAST),
     ("User: true", "Assistant: now() > 0", PAST),
@@ -164,7 +179,10 @@ CARRIED = [
     ("User: true", 'Assistant: args.n > 5 -> on(Assistant) and event != "pay"', PAST),
     ("User: true", "Assistant: on(Assistant) or args.n < 5", PAST),
     ("User: true", "Assistant: on(Tool) and args.n < 5", PAST),
-    ("User: true", "Assistant: undeclared == 1", PAST),
+    ("User: true", "Tool: result == 4", WAITING),
+    # What no event sets.
+    ("User: true", "Assistant: undeclared == 1; User: args.n < 5", PAST),
+    ("Assistant: @User(true)", "Assistant: @User.args.n < 5", "user hi"),
     # What happens to have been kept.
     ('Assistant: event == "pay" -> args.n < 9', "Assistant: args.n < 5", PAST),
     ('Assistant: event == "reply" -> text == "a"', 'Assistant: text == "so"', PAST),
@@ -217,6 +235,8 @@ GONE = [
     ("User: true", 'Assistant: not event != "reply" -> args.n < 5', PAST, "@Assistant.args.n"),
     ("User: true", 'Assistant: event == "pay" or args.n < 5', PAST, "@Assistant.args.n"),
     ("User: true", "Assistant: on(Assistant) and args.n < 5", PAST, "@Assistant.args.n"),
+    ("User: true", "Assistant: args.n < 5 and on(Assistant)", PAST, "@Assistant.args.n"),
+    ("User: @Tool(true)", "Assistant: args.n < 5 and @Tool(true)", PAST, "@Assistant.args.n"),
     ("User: true", "Assistant: any(args.n < 5 for x in [1])", PAST, "@Assistant.args.n"),
     ('Assistant: event == "pay" -> args.n', "Assistant: args.m < 5", PAST, "@Assistant.args.m"),
     ('Assistant: event == "pay" -> args.n', "Assistant: len(args) < 5", PAST, "@Assistant.args"),
@@ -274,6 +294,13 @@ GONE = [
         "Assistant: @Tool(@Assistant(args.n < 5))",
         PAST,
         "@Assistant.args.n",
+    ),
+    (f"User: @Assistant({ROW}.n == 3)", f"User: @Assistant({ROW}.m == 3)", BOTH, "@Tool.args"),
+    (
+        f"User: @Assistant({ROW}.n == 3)",
+        f"User: @Assistant({ROW}.n == 3) and @Assistant({ROW}.m)",
+        BOTH,
+        "@Tool.args",
     ),
     # Of several agents, one may yet learn what another knows.
     (

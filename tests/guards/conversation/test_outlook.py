@@ -50,6 +50,7 @@ def test_equal_outlooks_give_equal_outcomes():
             "user hi, call a, call c, answer a ok",
             False,
         ),
+        ('@Tool(@User.text == "a")', "user a, call a, user c", "user b, call a, user c", False),
         ("@Auditor(true)", "user hi", "user hi, user hi", True),
         ("seen failed", "call a, fail a no, call a, answer a ok", "call a, answer a ok", False),
     ],

@@ -89,7 +89,7 @@ def test_calls_whose_answers_were_lost_end_with_the_innermost(failed):
 AUDITED = Guards.parse("""
 keep events at Assistant += 1
 invariant safe at Assistant: event == "pay" -> @Auditor.note != "no" and context.n == 1
-guard g at Auditor: @Assistant.events > 0 and @Tool(failed)
+guard g at Auditor: @Assistant.events > 0 and @Tool(historically failed and not prev true)
 """)
 
 
@@ -97,17 +97,17 @@ def test_a_stored_stamp_is_received_again_with_the_context_of_its_time():
     lines = []
     stamp = AUDITED.monitor("Auditor", run="r").send({"note": "yes"})
     talk = start(AUDITED, run="r", record=lines.append)
-    steps.replay(talk, [Received(None, {"n": 1}, (AUDITED.encode(stamp),))])
+    steps.replay(talk, [Received(None, {"n": 1}, (AUDITED.encode(stamp),))] * 2)
     assert lines == [
         {"run": "r", "lifeline": "Assistant", "recv": "Auditor#1", "send": "Assistant#1"}
-        | {"set": {"context": {"n": 1}}}
+        | {"set": {"context": {"n": 1}}},
+        {"run": "r", "lifeline": "Assistant", "recv": "Auditor#1", "send": "Assistant#2"},
     ]
     talk.context = {"n": 1}
     talk.call("pay")
 
 
-@pytest.mark.parametrize("before", [0, 1, 2])
-@pytest.mark.parametrize("floor", [2, 50])
+@pytest.mark.parametrize(("before", "floor"), [(0, 1), (0, 50), (1, 50), (2, 2), (2, 50)])
 def test_events_are_numbered_from_above_a_floor_and_mean_what_they_did(before, floor):
     numbered = play(start(AUDITED, run="r"), "call b, " * before)
     steps.take(numbered, Numbered(0, None, floor), {})
@@ -117,10 +117,9 @@ def test_events_are_numbered_from_above_a_floor_and_mean_what_they_did(before, f
     auditor = AUDITED.monitor("Auditor", run="r")
     auditor.receive(stamps[0])
     assert auditor.holds("g")
-    assert [record[0] for record in stamps[0]._known if record[0]] in (
-        [floor + 2, floor + 1],
-        [floor + 1, floor + 2],
-    )
+    numbered.receive([auditor.send()])  # which knows those numbers
+    counts = sorted(record[0] for record in stamps[0]._known)
+    assert counts == [0, floor + 1, floor + 2]
 
 
 def test_what_others_know_of_events_that_were_undone_is_no_news():

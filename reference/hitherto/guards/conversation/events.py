@@ -68,9 +68,9 @@ class EventMapper(ABC, Generic[S]):
     def _receive(self, lifeline: str, received: S, values: dict[str, Any] | None) -> None:
         """An unlabelled event that receives."""
 
+    @abstractmethod
     def _send_call(self, tool: str, values: dict[str, Any], happened: bool) -> S | Denied:
         """The one event that can be refused, unless it has `happened`."""
-        return self._send(self.speaker, self._tool_lifeline, tool, values)
 
     @property
     def context(self) -> Any:
