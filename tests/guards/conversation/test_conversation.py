@@ -361,6 +361,18 @@ def test_a_stamp_from_another_run_is_refused():
         guards.conversation(run="r").receive([guards.monitor("Auditor", run="other").send()])
 
 
+def test_a_stamp_from_a_sender_that_may_have_forked_is_refused():
+    guards = Guards.parse("invariant i: true or @Auditor.ok")
+    talk, auditor = guards.conversation(run="r"), guards.monitor("Auditor", run="r")
+    auditor.act({"ok": True})
+    fork = guards.restore(auditor.save()).send({"ok": False})
+    for _ in range(20):
+        (auditor := guards.restore(auditor.save())).act({"ok": True})
+    talk.receive([auditor.send()])
+    with pytest.raises(StampError, match="restores behind"):
+        talk.receive([fork])
+
+
 def test_a_resumed_conversation_keeps_its_run_and_a_call_too_large_for_a_stamp():
     guards = Guards.parse('invariant i: on(Tool) -> @Assistant.args.note != ""')
     talk = guards.conversation(run="r", on_violation=fail)

@@ -3,11 +3,12 @@
 import pytest
 
 from hitherto.guards.conversation.contents import result_of, written_by_a_person
-from hitherto.guards.conversation.events import UnmatchedAnswer
+from hitherto.guards.conversation.events import EventMapper, UnmatchedAnswer
 from hitherto.guards.conversation.messages import (
     Answer,
     Call,
     CallBlock,
+    Prompt,
     Response,
     parse_arguments,
     parts_of,
@@ -88,3 +89,30 @@ def test_an_answer_is_for_the_first_open_call_of_the_latest_response_that_has_it
     assert talk.save() == play(start(), script).save()
     with pytest.raises(UnmatchedAnswer, match="1"):
         talk.read(Answer("1", "ok"))
+
+
+class Arrows(EventMapper):
+    def __init__(self):
+        super().__init__("Assistant", "Tool")
+        self.drawn = []
+
+    def _send(self, lifeline, to, label, values, received=None):
+        self.drawn.append(f"{lifeline} -{label}-> {to}" + " failed" * values.get("failed", False))
+
+    def _send_call(self, tool, values, happened):
+        self._send(self.speaker, "Tool", f"{tool}{'' if happened else '?'}", values)
+
+    def _receive(self, lifeline, received, values):
+        pass
+
+
+def test_each_message_is_addressed_and_an_answer_goes_to_its_caller():
+    chart = Arrows()
+    call = chart.try_call("pay", {})
+    for message in (Prompt("hi", "Clerk"), Response(["so"])):
+        chart.read(message)
+    chart.answer(call, "ok")
+    assert chart.drawn == [
+        *("Assistant -pay?-> Tool", "User -user-> Clerk"),
+        *("Clerk -reply-> User", "Tool -pay-> Assistant"),
+    ]

@@ -166,6 +166,7 @@ CARRIED = [
         "keep k at Tool = 1 when @User(text); Tool: @User(text)",
         "user hi, call a, answer a ok, user yes",
     ),
+    ("keep k = 1 when text", "keep k = 1 when text; Assistant: text", "call a"),
     # What coming events set for themselves.
     ("User: true", "Tool: result_json < 5 and args.n < 5 and context.n == 1", PAST),
     ("User: true", "Assistant: now() > 0", PAST),
@@ -190,6 +191,7 @@ CARRIED = [
     ("Assistant: args.n < 9", "Tool: args.n < 4", WAITING),
     ("Tool: result; Assistant: @Tool(failed)", "Assistant: @Tool(result == 4)", PAST),
     # What has not happened yet.
+    ("keep k at Tool = 1; User: @Tool.k", "keep k at Tool = 2; User: @Tool.k", "user hi"),
     ("User: true", "Assistant: @Tool(args.n < 5)", "user hi"),
     ("User: true", "Assistant: @Auditor(once risk) and seen failed", ""),
     ("Tool: @Assistant(true)", "Tool: @Assistant(@User(text))", WAITING),
@@ -302,6 +304,9 @@ GONE = [
         BOTH,
         "@Tool.args",
     ),
+    # A variable that has a definition's name is quoted.
+    ("User: true", "let text = true; Tool: once `text` == 1", PAST, "once `text` == 1"),
+    ("User: true", "let text = true; Assistant: @Tool(`text` == 1)", PAST, "@Tool(`text` == 1)"),
     # Of several agents, one may yet learn what another knows.
     (
         "Other: @User.text",

@@ -109,6 +109,10 @@ def test_a_denial_gives_its_rules_and_what_they_use_once():
     assert talk.try_call("pay", {"n": "x"}).rules == ("var args.n: int", "var args.to.name: str")
 
 
+def test_a_rule_quotes_a_variable_that_has_a_definitions_name():
+    assert policy("guard text: `text` == 1").rules(("text",)) == ("text: `text` == 1",)
+
+
 def test_a_guard_for_a_tool_that_is_not_there():
     check = policy("guard g: true", guarded={"refnud": "g"}).check_tools
     assert refusal(check, ["refund"], "agent") == (

@@ -1,11 +1,14 @@
 """Stored steps take a conversation through the events that it had."""
 
 import itertools
+import random
+import sys
 from decimal import Decimal
 
 import pytest
 
 from hitherto import GuardError, Guards, StampError
+from hitherto.guards import wire
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.steps import Answered, Called, Numbered, Received, Said
@@ -95,9 +98,11 @@ guard g at Auditor: @Assistant.events > 0 and @Tool(historically failed and not 
 
 def test_a_stored_stamp_is_received_again_with_the_context_of_its_time():
     lines = []
-    stamp = AUDITED.monitor("Auditor", run="r").send({"note": "yes"})
+    note = random.Random(0).randbytes(70_000).hex()  # more than a header may hold
+    stamp = AUDITED.monitor("Auditor", run="r").send({"note": note})
+    text = wire.encode(AUDITED._compiled.plan, stamp, None, sys.maxsize)
     talk = start(AUDITED, run="r", record=lines.append)
-    steps.replay(talk, [Received(None, {"n": 1}, (AUDITED.encode(stamp),))] * 2)
+    steps.replay(talk, [Received(None, {"n": 1}, (text,))] * 2)
     assert lines == [
         {"run": "r", "lifeline": "Assistant", "recv": "Auditor#1", "send": "Assistant#1"}
         | {"set": {"context": {"n": 1}}},
