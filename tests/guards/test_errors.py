@@ -2,12 +2,13 @@
 
 import copy
 import importlib.util
+import tracemalloc
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from hitherto import GuardError, Guards, HithertoError, StampError
+from hitherto import Engine, GuardError, Guards, HithertoError, StampError, reads
 from hitherto.guards import envelope
 from hitherto_spec import limits
 
@@ -139,7 +140,8 @@ def test_a_clock_that_gives_a_datetime():
         (
             lambda g: g.encode(g.monitor("A").send()),
             [
-                "a stamp of an unnamed run cannot be encoded: any other unnamed run would accept it",
+                "a stamp of an unnamed run cannot be encoded: "
+                "any other unnamed run would accept it",
                 'give each run a name of its own: guards.monitor(lifeline, run="pr-17")',
             ],
         ),
@@ -279,3 +281,20 @@ def test_an_error_in_a_file_names_it(write, content):
 def test_a_missing_file_may_be_a_formula(name, hints):
     cause = f"{name}: cannot read the guards: No such file or directory"
     assert said(GuardError, Guards.load, name) == [cause, *hints]
+
+
+def test_a_huge_file_is_not_read_whole(tmp_path):
+    with open(path := tmp_path / "g.cpl", "wb") as file:
+        file.truncate(20 * limits.GUARD_FILE_BYTES)
+    tracemalloc.start()
+    try:
+        said(GuardError, Guards.load, path)
+        assert tracemalloc.get_traced_memory()[1] < 2 * limits.GUARD_FILE_BYTES
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_mistake_that_is_found_later_names_the_file(write):
+    guards = Guards.load(write("g.cpl", 'invariant i at Assistant: event != "refnud"'))
+    tool = reads("a", name="refund")(lambda: None)
+    assert said(GuardError, Engine, ":memory:", tools=[tool], guards=guards)[0].startswith("g.cpl:")

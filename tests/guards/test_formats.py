@@ -45,6 +45,11 @@ def test_a_monitor_with_no_event():
     assert payload(monitor.save())[1:] == ["r", "A", 0, [[0, origin], [0, ""]], "", "", [[]], "000"]
 
 
+def test_a_lifeline_has_no_part_that_is_under_another_s_at_inside_a_term():
+    _, monitor = sender("guard g: (1 if @B(y == 1) else 0) == 0", {})
+    assert payload(monitor.save())[8] == "01"
+
+
 def test_the_digest_is_of_the_data_form():
     guards, monitor = sender(r'guard g: x == "\ud800é"')
     form = '[[],[],[["guard","g",null,["cmp","==",["var","x"],["lit","\ud800é"]]]]]'
@@ -154,6 +159,14 @@ KEYS_ONLY = [[["a", {}], ["b", {}]]]
         ("guard g: all(v.p > 0 for k, v in @A.x)", [{"a": {"p": 1}, "b": {"p": 4}}]),
         ("guard g: @A.x['a']['p'] == @A.x", [ROW]),
         ("keep n += v.p for k, v in @A.x\nguard g: n > 0", [{"a": {"p": 1}, "b": {"p": 4}}]),
+        (
+            "keep t[@A.x['a']['p']] = @A.x['a']['q'] for k in ks\nguard g: @A.x['b']['r'] in t",
+            [{"a": {"p": 1, "q": 2}, "b": {"r": 6}}],
+        ),
+        (
+            "guard g: all(k != 'c' for k, v in @A.x) and @A.x['a']['p'] == 1",
+            [{"a": {"p": 1}, "b": {}}],
+        ),
         ("keep n at A = x\nguard g: @A.n['a']['p'] == 1", [{"a": {"p": 1}}]),
         ("keep n at A += 2\nguard g: @A.n['a'] == 1", [2]),
         ("keep t[k] at A = v for k, v in x\nguard g: len(@A.t) > 0", KEYS_ONLY),

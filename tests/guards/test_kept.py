@@ -373,3 +373,42 @@ def test_a_window_whose_length_no_float_spells():
     monitor = guards.monitor("A", clock=iter([0.5, 1.25, 1.5]).__next__)
     monitor.act(event="e")
     assert [monitor.decide("g"), monitor.decide("g")] == [True, False]
+
+
+def test_a_window_that_began_at_a_time_that_no_float_spells():
+    times = [Decimal("0.49999999999999999999"), 1.25, 1.5]
+    monitor = Guards.parse("guard g: once within 1 event == 'e'").monitor(
+        "A", clock=iter(times).__next__
+    )
+    monitor.act(event="e")
+    assert [monitor.decide("g"), monitor.decide("g")] == [True, False]
+
+
+def test_a_value_that_is_sent_whole_beside_one_that_is_not():
+    guards = Guards.parse("guard g: @A.x['a'] == @A.y")
+    stamp = guards.monitor("A", run="r").send({"x": {"a": [1], "b": 2}, "y": [1]})
+    reader = guards.monitor("B", run="r")
+    reader.receive([stamp, guards.decode(guards.encode(stamp))])
+    assert reader.holds("g")
+
+
+def test_a_sum_past_the_limit_cannot_be_kept_under_another_name():
+    monitor = Guards.parse("keep s += x\nkeep copy = s\nguard g: true").monitor("A")
+    monitor.act({"x": 9 * 10**999})
+    with pytest.raises(GuardError, match="cannot keep `copy`"):
+        monitor.act()
+
+
+def test_a_formula_that_is_no_part_is_worked_out():
+    guards = Guards.parse("let has(n) = x == n\nguard g: x == 1 and y == 1")
+    monitor = guards.monitor("A")
+    monitor.act({"x": 1, "y": 1})
+    at, source = (guards._compiled, "A", monitor._state), guards._compiled.plan.source
+    texts = ["x == 1 and y == 2", "has(1)", "has(2)"]
+    found = [reading.value_at(*at, parse_formula(text, within=source)) for text in texts]
+    assert found == [False, True, False]
+
+
+def test_whether_guards_use_time():
+    texts = ["guard g: x > 0", "guard g at A: now() > 0"]
+    assert [Guards.parse(text)._compiled.plan.uses_time for text in texts] == [False, True]

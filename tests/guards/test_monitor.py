@@ -13,6 +13,7 @@ import pydantic
 import pytest
 
 from hitherto import Denied, GuardError, Guards, Violation
+from hitherto.guards.state import SOUND
 from hitherto_checker import check
 from tests.support import REVIEW
 
@@ -315,3 +316,12 @@ def test_the_options_of_a_conversation_and_of_its_resumption():
     guards.resume(saved, guarded={"pay": "b"}).call("pay", {})
     guards.resume(saved, context={"n": 1}, record=lines.append).call("pay", {})
     assert (lines[0]["lifeline"], lines[0]["event"]) == ("Clerk", "pay")
+
+
+def test_a_state_says_whether_its_invariants_hold():
+    guards = Guards.parse("invariant i: x != 1")
+    monitor = guards.monitor("A", on_violation=lambda _: None)
+    assert monitor._state[SOUND] is True
+    for x in (0, 1):
+        monitor.act({"x": x})
+        assert monitor._state[SOUND] is guards.restore(monitor.save())._state[SOUND] is (x != 1)

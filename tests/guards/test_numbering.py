@@ -51,9 +51,10 @@ def test_the_outlook_of_a_cell_has_its_values_and_times_but_no_event_numbers():
     assert outlook([1, 2], now=1)[1] != window
 
 
-def test_the_outlook_of_a_window_tells_how_a_sum_will_fall():
+@pytest.mark.parametrize("sign", ["+=", "="])
+def test_the_outlook_of_a_window_tells_what_it_will_hold(sign):
     def outlook(*amounts):
-        guards = Guards.parse("keep n within 9 += v\nguard g: true")
+        guards = Guards.parse(f"keep n within 9 {sign} v\nguard g: true")
         monitor = guards.monitor("A", clock=iter([0, 1]).__next__)
         for amount in amounts:
             monitor.act({"v": amount})

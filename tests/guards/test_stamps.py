@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from hitherto import Guards, StampError
 from hitherto.guards import envelope
+from hitherto.guards import monitor as monitors
 
 TEXT = "guard g: @Tests.status == 'passed' and @Tests(once ran) and not seen alarm"
 GUARDS = Guards.parse(TEXT)
@@ -173,3 +174,20 @@ def test_a_fork_of_true_against_one_is_refused():
     receiver.receive(sender.send({"x": 1}))
     with pytest.raises(StampError, match="a different A #1"):
         receiver.receive(guards.restore(saved).send({"x": True}))
+
+
+def test_a_stamp_from_before_the_first_event_tells_of_no_identity():
+    idle, tests, committer = monitor("Tests"), monitor("Tests"), monitor("C")
+    committer.receive(idle.stamp)
+    committer.receive(tests.send(PASSED))
+    for receiver in (committer, tests):
+        receiver.receive(idle.stamp)
+        assert receiver.holds("g")
+
+
+def test_each_fork_of_the_process_begins_an_incarnation():
+    tests = monitor("Tests")
+    for count in (1, 2, 3):
+        monitors._begin_era()  # as `os.fork` does
+        [[_, identity, *_]] = envelope.unseal(envelope.STAMP, GUARDS.encode(tests.send()))[4]
+        assert identity.count(",") == count

@@ -156,3 +156,56 @@ def test_the_core_does_not_grow_with_settled_transactions():
         read_and_write(scheduler.step, epoch, ("a", str(epoch)))
         sizes.append(len(pickle.dumps(scheduler)))
     assert max(sizes[-50:]) < 1.2 * max(sizes[:50])
+
+
+def test_nor_does_it_grow_with_transactions_that_only_write():
+    scheduler, sizes = Scheduler(was_bound=never_bound), []
+    for epoch in range(1, 301):
+        write = m.Call(epoch, "reversible", (("a", str(epoch)),))
+        for command in (m.Begin(), write, m.Report(epoch, 1, "done"), m.Seal(epoch)):
+            scheduler.step(command)
+        sizes.append(len(pickle.dumps(scheduler)))
+    assert max(sizes[-50:]) < 1.2 * max(sizes[:50])
+
+
+def test_a_reliance_is_kept_for_a_transaction_that_has_not_opened():
+    twin, key = Twin(SCOPES), "k"
+    for command in (m.Begin(key=key), m.Seal(1, gated=True), m.Begin(key=key)):
+        twin.step(command)
+    for epoch in range(3, 40):
+        read_and_write(twin.step, epoch, ("a", str(epoch)))
+    assert m.Open(2) in twin.step(m.Abort(1, "error"))
+    assert m.Refuse(2, "late") in twin.step(m.Call(2, "read", (("a", "3"),)))
+
+
+def test_after_a_crash_a_key_is_still_a_write_claim():
+    twin, send = Twin(SCOPES), m.Call(1, "irreversible", (("a",),), idempotent=True)
+    for command in (m.Begin(key="k"), send, m.Seal(1), m.Crash(), m.Recover()):
+        twin.step(command)
+    assert twin.step(m.Begin(reads=((m.RUN_KEYS,),), wait=True)) == []
+
+
+def test_a_call_that_was_dropped_is_not_undone_after_a_crash():
+    twin, write = Twin(SCOPES), m.Call(2, "reversible", (("a",),))
+    other = m.Call(2, "reversible", (("b",),))
+    for command in (m.Begin(writes=(("a",),)), m.Begin(), write, m.RollBack(2, 1), other):
+        twin.step(command)
+    for command in (m.Crash(), m.Recover()):
+        twin.step(command)
+    assert m.Settle(2, "crashed") in twin.step(m.Report(2, 2, "done"))
+
+
+@pytest.mark.parametrize(("kind", "is_contested"), [("read", False), ("buffered", True)])
+def test_only_an_earlier_write_contests_a_read(kind, is_contested):
+    scheduler = Scheduler(was_bound=never_bound)
+    for command in (m.Begin(), m.Begin(), m.Call(1, kind, (("a",),))):
+        scheduler.step(command)
+    read = m.Call(2, "read", (("a",),))
+    assert scheduler.claims.is_contested(scheduler.unsettled[2], read) == is_contested
+
+
+def test_the_stand_in_for_a_duplicate_says_what_the_scheduler_did():
+    scheduler = Scheduler(was_bound=lambda _: True)
+    tx = state.duplicate(1, "k")
+    told = [m.Record(tx.epoch, tx.phase), m.Settle(tx.epoch, tx.reason)]
+    assert scheduler.step(m.Begin(key=tx.key)) == told
