@@ -87,11 +87,10 @@ class Hunt:
                 self._reaching[function].append(test)
         self._kills: Counter[tuple[str, str]] = Counter()  # by function or file, and test
         self._sound: dict[str, bool] = {}
-        fates = {mutant.key: self.store.fate(mutant) for mutant in chosen}
         for mutant in chosen:
-            self._credit(mutant, fates[mutant.key])
+            self._credit(mutant, self.store.fate(mutant))
         for mutant in chosen:
-            if (fate := fates[mutant.key]).killer is None:
+            if (fate := self.store.fate(mutant)).killer is None:
                 self._try(mutant, fate)
                 self._credit(mutant, fate)
                 self.store.put(mutant.key, fate)

@@ -164,6 +164,10 @@ KEYS_ONLY = [[["a", {}], ["b", {}]]]
             [{"a": {"p": 1, "q": 2}, "b": {"r": 6}}],
         ),
         (
+            "keep t[k] = 1 for k in ks when @A.x['a']['p'] == k\nguard g: @A.x['b']['r'] in t",
+            [{"a": {"p": 1}, "b": {"r": 6}}],
+        ),
+        (
             "guard g: all(k != 'c' for k, v in @A.x) and @A.x['a']['p'] == 1",
             [{"a": {"p": 1}, "b": {}}],
         ),
@@ -179,6 +183,7 @@ KEYS_ONLY = [[["a", {}], ["b", {}]]]
     ],
 )
 def test_only_what_is_read_is_sent(text, sent):
+    """Whether a guard reads it, or a line does."""
     guards, monitor = sender(text, {"x": ROW})
     [record] = payload(guards.encode(monitor.stamp))[4]
     assert record[3:] == [sent]
