@@ -39,8 +39,8 @@ TARGETS = {
     ),
     "conversation": Target(
         "guards/conversation",
-        "contents conversation events histories history hooks likeness messages migration names "
-        "policy readings saving steps",
+        "contents conversation dialects events histories history hooks likeness messages migration "
+        "names policy readings saving steps",
         f"{_OF_AGENTS} readers/test_chat.py readers/test_chat_marks.py",
     ),
     "scheduler": Target(
