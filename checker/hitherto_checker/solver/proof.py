@@ -7,7 +7,7 @@ clauses, as spec/solver.md argues (Q9 to Q12), so a solution that excludes the f
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hitherto_checker.smt import horn, smtlib
@@ -31,6 +31,9 @@ from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local
 from hitherto_spec.guards.walking import roots, walk
 
+_FEW_HELD = 3
+_GLANCE = 1_500_000  # Z3's steps for a proof by the last event alone: under a second
+
 
 def prove_impossible(problem: Problem, z3: Z3) -> bool:
     """False says nothing: the abstraction may hold events that no run has."""
@@ -40,12 +43,24 @@ def prove_impossible(problem: Problem, z3: Z3) -> bool:
         )
         # Most questions about a policy are settled by its last event alone.
         if not problem.is_plain and horn.needs_no_invariant(
-            system.predicates(), list(system.queries()), z3
+            system.predicates(), list(system.queries()), z3, _GLANCE
         ):
+            return True
+        # One that is not mostly needs only one short assumption, and many overwhelm Spacer.
+        if linear and any(prove_impossible(part, z3) for part in _with_one_assumption(problem)):
             return True
         if horn.solve(system.predicates(), list(system.clauses()), z3) == "sat":
             return True
     return False
+
+
+def _with_one_assumption(problem: Problem) -> Iterator[Problem]:
+    """If it has several: with each of the shortest alone."""
+    world = problem.question.world
+    if len(world.held) > _FEW_HELD:
+        parts = [replace(problem.question, world=replace(world, held=(h,))) for h in world.held]
+        parts.sort(key=lambda part: len(list(walk(*roots(part.as_file())))))
+        yield from map(Problem, parts[: len(parts) // 2])
 
 
 def _has_products(problem: Problem) -> bool:
