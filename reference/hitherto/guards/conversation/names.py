@@ -52,8 +52,8 @@ def mistakes(
         )
     if not (others or plan.lifelines.keys() - {*LIFELINES}):
         for name in sorted({path.partition(".")[0] for path in plan.variables} - {*VARIABLES}):
-            meant = did_you_mean(name, ["event", *VARIABLES])
-            hint = f"did you mean `args.{name}`?" if name in parameters else meant
+            usual = did_you_mean(name, ["event", *VARIABLES])
+            hint = f"did you mean `args.{name}`?" if name in parameters else usual
             yield GuardError(
                 f"the guards read `{clip(name)}`, which no call or answer sets",
                 hint=hint or f"the variables are {', '.join(VARIABLES)}",
