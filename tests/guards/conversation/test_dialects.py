@@ -47,3 +47,14 @@ def test_a_built_in_tool_is_named_by_its_type(type_, item, expected):
 )
 def test_a_block_is_a_call_or_an_answer_whoever_runs_the_tool(types, job):
     assert set(map(dialects.job_of_block, types.split())) == {job}
+
+
+@pytest.mark.parametrize(
+    ("type_", "call"),
+    [
+        ("function_call", {"name": "pay", "arguments": "{}"}),
+        ("custom_tool_call", {"name": "pay", "input": "5"}),
+    ],
+)
+def test_a_named_call_keeps_its_name_and_arguments(type_, call):
+    assert dialects.as_call(type_, {**call, "status": "completed"}) == call
