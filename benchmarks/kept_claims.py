@@ -31,7 +31,7 @@ _ALL = frozenset([*FEATURES, "core", "joins", "values", "structures", "text", "a
 _FORMULAS = 4  # for each file
 _FIRST_RUNS, _MORE_RUNS = 3, 12
 _LONGEST = 10  # events
-_EFFORT = 60_000  # Z3's steps for one query
+EFFORT = 60_000  # Z3's steps for one query; and not a time, so that the answers are repeatable
 
 
 class Claim(NamedTuple):
@@ -154,8 +154,7 @@ def shows(run: Oracle, claim: Claim) -> bool:
     )
 
 
-def is_proved_impossible(question: Question, z3: Z3, effort: int = _EFFORT) -> bool:
-    z3.send(f"(set-option :rlimit {effort})")  # and not a time, so that the answer is repeatable
+def is_proved_impossible(question: Question, z3: Z3) -> bool:
     return prove_impossible(Problem(question), z3)
 
 

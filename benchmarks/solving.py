@@ -1,20 +1,25 @@
 """How quickly and how often the solver decides, and whether anything contradicts it."""
 
+import math
 import os
 import random
 import statistics
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
+from benchmarks import kept_claims
 from benchmarks.formulas import SHORT, Refuter, random_run, selection
 from benchmarks.known_answers import known_answers
 from benchmarks.measure import Result
 from hitherto_checker import Answer, sat
+from hitherto_checker.smt.z3_process import Z3
 from hitherto_spec import verdicts
 
 GENERATED, SEED, TIMEOUT = 1000, 1, 10
+POLICIES = 5000
 
 
 def timed(formula: str, at: str | None = None) -> tuple[Answer, float]:
@@ -52,9 +57,23 @@ def generated() -> Iterator[Result]:
     yield Result("unsat answers that a run contradicts", len(refuter.held), detail, at_most=0)
 
 
+def policies() -> Iterator[Result]:
+    with closing(Z3(math.inf, kept_claims.EFFORT)) as z3:
+        trials = [kept_claims.trial(seed, z3) for seed in range(POLICIES)]
+    proved = [trial for trial in trials if trial.proved]
+    detail = f"of {POLICIES:,}; {sum(trial.has_held for trial in proved):,} assume an invariant"
+    yield Result(
+        "claims about generated policies that are proved", len(proved), detail, at_least=1500
+    )
+    wrong = sum(trial.contradicted for trial in trials)
+    detail = f"also of {POLICIES:,} attempts to prove impossible what a run has shown"
+    yield Result("proofs about policies that a run contradicts", wrong, detail, at_most=0)
+
+
 def results() -> Iterator[Result]:
     if corpus := os.environ.get("HITHERTO_CORPUS"):
         yield from known(Path(corpus))
     else:
         print("known answers are skipped: HITHERTO_CORPUS is not set", file=sys.stderr)
     yield from generated()
+    yield from policies()

@@ -1,4 +1,4 @@
-"""With collections, kept values and time, nothing that a run shows may be ruled out (Q24 to Q28)."""
+"""With collections, kept values and time, nothing that a run shows is ruled out (Q24 to Q28)."""
 
 import time
 from contextlib import closing
@@ -29,7 +29,7 @@ WIDTH = 4  # no collection in these runs is larger
 
 @pytest.fixture
 def z3():
-    with closing(Z3(time.monotonic() + 86_400)) as process:
+    with closing(Z3(time.monotonic() + 86_400, 1_000_000)) as process:
         yield process
 
 
@@ -127,11 +127,13 @@ def test_a_proof_allows_a_generated_run_its_truths(z3):
 
 
 @pytest.mark.slow
-def test_no_run_contradicts_a_proof_about_a_generated_file(z3):
-    trials = {seed: kept_claims.trial(seed, z3) for seed in range(5000, 5060)}
+@pytest.mark.parametrize("first", [5000, 5050])
+def test_no_run_contradicts_a_proof_about_a_generated_file(first):
+    with closing(Z3(time.monotonic() + 86_400, kept_claims.EFFORT)) as z3:
+        trials = {seed: kept_claims.trial(seed, z3) for seed in range(first, first + 50)}
     assert [seed for seed, trial in trials.items() if trial.contradicted] == []
-    assert sum(trial.proved for trial in trials.values()) >= 15
-    assert sum(trial.proved and trial.has_held for trial in trials.values()) >= 5
+    assert sum(trial.proved for trial in trials.values()) >= 12
+    assert sum(trial.proved and trial.has_held for trial in trials.values()) >= 3
 
 
 @pytest.mark.slow
@@ -219,7 +221,7 @@ def is_ruled_out(name, z3):
     oracle = Oracle(moments(trace), file)
     assert len(trace) - 1 in oracle.named["g"]
     question = Question(syntax.Named("g"), None, {"g": file.definitions["g"].body}, World.of(file))
-    return is_proved_impossible(question, z3, 1_000_000) or outcomes(oracle, None, z3)[0] != "sat"
+    return is_proved_impossible(question, z3) or outcomes(oracle, None, z3)[0] != "sat"
 
 
 @pytest.mark.parametrize("name", DELICATE)

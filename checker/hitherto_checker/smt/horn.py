@@ -69,7 +69,7 @@ def is_solution(model: str, clauses: list[Clause], z3: Z3, effort: int = 0) -> b
 def needs_no_invariant(
     predicates: Predicates, clauses: list[Clause], z3: Z3, effort: int = 0
 ) -> bool:
-    """Whether `true` for every predicate is a solution. Past the `effort`, it is taken not to be."""
+    """Whether `true` for every predicate is a solution. Past the `effort`, the answer is no."""
     definitions = []
     for name, sorts in predicates.items():
         parameters = " ".join(f"(x{n} {sort})" for n, sort in enumerate(sorts))

@@ -119,13 +119,6 @@ def is_constant(term: str) -> bool:
     return _NAME.search(term) is None
 
 
-def same_in_sort(one: str, other: str) -> str:
-    """`same` for two terms of one sort, where equal constants are spelt alike."""
-    if one == other or (is_constant(one) and is_constant(other)):
-        return truth(one == other)
-    return f"(= {one} {other})"
-
-
 class Circuit(Script):
     """A script in which equal terms have one name (hash-consing), and constants are folded."""
 

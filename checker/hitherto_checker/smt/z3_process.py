@@ -49,7 +49,9 @@ def _limits(effort: int, milliseconds: int) -> str:
 class Z3:
     """Starts at the first command. One thread gives commands, and any thread may `stop` it."""
 
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, deadline: float, effort: int = 0) -> None:
+        """An `effort` bounds Z3's steps in each query that has no bound of its own."""
+        self._effort = effort
         self._path = _program()
         self._deadline = deadline
         self._process: processes.Child | None = None
@@ -96,7 +98,8 @@ class Z3:
         """`effort` bounds Z3's steps, and not its time, so that a search is repeatable."""
         check = f"(check-sat-assuming ({' '.join(assumptions)}))"
         try:
-            reply = self.send(f"{_limits(effort, milliseconds)} {check} {_limits(0, 0)}")
+            limits = _limits(effort or self._effort, milliseconds)
+            reply = self.send(f"{limits} {check} {_limits(self._effort, 0)}")
         except Refused:
             return "unknown"
         return "sat" if reply == "sat" else "unsat" if reply == "unsat" else "unknown"
@@ -114,7 +117,8 @@ class Z3:
                 seconds = math.ceil(min(self._deadline - time.monotonic(), _LONGEST_RUN)) + 2
                 try:
                     self._process = processes.Child(
-                        [self._path, "-in", f"-T:{seconds}", f"-memory:{_MEMORY_MEGABYTES}"],
+                        [self._path, "-in", f"-T:{seconds}", f"-memory:{_MEMORY_MEGABYTES}"]
+                        + [f"rlimit={self._effort}"] * bool(self._effort),
                         stdin=processes.PIPE,
                         stdout=processes.PIPE,
                     )

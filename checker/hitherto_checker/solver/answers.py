@@ -131,7 +131,8 @@ def as_decision(witness: Witness | None, definition: Definition | None) -> Witne
 def undecided(decision: Decision) -> str:
     searched = f"of up to {counted(decision.bound, 'event')}" if decision.bound else "so far"
     if decision.narrow_bound > decision.bound:
-        narrow = f"{counted(decision.narrow_bound, 'event')} whose collections have {NARROW} items or fewer"
+        events = counted(decision.narrow_bound, "event")
+        narrow = f"{events} whose collections have {NARROW} items or fewer"
         searched = f"{searched}, nor of up to {narrow}" if decision.bound else f"of up to {narrow}"
     mend = " A longer --timeout may settle it." * decision.timed_out
     return f"There is no witness {searched}, and no proof: {decision.cause}.{mend}"

@@ -29,7 +29,7 @@ def as_plain(file: GuardFile) -> GuardFile | None:
 
 
 class _Writer:
-    """A use of a formula's macro becomes a `let`, so that it stays shared. A term's is written out."""
+    """A formula's macro becomes a `let`, so that it stays shared. A term's is written out."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, Definition] = {}

@@ -85,7 +85,7 @@ class Unrolling(ABC, Generic[S]):
     def _lines(
         self, model: Mapping[str, object], contents: Callable[[S], tuple[object, dict[str, Value]]]
     ) -> Lines:
-        """`contents` gives an event's label and all its variables. A line sets those that change."""
+        """`contents` gives an event's label and its variables. A line sets those that change."""
         slots = [slot for slot in self.slots if model[slot.used]]
         lanes = {
             slot: next(n for n, lane in enumerate(slot.lanes) if model[lane]) for slot in slots

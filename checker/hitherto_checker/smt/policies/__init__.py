@@ -1,4 +1,4 @@
-"""The whole guard language as SMT terms: collections, kept values and time (spec/solver.md, Q24 on).
+"""Guards with collections, kept values and time, as SMT terms (spec/solver.md, Q24 to Q28).
 
 A value is a kind and a number. The number of a string, a list or an object is its identity, and
 all else about it is a function of that: its fields, its items, its length, the tests that it

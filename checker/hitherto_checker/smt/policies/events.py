@@ -67,7 +67,7 @@ class Event:
         self._shared: dict[object, Any] = {}
         self._keys: dict[int | None, dict[Symbol, None]] = {}  # those that each part reads
         self._part: int | None = None
-        for self._part in parts:  # noqa: B020
+        for self._part in parts:
             surroundings.truths[self._part] = values.name(self._truth(self._part))
         self._part = None
 
