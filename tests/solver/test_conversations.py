@@ -12,7 +12,7 @@ from hitherto import Guards
 from hitherto_checker import compare, sat, valid
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.answers import bodies_of
-from hitherto_checker.solver.problem import Problem, Question, World
+from hitherto_checker.solver.problem import Chat, Problem, Question, World
 from hitherto_checker.solver.proof import prove_impossible
 from hitherto_checker.solver.scope import scope_of
 from hitherto_checker.solver.search import unroll
@@ -102,13 +102,14 @@ def test_what_no_conversation_gives(formula, at):
     ("formula", "at", "labels"),
     [
         (
-            '@Tool(event == "a" and prev event == "b") and not once (event == "a" and once event == "b")',
+            '@Tool(event == "a" and prev event == "b") and once (event == "b" and prev event == "a")',
             "Assistant",
             "a b b a",
         ),
         ('event == "a" and @Assistant.event == "b"', "Tool", "a b b a"),
         ('event == "b" and @Assistant(prev event == "a") and not prev true', "Tool", "a b b"),
         ('event == "reply" and tool == "reply"', "Assistant", "reply"),
+        ('event == "a" and @Assistant.event == "b" and @User.text == "x"', "Tool", "* * b b a"),
         ('event == "user" and @Assistant.text == "x" and @Tool.failed', "User", "* * reply user"),
         ('result == "x" and result_json.n == 1', "Tool", "* *"),
         ('result_json.n == 1 and failed and context.user == "ann"', "Tool", "* *"),
@@ -127,6 +128,10 @@ def test_a_shortest_conversation_that_check_reads_alike(cli, write, formula, at,
     assert all(want in ("*", got) for want, got in zip(labels.split(), found, strict=True))
     report = json.loads(cli("check", "a.cpl", "chat.json", "--json").stdout)
     assert [violation["name"] for violation in report["violations"]] == ["never"]
+    # The search would win the race against a wrong proof, so that is asked alone.
+    with closing(Z3(time.monotonic() + TIME)) as z3:
+        question = Question(parse_formula(formula), at, {}, World(chat=Chat()))
+        assert not prove_impossible(Problem(question), z3)
 
 
 def test_a_change_of_context_fits_no_transcript(cli, write):

@@ -15,4 +15,8 @@ between races, so there is no lock.
 A question with no collection, kept value or time is *plain*, and takes a simpler encoding of values
 (`plain_files`, `plain_runs`). Any other takes that of `smt.policies` (`policy_runs`). For a proof,
 `encodings` has both.
+
+`scope` says whether a command is about all runs, or only `conversations`, which have an unrolling
+and clauses of their own. A tool list becomes `shapes` of their `arguments`. `actions` finds what
+the invariants constrain, and `assumptions` looks into a proof that has assumed them.
 """
