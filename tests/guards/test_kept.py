@@ -419,3 +419,9 @@ def test_a_formula_that_is_no_part_is_worked_out():
 def test_whether_guards_use_time():
     texts = ["guard g: x > 0", "guard g at A: now() > 0"]
     assert [Guards.parse(text)._compiled.plan.uses_time for text in texts] == [False, True]
+
+
+def test_a_program_lists_its_loops_for_the_proof_of_its_code():
+    loop = "all(x > 0 for x in xs)"
+    program = Guards.parse(f"guard g: {loop}")._compiled.program("A")
+    assert list(program.loops) == [parse_formula(loop)]

@@ -7,6 +7,7 @@ The comments cite spec/settlement.md and spec/conformance.md.
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NoReturn
 
 from hitherto_spec.settlement import messages as m
 from hitherto_spec.settlement import scripts as s
@@ -61,7 +62,7 @@ class Definition:
             if isinstance(action, m.Run | m.LookUp | m.Undo):
                 self.job = action
 
-    def crash(self) -> None:
+    def crash(self) -> NoReturn:
         self.log.append(["crash"])
         raise Crashed
 
@@ -189,7 +190,7 @@ class Definition:
             image = [call.id] if kind == "undo" and tool.before else []
             self.log.append([kind, call.id, key, *image])
         left = getattr(call, kind)[self.made[call.id, kind] :]
-        ending = left[0] if left else "done"
+        ending: s.Ending | Literal["nonsense"] = left[0] if left else "done"
         self.made[call.id, kind] += 1
         if ending == "crash":
             self.crash()
