@@ -31,7 +31,7 @@ _Loaded: TypeAlias = Iterable[Any] | None  # an input's content, if it is in mem
 _Files: TypeAlias = Iterator[tuple[str, Iterable[Located]]]  # each one's name and events
 
 _CHAT_KEYS = {"role", "messages", "traj"}
-_DISTINCTIVE_KEY = re.compile(r'"(lifeline|role|messages|traj|call_id)"\s*:', re.IGNORECASE)
+_LIFELINE = re.compile(r'"lifeline"\s*:', re.IGNORECASE)
 _TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|[{}]')
 _LOOKED_AT = 1 << 20
 _OTLP_KEYS = {"resourcespans", "resourcelogs", "resourcemetrics"}
@@ -87,7 +87,8 @@ def _read_jsonl(source: Source, loaded: _Loaded, _: _Reading) -> Iterable[Locate
 
 def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
     prefix = f"{source.name}#" * reading.several
-    return chat.read_chat(source, prefix, None if loaded is None else list(loaded), reading.paths)
+    values = None if loaded is None else list(loaded)
+    return chat.read_chat(source, prefix, values, reading.paths, reading.options.spans.lifeline)
 
 
 def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[shiviz.Entry]:
@@ -162,6 +163,7 @@ def read_inputs(
     reading = _Reading(options, declared, paths, warn, len(inputs) > 1)
     named: Format | None = "shiviz" if options.implies_shiviz else options.format
     pending: dict[object, list[Any]] = {}  # for each `assemble` that was met, None included
+    has_chat = False
     for place, one in enumerate(inputs, 1):
         loaded: _Loaded
         with ExitStack() as stack:
@@ -175,6 +177,7 @@ def read_inputs(
                 name = f"<lines {place}>" if reading.several else "<lines>"
                 source, loaded = Source(name, io.StringIO(), warn), one
                 read, assemble = FORMATS[named or "jsonl"]
+            has_chat |= read is _read_chat
             gathered = pending.setdefault(assemble, [])
             if assemble is None:
                 yield source.name, read(source, loaded, reading)
@@ -183,8 +186,11 @@ def read_inputs(
     for assemble in dict.fromkeys(format_.assemble for format_ in FORMATS.values()):
         if assemble is not None and pending.get(assemble):
             yield from assemble(pending[assemble], len(pending) > 1, reading)
-    if options.spans != SpanOptions() and _assemble_spans not in pending:
-        raise TraceError("--lifeline, --late and --join-traces apply only to spans")
+    usable = SpanOptions(options.spans.lifeline if has_chat else None)
+    if options.spans != usable and _assemble_spans not in pending:
+        raise TraceError(
+            "--late and --join-traces apply only to spans, and --lifeline also to chats"
+        )
 
 
 def _refuse_repeats(paths: list[str]) -> None:
@@ -206,14 +212,13 @@ def detect(source: Source) -> Format:
     first = source.first_line()
     if first.startswith("{") and not shiviz.CLOCK.fullmatch(first.strip()):
         with suppress(ValueError, RecursionError):
-            value = exact_json.loads(first)
-            keys = {key.lower() for key in value}
-            talk = keys & _CHAT_KEYS or chat.is_of_responses(value)
-            return "chat" if talk and "lifeline" not in keys else "jsonl"
+            keys = {key.lower() for key in exact_json.loads(first)}
+            is_event = "lifeline" in keys or ("set" in keys and not keys & _CHAT_KEYS)
+            return "chat" if not is_event and chat.is_conversation_log(source.head) else "jsonl"
         return _json_format(source.head)
     if shiviz.is_header(first):
         return "shiviz"
-    if _DISTINCTIVE_KEY.search(source.head):
+    if _LIFELINE.search(source.head) or chat.is_conversation_log(source.head):
         return _json_format(source.head)
     if re.search(rf"(?m)^[^{{\n]*\S[ \t]{shiviz.CLOCK.pattern}", source.head):
         return "shiviz"
@@ -256,5 +261,6 @@ def _outer_keys(head: str) -> set[str]:
 
 
 def _json_format(head: str) -> Format:
-    keys = {key.lower() for key in _DISTINCTIVE_KEY.findall(head)}
-    return "chat" if "lifeline" not in keys and (keys or head.lstrip()[0] == "[") else "jsonl"
+    if _LIFELINE.search(head):
+        return "jsonl"
+    return "chat" if chat.is_conversation_log(head) or head.lstrip()[0] == "[" else "jsonl"

@@ -25,7 +25,8 @@ from hitherto.guards.conversation.messages import (
     parts_of,
 )
 from hitherto.guards.errors import Denied
-from hitherto_checker.readers import json_text, marks, timestamps
+from hitherto_checker.readers import json_text, timestamps
+from hitherto_checker.readers.chat import marks
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, TraceError
@@ -66,7 +67,11 @@ class _NotMade(NamedTuple):
 
 
 def read_chat(
-    source: Source, prefix: str, loaded: list[Any] | None = None, paths: Collection[str] = ()
+    source: Source,
+    prefix: str,
+    loaded: list[Any] | None = None,
+    paths: Collection[str] = (),
+    lifeline: str | None = None,
 ) -> Iterator[Located]:
     """Runs are named by their place in the file, from 1, after `prefix`.
 
@@ -98,11 +103,6 @@ def read_chat(
         yield from events
     if show_failure == {False} and "failed" in paths:
         source.warn("`failed` is false throughout, since no answer here has an error mark", 1)
-
-
-def is_of_responses(value: Any) -> bool:
-    """Whether this is a Responses item, or a request or a response that holds such items."""
-    return _is_item(_fields(value)) or _exchange(_fields(value)) is not None
 
 
 def _top_values(source: Source) -> Iterator[tuple[Any, int]]:
