@@ -7,7 +7,7 @@ from typing import Any
 
 from hitherto_spec.values import exact
 
-OF_A_MESSAGE = ("timestamp", "time", "created_at", "createdat", "created", "create_time")
+OF_A_MESSAGE = ("timestamp", "time", "created_at", "created", "create_time")
 OF_A_RECORD = ("time", "timestamp", "date")  # the groups of a ShiViz regex
 
 _NUMBER = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
@@ -17,6 +17,8 @@ _TOO_LATE = 10**11
 
 def time_in(fields: Mapping[str, Any], keys: Sequence[str]) -> Any:
     """What cannot be read is passed on as it is, since only guards that use the time mind."""
+    if fields.keys().isdisjoint(keys):
+        return None
     given: Any = next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
     if isinstance(given, str):
         given = given.strip()

@@ -8,6 +8,8 @@ _INJECTED = (
     *("<task-notification>", "<teammate-message", "<cross-session-message", "<channel source="),
     *("<local-command-stdout>", "<bash-stdout>", "<subagent_notification>"),
     *("<environment_context>", "[SYSTEM NOTIFICATION", "Another Claude session sent a message"),
+    *("<local-command-stderr>", "<local-command-caveat>", "<bash-stderr>"),
+    *("[Request interrupted by user", "<user_shell_command>", "<turn_aborted>"),
     *("Stop hook feedback:", "This session is being continued from a previous conversation"),
 )
 _OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 TEXTLESS_PARTS = {
-    *("image", "image_url", "input_image", "input_audio", "file", "input_file"),
+    *("image", "image_url", "input_image", "input_audio", "file", "input_file", "audio", "video"),
     *("thinking", "redacted_thinking", "reasoning", "document", "search_result"),
     *("container_upload", "compaction", "fallback"),
     *("tool_addition", "tool_removal", "mcp_tool_listing"),
