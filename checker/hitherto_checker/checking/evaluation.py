@@ -120,11 +120,14 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
     size, lanes, labels, senders = len(trace), trace.lanes, trace.labels, order.senders
     awaited = array("I", bytes(4 * size))  # how many receives of each event's stamp are to come
     for received in senders:
-        if received is not None:
-            for sender in senders_of(received):
+        if isinstance(received, int):
+            awaited[received] += 1
+        elif received is not None:
+            for sender in received:
                 awaited[sender] += 1
     stamps: list[Known] = [()] * size
     truths, distinct, unsound = [b""] * size, dict[bytes, bytes](), []
+    has_values, unpack = trace.has_values(), trace.unpack
     live: dict[Lane, tuple[Program, State]] = {}
     for done, event in enumerate(order.events):
         lane = lanes[event]
@@ -145,7 +148,8 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
                 values, time = trace.unpack_timed(event)
                 state = program.step(state, values, labels[event], incoming, time)
             else:
-                state = program.step(state, trace.unpack(event)[0], labels[event], incoming)
+                values = unpack(event)[0] if has_values[event] else None
+                state = program.step(state, values, labels[event], incoming)
         except GuardError as error:
             raise trace.error(event, error.message, error.hint) from None
         if event == lane.last:
@@ -154,8 +158,9 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
             live[lane] = program, state
         if awaited[event]:
             stamps[event] = state[KNOWN]
-        row = bytes(state[TRUTHS])
-        truths[event] = distinct.setdefault(row, row)
+        if now := state[TRUTHS]:
+            row = bytes(now)
+            truths[event] = distinct.setdefault(row, row)
         if not state[SOUND]:
             unsound.append(event)
         if not done & PROGRESS_MASK:

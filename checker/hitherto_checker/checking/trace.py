@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import ne
 from typing import Any, TypeAlias
 
 from hitherto.guards.admission import refuse_kept_names
@@ -113,6 +114,10 @@ class Trace:
         # These are bytes that `add` pickled, never bytes from outside.
         return pickle.loads(self._packed[start:end]) if start != end else (None, None)
 
+    def has_values(self) -> bytes:
+        """For each event, whether `unpack` gives anything."""
+        return bytes(map(ne, self._packed_ends, self._packed_ends[1:]))
+
     def unpack_timed(self, event: int) -> tuple[dict[str, Any] | None, Any]:
         """`unpack`, for an event that needs a time."""
         values, time = self.unpack(event)
@@ -132,6 +137,10 @@ class Trace:
         self._files.append(file)
         self._file_starts.append(len(self))
         given_run: object = self
+        # This loop is a large part of a check's time, so it looks each column up once.
+        all_lanes, previous, indexes, lines = self.lanes, self.previous, self.indexes, self.lines
+        labels, senders, chat_messages = self.labels, self.senders, self.chat_messages
+        packed, ends = self._packed, self._packed_ends
         for number, (event, line, within) in enumerate(events, len(self)):
             if event.run != given_run:
                 given_run = event.run
@@ -140,25 +149,30 @@ class Trace:
             lane = lanes.get(event.lifeline)
             if lane is None:
                 lane = lanes[event.lifeline] = self._new_lane(run, event.lifeline, file, line)
-            self.lanes.append(lane)
-            self.previous.append(lane.last)
+            all_lanes.append(lane)
+            previous.append(lane.last)
             lane.last = number
-            lane.length += 1
-            self.indexes.append(lane.length)
-            self.lines.append(line)
-            if isinstance(within, str):
+            lane.length = length = lane.length + 1
+            indexes.append(length)
+            lines.append(line)
+            if type(within) is str:
                 self.span_ids[number], within = within, 0
-            self.chat_messages.append(within)
+            chat_messages.append(within)  # type: ignore[arg-type]
             label = event.event
-            self.labels.append(lane.words.labels.setdefault(label, label) if label else "")
-            self.senders.append(None if event.recv is None else self._receive(event, sent, number))
+            labels.append(lane.words.labels.setdefault(label, label) if label else "")
+            if (received := event.recv) is None:
+                senders.append(None)
+            elif type(received) is str and received in sent:
+                senders.append(sent[received])
+            else:
+                senders.append(self._receive(event, sent, number))
             if event.send is not None and sent.setdefault(str(event.send), number) != number:
                 first = self.place(sent[str(event.send)])
                 message = f"message `{clip(str(event.send))}` is sent twice, first at {first}"
                 raise self.error(number, message, "ids are unique within a `run`")
             if event.set or event.time is not None:
                 self._pack(event, lane, number)
-            self._packed_ends.append(len(self._packed))
+            ends.append(len(packed))
             if event.decide is not None or event.result is not None:
                 self._note_decision(event, number)
             if not number & PROGRESS_MASK:

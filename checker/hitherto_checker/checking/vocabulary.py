@@ -32,7 +32,7 @@ class Words:
 
 class Vocabulary:
     def __init__(self, plan: Plan) -> None:
-        self._needed = frozenset(plan.variables)
+        self._needed = {name: plan.keys_read(name) for name in plan.variables}
         self.lifelines: dict[str, Words] = {}
         self.first_set: dict[str, int] = {}
         # By path, what is still hoped of it: to have a value, and one of the right kind.
@@ -95,13 +95,20 @@ class Vocabulary:
         for name in self._tools:
             if isinstance(tool := values.get(name), str):
                 words.tools.add(tool)
-        if self._through:
-            for name in self._through.keys() & values.keys():
-                for path, keys in list(self._through.get(name, {}).items()):
-                    self._follow(words, path, name, keys, values[name])
-        if self._needed.issuperset(values):
-            return values
-        return {name: value for name, value in values.items() if name in self._needed}
+        needed, through, kept = self._needed, self._through, {}
+        for name, value in values.items():
+            if name in through:
+                for path, keys in list(through[name].items()):
+                    self._follow(words, path, name, keys, value)
+            if name in needed:
+                # A tool's result may be large, and each step would copy all of it.
+                if (read := needed[name]) is None:
+                    kept[name] = value
+                elif type(value) is dict:
+                    kept[name] = {key: value[key] for key in read if key in value}
+                else:
+                    kept[name] = [] if type(value) is list else value
+        return kept
 
     def _follow(self, words: Words, path: str, reached: str, keys: list[str], value: Any) -> None:
         for depth, key in enumerate(keys, 1):
