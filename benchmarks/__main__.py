@@ -7,6 +7,7 @@ import sys
 SUITES = [
     "settling",
     "checking",
+    "transcripts",
     "peers",
     "policies",
     "footprint",

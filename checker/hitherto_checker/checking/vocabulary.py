@@ -32,7 +32,8 @@ class Words:
 
 class Vocabulary:
     def __init__(self, plan: Plan) -> None:
-        self._needed = {name: plan.keys_read(name) for name in plan.variables}
+        # Each variable that is read, with its keys that are, or None for all of it.
+        self._needed = {n: None if "." in n else plan.keys_read(n) for n in plan.variables}
         self.lifelines: dict[str, Words] = {}
         self.first_set: dict[str, int] = {}
         # By path, what is still hoped of it: to have a value, and one of the right kind.

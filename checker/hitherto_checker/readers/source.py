@@ -62,14 +62,18 @@ class Source:
             yield rest
 
     def whole(self) -> str:
-        chunks, size = [self.head], len(self.head)
+        return "".join(self.chunks())
+
+    def chunks(self) -> Iterator[str]:
+        """The whole text, in pieces."""
+        yield self.head
+        size = len(self.head)
         while chunk := self._read():
-            chunks.append(chunk)
+            yield chunk
             size += len(chunk)
             if size > limits.DOCUMENT_CHARACTERS:
                 hint = "split it, or write it as JSON Lines"
                 raise self.error("the document is larger than the limit of 512 MB", hint=hint)
-        return "".join(chunks)
 
     def refuse_undecoded(self, text: str, first_line: int) -> None:
         if not text.isascii() and (stray := UNDECODED.search(text)):

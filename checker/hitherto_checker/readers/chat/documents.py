@@ -14,6 +14,7 @@ from hitherto_checker.readers.chat.keys import spelt
 from hitherto_checker.readers.source import Source
 from hitherto_spec import exact_json, limits
 
+_KEEP = "surrogatepass"  # bytes that were not UTF-8, for the thorough decoder to place
 _FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 _decode = msgspec.json.Decoder(float_hook=exact_json.exact_float).decode
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -54,7 +55,7 @@ class Node:
         return [self.line] * len(self.value)
 
 
-def _placed(text: bytes, parts: Any, line: int) -> Iterator[tuple[int, bytes | None]]:
+def _placed(text: bytes | bytearray, parts: Any, line: int) -> Iterator[tuple[int, bytes | None]]:
     """The line of each of these parts of `text`, and its own text if that has several lines."""
     end = 0
     for raw in parts:
@@ -73,7 +74,7 @@ def _placed(text: bytes, parts: Any, line: int) -> Iterator[tuple[int, bytes | N
 def top_values(source: Source) -> Iterator[Node | Iterator[Node]]:
     """A list that is the whole file comes as its items, so that only one is in memory at a time."""
     if json_text.is_document(source) or _is_no_whole_line(source.first_line()):
-        yield from _document(source, source.whole())
+        yield from _document(source)
         return
     for number, text in enumerate(source.lines(), 1):
         for value in json_text.line_value(source, text, number):
@@ -84,15 +85,17 @@ def _is_no_whole_line(first: str) -> bool:
     return len(first) > limits.TRACE_LINE_BYTES or first.rstrip().endswith((",", ":"))
 
 
-def _document(source: Source, text: str) -> Iterator[Node | Iterator[Node]]:
+def _document(source: Source) -> Iterator[Node | Iterator[Node]]:
+    data = bytearray()
+    for chunk in source.chunks():
+        data += chunk.encode(errors=_KEEP)
     try:
-        data = text.encode()
         is_list = source.head.lstrip().startswith("[")
         parts = _split_list(data) if is_list else [msgspec.json.decode(data, type=msgspec.Raw)]
     except _FAULTS:  # several values, or a fault, which the thorough decoder places
-        yield from (Node(value, 1) for value in json_text.values_in(source, text))
+        values = json_text.values_in(source, data.decode(errors=_KEEP))
+        yield from (Node(value, 1) for value in values)
         return
-    del text
     places = _placed(data, parts, 1)
     nodes = (_node(source, raw, *place) for raw, place in zip(parts, places, strict=True))
     yield nodes if is_list else next(nodes)
@@ -102,5 +105,5 @@ def _node(source: Source, raw: msgspec.Raw, line: int, text: bytes | None) -> No
     try:
         return Node(_decode(raw), line, text)
     except _FAULTS:  # such as a very long integer
-        (value,) = json_text.values_in(source, "\n" * (line - 1) + bytes(raw).decode())
+        (value,) = json_text.values_in(source, "\n" * (line - 1) + bytes(raw).decode(errors=_KEEP))
         return Node(value, line)

@@ -66,7 +66,7 @@ class Recorder(EventMapper[str]):
         if self.is_a_group:
             self.says(self.speaker, text)
         else:
-            super().reply(text)
+            EventMapper.reply(self, text)
 
     def users_call(self, tool: str, args: Any) -> OpenCall[str]:
         sent = self._send(chat.USER, USERS_TOOL, tool, chat.call_values(tool, args))
