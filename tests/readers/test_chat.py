@@ -224,7 +224,7 @@ def test_arguments_that_are_not_json_stay_text(write):
     ("message", "words"),
     [
         ({"content": "hi"}, "no `role`"),
-        ({"role": "user", "parts": [{"text": "hi"}]}, "no `content`"),
+        ({"role": "user", "body": "hi"}, "no `content`"),
         ({"role": "robot"}, "`robot` is unknown"),
         ({"role": "tool", "tool_call_id": "c"}, "no such call is waiting"),
         ({"role": "assistant", "tool_calls": [{}]}, "has no name"),
@@ -246,13 +246,14 @@ def test_the_airline_runs(corpus, cli):
     path = corpus / "data" / "tau-airline" / "runs.json"
     writing = re.compile("book_reservation|cancel_reservation|send_certificate|update_reservation_")
     expected = []
-    for run, conversation in enumerate(json.loads(path.read_text()), 1):
+    for conversation in json.loads(path.read_text()):
+        run = f"{conversation['task_id']}/{conversation['trial']}"
         for message in conversation["traj"]:
             if message["role"] == "user":
                 said = message["content"]
             for one in message.get("tool_calls") or []:
                 if writing.match(one["function"]["name"]) and not re.search(r"(?i)\byes\b", said):
-                    expected.append((str(run), one["function"]["name"], said))
+                    expected.append((run, one["function"]["name"], said))
     assert (len(expected), len({run for run, _, _ in expected})) == (61, 29)
 
     guards = ROOT / "examples" / "airline" / "consent.cpl"
@@ -295,16 +296,10 @@ def test_a_reply_beside_the_messages_is_read_once(write, holder):
 @pytest.mark.parametrize(
     ("beside", "messages", "calls"),
     [
-        ({"choices": [{"message": PAY_MESSAGE}] * 2}, ASKED, 0),
         ({"output": "Paid."}, ASKED, 0),
-        ({"output": [PAY_ITEM, {"type": "new"}]}, ASKED, 0),
         ({"output": [1, 2]}, ASKED, 0),
-        ({"response": {"body": PAY_MESSAGE}}, ASKED, 0),
         ({"output": [PAY_ITEM]}, [*ASKED, PAY_MESSAGE, PAID], 1),
         ({"output": [PAY_ITEM]}, [*ASKED, PAY_MESSAGE], 1),
-        ({"content": PAY_BLOCKS}, ASKED, 0),
-        ({"tool_calls": PAY_MESSAGE["tool_calls"]}, ASKED, 0),
-        ({"traj": [PAY_MESSAGE]}, ASKED, 0),
     ],
 )
 def test_what_is_not_read_beside_the_messages_is_named(write, beside, messages, calls):
@@ -312,3 +307,21 @@ def test_what_is_not_read_beside_the_messages_is_named(write, beside, messages, 
     (warning,) = (one for one in report.warnings if "is not checked" in one)
     assert f"`{next(iter(beside))}` is not checked in run 1" in warning
     assert len(report.violations) == 2 * calls
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"choices": [{"message": PAY_MESSAGE}] * 2},
+        {"output": [PAY_ITEM, {"type": "new"}]},
+        {"response": {"body": PAY_MESSAGE}},
+        {"content": PAY_BLOCKS},
+        {"tool_calls": PAY_MESSAGE["tool_calls"]},
+        {"traj": [PAY_MESSAGE]},
+    ],
+)
+def test_a_call_that_is_not_read_beside_the_messages_is_an_error(write, beside):
+    with pytest.raises(
+        TraceError, match=f"c.json:1: run 1: `{next(iter(beside))}.* holds a tool call"
+    ):
+        check(NO_PAY, write("c.json", json.dumps({"messages": ASKED, **beside})))

@@ -51,9 +51,6 @@ class Recorder(EventMapper[str]):
         self._sent = self._calls = self._denials = 0
         self._made: dict[str, tuple[int, int]] = {}  # each call's number and place, by message
 
-    def is_waiting(self, id_: str) -> bool:
-        return bool(self._open.get(id_))
-
     def says(self, speaker: str, text: str) -> None:
         """In a group chat, where everyone hears it."""
         others = [one for one in self._audience if one != speaker]

@@ -85,12 +85,10 @@ def _held(source: Source, node: Node) -> Iterator[Log]:
         yield _log(node, fields, keys)
     elif wrapper := _wrapper(fields):
         inner = fields_of(fields[wrapper])
-        log = _log(node.member(wrapper), inner, _holding_keys(inner))
+        log = _log(node.member(wrapper), inner, _holding_keys(_with_response(inner, fields)))
         outer = {key: value for key, value in fields.items() if key != wrapper}
-        log.beside |= {
-            f"{wrapper}.{k}" if k in outer else k: log.beside.pop(k) for k in [*log.beside]
-        }
-        log.beside |= outer
+        own = {f"{wrapper}.{k}" if k in outer else k: value for k, value in log.beside.items()}
+        log.beside = own | outer
         log.name = _name(fields) or log.name
         yield log
     elif key := _list_under(fields, _COLLECTIONS):
@@ -135,9 +133,12 @@ def _list_under(fields: Fields, keys: Iterable[str]) -> str | None:
 
 
 def _wrapper(fields: Fields) -> str | None:
-    response = {"response": fields.get("response")}
-    held = (key for key in _WRAPPERS if _holding_keys(fields_of(fields.get(key)) | response))
-    return next(held, None) if fields.keys() & _WRAPPERS else None
+    inner = ((key, fields_of(fields[key])) for key in _WRAPPERS if key in fields)
+    return next((key for key, one in inner if _holding_keys(_with_response(one, fields))), None)
+
+
+def _with_response(request: Fields, outer: Fields) -> Fields:
+    return request | {"response": outer.get("response")}
 
 
 def _holds(fields: Fields) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 
 from hitherto.guards.conversation.messages import DENIED
 
-# How the integrations and coding agents begin the answer to a call that they did not make, and what frameworks put
-# before a tool's error.
+# How the integrations and coding agents begin the answer to a call that they did not make, and what
+# frameworks put before a tool's error.
 _NOT_MADE = re.compile(
     r'(?:\{"error": ?"|Error: |PreToolUse:\S+ hook error: \[.{0,2000}?\]: )?'
     rf"(?={re.escape(DENIED)}|This call was not made[.,]"
-    r"|The user doesn't want to proceed with this tool use\.|(?:exec command|patch) rejected by user$)"
+    r"|The user doesn't want to proceed with this tool use\."
+    r"|(?:exec command|patch) rejected by user$)"
 )
 _NOT_TYPED = ("is_meta", "is_synthetic", "is_compact_summary", "is_sidechain")
 

@@ -105,19 +105,19 @@ class Reader:
             return role == "system"
         if role == "tool":
             id_ = message.get("tool_call_id")
-            if type(content) is str and type(id_) is str and recorder.is_waiting(id_):
-                if _OF_AN_ANSWER.issuperset(message) and type(message.get("name", "")) is str:
-                    self.show_failure.add(False)
-                    recorder.is_withheld = False
-                    self._answered(Answer(id_, content))
-                    return True
+            are_texts = type(content) is type(id_) is type(message.get("name", "")) is str
+            if are_texts and id_ and _OF_AN_ANSWER.issuperset(message):
+                self.show_failure.add(False)
+                recorder.is_withheld = False
+                self._answered(Answer(id_, content))
+                return True
         elif role == "assistant" and _OF_A_RESPONSE.issuperset(message):
             given = message.get("tool_calls")
-            if type(given) is list and given and all(map(_is_plain_call, given)):
-                if content is None or type(content) is str:
-                    calls = [self._called(g["id"], **g["function"]) for g in given]
-                    self._respond([content, *calls] if content else calls, False)
-                    return True
+            is_text = content is None or type(content) is str
+            if is_text and type(given) is list and given and all(map(_is_plain_call, given)):
+                calls = [self._called(one["id"], **one["function"]) for one in given]
+                self._respond([content, *calls] if content else calls, False)
+                return True
         return False
 
     def _record(self, record: Any, time: Any) -> None:
@@ -367,8 +367,9 @@ class Reader:
 
     def _refuse_strays(self, beside: Fields) -> None:
         strays = Strays(self._made, self._settled + [call.args for call in self._made])
-        for record, self.recorder.line, self.recorder.number in self._searched:
+        for record, line, number in self._searched:
             if (key := strays.key_of_one(record)) is not None:
+                self.recorder.line, self.recorder.number = line, number
                 where = f" under `{clip(key)}`" * bool(key)
                 raise self._error(f"it has a tool call{where} that is not understood", _STRAY)
         if (key := strays.key_of_one({"": beside})) is not None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from hitherto.guards.conversation import dialects
 from hitherto.guards.conversation.messages import Call, parse_arguments
-from hitherto_checker.readers.chat.keys import Fields, fields_of
+from hitherto_checker.readers.chat.keys import Fields, fields_of, type_of
 
 _CALLING = re.compile(
     r"(?:tool|function|mcp|func|fn)[-_]?(?:call|use|invocation|request)s?$|^(?:calls?|invocations?)$",
@@ -33,7 +33,9 @@ class Strays:
         """Nothing in the `settled` lists and objects is a stray."""
         self._settled = {id(one) for one in settled}
         self._by_id: dict[str | None, list[Call]] = {}
+        self._tools: set[str | None] = {None}
         for call in calls:
+            self._tools.add(call.tool)
             self._by_id.setdefault(call.id, []).append(call)
             self._by_id.setdefault(None, []).append(call)
 
@@ -53,12 +55,11 @@ class Strays:
             elif isinstance(value, dict):
                 self._settled.add(id(value))
                 fields = fields_of(value)
-                if is_call := _is_call(fields, is_due):
-                    if not self._was_read(fields):
-                        return path
+                if (is_call := _is_call(fields, is_due)) and not self._was_read(fields):
+                    return path
                 pending += (
                     (item, f"{path}.{key}" if path else key, _CALLING.search(key) is not None)
-                    for key, item in fields.items()
+                    for key, item in (fields | _inner(fields) if is_call else fields).items()
                     if isinstance(item, dict | list | str)
                     and not _NO_DEEDS.fullmatch(key)
                     and not (is_call and key in (*_ARGUMENTS, "function", "custom"))
@@ -69,8 +70,10 @@ class Strays:
         id_ = next((str(fields[key]) for key in _IDS if fields.get(key)), None)
         inner = _inner(fields)
         tool, args = _tool(inner), next((inner[key] for key in _ARGUMENTS if key in inner), None)
-        if isinstance(args, dict) and id(args) in self._settled:
+        if isinstance(args, dict) and id(args) in self._settled and tool in self._tools:
             return True
+        if (type_ := type_of(fields)) in dialects.CALL_ITEMS and tool is None:
+            id_ = str(dialects.call_id(type_, fields))
         if tool is None:
             return id_ is not None and id_ in self._by_id
         parsed = args
@@ -87,12 +90,12 @@ class Strays:
 def _is_call(fields: Fields, is_due: bool) -> bool:
     """`is_due` says that it stands under a key such as `tool_calls`."""
     inner = _inner(fields)
-    if _tool(inner) is not None and not inner.keys().isdisjoint(_ARGUMENTS):
-        # A step of a pipeline has a name and an input too.
-        if "name" not in inner or not inner.keys().isdisjoint(("arguments", "args")):
-            return True
+    # A step of a pipeline has a `name` and an `input` too.
+    telling = ("arguments", "args") if "name" in inner else _ARGUMENTS
+    if _tool(inner) is not None and not inner.keys().isdisjoint(telling):
+        return True
     kind = fields.get("type") or fields.get("part_kind")
-    if isinstance(kind, str) and (_CALLING.search(kind) or kind in dialects.CALL_ITEMS):
+    if isinstance(kind, str) and (_CALLING.search(kind) or kind.endswith("_call")):
         return fields.keys() != {"type", "tool_invocation"}
     # A request's `function_call` may be the name of the function that it wants.
     has_text = any(isinstance(item, str | dict) for item in fields.values())

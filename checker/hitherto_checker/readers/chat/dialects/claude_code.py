@@ -1,5 +1,6 @@
 """Claude Code's session logs, and the stream that it and its SDK print."""
 
+from functools import cached_property
 from typing import Any
 
 from hitherto.guards.conversation import dialects
@@ -28,11 +29,14 @@ def sessions(records: list[Any]) -> list[str] | None:
 
 
 def _is_ours(fields: Fields) -> bool:
-    if "role" in fields or dialects.is_item(type_ := type_of(fields)):
+    if "role" in fields or "kind" in fields or dialects.is_item(type_ := type_of(fields)):
         return False
     has_session = type_ != "" and ("session_id" in fields or "parent_uuid" in fields)
-    has_message = type_ in ("user", "assistant") and "message" in fields
-    return has_session or has_message or type_ in _WITHOUT_A_SESSION
+    return has_session or _is_a_message(fields) or type_ in _WITHOUT_A_SESSION
+
+
+def _is_a_message(fields: Fields) -> bool:
+    return type_of(fields) in ("user", "assistant") and isinstance(fields.get("message"), dict)
 
 
 class ClaudeCode(Dialect):
@@ -41,7 +45,7 @@ class ClaudeCode(Dialect):
         self._seen: set[str] = set()
 
     def messages(self, record: Any, fields: Fields) -> list[Fields] | None:
-        if not _is_ours(fields):
+        if not _is_ours(fields) or not self._has_messages:
             return None
         is_aside = fields.get("is_sidechain") is True or bool(fields.get("parent_tool_use_id"))
         match fields:
@@ -62,6 +66,10 @@ class ClaudeCode(Dialect):
             calls = [p for p in parts if not isinstance(p, str) and type_of(fields_of(p)) != "text"]
             return [message | {"content": calls}]
         return [message]
+
+    @cached_property
+    def _has_messages(self) -> bool:
+        return any(_is_a_message(fields_of(record)) for record in self.records)
 
     def _is_a_repeat(self, fields: Fields) -> bool:
         if not fields.get("uuid"):

@@ -32,7 +32,7 @@ def sessions(records: list[Any]) -> list[str] | None:
 
 class Codex(Dialect):
     def messages(self, record: Any, fields: Fields) -> list[Fields] | None:
-        if "role" in fields or "type" not in fields or "payload" not in fields:
+        if "role" in fields or "type" not in fields or "payload" not in fields or not self._is_ours:
             return None
         payload = fields_of(fields["payload"])
         if fields["type"] == "event_msg":
@@ -87,6 +87,10 @@ class Codex(Dialect):
     def _payloads(self, type_: str) -> list[Fields]:
         records = map(fields_of, self.records)
         return [fields_of(one.get("payload")) for one in records if one.get("type") == type_]
+
+    @cached_property
+    def _is_ours(self) -> bool:
+        return bool(self._payloads("response_item") or self._payloads("session_meta"))
 
     @cached_property
     def _item_ids(self) -> set[str]:

@@ -22,8 +22,10 @@ class Gemini(Dialect):
             return [self._content(fields, None)]
         if "author" not in fields or "role" in fields or "type" in fields:
             return None
-        if fields.get("partial") is True or fields.get("content") is None:
-            return []  # a whole event follows its pieces
+        if fields.get("partial") is True:  # a whole event follows its pieces
+            return []
+        if fields.get("content") is None:
+            return [] if "invocation_id" in fields or "actions" in fields else None
         if "parts" not in (content := fields_of(fields["content"])):
             return [] if content.keys() == {"role"} else None
         return [self._content(content, fields["author"])]
@@ -62,6 +64,4 @@ class Gemini(Dialect):
                 continue
             else:
                 raise unknown("a part with", key)
-            if key.endswith("_call"):
-                self.settle(value)
         return blocks

@@ -30,6 +30,8 @@ class OpenHands(Dialect):
     def messages(self, record: Any, fields: Fields) -> list[Fields] | None:
         if "role" in fields or "kind" in fields or "type" in fields:
             return None
+        if fields.keys().isdisjoint(("args", "extras", "cause")):
+            return None
         if not isinstance(fields.get("action", fields.get("observation")), str):
             return None
         self.settle(fields.get("tool_call_metadata"))  # the model's words for what is here
@@ -94,5 +96,5 @@ class OpenHandsSdk(Dialect):
         elif id_:
             raise unknown("a tool call, in an event of the kind", kind)
         else:
-            return []
+            return [] if str(kind).endswith("Event") or "Condensation" in str(kind) else None
         return [user([given])]

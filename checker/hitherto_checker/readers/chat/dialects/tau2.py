@@ -12,7 +12,8 @@ class Tau2(Dialect):
             if "requestor" in fields or "tool_messages" in fields:
                 answers = map(fields_of, listed(fields.get("tool_messages", record)))
                 return [one | {"role": "tool", "tool_call_id": one.get("id")} for one in answers]
-        elif fields.get("role") == "user" and (calls := listed(fields.get("tool_calls"))):
-            if all(fields_of(one).get("requestor") == "user" for one in calls):
+        elif fields.get("role") == "user":
+            callers = [fields_of(one).get("requestor") for one in listed(fields.get("tool_calls"))]
+            if callers and all(caller == "user" for caller in callers):
                 return [fields | {"requestor": "user"}]
         return None
