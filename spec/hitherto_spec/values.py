@@ -196,9 +196,9 @@ def unequal(left: MaybeValue, right: MaybeValue) -> bool:
 
 def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     def compare(left: Any, right: Any) -> bool:
-        if kind(left) == kind(right) == "number":
-            return holds(exact(left), exact(right))
-        return kind(left) == kind(right) == "string" and holds(left, right)
+        if (its := kind(left)) == "number":
+            return kind(right) == its and holds(exact(left), exact(right))
+        return its == "string" and kind(right) == its and holds(left, right)
 
     return compare
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hitherto.guards.compiled import Compiled
-from hitherto.guards.compiler import Program
 from hitherto.guards.state import KNOWN, SOUND, TRUTHS, Known, State
 from hitherto_checker.checking.trace import (
     NONE,
@@ -118,7 +117,7 @@ class Evaluation:
 
 def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress) -> Evaluation:
     size, lanes, labels, senders = len(trace), trace.lanes, trace.labels, order.senders
-    awaited = array("I", bytes(4 * size))  # how many receives of each event's stamp are to come
+    awaited = [0] * size  # how many receives of each event's stamp are to come
     for received in senders:
         if isinstance(received, int):
             awaited[received] += 1
@@ -127,19 +126,24 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
                 awaited[sender] += 1
     stamps: list[Known] = [()] * size
     truths, distinct, unsound = [b""] * size, dict[bytes, bytes](), []
-    has_values, unpack = trace.has_values(), trace.unpack
-    live: dict[Lane, tuple[Program, State]] = {}
+    held, unpack = trace.held, trace.unpack
+    programs = {name: compiled.program(name) for name in trace.vocabulary.lifelines}
+    states: dict[Lane, State] = {}
+    incoming: Sequence[Known]
     for done, event in enumerate(order.events):
         lane = lanes[event]
-        if lane in live:
-            program, state = live[lane]
+        program = programs[lane.lifeline]
+        state = states.get(lane) or compiled.start(lane.lifeline, IDENTITY)
+        if (received := senders[event]) is None:
+            incoming = ()
+        elif isinstance(received, int):
+            incoming = (stamps[received],)
+            awaited[received] = left = awaited[received] - 1
+            if not left:
+                stamps[received] = ()
         else:
-            program = compiled.program(lane.lifeline)
-            state = compiled.start(lane.lifeline, IDENTITY)
-        incoming = []
-        if (received := senders[event]) is not None:
-            for sender in (received,) if isinstance(received, int) else received:
-                incoming.append(stamps[sender])
+            incoming = [stamps[sender] for sender in received]
+            for sender in received:
                 awaited[sender] -= 1
                 if not awaited[sender]:
                     stamps[sender] = ()
@@ -148,14 +152,15 @@ def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress)
                 values, time = trace.unpack_timed(event)
                 state = program.step(state, values, labels[event], incoming, time)
             else:
-                values = unpack(event)[0] if has_values[event] else None
+                one = held[event]
+                values = unpack(event)[0] if isinstance(one, bytes) else one
                 state = program.step(state, values, labels[event], incoming)
         except GuardError as error:
             raise trace.error(event, error.message, error.hint) from None
         if event == lane.last:
-            live.pop(lane, None)
+            states.pop(lane, None)
         else:
-            live[lane] = program, state
+            states[lane] = state
         if awaited[event]:
             stamps[event] = state[KNOWN]
         if now := state[TRUTHS]:

@@ -1,7 +1,8 @@
 """All events of the input, numbered in reading order and held as columns.
 
 A million events must fit in memory, so there is no object for an event, and only the values that
-the guards need are kept, packed as bytes.
+the guards need are kept, packed as bytes. A transcript's are mostly text, which would be no smaller,
+and are packed only with a time.
 """
 
 import pickle
@@ -11,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import ne
 from typing import Any, TypeAlias
 
 from hitherto.guards.admission import refuse_kept_names
@@ -26,6 +26,7 @@ from hitherto_spec.text import clip, did_you_mean
 from hitherto_spec.values import KINDS, copy_value
 
 Senders: TypeAlias = int | tuple[int, ...] | None  # the events whose messages one event receives
+Held: TypeAlias = tuple[dict[str, Any] | None, Any]  # what an event sets, and its time
 Progress: TypeAlias = Callable[[str, int, int | None], object]
 
 NONE = -1
@@ -59,6 +60,7 @@ class Trace:
         self.previous = array("i")
         self.labels: list[str] = []
         self.senders: list[Senders] = []
+        self.held: list[dict[str, Any] | bytes | None] = []  # the values alone, or a packed Held
         self.lines = array("I")
         self.chat_messages = array("I")
         self.span_ids: dict[int, str] = {}
@@ -72,8 +74,6 @@ class Trace:
         self._settable: set[str] = set()  # names that are known to be no kept ones
         self._files: list[str] = []
         self._file_starts: list[int] = []
-        self._packed = bytearray()
-        self._packed_ends = array("Q", [0])
         self._open_runs: dict[str, tuple[dict[str, Lane], dict[str, int]]] = {}
         self._early: list[tuple[int, str | list[str]]] = []  # receives read before their sends
         self._marks: dict[tuple[str, bool | None], tuple[str, bool | None]] = {}
@@ -108,17 +108,12 @@ class Trace:
             message = f"span {clip(self.span_ids[event])}: {message}"
         return TraceError(message, hint=hint, file=self.file(event), line=self.lines[event])
 
-    def unpack(self, event: int) -> tuple[dict[str, Any] | None, Any]:
-        """What the event sets, and its time."""
-        start, end = self._packed_ends[event], self._packed_ends[event + 1]
+    def unpack(self, event: int) -> Held:
+        held = self.held[event]
         # These are bytes that `add` pickled, never bytes from outside.
-        return pickle.loads(self._packed[start:end]) if start != end else (None, None)
+        return pickle.loads(held) if isinstance(held, bytes) else (held, None)
 
-    def has_values(self) -> bytes:
-        """For each event, whether `unpack` gives anything."""
-        return bytes(map(ne, self._packed_ends, self._packed_ends[1:]))
-
-    def unpack_timed(self, event: int) -> tuple[dict[str, Any] | None, Any]:
+    def unpack_timed(self, event: int) -> Held:
         """`unpack`, for an event that needs a time."""
         values, time = self.unpack(event)
         if time is None:
@@ -140,7 +135,7 @@ class Trace:
         # This loop is a large part of a check's time, so it looks each column up once.
         all_lanes, previous, indexes, lines = self.lanes, self.previous, self.indexes, self.lines
         labels, senders, chat_messages = self.labels, self.senders, self.chat_messages
-        packed, ends = self._packed, self._packed_ends
+        held, keep = self.held, self.vocabulary.keep
         for number, (event, line, within) in enumerate(events, len(self)):
             if event.run != given_run:
                 given_run = event.run
@@ -170,9 +165,14 @@ class Trace:
                 first = self.place(sent[str(event.send)])
                 message = f"message `{clip(str(event.send))}` is sent twice, first at {first}"
                 raise self.error(number, message, "ids are unique within a `run`")
-            if event.set or event.time is not None:
-                self._pack(event, lane, number)
-            ends.append(len(packed))
+            if values := event.set:
+                if self._keeps and not self._settable.issuperset(values):
+                    self._refuse_kept_names(values, number)
+                values = keep(lane.words, values, number)
+            if event.time is None and (within or not values):
+                held.append(values or None)
+            else:
+                held.append(self._packed(values, event, number))
             if event.decide is not None or event.result is not None:
                 self._note_decision(event, number)
             if not number & PROGRESS_MASK:
@@ -225,23 +225,21 @@ class Trace:
         self.in_causal_order = False
         return None
 
-    def _pack(self, event: Event, lane: Lane, number: int) -> None:
-        if self._keeps and event.set and not self._settable.issuperset(event.set):
-            try:
-                refuse_kept_names(self._plan, event.set)
-            except GuardError as error:
-                raise self.error(number, error.message, error.hint) from None
-            self._settable.update(event.set)
-        values = event.set and self.vocabulary.keep(lane.words, event.set, number)
-        if not values and event.time is None:
-            return
+    def _refuse_kept_names(self, values: dict[str, Any], number: int) -> None:
         try:
-            self._packed += pickle.dumps((values, event.time))
+            refuse_kept_names(self._plan, values)
+        except GuardError as error:
+            raise self.error(number, error.message, error.hint) from None
+        self._settable.update(values)
+
+    def _packed(self, values: dict[str, Any] | None, event: Event, number: int) -> bytes:
+        try:
+            return pickle.dumps((values, event.time))
         except (RecursionError, pickle.PicklingError, TypeError, AttributeError):
             # Too deep to pack, or an object in memory. Its JSON form packs, or it has none.
             try:
                 values = {name: copy_value(v, json_form) for name, v in (values or {}).items()}
-                self._packed += pickle.dumps((values, copy_value(event.time, json_form)))
+                return pickle.dumps((values, copy_value(event.time, json_form)))
             except BadValue as error:
                 raise self.error(number, error.message, error.hint) from None
 

@@ -60,13 +60,13 @@ class _FedByHand(Lexer):
 
 
 @functools.cache
-def _parser() -> Lark:
+def _parser(start: str) -> Lark:
     grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer=_FedByHand, start=["file", "formula"])
+    return Lark(grammar, parser="lalr", lexer=_FedByHand, start=start)
 
 
 def parse_tree(text: str, start: str) -> ParseTree:
-    parser = _parser().parse_interactive("", start=start)
+    parser = _parser(start).parse_interactive("", start=start)
     brackets = 0
     previous = Token("", "")
     for token in tokens(text):

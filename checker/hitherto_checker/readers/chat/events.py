@@ -63,7 +63,15 @@ class Recorder(EventMapper[str]):
         if self.is_a_group:
             self.says(self.speaker, text)
         else:
-            EventMapper.reply(self, text)
+            super().reply(text)
+
+    def plainly_says(self, speaker: str, hearer: str, label: str, text: str) -> None:
+        """`user` or `reply` in one step, where there is no context, time or group."""
+        self._sent += 1
+        sent, run, line, number = f"m{self._sent}", self._run, self.line, self.number
+        said = Event(speaker, label, {"text": text}, sent, None, hearer, None, None, run)
+        heard = Event(hearer, None, None, None, sent, None, None, None, run)
+        self.events += (said, line, number), (heard, line, number)
 
     def users_call(self, tool: str, args: Any) -> OpenCall[str]:
         sent = self._send(chat.USER, USERS_TOOL, tool, chat.call_values(tool, args))

@@ -73,7 +73,7 @@ class Reader:
             recorder.context = log.beside.get("context")
         except GuardError as error:
             raise self._source.error(error.message, log.line, hint=error.hint) from None
-        may_be_plain = self._key is None and not log.times
+        may_be_plain = self._key is None and not log.times and recorder.context is None
         for place, record in enumerate(log.records):
             recorder.line, recorder.number = log.lines[place], place + 1
             if not (may_be_plain and type(record) is dict and self._read_plain(record)):
@@ -96,11 +96,11 @@ class Reader:
         if type(content) is str and len(message) == 2:
             if role == "assistant" and not self._in_items:
                 if content:
-                    recorder.reply(content)
+                    recorder.plainly_says(chat.ASSISTANT, chat.USER, chat.REPLY_LABEL, content)
                 return True
             if role == "user" and written_by_a_person(content) is content:
                 self._in_items = False
-                recorder.user(content)
+                recorder.plainly_says(chat.USER, chat.ASSISTANT, chat.USER_LABEL, content)
                 return True
             return role == "system"
         if role == "tool":
@@ -115,8 +115,8 @@ class Reader:
             given = message.get("tool_calls")
             is_text = content is None or type(content) is str
             if is_text and type(given) is list and given and all(map(_is_plain_call, given)):
-                calls = [self._called(one["id"], **one["function"]) for one in given]
-                self._respond([content, *calls] if content else calls, False)
+                self._waiting = [self._called(one["id"], **one["function"]) for one in given]
+                recorder.read(Response([content, *self._waiting] if content else self._waiting))
                 return True
         return False
 
@@ -388,11 +388,15 @@ class Reader:
 
 
 def _is_plain_call(given: Any) -> bool:
-    match given:
-        case {"id": str(), "function": {"name": str(name), "arguments": str()} as function}:
-            is_bare = len(given) == 2 or (len(given) == 3 and given.get("type") == "function")
-            return is_bare and len(function) == 2 and name != ""
-    return False
+    if type(given) is not dict or type(function := given.get("function")) is not dict:
+        return False
+    return (
+        len(given) == 2 + (given.get("type") == "function")
+        and len(function) == 2
+        and type(given.get("id")) is type(function.get("arguments")) is str
+        and type(function.get("name")) is str
+        and function["name"] != ""
+    )
 
 
 def _as_text(part: Any) -> Any:
