@@ -292,6 +292,7 @@ PASSED = "A.send(v, to=B)\nwith B:\n    w = 0"
         (int, "    w: float = v", "(v > 100 -> w > 100) and (v == 7 -> w == 7)", True),
         (int, "    w: int | float = v", "w == v", True),
         (list[int], "    w: list[float] = v", "w == v", False),
+        (set[int], "    w: set[float] = v", "defined(v[1]) -> defined(w[1])", False),
         (list[float], "    w: list[float] = v", "w == v", True),
         (Maybe, "    w = v is None", "v == null -> w", False),
         (Maybe | None, "    w = v is None", "w -> v == null", True),
@@ -318,7 +319,7 @@ def test_a_property_of_a_constant_is_not_a_constant():
 
 def test_a_witness_that_its_model_refuses_says_so():
     class Coded(pydantic.BaseModel):
-        code: str = pydantic.Field(min_length=2)
+        code: str = pydantic.Field(pattern="^a")
 
     (answer,) = verified(GET, 'invariant i: not (v.code == "")', Coded).results
     assert "`v` may be impossible" in answer.message
@@ -330,3 +331,10 @@ def test_a_guard_on_a_decimal_field_holds_a_real_run_back():
     asyncio.run(flow(Invoice(total="5000.00")))
     with pytest.raises(RunFailed, match="calls no action"):
         asyncio.run(flow(Invoice(total="100.00")))
+
+
+@pytest.mark.parametrize(("waiting", "is_proved"), [("A.send(to=B)", True), ("", False)])
+def test_only_what_waits_for_an_exception_does_not_happen(waiting, is_proved):
+    body = f"{GET}A.send(to=B)\nwith A:\n    w = v + 1\n{waiting}\nwith B:\n    u = 1"
+    guards = "invariant i at B: defined(u) -> @A.v != null or @A.w == 1"
+    assert (result(body, guards, int | None) == "proved") == is_proved
