@@ -164,7 +164,7 @@ def test_swe_agent_without_function_calling():
         entry("user", "yes"),
         entry("user", "Your output was not formatted correctly."),
     ]
-    log = [{"trajectory": [{"action": "ls", "observation": "yes"}], "history": history}]
+    log = [{"trajectory": [{"action": "ls", "query": json.loads(json.dumps(history))}], "history": history}]
     assert story(log) == [
         "User: Mend it.",
         "Assistant: Look.",
@@ -320,6 +320,9 @@ def test_calls_in_data_and_in_expectations_are_no_calls():
         {"role": "assistant", "content": [use("a") | {"input": {**quoted}}]},
         {"role": "tool", "tool_call_id": "a", "content": {**quoted}},
     ]
+    approval = {"type": "mcp_approval_request", "id": "r", "name": "pay", "arguments": "{}"}
+    messages += [approval]
+    messages[1]["response_metadata"] = {"hitherto": {"call": '{"tool": "pay"}'}}
     holder = {"messages": messages, "expected_calls": {**quoted}, "function_call": {"name": "pay"}}
     assert len(story([holder])) == 2
 

@@ -113,6 +113,7 @@ def test_a_misshapen_log_gives_a_report_or_a_located_error(path):
         for key, item in (one.items() if isinstance(one, dict) else enumerate(one))
         if item is not None
     ]
+    unplaced = []
     for number, (keys, key) in enumerate(places):
         changed = copy.deepcopy(whole)
         dict(containers(changed))[keys][key] = junk[number % len(junk)]
@@ -121,9 +122,10 @@ def test_a_misshapen_log_gives_a_report_or_a_located_error(path):
                 ANYTHING, changed if isinstance(changed, list) else [changed], format="chat"
             )
         except TraceError as error:
-            assert error.line or "no event" in error.message
+            unplaced += [error.message] * (not error.line and "no event" not in error.message)
         else:
             assert report.result == "holds"
+    assert not unplaced
 
 
 CONVERSATIONS = (

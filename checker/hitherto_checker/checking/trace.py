@@ -1,8 +1,8 @@
 """All events of the input, numbered in reading order and held as columns.
 
 A million events must fit in memory, so there is no object for an event, and only the values that
-the guards need are kept, packed as bytes. A transcript's are mostly text, which would be no smaller,
-and are packed only with a time.
+the guards need are kept, packed as bytes. A transcript's are mostly text, which would be no
+smaller, and are packed only with a time.
 """
 
 import pickle

@@ -20,11 +20,12 @@ _CALLING = re.compile(
 )
 _NAMES = ("name", "tool_name", "tool", "function_name", "function")
 _ARGUMENTS = ("arguments", "args", "input", "tool_input", "tool_args")
+_APPROVALS = ("mcp_approval_request", "tool-approval-request")
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "id")
-# What was offered, wished for or counted, and not what was done.
+# What was offered, wished for or counted, and not what was done; and the integrations' own notes.
 _NO_DEEDS = re.compile(
     r"tools|functions|tool_choice|usage|context|tasks?|reward_info|evaluation_criteria"
-    r"|(?:expected|reference|ground_truth|golden)(?:_\w+)?"
+    r"|(?:expected|reference|ground_truth|golden|hitherto)(?:_\w+)?"
 )
 
 
@@ -55,6 +56,9 @@ class Strays:
             elif isinstance(value, dict):
                 self._settled.add(id(value))
                 fields = fields_of(value)
+                # An example in a prompt, or a request whose call has a record of its own.
+                if fields.get("is_demo") is True or type_of(fields) in _APPROVALS:
+                    continue
                 if (is_call := _is_call(fields, is_due)) and not self._was_read(fields):
                     return path
                 pending += (
@@ -69,7 +73,8 @@ class Strays:
     def _was_read(self, fields: Fields) -> bool:
         id_ = next((str(fields[key]) for key in _IDS if fields.get(key)), None)
         inner = _inner(fields)
-        tool, args = _tool(inner), next((inner[key] for key in _ARGUMENTS if key in inner), None)
+        given = (inner[key] for key in (*_ARGUMENTS, "parameters") if key in inner)
+        tool, args = _tool(inner), next(given, None)
         if isinstance(args, dict) and id(args) in self._settled and tool in self._tools:
             return True
         if (type_ := type_of(fields)) in dialects.CALL_ITEMS and tool is None:

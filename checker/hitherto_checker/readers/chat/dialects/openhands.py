@@ -82,7 +82,7 @@ class OpenHandsSdk(Dialect):
             return [fields_of(fields.get("llm_message")) | {"is_meta": not is_typed}]
         if kind == "ActionEvent":
             args = fields_of(fields.get("tool_call")).get("arguments")
-            self.settle(fields.get("action"), fields.get("tool_call"))
+            self.settle(fields.get("action"))
             made = call(id_, fields.get("tool_name"), args)
             return [assistant([*listed(fields.get("thought")), made])]
         if kind == "ObservationEvent":

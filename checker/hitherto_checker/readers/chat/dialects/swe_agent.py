@@ -17,7 +17,6 @@ class SweAgent(Dialect):
         if "agent" not in fields or "role" not in fields or not self._is_ours:
             return None
         if fields.get("is_demo"):  # an example in the prompt
-            self.settle(record)
             return []
         if fields["role"] == "assistant":
             self._has_acted = True
