@@ -14,7 +14,9 @@ from hitherto_checker.checking.mentions import paths_read
 from hitherto_checker.checking.report import Finding, Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.checking.warnings import Mismatches
-from hitherto_checker.readers.inputs import Format, Input, Options, read_inputs
+from hitherto_checker.readers.detection import Format
+from hitherto_checker.readers.folders import files_in
+from hitherto_checker.readers.inputs import Input, Options, read_inputs
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_checker.readers.timestamps import is_no_count_of_seconds
 from hitherto_spec.errors import TraceError
@@ -35,17 +37,19 @@ def check(
     lifeline: str | None = None,
     late: Sequence[str] = (),
     join_traces: bool = False,
+    run: str | None = None,
     lenient: bool = False,
 ) -> Report:
     """Check recorded runs against `guards`, or against the guard file at that path.
 
-    Each trace is a path, "-" for standard input, or trace lines as mappings. The options are
+    Each trace is a file, a folder, "-" for standard input, or lines as mappings. The options are
     those of `hitherto check`. Bad input raises `GuardError` or `TraceError`, and a chart that
     cannot be written to `html` raises `HithertoError`. A name or a comparison that seems mistaken
     leaves a check with no violation undecided, unless it is `lenient`.
     """
     loaded = guards if isinstance(guards, Guards) else Guards.load(guards)
-    spans = SpanOptions(lifeline, (late,) if isinstance(late, str) else tuple(late), join_traces)
+    results = (late,) if isinstance(late, str) else tuple(late)
+    spans = SpanOptions(lifeline, results, join_traces, run)
     options = Options(format, regex, delimiter, spans)
     return run_check(
         loaded._compiled, traces, options, verdicts, log_order, lambda *_: None, html, lenient
@@ -62,6 +66,7 @@ def run_check(
     html: str | os.PathLike[str] | None = None,
     lenient: bool = False,
 ) -> Report:
+    inputs = files_in(inputs)
     if html is not None:
         page.refuse_overwriting(html, [compiled.file, *inputs])
     warnings: list[str] = []

@@ -1,12 +1,13 @@
-import gzip
 import json
+import lzma
 from typing import get_args
 
 import pytest
 
 from hitherto import Guards
 from hitherto_checker import TraceError, check
-from hitherto_checker.readers.inputs import FORMATS, Format
+from hitherto_checker.readers.detection import Format
+from hitherto_checker.readers.inputs import FORMATS
 from tests.support import REVIEW, ROOT, checker_verdicts
 
 CLEAN = (REVIEW.parent / "wrong_candidate.jsonl").read_text()
@@ -180,9 +181,10 @@ def test_declarations_bind_the_run(line, words):
         ("", "no event to check"),
         ("\n\n", "no event to check"),
         ("[]", "no event to check"),
-        ("a,b\n1,2\n", "cannot tell the format"),
+        ("a,b\n1,2\n", "unknown format, with the columns `a`, `b`"),
+        ("some words\n", "cannot tell the format"),
         (REVIEW.read_text(), "looks like a guard file"),
-        (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
+        (lzma.compress(CLEAN.encode()), "compressed"),
         (CLEAN.encode("utf-16")[:-1], "damaged UTF-16"),
     ],
     ids=lambda _: "",

@@ -356,7 +356,6 @@ def test_other_formats_may_mention_spans(write):
         (otlp([S(0, "A", 0, 1)]), "`spanId` is missing, or is zero"),
         (otlp([S(1, "A", 0, 1, attributes={"hitherto.decide": 1})]), "must be a guard's name"),
         ({"resourceSpans": [{"spans": [{}]}]}, "not under `scopeSpans`"),
-        ({"name": "s", "context": {"trace_id": "0x1", "span_id": "0x2"}}, "\n.*console exporter"),
         ([{"traceId": "1", "id": "1", "binaryAnnotations": []}], "version 1"),
         ([{"traceId": "1", "id": "1", "timestamp": "noon"}], "`timestamp` must be"),
         ([{"traceId": "1", "id": "1", "kind": "CLEINT"}], "`CLEINT` is unknown"),

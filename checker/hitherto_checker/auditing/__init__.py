@@ -4,6 +4,9 @@
 
     history_format  reads a history          ledger_rows  reads a ledger
     histories       judges it by its values  ledgers      judges it by its ticks
+    jepsen          reads Jepsen's
+    appends         judges one of lists
+    citing          words for both judges
     dependencies    the serialization graph
     polygraph       the orders left open     precedence   cycles and orders, for both
     search          chooses among them

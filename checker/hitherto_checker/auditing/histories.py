@@ -5,9 +5,11 @@ reported first, and then cycles of dependencies. If there is neither, a topologi
 replayed, and only if that fails does the search begin.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, assert_never
 
+from hitherto_checker.auditing import appends
+from hitherto_checker.auditing.citing import cite, key_of, read_anomaly, value_of, what, who
 from hitherto_checker.auditing.dependencies import (
     INITIAL,
     Footprint,
@@ -25,7 +27,6 @@ from hitherto_checker.checking.trace import Progress
 from hitherto_checker.smt.deadlines import deadline_after
 from hitherto_checker.smt.z3_process import Stopped
 from hitherto_spec.text import clip, printable
-from hitherto_spec.values import spell
 
 _STOPPED = (
     "the search for a serial order ran out of time or memory; "
@@ -77,6 +78,12 @@ class _Judgement:
         self._committed = committed
         self._wording = Wording(committed)
         progress("looking for cycles among transactions:", len(committed), None)
+        if history.of_lists:
+            lists = appends.Lists(history, committed)
+            self.findings = lists.findings
+            if lists.order is not None:
+                self._accept(lists.order, appends.replays)
+            return
         reads = Reads(history, committed)
         self.findings = reads.findings
         versions = self._versions(reads.footprints) if history.ordered else None
@@ -89,7 +96,7 @@ class _Judgement:
         if self.findings or (order := graph.order()) is None:
             return
         if history.ordered or replays(committed, order):
-            self._accept(order)
+            self._accept(order, replays)
         else:
             self._search(reads.footprints, Search(deadline_after(timeout), progress))
 
@@ -99,8 +106,12 @@ class _Judgement:
             for key, writers in writers_by_key(footprints).items()
         }
 
-    def _accept(self, order: Sequence[int]) -> None:
-        if replays(self._committed, order):
+    def _accept(
+        self,
+        order: Sequence[int],
+        is_serial: Callable[[Sequence[Transaction], Sequence[int]], bool],
+    ) -> None:
+        if is_serial(self._committed, order):
             self.order = order
         else:
             self.warnings.append(_DEFECT)
@@ -112,7 +123,7 @@ class _Judgement:
                 argument = refutation(restricted(footprints, outcome.transactions), search.poll)
                 self.findings.append(self._no_serial_order(outcome, argument))
             else:
-                self._accept(outcome)
+                self._accept(outcome, replays)
         except Stopped:
             self.warnings.append(_STOPPED)
         except HasSerialOrder:
@@ -218,45 +229,10 @@ class Reads:
         fault: str,
         *others: tuple[Transaction, Operation],
     ) -> None:
-        cited = [(reader, read), *others]
-        self.findings.append(
-            Anomaly(
-                kind=kind,
-                transactions=list(dict.fromkeys(transaction.id for transaction, _ in cited)),
-                reason=f"{who(reader)} read {what(read)}, {fault}",
-                evidence=[cite(*one) for one in cited],
-            )
-        )
+        self.findings.append(read_anomaly(kind, reader, read, fault, *others))
 
 
 # Steps in words, with the operations that they cite
-
-
-def who(transaction: Transaction) -> str:
-    return f"{printable(clip(transaction.id))} (line {transaction.line})"
-
-
-def key_of(operation: Operation) -> str:
-    return printable(clip(operation.key))
-
-
-def value_of(operation: Operation) -> str:
-    return printable(clip(spell(operation.value)))
-
-
-def what(operation: Operation) -> str:
-    return f"{key_of(operation)} = {value_of(operation)}"
-
-
-def cite(transaction: Transaction, operation: Operation) -> Mapping[str, Any]:
-    return {
-        "transaction": transaction.id,
-        "line": transaction.line,
-        "op": operation.number,
-        "action": operation.action,
-        "key": operation.key,
-        "value": operation.value,
-    }
 
 
 class Wording:

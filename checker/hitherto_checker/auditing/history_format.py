@@ -1,18 +1,20 @@
-"""Histories of transactions, as JSON Lines (spec/histories.md)."""
+"""Histories of transactions, as JSON Lines or as Jepsen writes them (spec/histories.md)."""
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any, NoReturn, TypeAlias
 
 import msgspec
 
+from hitherto_checker.auditing import jepsen
 from hitherto_checker.checking.trace import Progress
-from hitherto_checker.readers import json_text
+from hitherto_checker.readers import edn, json_text
 from hitherto_checker.readers.source import Source
 from hitherto_spec.errors import BadValue
-from hitherto_spec.text import clip, closest, did_you_mean
+from hitherto_spec.text import clip, closest, counted, did_you_mean
 from hitherto_spec.values import Value, copy_value, exact, spell
 
 Line: TypeAlias = Mapping[str, object] | str
@@ -25,8 +27,10 @@ _SHAPES = {
     "write": '["write", KEY, VALUE]',
     "send": '["send", TARGET]',
 }
+_JEPSEN_SHAPES = _SHAPES | {"append": '["append", KEY, VALUE]'}
 _EXAMPLE = 'a transaction looks like {"id": "T1", "status": "committed", "ops": [["read", "x", 1]]}'
 _MOST_UNKNOWN_KEYS = 20
+_LINES_LOOKED_AT = 20
 
 
 class Operation(msgspec.Struct, gc=False):
@@ -35,6 +39,10 @@ class Operation(msgspec.Struct, gc=False):
     key: str  # of a send, its target
     value: Value
     identity: Hashable  # equal just when the values are
+
+    def items(self) -> list[Hashable]:
+        """The identities of the items of a list that was read. Null is the empty list."""
+        return list(self.identity[1:]) if isinstance(self.identity, tuple) else []
 
 
 class Transaction(msgspec.Struct, gc=False):
@@ -51,18 +59,30 @@ class History:
     transactions: list[Transaction] = field(default_factory=list)
     writes: dict[tuple[str, Hashable], tuple[Transaction, Operation]] = field(default_factory=dict)
     ordered: bool = False  # `order` puts each key's committed writers in a row
+    of_lists: bool = False  # its keys are lists, which are appended to
     warnings: list[str] = field(default_factory=list)
 
 
 def read_history(source: Source, lines: Iterable[Line] | None, progress: Progress) -> History:
     """Of `lines` if they are given, and else of the source's text."""
-    reader = _Reader(source)
-    values = _file_values(source) if lines is None else _line_values(source, lines)
+    values = _file_values(source) if lines is None else _given_values(source, lines)
+    first = next(values, None)
+    values = chain([first] if first else [], values)
+    is_jepsen = first is not None and jepsen.is_operation(first[0])
+    if is_jepsen:
+        operations = ((value, line) for value, line, _ in values)
+        values = ((*placed, "") for placed in jepsen.transactions(source, operations))
+    reader = _Reader(source, is_jepsen)
     for done, placed in enumerate(values):
         if not done % 4096:
             progress("reading transaction", done, None)
         reader.add(*placed)
     history = reader.history
+    if is_jepsen:
+        if not any(one.committed and one.ops for one in history.transactions):
+            raise source.error("there is nothing to audit: no transaction ended with `ok`")
+        history.of_lists = _is_of_lists(history, source)
+        _settle(history, reader.indeterminate)
     if not any(transaction.ops for transaction in history.transactions):
         cause = "no transaction has an operation" if history.transactions else "it is empty"
         raise source.error(f"there is nothing to audit: {cause}", hint=_EXAMPLE)
@@ -72,11 +92,66 @@ def read_history(source: Source, lines: Iterable[Line] | None, progress: Progres
     return history
 
 
-def _file_values(source: Source) -> Iterator[_Placed]:
-    if not json_text.is_document(source):
-        yield from _line_values(source, source.lines(), in_memory=False)
+def _is_of_lists(history: History, source: Source) -> bool:
+    lines = {op.action: one.line for one in reversed(history.transactions) for op in one.ops}
+    if "write" in lines and "append" in lines:
+        message = f"line {lines['write']} writes a register, and this appends to a list"
+        raise source.error(message, lines["append"], hint="audit each workload on its own")
+    if "write" in lines:
+        return False
+    for one in history.transactions:
+        for op in one.ops if one.committed else ():
+            if op.action == "read" and not isinstance(op.value, list | None):
+                if "append" not in lines:
+                    return False
+                raise source.error(f"operation {op.number} must read a list, or nil", one.line)
+    return True
+
+
+def _settle(history: History, indeterminate: list[Transaction]) -> None:
+    """Such a transaction committed if a committed one saw it. What it read is unknown (H23).
+
+    To take any other as aborted loses no serial order, since nobody saw what it wrote.
+    """
+    if not indeterminate:
         return
-    for value in json_text.document_values(source):
+    seen = {
+        written[0].id
+        for one in history.transactions
+        for op in one.ops
+        if one.committed and op.action == "read"
+        for value in (op.items() if history.of_lists else [op.identity])
+        if (written := history.writes.get((op.key, value)))
+    }
+    for one in indeterminate:
+        one.committed = one.id in seen
+        one.ops = [op for op in one.ops if op.action != "read"]
+    history.warnings.append(
+        f"{counted(len(indeterminate), 'indeterminate transaction')}: "
+        f"{sum(one.committed for one in indeterminate):,} taken as committed, "
+        "for a write that was read, and the rest as aborted"
+    )
+
+
+def _file_values(source: Source) -> Iterator[_Placed]:
+    if edn.is_edn(source.head):
+        return _items(edn.values_in(source, source.whole()))
+    if json_text.is_document(source):
+        return _items(json_text.document_values(source))
+    return _line_values(source, source.lines(), in_memory=False)
+
+
+def _given_values(source: Source, lines: Iterable[Line]) -> Iterator[_Placed]:
+    rest = iter(lines)
+    head = list(islice(rest, _LINES_LOOKED_AT))
+    if edn.is_edn("\n".join(line if isinstance(line, str) else "?" for line in head)):
+        text = "\n".join(str(line).removesuffix("\n") for line in chain(head, rest))
+        return _items(edn.values_in(source, text))
+    return _line_values(source, chain(head, rest))
+
+
+def _items(documents: Iterable[Any]) -> Iterator[_Placed]:
+    for value in documents:
         for item in value if isinstance(value, list) else [value]:
             yield item, getattr(item, "line", 1), ""
 
@@ -128,8 +203,11 @@ def _identity(value: Value) -> Hashable:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, is_jepsen: bool) -> None:
         self.history = History()
+        self.indeterminate: list[Transaction] = []
+        self._is_jepsen = is_jepsen
+        self._shapes = _JEPSEN_SHAPES if is_jepsen else _SHAPES
         self._source = source
         self._lines_by_id: dict[str, int] = {}
         self._unknown: dict[str, str | None] = {}  # each with the key that it probably misspells
@@ -139,10 +217,11 @@ class _Reader:
         self._line, self._text = line, text
         fields = self._fields(value)
         session = fields.get("session")
+        is_indeterminate = self._is_jepsen and fields["status"] == jepsen.INDETERMINATE
         transaction = Transaction(
             self._name(fields["id"], "`id`", "id"),
             line,
-            self._status(fields["status"]) == "committed",
+            not is_indeterminate and self._status(fields["status"]) == "committed",
             None if session is None else self._name(session, "`session`", "session"),
             self._order(fields.get("order")),
             self._operations(fields["ops"]),
@@ -153,8 +232,10 @@ class _Reader:
             self._fail(message, "id", "give each transaction, and each retry, an id of its own")
         self._lines_by_id[transaction.id] = line
         self.history.transactions.append(transaction)
+        if is_indeterminate:
+            self.indeterminate.append(transaction)
         for op in transaction.ops:
-            if op.action == "write":
+            if op.action in ("write", "append"):
                 self._add_write(transaction, op)
 
     def _fail(self, message: str, key: str = "", hint: str = "") -> NoReturn:
@@ -228,11 +309,11 @@ class _Reader:
     def _operation(self, item: Any, number: int) -> Operation:
         word = item[0] if isinstance(item, list | tuple) and item else None
         action = word.strip().lower() if isinstance(word, str) else ""
-        if action not in _SHAPES:
+        if action not in self._shapes:
             hint = did_you_mean(action, _SHAPES, f"write one of {', '.join(_SHAPES.values())}")
             self._fail(f"operation {number} is no read, write or send", "ops", hint)
         if len(item) != (2 if action == "send" else 3):
-            self._fail(f"operation {number} must be {_SHAPES[action]}", "ops")
+            self._fail(f"operation {number} must be {self._shapes[action]}", "ops")
         key = item[1]
         if not isinstance(key, str):
             key = self._name(key, f"the second item of operation {number}", "ops")
@@ -241,7 +322,7 @@ class _Reader:
 
     def _add_write(self, transaction: Transaction, write: Operation) -> None:
         version = write.key, write.identity
-        if write.value is None:
+        if write.value is None and write.action == "write":
             fault = "null, the initial value,"
             hint = 'write a deletion as a value of its own, such as {"deleted": "T7"}'
         elif version in self.history.writes:

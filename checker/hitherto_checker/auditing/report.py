@@ -14,6 +14,8 @@ Kind: TypeAlias = Literal[
     "unwritten-read",
     "missed-write",
     "unrepeatable-read",
+    "duplicate-item",
+    "incompatible-order",
     "leak",
     "overlap",
     "dirty",

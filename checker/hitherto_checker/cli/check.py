@@ -35,7 +35,7 @@ FormatChoice = enum.Enum("FormatChoice", {name: name for name in FORMATS})  # ty
 def command(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="GUARDS TRACE...", help="A trace of - is standard input."),
+        typer.Argument(metavar="GUARDS TRACE...", help="A trace is a file, a folder, or -."),
     ] = None,
     formulas: Annotated[
         list[str] | None,
@@ -74,6 +74,10 @@ def command(
     join_traces: Annotated[
         bool, typer.Option("--join-traces", help="Spans: make one run of traces that are linked.")
     ] = False,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="ATTRIBUTE", help="Spans: the attribute that names the run."),
+    ] = None,
     lenient: Annotated[
         bool,
         typer.Option("--lenient", help="Only warn of a name or a comparison that seems mistaken."),
@@ -84,7 +88,7 @@ def command(
         if verdicts and log_order and not as_json:
             raise HithertoError("--verdicts and --log-order go together only with --json")
         compiled, traces = _guards_and_traces(files or [], terminal.one_formula(formulas))
-        spans = SpanOptions(lifeline, tuple(late or ()), join_traces)
+        spans = SpanOptions(lifeline, tuple(late or ()), join_traces, run)
         options = Options(format_.value if format_ else None, regex, delimiter, spans)
         with terminal.progress_bar() as progress:
             report = run_check(

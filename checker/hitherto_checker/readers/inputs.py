@@ -1,43 +1,42 @@
 """The table of trace formats, and reading inputs by it.
 
-To add a format, write a module beside this one that reads it, and then, all in this file: add its
-name to `Format`, its row to `FORMATS`, and a rule to `detect` if its content gives it away.
+To add a format, write a module beside this one that reads it, and add its row to `FORMATS`. In
+`detection`, add its name to `Format`, and a rule to `detect` if its content gives it away.
 `--format` and the error messages follow the table.
 """
 
 import io
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, starmap
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from hitherto_checker.readers import chat, jsonl, shiviz
+from hitherto_checker.readers import chat, jsonl, shiviz, tables
+from hitherto_checker.readers.detection import Format, detect
 from hitherto_checker.readers.source import Located, Source, Warn, open_source
-from hitherto_checker.readers.spans import jaeger, otlp, records, runs, zipkin
-from hitherto_checker.readers.spans.records import Span, plain_key
+from hitherto_checker.readers.spans import (
+    flat,
+    jaeger,
+    langfuse,
+    openai_agents,
+    otlp,
+    records,
+    runs,
+    zipkin,
+)
+from hitherto_checker.readers.spans.records import Record, Span
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec import exact_json
 from hitherto_spec.errors import TraceError
 from hitherto_spec.events import Event
 from hitherto_spec.guards.syntax import Type
 
-Format: TypeAlias = Literal["jsonl", "shiviz", "chat", "otlp", "jaeger", "zipkin"]
 Input: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, object] | str]
 _Loaded: TypeAlias = Iterable[Any] | None  # an input's content, if it is in memory and no file
 _Files: TypeAlias = Iterator[tuple[str, Iterable[Located]]]  # each one's name and events
-
-_CHAT_KEYS = {"role", "messages", "traj"}
-_LIFELINE = re.compile(r'"lifeline"\s*:', re.IGNORECASE)
-_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|[{}]')
-_LOOKED_AT = 1 << 20
-_OTLP_KEYS = {"resourcespans", "resourcelogs", "resourcemetrics"}
-_OTLP_KEYS |= {"result.resourcespans", "trace.resourcespans", "batches.resource"}
-_OTLP_KEYS |= {"batches.scopespans", "batches.instrumentationlibraryspans"}
-_OTLP_KEYS |= {"context.spanid"}  # a console exporter's, so that the OTLP reader can say so
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,13 @@ def _read_jsonl(source: Source, loaded: _Loaded, _: _Reading) -> Iterable[Locate
     return jsonl.read_jsonl(source) if loaded is None else jsonl.read_lines(source, loaded)
 
 
+def _read_table(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
+    lines = source.lines() if loaded is None else list(loaded)
+    if isinstance(lines, list) and not all(isinstance(line, str) for line in lines):
+        raise source.error("a table is read from a file, or from its lines of text")
+    return tables.read_table(source, lines, reading.declared, reading.paths)
+
+
 def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
     prefix = f"{source.name}#" * reading.several
     values = None if loaded is None else list(loaded)
@@ -108,14 +114,14 @@ def _assemble_shiviz(entries: list[shiviz.Entry], mixed: bool, reading: _Reading
         yield name, starmap(located, pairs)
 
 
-def _read_spans(parse: records.Parse, source: Source, loaded: _Loaded, _: _Reading) -> list[Span]:
+def _read_spans(parse: records.Parse, source: Source, loaded: _Loaded, _: _Reading) -> list[Record]:
     spans = list(records.read_spans(source, parse, loaded))
-    if not spans:
+    if not any(isinstance(one, Span) for one in spans):
         source.warn("there is no span here", 1)
     return spans
 
 
-def _read_zipkin(source: Source, loaded: _Loaded, reading: _Reading) -> list[Span]:
+def _read_zipkin(source: Source, loaded: _Loaded, reading: _Reading) -> list[Record]:
     spans = _read_spans(zipkin.read, source, loaded, reading)
     types = {name.removeprefix("span.attributes."): t for name, t in reading.declared.items()}
     for span in spans:
@@ -123,7 +129,7 @@ def _read_zipkin(source: Source, loaded: _Loaded, reading: _Reading) -> list[Spa
     return spans
 
 
-def _assemble_spans(spans: list[Span], mixed: bool, reading: _Reading) -> _Files:
+def _assemble_spans(spans: list[Record], mixed: bool, reading: _Reading) -> _Files:
     prefix = "trace " * mixed
     events = runs.events_of(spans, reading.options.spans, reading.paths, prefix, reading.warn)
     for name, located in groupby(events, key=lambda pair: pair[0]):
@@ -140,11 +146,15 @@ def _give_types(variables: dict[str, Any], declared: Mapping[str, Type]) -> None
 
 FORMATS: Mapping[Format, TraceFormat] = {
     "jsonl": TraceFormat(_read_jsonl),
+    "csv": TraceFormat(_read_table),
     "shiviz": TraceFormat(_read_shiviz, _assemble_shiviz),
     "chat": TraceFormat(_read_chat),
     "otlp": TraceFormat(partial(_read_spans, otlp.read), _assemble_spans),
     "jaeger": TraceFormat(partial(_read_spans, jaeger.read), _assemble_spans),
     "zipkin": TraceFormat(_read_zipkin, _assemble_spans),
+    "spans": TraceFormat(partial(_read_spans, flat.read), _assemble_spans),
+    "agents": TraceFormat(partial(_read_spans, openai_agents.read), _assemble_spans),
+    "langfuse": TraceFormat(partial(_read_spans, langfuse.read), _assemble_spans),
 }
 
 
@@ -189,7 +199,7 @@ def read_inputs(
     usable = SpanOptions(options.spans.lifeline if has_chat else None)
     if options.spans != usable and _assemble_spans not in pending:
         raise TraceError(
-            "--late and --join-traces apply only to spans, and --lifeline also to chats"
+            "--late, --run and --join-traces apply only to spans, and --lifeline also to chats"
         )
 
 
@@ -199,68 +209,3 @@ def _refuse_repeats(paths: list[str]) -> None:
         if (real := path if path == "-" else os.path.realpath(path)) in met:
             raise TraceError("this trace is given twice", file=path)
         met.add(real)
-
-
-# Telling a format from a file's first part
-
-
-def detect(source: Source) -> Format:
-    if spans := _span_format(source.head):
-        return spans
-    if re.match(r"\s*\[\s*[\[\]{]", source.head):
-        return _json_format(source.head)
-    first = source.first_line()
-    if first.startswith("{") and not shiviz.CLOCK.fullmatch(first.strip()):
-        with suppress(ValueError, RecursionError):
-            keys = {key.lower() for key in exact_json.loads(first)}
-            is_event = "lifeline" in keys or ("set" in keys and not keys & _CHAT_KEYS)
-            return "chat" if not is_event and chat.is_conversation_log(source.head) else "jsonl"
-        return _json_format(source.head)
-    if shiviz.is_header(first):
-        return "shiviz"
-    if _LIFELINE.search(source.head) or chat.is_conversation_log(source.head):
-        return _json_format(source.head)
-    if re.search(rf"(?m)^[^{{\n]*\S[ \t]{shiviz.CLOCK.pattern}", source.head):
-        return "shiviz"
-    if first.startswith(("{", "[")):
-        return "jsonl"
-    next(source.lines())  # an overlong line is refused as that
-    hint = "a trace is JSON Lines, a ShiViz log, a chat or exported spans; --format names which"
-    if re.search(r"(?m)^\s*(guard|invariant) ", source.head):
-        hint = "this looks like a guard file: give it first, and without -e"
-    elif "\0" in source.head:
-        hint = "save the file as UTF-8"
-    raise source.error("cannot tell the format of this file", 1, hint=hint)
-
-
-def _span_format(head: str) -> Format | None:
-    """Only the outer keys count, since attributes and messages may hold any others."""
-    keys = _outer_keys(head) if re.match(r"[\s\[]*\{", head) else set()
-    if keys & {"lifeline", *_CHAT_KEYS}:
-        return None
-    if keys & _OTLP_KEYS:
-        return "otlp"
-    if keys & {"data.spans", "data.processes", "spans.spanid"} or {"data", "errors"} <= keys:
-        return "jaeger"
-    return "zipkin" if {"traceid", "id"} <= keys else None
-
-
-def _outer_keys(head: str) -> set[str]:
-    """The first object's keys, and as `a.b` those one level further in."""
-    keys, depth, outer = set(), 0, ""
-    for token in _TOKEN.finditer(head, 0, _LOOKED_AT):
-        if token[1] is None:
-            depth += 1 if token[0] == "{" else -1
-            if not depth:
-                break
-        elif token[2] and depth == 1:
-            keys.add(outer := plain_key(token[1][:40]))
-        elif token[2] and depth == 2:
-            keys.add(f"{outer}.{plain_key(token[1][:40])}")
-    return keys
-
-
-def _json_format(head: str) -> Format:
-    if _LIFELINE.search(head):
-        return "jsonl"
-    return "chat" if chat.is_conversation_log(head) or head.lstrip()[0] == "[" else "jsonl"

@@ -30,7 +30,7 @@ _decode = msgspec.json.Decoder(Event, float_hook=exact_json.exact_float).decode
 
 
 def read_jsonl(source: Source) -> Iterator[Located]:
-    shaper = _Shaper(source)
+    shaper = Shaper(source)
     if json_text.is_document(source):
         for value in json_text.document_values(source):
             for item in value if isinstance(value, list) else [value]:
@@ -50,7 +50,7 @@ def read_jsonl(source: Source) -> Iterator[Located]:
 
 def read_lines(source: Source, lines: Iterable[Mapping[str, object] | str]) -> Iterator[Located]:
     """Trace lines that are already in memory: as a monitor records them, or as their text."""
-    shaper = _Shaper(source)
+    shaper = Shaper(source)
     for number, line in enumerate(lines, 1):
         if isinstance(line, str) and os.path.isfile(line):
             raise source.error(
@@ -62,7 +62,7 @@ def read_lines(source: Source, lines: Iterable[Mapping[str, object] | str]) -> I
             yield shaper.event(value, number), number, 0
 
 
-class _Shaper:
+class Shaper:
     """Makes events of objects whose keys may be unknown, or in another letter case."""
 
     def __init__(self, source: Source) -> None:

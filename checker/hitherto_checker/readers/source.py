@@ -1,10 +1,12 @@
 """An input file as text, however it was saved."""
 
+import gzip
 import io
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from hitherto_spec import limits
 from hitherto_spec.errors import TraceError
@@ -17,7 +19,8 @@ Warn: TypeAlias = Callable[[str], None]
 
 _CHUNK = 1 << 18
 _SAVE_AS = "save the file as UTF-8"
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
+_GZIP = b"\x1f\x8b"
+_PACKED = (_GZIP, b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
 
 
 class Source:
@@ -45,6 +48,12 @@ class Source:
                 break
             self.head += chunk
         return self.head.lstrip().partition("\n")[0]
+
+    def extend_head(self) -> bool:
+        """Doubles `head`, up to the line limit. Whether it grew."""
+        chunk = self._read(len(self.head)) if len(self.head) < limits.TRACE_LINE_BYTES else ""
+        self.head += chunk
+        return bool(chunk)
 
     def lines(self) -> Iterator[str]:
         number, rest, chunk = 1, "", self.head
@@ -96,6 +105,27 @@ class Source:
             raise self.error(f"cannot read the trace: {error.strerror}") from None
 
 
+class _Unpacked(io.RawIOBase):
+    """What a gzip file holds, up to the limit."""
+
+    def __init__(self, packed: io.BufferedIOBase, name: str) -> None:
+        self._file = gzip.GzipFile(fileobj=packed, mode="rb")
+        self._name = name
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._file.readinto(buffer)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise TraceError("the gzip file is damaged, or cut short", file=self._name) from None
+        if self._file.tell() > limits.UNPACKED_BYTES:
+            message = "the gzip file expands to more than the limit of 1 GB"
+            raise TraceError(message, hint="unpack it, or pipe it in unpacked", file=self._name)
+        return count
+
+
 @contextmanager
 def open_source(path: str, warn: Warn, noun: str = "trace") -> Iterator[Source]:
     name = "<stdin>" if path == "-" else path
@@ -106,6 +136,9 @@ def open_source(path: str, warn: Warn, noun: str = "trace") -> Iterator[Source]:
             raw = io.BufferedReader(cast(io.RawIOBase, given))
             stack.callback(raw.detach)
             magic = raw.peek(8)
+            if magic.startswith(_GZIP):
+                raw = io.BufferedReader(_Unpacked(raw, name))
+                magic = raw.peek(8)
         except OSError as error:
             raise TraceError(f"cannot read the {noun}: {error.strerror}", file=name) from None
         if magic.startswith(_PACKED):

@@ -17,6 +17,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from hitherto_checker.readers.spans import warnings
 from hitherto_checker.readers.spans.records import CALLEES, CALLERS, Mark, Span
 from hitherto_checker.readers.spans.span_tree import SpanTree
+from hitherto_checker.readers.spans.tools import Call, call_of
 from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.values import spell
 
@@ -38,6 +39,7 @@ class Placed:
     lifeline: str
     start: int
     end: int | None
+    call: Call | None
     first: int = -1  # the numbers of its moments
     last: int = -1
     inner: list[int] = field(default_factory=list)  # those that its end is known to follow
@@ -53,11 +55,14 @@ class Moment(NamedTuple):
 class Graph:
     """Moments are numbered as a walk of the tree meets them, which breaks ties between times."""
 
-    def __init__(self, tree: SpanTree, naming: Sequence[str], noted: Warnings) -> None:
+    def __init__(
+        self, tree: SpanTree, naming: Sequence[str], noted: Warnings, is_conversation: bool
+    ) -> None:
         self.moments: list[Moment] = []
         self.firm: list[Edge] = []  # these follow the tree, so they have no cycle
         self.replies: list[Edge] = []
         self.links: list[Edge] = []
+        self._tree = tree
         self._naming = naming
         self._noted = noted
         self._placed: dict[Span, Placed] = {}
@@ -68,7 +73,8 @@ class Graph:
             self._children[parent].append(span)
             if parent is None and span.parent:
                 noted.note(warnings.ORPHAN, span)
-        for root in sorted(self._children[None], key=_by_clock):
+        roots = sorted(self._children[None], key=_by_clock)
+        for root in roots:
             walks = [self._walk(self._place(root, None))]
             while walks:  # a trace may be deeper than Python's stack
                 if (child := next(walks[-1], None)) is None:
@@ -81,6 +87,20 @@ class Graph:
             for trace, id_ in span.links:
                 if (target := tree.find(trace, id_, span)) in self._placed and target is not span:
                     self._link(self._placed[target], self._placed[span])
+        turns = (root for root in roots if is_conversation or root.takes_turns)
+        self._take_turns([self._placed[one] for one in turns if one.start and not one.parent])
+
+    def _take_turns(self, roots: list[Placed]) -> None:
+        """Each follows those that had ended when it began."""
+        running: list[tuple[int, int, set[int]]] = []  # each end: its time, number and causes
+        latest: set[int] = set()
+        for root in sorted(roots, key=lambda root: (root.start, _end(root))):
+            while running and running[0][0] <= root.start:
+                _, ended, followed = heappop(running)
+                latest = latest - followed | {ended}
+            self.links += [(ended, root.first) for ended in sorted(latest)]
+            if root.end is not None:
+                heappush(running, (root.end, root.last, latest))
 
     def _place(self, span: Span, parent: Placed | None) -> Placed:
         start = span.start
@@ -94,7 +114,9 @@ class Graph:
             start = max(start, parent.start)
         lifeline = agent or _named(span.process.attributes, self._naming) or span.process.service
         end = None if end is None else max(start, end)
-        self._placed[span] = Placed(span, agent, lifeline, start, end)
+        self._placed[span] = Placed(
+            span, agent, lifeline, start, end, call_of(span.name, span.attributes)
+        )
         return self._placed[span]
 
     def _add(self, time: int, phase: Phase, owner: Placed, mark: Mark | None = None) -> int:
@@ -111,6 +133,10 @@ class Graph:
         """Adds a span's moments. Yields each child at the point where its own belong."""
         span = parent.span
         parent.first = self._add(parent.start, "start", parent)
+        if parent.call is not None and not self._is_named(span, parent.call.tool):
+            self._add(
+                parent.start, "event", parent, Mark(span.start, parent.call.tool, {}, span.line)
+            )
         steps: list[tuple[tuple[object, ...], Mark | Placed]] = [
             ((1, parent.start if mark.time is None else mark.time, -1, number), mark)
             for number, mark in enumerate(span.marks)
@@ -119,6 +145,10 @@ class Graph:
             order = (child.start, _end(child), child.span.id, _by_clock(child.span))
             steps.append(((1, *order) if _fits(parent, child) else (0, order[-1]), child))
         steps.sort(key=lambda step: step[0])
+        calls = [step for _, step in steps if isinstance(step, Placed) and step.call]
+        for one, other in pairwise(calls):
+            if one.start == other.start:
+                self._noted.note(warnings.TIED_CALLS, other.span)
         awaited = []
         for _, step in steps:
             if isinstance(step, Mark):
@@ -141,6 +171,16 @@ class Graph:
             parent.last = self._add(parent.end, "end", parent)
             self.firm += [(inner, parent.last) for inner in parent.inner]
             self.replies += [(reply, parent.last) for reply in awaited]
+
+    def _is_named(self, span: Span, tool: str) -> bool:
+        """Whether a call has an event with its tool's name already, perhaps by a second tracer."""
+        parent = self._tree.parent(span)
+        near = [
+            one for one in self._children.get(span, ()) if not _named(one.attributes, self._naming)
+        ]
+        near += [parent] if parent and self._placed[parent].call else []
+        local = (one for one in near if one.process.clock == span.process.clock)
+        return any(one.name == tool for one in (span, *local))
 
     def _replies(self, parent: Placed, child: Placed) -> bool:
         """Whether the parent is taken to have waited for the child. Both have ended."""

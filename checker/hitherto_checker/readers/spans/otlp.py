@@ -17,9 +17,7 @@ def read(shapes: Shapes, document: Any) -> Iterator[Span]:
         top = shapes.fields(wrapped, "an OTLP document")
     batches = top.get("resourcespans", top.get("batches"))
     if batches is None and top and not _OTHER_SIGNALS & top.keys():
-        hint = "a console exporter does not write OTLP: use an OTLP file exporter"
-        complaint = "this is not an OTLP document: it has no `resourceSpans`"
-        raise shapes.error(complaint, hint if "context" in top else "")
+        raise shapes.error("this is not an OTLP document: it has no `resourceSpans`")
     for batch in shapes.items(batches, "`resourceSpans`"):
         fields = shapes.fields(batch, "an item of `resourceSpans`")
         scopes = fields.get("scopespans") or fields.get("instrumentationlibraryspans")
@@ -68,12 +66,12 @@ def _span(shapes: Shapes, fields: dict[str, Any], process: Process) -> Span:
 
 
 def _attributes(shapes: Shapes, holder: dict[str, Any]) -> dict[str, Any]:
-    return _pairs(shapes, holder.get("attributes"), 0)
+    return pairs(shapes, holder.get("attributes"))
 
 
-def _pairs(shapes: Shapes, pairs: Any, depth: int) -> dict[str, Any]:
+def pairs(shapes: Shapes, listed: Any, depth: int = 0) -> dict[str, Any]:
     found = {}
-    for pair in shapes.items(pairs, "`attributes`"):
+    for pair in shapes.items(listed, "`attributes`"):
         try:  # by far the commonest
             key, value = pair["key"], pair["value"]["stringValue"]
             if type(key) is type(value) is str:
@@ -104,7 +102,7 @@ def _value(shapes: Shapes, boxed: Any, depth: int) -> Any:
         if kind in ("arrayvalue", "kvlistvalue"):
             values = shapes.items(shapes.fields(value, "a compound value").get("values"), "values")
             if kind == "kvlistvalue":
-                return _pairs(shapes, values, depth + 1)
+                return pairs(shapes, values, depth + 1)
             return [_value(shapes, item, depth + 1) for item in values]
         hint = 'a value looks like {"stringValue": "a"} or {"boolValue": true}'
         raise shapes.error("an attribute's `value` is of no known type", hint)

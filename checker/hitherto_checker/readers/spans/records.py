@@ -13,14 +13,19 @@ import msgspec
 
 from hitherto_checker.readers import json_text
 from hitherto_checker.readers.source import Source
+from hitherto_checker.readers.spans import tools
+from hitherto_checker.readers.timestamps import time_in
 from hitherto_spec import limits
 from hitherto_spec.errors import TraceError
 from hitherto_spec.text import clip
+from hitherto_spec.values import exact, instant
 
 KINDS = ("internal", "server", "client", "producer", "consumer")
 CALLERS = ("client", "producer")
 CALLEES = ("server", "consumer")
+CONVERSATION = "gen_ai.conversation.id"
 
+_WHOLE = frozenset((*tools.ARGUMENTS, *tools.RESULTS))
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,32})")
 _BASE64 = re.compile(r"[\w+/-]{11}=?|[\w+/-]{22}(==)?", re.ASCII)
 _INTEGER = re.compile(r"\s*-?[0-9]{1,20}\s*")
@@ -68,10 +73,34 @@ class Span:
     follows: bool = False  # its parent did not wait for it
     shared: bool = False  # it has the id of the span that called it
     truncated: bool = False  # its exporter dropped attributes, events or links
+    may_share: bool = False  # its format lets the servers of one call have one id, unmarked
+    takes_turns: bool = False  # as a root, it follows the roots that had ended when it began
 
     def error(self, complaint: str, hint: str = "") -> TraceError:
         message = f"span {clip(self.id)}: {complaint}"
         return TraceError(message, hint=hint, file=self.file, line=self.line)
+
+
+class Heading(NamedTuple):
+    """What an export states once for a whole trace: attributes that each of its spans has."""
+
+    trace: str
+    attributes: dict[str, Any]
+
+
+Record: TypeAlias = Span | Heading
+
+
+def flattened(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Attributes under the dotted names that OTLP gives them. A call's values stay whole."""
+    flat = {}
+    for key, value in nested.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and name not in _WHOLE:
+            flat |= flattened(value, f"{name}.")
+        elif value is not None:
+            flat[name] = value
+    return flat
 
 
 @functools.lru_cache(maxsize=512)
@@ -146,6 +175,21 @@ class Shapes:
             raise self.error(f"{what} is too large", "this format counts microseconds")
         return max(count, 0)
 
+    def date(self, value: Any, what: str) -> int | None:
+        """In nanoseconds, from ISO 8601 text, or from a count whose size tells its unit."""
+        if (given := time_in({"time": value}, ("time",))) is None:
+            return None
+        seconds: Any = instant(given) if isinstance(given, str) else given
+        if type(seconds) not in (int, float, Decimal) or not (
+            exact(seconds).is_finite() and 0 <= seconds < 10**11
+        ):
+            raise self.error(f"{what} must be an ISO 8601 time, or a Unix time")
+        return int(exact(seconds).scaleb(9))
+
+    def warn_of_pages(self, are_several: bool) -> None:
+        if are_several:
+            self.source.warn("this is one page of several, so give the others too", self.line)
+
     def kind(self, value: Any) -> str:
         word = self._choice(value, "span_kind", ("unspecified", *KINDS))
         return word if word in KINDS else "internal"
@@ -166,10 +210,10 @@ class Shapes:
 
 # An export's documents, however they are laid out
 
-Parse: TypeAlias = Callable[[Shapes, Any], Iterator[Span]]  # one format's reader of a document
+Parse: TypeAlias = Callable[[Shapes, Any], Iterator[Record]]  # one format's reader of a document
 
 
-def read_spans(source: Source, parse: Parse, loaded: Iterable[Any] | None) -> Iterator[Span]:
+def read_spans(source: Source, parse: Parse, loaded: Iterable[Any] | None) -> Iterator[Record]:
     """`loaded` has the documents, or the lines of text, if they are already in memory."""
     values = _values(source) if loaded is None else _in_memory(source, loaded)
     for value, line in values:

@@ -1,4 +1,4 @@
-"""From spans to events: a run for each trace, and an event for each moment.
+"""From spans to events: a run for each conversation or trace, and an event for each moment.
 
 An edge between moments of different lifelines becomes a message.
 """
@@ -10,10 +10,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from hitherto_checker.readers.embedded import value_in
 from hitherto_checker.readers.source import Located, Warn
 from hitherto_checker.readers.spans import warnings
+from hitherto_checker.readers.spans.grouping import BY_TRACE, runs_of
 from hitherto_checker.readers.spans.moments import Graph, Moment, arrange
-from hitherto_checker.readers.spans.records import Span
+from hitherto_checker.readers.spans.records import Heading, Record, Span
 from hitherto_checker.readers.spans.span_tree import SpanTree
 from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.errors import TraceError
@@ -51,6 +53,7 @@ class Variables:
                 self._watch(moment, span.name, values)
                 for name in self._late:
                     values.pop(name, None)
+            values = self._of_call(moment) | values
         else:
             values = {}
         if not _RESERVED.isdisjoint(values):
@@ -69,6 +72,18 @@ class Variables:
             values["span"]["attributes"] = self._nested(
                 span, own | mark.attributes if mark else own
             )
+        return values
+
+    def _of_call(self, moment: Moment) -> dict[str, Any]:
+        span, call = moment.owner.span, moment.owner.call
+        if call is None:
+            return {}
+        values = {"tool": call.tool, "args": call.args}
+        if moment.phase == "end":
+            failed = span.status == "error"
+            values |= {"result": call.result, "result_json": call.result_json, "failed": failed}
+        elif not call.is_by_name and "args" in self._read:
+            self._noted.note(warnings.NO_ARGUMENTS, span)
         return values
 
     def _own_names(self, attributes: dict[str, Any], ended: bool) -> list[str]:
@@ -109,24 +124,56 @@ class SpanOptions:
     lifeline: str | None = None
     late: tuple[str, ...] = ()
     join_traces: bool = False
+    run: str | None = None
 
 
 def events_of(
-    records: list[Span], options: SpanOptions, paths: Collection[str], prefix: str, warn: Warn
+    records: list[Record], options: SpanOptions, paths: Collection[str], prefix: str, warn: Warn
 ) -> Iterator[tuple[str, Located]]:
     """Each event with its file, after its causes. `paths` are those that the guards read."""
-    _refuse_unknown_names(records, options)
+    if not (spans := _with_headings(records)):
+        return
+    _refuse_unknown_names(spans, options)
+    _open_texts(spans, paths)
     naming = AGENT_NAMES if options.lifeline is None else (options.lifeline,)
     noted = Warnings()
-    for run, spans in _runs(records, options.join_traces, noted).items():
-        graph = Graph(SpanTree(spans), naming, noted)
-        yield from _events(prefix + run, graph, Variables(paths, options.late, noted), noted)
+    for span in spans:
+        if span.truncated:
+            noted.note(warnings.TRUNCATED, span)
+    for run in runs_of(spans, options.run, options.join_traces, noted):
+        graph = Graph(SpanTree(run.spans), naming, noted, run.is_conversation)
+        yield from _events(prefix + run.name, graph, Variables(paths, options.late, noted), noted)
     noted.report(warn)
+
+
+def _with_headings(records: list[Record]) -> list[Span]:
+    headings: dict[str, dict[str, Any]] = defaultdict(dict)
+    for record in records:
+        if isinstance(record, Heading):
+            headings[record.trace] |= record.attributes
+    spans = [record for record in records if isinstance(record, Span)]
+    for span in spans:
+        if span.trace in headings:
+            span.attributes = headings[span.trace] | span.attributes
+    return spans
+
+
+def _open_texts(spans: list[Span], paths: Collection[str]) -> None:
+    """Where guards read a field of an attribute, JSON text stands for the object that it spells."""
+    starts = (prefixes(path.removeprefix(_OWN)) for path in paths)
+    entered = {name for of_path in starts for name, keys in of_path if keys}
+    for span in spans if entered else ():
+        for attributes in (span.attributes, *(mark.attributes for mark in span.marks)):
+            for name in entered:
+                text = attributes.get(name)
+                if isinstance(text, str) and isinstance(held := value_in(text), dict):
+                    attributes[name] = held
 
 
 def _refuse_unknown_names(records: list[Span], options: SpanOptions) -> None:
     """A misspelt one would change verdicts in silence."""
-    wanted = [*options.late] + ([] if options.lifeline is None else [options.lifeline])
+    named = (*options.late, options.lifeline, None if options.run == BY_TRACE else options.run)
+    wanted = [name for name in named if name is not None]
     if not wanted:
         return
     known = {name for span in records for name in span.attributes}
@@ -136,31 +183,6 @@ def _refuse_unknown_names(records: list[Span], options: SpanOptions) -> None:
         if name not in known:
             message = f"no span has the attribute `{clip(name)}`"
             raise TraceError(message, hint=did_you_mean(name, known), file=records[0].file)
-
-
-def _runs(records: list[Span], join: bool, noted: Warnings) -> dict[str, list[Span]]:
-    present = {(span.trace, span.id) for span in records}
-    crossings = []
-    for span in records:
-        if span.truncated:
-            noted.note(warnings.TRUNCATED, span)
-        if not present.issuperset(span.links):
-            noted.note(warnings.LOST_LINK, span)
-        others = [link[0] for link in span.links if link[0] != span.trace and link in present]
-        if others and not join:
-            noted.note(warnings.FOREIGN_LINK, span)
-        crossings += [(span.trace, other) for other in others]
-    names: dict[str, str] = {}
-    if join and crossings:
-        import networkx as nx  # slow to load, and seldom needed
-
-        linked: nx.Graph[str] = nx.Graph(crossings)
-        for group in nx.connected_components(linked):
-            names |= dict.fromkeys(group, min(group))
-    runs = defaultdict(list)
-    for span in records:
-        runs[names.get(span.trace, span.trace)].append(span)
-    return runs
 
 
 def _events(

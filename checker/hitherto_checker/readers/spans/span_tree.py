@@ -22,7 +22,12 @@ class _SameId:
         if len(self.spans) == 1:
             return
         callers = [span for span in self.spans if not _is_callee(span)]
+        if any(span.kind != "internal" or span.start is not None for span in callers):
+            # A piece with no time, from another process, is all that is left of a server.
+            callers = [span for span in callers if not _is_piece(span)]
         unshared = callers or [span for span in self.spans if not span.shared]
+        if len(unshared) > 1 and not callers and all(span.may_share for span in unshared):
+            unshared = []
         if len(unshared) > 1:
             raise _clash(unshared[0], unshared[1], "start or process")
         self.caller = unshared[0] if unshared else None
@@ -72,6 +77,10 @@ def _is_callee(span: Span) -> bool:
     return span.shared or span.kind in CALLEES
 
 
+def _is_piece(span: Span) -> bool:
+    return span.may_share and span.start is None and span.kind == "internal"
+
+
 def _distinct(records: list[Span]) -> list[Span]:
     """Exporters repeat spans, and Zipkin's tracers may report one in pieces, some with no time."""
     copies: dict[tuple[bool, str, int | None], list[Span]] = {}
@@ -79,7 +88,8 @@ def _distinct(records: list[Span]) -> list[Span]:
     for record in sorted(records, key=lambda r: (r.start is None, not r.process.clock, _start(r))):
         clock, home = record.process.clock, None
         if record.start is None:
-            home = homes.get((record.shared, clock))
+            # A tracer that adds to a span after sending it forgets that the id was shared.
+            home = homes.get((record.shared, clock)) or homes.get((True, clock))
         if home is None or record.kind not in ("internal", home[0].kind):
             home = copies.setdefault((_is_callee(record), clock, record.start), [])
             homes.setdefault((record.shared, clock), home)
@@ -93,7 +103,7 @@ def _merged(copies: list[Span]) -> Span:
     whole = replace(copies[0], attributes={}, marks=[])
     stated: dict[tuple[str, str], tuple[Any, Span]] = {}
     marks, links = {}, {}
-    for copy in sorted(copies, key=lambda copy: copy.duration is None):
+    for copy in sorted(copies, key=_incompleteness):
         facts: dict[tuple[str, str], Any] = {
             ("field", name): value
             for name in ("name", "parent", "duration", "status")
@@ -102,7 +112,12 @@ def _merged(copies: list[Span]) -> Span:
         facts |= {("attribute", name): value for name, value in copy.attributes.items()}
         for fact, value in facts.items():
             first, stated_by = stated.setdefault(fact, (value, copy))
-            if first != value and (stated_by.duration is None) == (copy.duration is None):
+            is_renamed = fact == ("field", "name") and _is_piece(copy)
+            if (
+                first != value
+                and _incompleteness(stated_by) == _incompleteness(copy)
+                and not is_renamed
+            ):
                 raise _clash(stated_by, copy, f"`{clip(fact[1])}`")
         repeats: dict[str, int] = {}
         for mark in copy.marks:
@@ -119,6 +134,10 @@ def _merged(copies: list[Span]) -> Span:
             whole.attributes[name] = value
     whole.marks, whole.links = list(marks.values()), list(links)
     return whole
+
+
+def _incompleteness(span: Span) -> tuple[bool, bool]:
+    return span.duration is None, span.start is None
 
 
 def _clash(first: Span, second: Span, what: str) -> Exception:

@@ -17,6 +17,10 @@ MANY_CLOCKS = "its lifeline is in several processes, whose clocks decide the ord
 WRONG_CLOCK = "its time is before that of a cause in the same process, so the time is overruled"
 UNTIMED = "it has no start time, so its place on its lifeline is a guess"
 TRUNCATED = "its exporter dropped some of its attributes, events or links"
+NO_CONVERSATION = "its trace names no conversation or run, as others do, so it is a run of its own"
+MANY_CONVERSATIONS = "its trace names several conversations or runs, which are taken as one"
+NO_ARGUMENTS = "its tool's arguments are not recorded by name, so guards cannot read them all"
+TIED_CALLS = "its call began at the same time as another, so their order is a guess"
 
 
 def stale(name: str) -> str:

@@ -1,0 +1,50 @@
+"""The files that a folder of traces stands for."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from hitherto_spec.errors import TraceError
+
+_Input = TypeVar("_Input")
+
+# Guards, notes, and what `check` itself writes. Any other file might be a log, so it is read.
+_NO_TRACES = (".cpl", ".md", ".html", ".xml")
+
+
+def files_in(inputs: Sequence[_Input]) -> list[_Input | str]:
+    """The inputs, with each folder replaced by its files."""
+    found: list[_Input | str] = []
+    for one in inputs:
+        if not isinstance(one, str | os.PathLike) or one == "-" or not os.path.isdir(one):
+            found.append(one)
+        elif files := list(_walk(os.fspath(one), ())):
+            found += files
+        else:
+            raise TraceError("this folder has no trace", file=os.fspath(one))
+    return found
+
+
+def _walk(folder: str, around: tuple[str, ...]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in around:
+        raise TraceError("this link leads back to a folder that holds it", file=folder)
+    try:
+        names = sorted(os.listdir(folder), key=_natural)
+    except OSError as error:
+        raise TraceError(f"cannot read the folder: {error.strerror}", file=folder) from None
+    for name in names:
+        path = os.path.join(folder, name)
+        if name.startswith("."):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path, (*around, real))
+        elif not os.path.isfile(path):  # to open a pipe could wait for ever
+            raise TraceError("this is neither a file nor a folder", file=path)
+        elif not name.lower().endswith(_NO_TRACES):
+            yield path
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """So that part 2 of a log comes before part 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(30), name), name
