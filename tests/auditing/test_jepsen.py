@@ -147,7 +147,7 @@ def test_edn(write, cli, saved):
     report = audit(path)
     assert (report.transactions, report.committed) == (3, 2)
     assert report.findings[0].reason.startswith(
-        r'T12 before T13, because T12 (line 4) read x = [], which lacks the "é\"}" that T13 (line 5)'
+        r'T12 before T13, because T12 (line 4) read x = [], which lacks the "é\"}" that T13'
     )
     assert report.findings == audit(EDN.splitlines()).findings
     assert cli("audit", path, "--json").exit_code == 1

@@ -21,7 +21,7 @@ from hitherto_checker.readers.spans.tools import Call, call_of
 from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.values import spell
 
-Phase: TypeAlias = Literal["start", "event", "call", "return", "end"]
+Phase: TypeAlias = Literal["start", "tool", "event", "call", "return", "end"]
 Edge: TypeAlias = tuple[int, int]
 
 _HTTP_CODES = ("http.response.status_code", "http.status_code")
@@ -134,9 +134,8 @@ class Graph:
         span = parent.span
         parent.first = self._add(parent.start, "start", parent)
         if parent.call is not None and not self._is_named(span, parent.call.tool):
-            self._add(
-                parent.start, "event", parent, Mark(span.start, parent.call.tool, {}, span.line)
-            )
+            named = Mark(span.start, parent.call.tool, {}, span.line)
+            self._add(parent.start, "tool", parent, named)
         steps: list[tuple[tuple[object, ...], Mark | Placed]] = [
             ((1, parent.start if mark.time is None else mark.time, -1, number), mark)
             for number, mark in enumerate(span.marks)
