@@ -83,7 +83,7 @@ def test_examples(page, cli, tmp_path):
             tomllib.loads(text)
         elif language == "cpl":
             Guards.parse(text)
-        elif language in ("jsonl", "shiviz", "chat"):
+        elif language in ("jsonl", "csv", "shiviz", "chat"):
             (tmp_path / "trace").write_text(text)
             assert check(
                 Guards.parse("invariant i: true"), tmp_path / "trace", format=language

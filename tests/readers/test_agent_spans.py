@@ -104,6 +104,13 @@ def test_calls_that_began_together_are_warned_of():
     assert "their order is a guess" in read(otlp(spans), "otlp")[1][0]
 
 
+def test_a_call_that_has_no_span_is_warned_of():
+    asks = {"llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "refund"}
+    model = S(1, "A", 0, 1, attributes=asks)
+    assert "no call is checked" in read(otlp([model]), "otlp")[1][0]
+    assert read(otlp([model, S(2, "A", 2, 3, attributes=CALL)]), "otlp")[1] == []
+
+
 def test_json_text_is_opened_where_a_field_of_it_is_read():
     guards = Guards.parse("""
         invariant plain: span.phase == "start" -> not (order.total > 50)

@@ -77,6 +77,8 @@ def test_an_empty_cell_lends_a_call_nothing(write):
     [
         (TABLE.replace("500", "1,000"), "t:3: this row has 4 cells"),
         (TABLE.replace(",", ";").replace("500", "1.000"), "t:3: .*thousands or decimals"),
+        (TABLE + "Assist", "t:4: this row has 1 cell,"),
+        (TABLE + "Total,,520", "t:4: this looks like a row of totals"),
         (TABLE.replace("500", '"500'), "t:3: this is not CSV"),
         (TABLE.replace("event", "ARGS.amount"), "t:1: two columns are named `args.amount`"),
         (TABLE.replace("event", ""), "t:2: `refund` is in a column with no name"),

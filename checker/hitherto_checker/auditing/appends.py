@@ -86,22 +86,27 @@ class Lists:
         while place < len(items):
             if (written := self._writes.get((read.key, items[place]))) is None:
                 fault = f"whose item {place + 1} no transaction appended"
-                return self._find("unwritten-read", reader, read, fault)
+                self._find("unwritten-read", reader, read, fault)
+                return None
             writer, append = written
             if writer is reader:
                 fault = f"with {value_of(append)} before it appended that itself"
-                return self._find("unwritten-read", reader, read, fault, written)
+                self._find("unwritten-read", reader, read, fault, written)
+                return None
             if not writer.committed:
                 fault = f"with {value_of(append)} from {who(writer)}, which aborted"
-                return self._find("aborted-read", reader, read, fault, written)
+                self._find("aborted-read", reader, read, fault, written)
+                return None
             if (number := self._numbers[writer.id]) in appenders:
                 fault = f"which has {value_of(append)} twice"
-                return self._find("duplicate-item", reader, read, fault, written)
+                self._find("duplicate-item", reader, read, fault, written)
+                return None
             block = self._appends[read.key][number]
             if items[place : place + len(block)] != [one.identity for one in block]:
                 fault = f"which does not have the appends of {who(writer)} whole and in order"
                 cited = ((writer, one) for one in block)
-                return self._find("intermediate-read", reader, read, fault, *cited)
+                self._find("intermediate-read", reader, read, fault, *cited)
+                return None
             appenders[number] = None
             place += len(block)
         return list(appenders)

@@ -65,7 +65,7 @@ class History:
 
 def read_history(source: Source, lines: Iterable[Line] | None, progress: Progress) -> History:
     """Of `lines` if they are given, and else of the source's text."""
-    values = _file_values(source) if lines is None else _given_values(source, lines)
+    values = _file_values(source, progress) if lines is None else _given_values(source, lines)
     first = next(values, None)
     values = chain([first] if first else [], values)
     is_jepsen = first is not None and jepsen.is_operation(first[0])
@@ -133,9 +133,10 @@ def _settle(history: History, indeterminate: list[Transaction]) -> None:
     )
 
 
-def _file_values(source: Source) -> Iterator[_Placed]:
+def _file_values(source: Source, progress: Progress) -> Iterator[_Placed]:
     if edn.is_edn(source.head):
-        return _items(edn.values_in(source, source.whole()))
+        text = source.whole()
+        return _items(edn.values_in(source, text, lambda n: progress("reading line", n, None)))
     if json_text.is_document(source):
         return _items(json_text.document_values(source))
     return _line_values(source, source.lines(), in_memory=False)
@@ -146,7 +147,7 @@ def _given_values(source: Source, lines: Iterable[Line]) -> Iterator[_Placed]:
     head = list(islice(rest, _LINES_LOOKED_AT))
     if edn.is_edn("\n".join(line if isinstance(line, str) else "?" for line in head)):
         text = "\n".join(str(line).removesuffix("\n") for line in chain(head, rest))
-        return _items(edn.values_in(source, text))
+        return _items(edn.values_in(source, text, lambda _: None))
     return _line_values(source, chain(head, rest))
 
 

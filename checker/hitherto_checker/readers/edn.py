@@ -7,6 +7,7 @@ and exceptions of its system's own.
 import functools
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ start: _items
 _items: (_value | _discarded)*
 _discarded: "#_" _discarded* discard
 discard: _value
-_value: ATOM | STRING | sequence | map | set | _TAG _value
+_value: ATOM | ATOMS | STRING | sequence | map | set | _TAG _value
 sequence: "[" _items "]" | "(" _items ")"
 map: BRACE _items "}"
 set: "#{" _items "}"
@@ -29,6 +30,8 @@ BRACE: "{"
 STRING: /#?"[^"\\]*(?:\\.[^"\\]*)*"/s
 _TAG: /#[A-Za-z:][^\s,;"()\[\]{}]*/
 ATOM: /(?:\\.|##|#'|[^\s,;"()\[\]{}#])[^\s,;"()\[\]{}]*/
+// Most of a history is vectors of atoms, and to take each as one token is much faster.
+ATOMS.2: /\[[^\[\]{}()"#;\\]*\]/
 %ignore /[\s,\ufeff]+|;[^\n]*/
 """
 _START = re.compile(r"(?:[\s,\[(]|;[^\n]*+)*+(?:#[\w.]+\s*)?\{\s*:")
@@ -47,13 +50,17 @@ def is_edn(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def values_in(source: Source, text: str) -> list[Any]:
-    """Each map in them is Placed."""
+def values_in(source: Source, text: str, reached: Callable[[int], None]) -> list[Any]:
+    """Each map in them is Placed. `reached` is told of a line now and then."""
     from lark import UnexpectedInput, UnexpectedToken  # slow to load, and seldom needed
 
     source.refuse_undecoded(text, 1)
     try:
-        values: Any = _parser().parse(text)
+        parsing, token = _parser().parse_interactive(text), None
+        for count, token in enumerate(parsing.iter_parse()):
+            if not count % 16384:
+                reached(token.line or 1)
+        values: Any = parsing.feed_eof(token)  # type: ignore[no-untyped-call]
     except UnexpectedInput as error:
         is_cut = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         cause = "it is cut short" if is_cut else "this is out of place"
@@ -70,17 +77,25 @@ def _parser() -> "Lark":
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
 
 
+@functools.lru_cache(maxsize=4096)
+def _atom(text: str) -> Any:
+    if text[0] == ":":
+        return text[1:]
+    if _INTEGER.fullmatch(text):
+        return int(text.removesuffix("N"))
+    if _DECIMAL.fullmatch(text):
+        return Decimal(text.rstrip("MN"))
+    return _WORDS.get(text, text)
+
+
 class _Builder:
     """Lark calls the method that is named after each rule and terminal."""
 
     def ATOM(self, token: "Token") -> Any:
-        if token[0] == ":":
-            return token[1:]
-        if _INTEGER.fullmatch(token):
-            return int(token.removesuffix("N"))
-        if _DECIMAL.fullmatch(token):
-            return Decimal(token.rstrip("MN"))
-        return _WORDS.get(token, str(token))
+        return _atom(str(token))
+
+    def ATOMS(self, token: "Token") -> list[Any]:  # noqa: N802
+        return list(map(_atom, token[1:-1].replace(",", " ").split()))
 
     def STRING(self, token: "Token") -> Any:
         try:

@@ -16,7 +16,7 @@ from hitherto_checker.readers.jsonl import Shaper
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import limits
 from hitherto_spec.guards.syntax import Type
-from hitherto_spec.text import clip
+from hitherto_spec.text import clip, counted
 from hitherto_spec.values import prefixes
 
 _TITLE_LINES = 10
@@ -26,6 +26,7 @@ _KEYS_BESIDE = {"decide": {"result"}, "denied": {"denied", "reason", "observed"}
 _TEXT_KEYS = {"lifeline", "event", "send", "decide", "run", "reason"}
 _WORDS = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
+_TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 
 
@@ -123,12 +124,15 @@ class _Table:
         self._filled: dict[tuple[Any, ...], int] = {}  # by run, lifeline, label and column
 
     def trace_line(self, cells: list[str], line: int) -> dict[str, Any]:
-        if len(cells) > len(self._columns):
-            message = f"this row has {len(cells)} cells, and the header has {len(self._columns)}"
+        if len(cells) > len(self._columns) or len(cells) == 1 < len(self._columns):
+            message = f"this row has {counted(len(cells), 'cell')}, and the header has {len(self._columns)}"
             hint = "a cell that holds the separator needs quotation marks"
             raise self._source.error(message, line, hint=hint)
         row = list(zip(self._columns, chain(cells, [""] * len(self._columns)), strict=False))
         fields = {c.name: self._key(c.name, cell) for c, cell in row if c.is_key and cell}
+        if fields.keys() == {"lifeline"} and _TOTAL.fullmatch(fields["lifeline"]):
+            hint = "remove the row, or give it an `event`"
+            raise self._source.error("this looks like a row of totals", line, hint=hint)
         if not isinstance(variables := fields.setdefault("set", {}), dict):
             raise self._source.error("`set` must be a JSON object", line)
         if self._has_args and fields.get("event"):

@@ -17,6 +17,7 @@ from hitherto_checker.readers.spans.grouping import BY_TRACE, runs_of
 from hitherto_checker.readers.spans.moments import Graph, Moment, arrange
 from hitherto_checker.readers.spans.records import Heading, Record, Span
 from hitherto_checker.readers.spans.span_tree import SpanTree
+from hitherto_checker.readers.spans.tools import ASKED
 from hitherto_checker.readers.spans.warnings import Warnings
 from hitherto_spec.errors import TraceError
 from hitherto_spec.events import Event, MessageId
@@ -142,6 +143,9 @@ def events_of(
             noted.note(warnings.TRUNCATED, span)
     for run in runs_of(spans, options.run, options.join_traces, noted):
         graph = Graph(SpanTree(run.spans), naming, noted, run.is_conversation)
+        asking = next((span for span in run.spans if ASKED in span.attributes), None)
+        if asking and not any(moment.owner.call for moment in graph.moments):
+            noted.note(warnings.NO_TOOL_SPAN, asking)
         yield from _events(prefix + run.name, graph, Variables(paths, options.late, noted), noted)
     noted.report(warn)
 

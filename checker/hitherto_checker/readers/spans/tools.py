@@ -15,6 +15,7 @@ RESULTS = (
     *("gen_ai.tool.call.result", "langfuse.observation.output", "output.value"),
     *("tool_response", "gcp.vertex.agent.tool_response", "ai.toolCall.result"),
 )
+ASKED = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"  # by a model
 
 
 class Call(NamedTuple):

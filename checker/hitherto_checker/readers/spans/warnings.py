@@ -20,6 +20,7 @@ TRUNCATED = "its exporter dropped some of its attributes, events or links"
 NO_CONVERSATION = "its trace names no conversation or run, as others do, so it is a run of its own"
 MANY_CONVERSATIONS = "its trace names several conversations or runs, which are taken as one"
 NO_ARGUMENTS = "its tool's arguments are not recorded by name, so guards cannot read them all"
+NO_TOOL_SPAN = "its model asked for a tool, and the run has no tool's span, so no call is checked"
 TIED_CALLS = "its call began at the same time as another, so their order is a guess"
 
 
