@@ -50,7 +50,7 @@ def is_edn(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def values_in(source: Source, text: str, reached: Callable[[int], None]) -> list[Any]:
+def values_in(source: Source, text: str, reached: Callable[[int], object]) -> list[Any]:
     """Each map in them is Placed. `reached` is told of a line now and then."""
     from lark import UnexpectedInput, UnexpectedToken  # slow to load, and seldom needed
 
@@ -94,7 +94,7 @@ class _Builder:
     def ATOM(self, token: "Token") -> Any:
         return _atom(str(token))
 
-    def ATOMS(self, token: "Token") -> list[Any]:  # noqa: N802
+    def ATOMS(self, token: "Token") -> list[Any]:
         return list(map(_atom, token[1:-1].replace(",", " ").split()))
 
     def STRING(self, token: "Token") -> Any:

@@ -125,7 +125,8 @@ class _Table:
 
     def trace_line(self, cells: list[str], line: int) -> dict[str, Any]:
         if len(cells) > len(self._columns) or len(cells) == 1 < len(self._columns):
-            message = f"this row has {counted(len(cells), 'cell')}, and the header has {len(self._columns)}"
+            had = counted(len(cells), "cell")
+            message = f"this row has {had}, and the header has {len(self._columns)}"
             hint = "a cell that holds the separator needs quotation marks"
             raise self._source.error(message, line, hint=hint)
         row = list(zip(self._columns, chain(cells, [""] * len(self._columns)), strict=False))
