@@ -30,7 +30,7 @@ class Status:
     cleared: int = 0  # no run reaches it within this many blocks
     width: int | None = None  # if that is only with so few items in a collection
     more_keys: int = 0  # how many a proof must follow, beyond the parts of one key
-    abstract: bool = False  # the clauses reach it, so there can be no proof
+    abstract: bool = False  # the model reaches it, so there can be no proof
     misses: int = 0  # how often the search has reached it, and that gave no real run
     refusal: str = ""  # why a regex or a `keep` refused a run, if that has kept it unknown
 
@@ -76,7 +76,7 @@ class _Turns:
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
         while self._open():
-            unproved = [goal for goal, one in self._open().items() if self._may_be_proved(one)]
+            unproved = [goal for goal, one in self._open().items() if not one.abstract]
             for goal in unproved:
                 self._prove(goal, seconds)
             if not self._search(seconds / 2) and (not unproved or self._turn > 8):
@@ -92,11 +92,6 @@ class _Turns:
             if status.outcome == "unknown"
             if isinstance(goal, str) or self._turn == 1 or time.monotonic() < self._branches_until
         }
-
-    def _may_be_proved(self, status: Status) -> bool:
-        """The search leaves out some facts about collections, which a proof has."""
-        is_hopeless = status.misses and self._unrolling.symbols.has_only_records
-        return not status.abstract and not is_hopeless
 
     def _prove(self, goal: Goal, seconds: float) -> None:
         status, keeps = self._statuses[goal], self._model.program.guards.kept.values()
@@ -148,10 +143,11 @@ class _Turns:
             assert isinstance(goal, str)
             status.misses += 1
             try:
-                status.witness = witness(
+                status.witness, is_sure = witness(
                     self._model, unrolling, goal, self._searcher, self._for_strings
                 )
+                status.abstract |= is_sure
             except GuardError as error:  # a regex or a `keep` refused this run; another may do
-                status.refusal = error.message
+                status.refusal, status.abstract = error.message, True
             if status.witness is not None:
                 status.outcome = "reached"

@@ -43,11 +43,15 @@ class _Diverged(Exception):
 
 def witness(
     model: Model, unrolling: Unrolling, invariant: str, z3: Z3, for_strings: Z3
-) -> Witness | None:
-    """One that ends in the latest step. Raises Refine, and GuardError if a run is refused."""
+) -> tuple[Witness | None, bool]:
+    """One that ends in the latest step. Raises Refine, and GuardError if a run is refused.
+
+    Also whether real values break the invariant in the model, so that no proof is worth trying.
+    The search leaves out some facts about collections, and may have found none.
+    """
     blocks, assumptions = unrolling.blocks, unrolling.reaching(invariant, cleanly=True)
     if assumptions is None:
-        return None
+        return None, False
     results = [result for block in blocks for result in block.results]
     times = [time for block in blocks for time in block.times]
     terms = [one.when for one in results] + [t for when, _, time in times for t in (when, time)]
@@ -57,15 +61,16 @@ def witness(
     readings = ["0.0", *(time for *_, time in times)]
     in_step = smtlib.every(f"(<= {one} {later})" for one, later in pairwise(readings))
     most = sum(block.events for block in blocks)
-    wishes = [in_step] * bool(times)
+    wishes, is_sure = [in_step] * bool(times), False
     for found in realizations(
         unrolling.symbols.values, z3, for_strings, terms, symbols, assumptions, wishes
     ):
         with warnings.catch_warnings(action="ignore"):  # pydantic's, of placeholders in fields
             replayed = _Replay(model, unrolling, found).until_broken(invariant, most)
         if replayed is not None:
-            return replayed
-    return None
+            return replayed, True
+        is_sure |= not found.doubts
+    return None, is_sure
 
 
 class _Replay(Run):

@@ -35,14 +35,6 @@ class Symbols:
         self._parts: dict[tuple[Symbol, str | int], Symbol] = {}
         self._choices: dict[Symbol, tuple[str, Symbol, Symbol]] = {}
 
-    @property
-    def has_only_records(self) -> bool:
-        """Whether nothing is read of any collection, but for the records that were made here."""
-        applied = self.values.functions.applications
-        parts = sum(len(applied.get(function, ())) for function in ("field", "item"))
-        measured = applied.get("object", {}).keys() - {(one.number,) for one in self.records}
-        return not measured and parts <= sum(map(len, self.records.values()))
-
     def constant(self, number: str) -> Fraction | None:
         return self.values.functions.constants.get(number)
 
