@@ -17,6 +17,7 @@ from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.detection import Format
 from hitherto_checker.readers.folders import files_in
 from hitherto_checker.readers.inputs import Input, Options, read_inputs
+from hitherto_checker.readers.source import Gap
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_checker.readers.timestamps import is_no_count_of_seconds
 from hitherto_spec.errors import TraceError
@@ -100,7 +101,8 @@ def run_check(
         )
     undecided = []
     if not lenient and not findings.violations:
-        undecided = list(map(printable, wrong_unit + mismatches.reasons()))
+        gaps = [warning for warning in warnings if isinstance(warning, Gap)]
+        undecided = list(map(printable, gaps + wrong_unit + mismatches.reasons()))
     differing = None
     if log_order:
         differing = findings.differing(evaluate(compiled, trace, sequential_order(trace), progress))

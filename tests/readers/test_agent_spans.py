@@ -111,6 +111,26 @@ def test_a_call_that_has_no_span_is_warned_of():
     assert read(otlp([model, S(2, "A", 2, 3, attributes=CALL)]), "otlp")[1] == []
 
 
+@pytest.mark.parametrize(
+    ("attributes", "result"),
+    [
+        ({"gen_ai.tool.name": "refund", "input.value": '{"amount": 5}'}, "holds"),
+        ({"gen_ai.tool.name": "refund"}, "undecided"),
+        (
+            {"gen_ai.tool.name": "refund", "input.value": '{"args": [99], "kwargs": {}}'},
+            "undecided",
+        ),
+        ({"llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "x"}, "undecided"),
+    ],
+)
+def test_a_cap_does_not_pass_on_a_call_that_it_could_not_see(attributes, result, tmp_path):
+    guards = Guards.parse('invariant cap: event == "refund" -> not (args.amount > 50)')
+    file = tmp_path / "spans.json"
+    file.write_text(json.dumps(otlp([S(1, "A", 0, 1, attributes=attributes)])))
+    assert check(guards, file).result == result
+    assert check(guards, file, lenient=True).result == "holds"
+
+
 def test_json_text_is_opened_where_a_field_of_it_is_read():
     guards = Guards.parse("""
         invariant plain: span.phase == "start" -> not (order.total > 50)

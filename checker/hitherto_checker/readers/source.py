@@ -17,6 +17,11 @@ from hitherto_spec.text import UNDECODED, encoding_of
 Located: TypeAlias = tuple[Event, int, int | str]
 Warn: TypeAlias = Callable[[str], None]
 
+
+class Gap(str):
+    """A warning that the input lacks something that the guards judge. So a pass shows nothing."""
+
+
 _CHUNK = 1 << 18
 _SAVE_AS = "save the file as UTF-8"
 _GZIP = b"\x1f\x8b"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hitherto_checker.readers.source import Warn
+from hitherto_checker.readers.source import Gap, Warn
 from hitherto_checker.readers.spans.records import Span
 from hitherto_spec.text import clip
 
@@ -44,4 +44,5 @@ class Warnings:
         for warning, span in self._first.items():
             others = self._counts[warning] - 1
             who = f"span {clip(span.id)}" + f" (and {others:,} more)" * bool(others)
-            warn(f"{span.file}:{span.line}: {who}: {warning}")
+            text = f"{span.file}:{span.line}: {who}: {warning}"
+            warn(Gap(text) if warning in (NO_ARGUMENTS, NO_TOOL_SPAN) else text)
