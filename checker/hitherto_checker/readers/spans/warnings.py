@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hitherto_checker.readers.source import Warn
+from hitherto_checker.readers.source import Gap, Warn
 from hitherto_checker.readers.spans.records import Span
 from hitherto_spec.text import clip
 
@@ -17,6 +17,11 @@ MANY_CLOCKS = "its lifeline is in several processes, whose clocks decide the ord
 WRONG_CLOCK = "its time is before that of a cause in the same process, so the time is overruled"
 UNTIMED = "it has no start time, so its place on its lifeline is a guess"
 TRUNCATED = "its exporter dropped some of its attributes, events or links"
+NO_CONVERSATION = "its trace names no conversation or run, as others do, so it is a run of its own"
+MANY_CONVERSATIONS = "its trace names several conversations or runs, which are taken as one"
+NO_ARGUMENTS = "its tool's arguments are not recorded by name, so guards cannot read them all"
+NO_TOOL_SPAN = "its model asked for a tool, and the run has no tool's span, so no call is checked"
+TIED_CALLS = "its call began at the same time as another, so their order is a guess"
 
 
 def stale(name: str) -> str:
@@ -39,4 +44,5 @@ class Warnings:
         for warning, span in self._first.items():
             others = self._counts[warning] - 1
             who = f"span {clip(span.id)}" + f" (and {others:,} more)" * bool(others)
-            warn(f"{span.file}:{span.line}: {who}: {warning}")
+            text = f"{span.file}:{span.line}: {who}: {warning}"
+            warn(Gap(text) if warning in (NO_ARGUMENTS, NO_TOOL_SPAN) else text)

@@ -12,13 +12,15 @@ from hitherto_checker.smt.z3_process import Z3, Refused, Stopped
 from hitherto_checker.workflows.verifier.blocks import Goal, continuations
 from hitherto_checker.workflows.verifier.model import Model
 from hitherto_checker.workflows.verifier.proof import Horn
-from hitherto_checker.workflows.verifier.search import Unrolling, Witness, witness
+from hitherto_checker.workflows.verifier.replay import Witness, witness
+from hitherto_checker.workflows.verifier.search import Unrolling
 from hitherto_spec.errors import GuardError
 
 _FIRST_TURN = 2.0  # seconds
 _BRANCH_SHARE = 0.25  # of the time: a far branch is not worth it all
 _MOST_EVENTS = 20_000
 _MOST_MISSES = 6
+_MOST_KEYS = 3
 
 
 @dataclass
@@ -26,8 +28,10 @@ class Status:
     outcome: Literal["never", "reached", "unknown"] = "unknown"
     witness: Witness | None = None
     cleared: int = 0  # no run reaches it within this many blocks
+    width: int | None = None  # if that is only with so few items in a collection
+    more_keys: int = 0  # how many a proof must follow, beyond the parts of one key
     abstract: bool = False  # the model reaches it, so there can be no proof
-    misses: int = 0  # how often that gave no real run
+    misses: int = 0  # how often the search has reached it, and that gave no real run
     refusal: str = ""  # why a regex or a `keep` refused a run, if that has kept it unknown
 
 
@@ -63,18 +67,18 @@ class _Turns:
         self._searcher, self._for_strings = searcher, for_strings
         self._deadline, self._progress = deadline, progress
         self._unrolling = Unrolling(model, searcher)
+        self._horns: dict[int, Horn] = {}  # by the number of keys that they follow
         self._turn = 1
         self._branches_until = deadline - (1 - _BRANCH_SHARE) * (deadline - time.monotonic())
 
     def take(self) -> None:
-        horn, seconds = None, _FIRST_TURN
+        seconds = _FIRST_TURN
         # Most witnesses enter and leave each loop once or twice, and then no proof is begun.
         self._search(seconds, 3 * len(continuations(self._model.program.body)) + 1)
-        while self._open() and not self._unrolling.complete:
-            horn = horn or Horn(self._model, self._searcher.poll)
-            unproved = [goal for goal, status in self._open().items() if not status.abstract]
+        while self._open():
+            unproved = [goal for goal, one in self._open().items() if not one.abstract]
             for goal in unproved:
-                self._prove(horn, goal, seconds)
+                self._prove(goal, seconds)
             if not self._search(seconds / 2) and (not unproved or self._turn > 8):
                 return
             self._turn, seconds = self._turn + 1, seconds * 2
@@ -85,28 +89,40 @@ class _Turns:
         return {
             goal: status
             for goal, status in self._statuses.items()
-            if status.outcome == "unknown" and status.misses < _MOST_MISSES
+            if status.outcome == "unknown"
             if isinstance(goal, str) or self._turn == 1 or time.monotonic() < self._branches_until
         }
 
-    def _prove(self, horn: Horn, goal: Goal, seconds: float) -> None:
-        self._searcher.poll()
-        status = self._statuses[goal]
+    def _prove(self, goal: Goal, seconds: float) -> None:
+        status, keeps = self._statuses[goal], self._model.program.guards.kept.values()
+        parts = max((len(keep.writes[0].keys) for keep in keeps), default=0)
         seconds = seconds if isinstance(goal, str) else seconds / 2
-        deadline = min(self._deadline, time.monotonic() + seconds)
-        with z3_until(deadline) as (z3,), suppress(Stopped):
-            if (avoided := horn.avoids(goal, z3)) == "sat":
-                status.outcome = "never"
-            elif avoided == "unsat":
-                status.abstract = True
-                status.outcome = "unknown" if isinstance(goal, str) else "reached"
+        while True:
+            self._searcher.poll()
+            if (keys := parts + status.more_keys) not in self._horns:
+                self._horns[keys] = Horn(self._model, keys, self._searcher.poll)
+            avoided = "unknown"
+            with (
+                z3_until(min(self._deadline, time.monotonic() + seconds)) as (z3,),
+                suppress(Stopped),
+            ):
+                avoided = self._horns[keys].avoids(goal, z3)
+            if avoided != "unsat" or not (isinstance(goal, str) and 0 < keys < _MOST_KEYS):
+                break
+            status.more_keys += 1
+        if avoided == "sat":
+            status.outcome = "never"
+        elif avoided == "unsat":
+            status.abstract = True
+            status.outcome = "unknown" if isinstance(goal, str) else "reached"
 
     def _search(self, seconds: float, depth: int = _MOST_EVENTS) -> bool:
         """Whether it got any further."""
         unrolling, end, start = self._unrolling, time.monotonic() + seconds, self._unrolling.depth
-        while (goals := self._open()) and not unrolling.complete and unrolling.depth < depth:
+        while not unrolling.complete and unrolling.depth < depth:
+            goals = {goal: one for goal, one in self._open().items() if one.misses < _MOST_MISSES}
             too_long = sum(block.events for block in unrolling.blocks) > _MOST_EVENTS
-            if too_long or (time.monotonic() > end and unrolling.depth > start):
+            if not goals or too_long or (time.monotonic() > end and unrolling.depth > start):
                 break
             unrolling.deepen()
             for goal, status in goals.items():
@@ -119,22 +135,19 @@ class _Turns:
         outcome = unrolling.reaches(goal, patience)
         if outcome == "unsat" and status.cleared == unrolling.depth - 1:
             status.cleared += 1
-            status.outcome = "never" if unrolling.complete else "unknown"
+            status.width = unrolling.symbols.values.width if unrolling.is_limited else None
+            status.outcome = "never" if unrolling.complete and status.width is None else "unknown"
         elif outcome == "sat" and not isinstance(goal, str):
             status.outcome = "reached"
         elif outcome == "sat":
             assert isinstance(goal, str)
-            status.abstract, status.misses = True, status.misses + 1
-            if unrolling.reaches(goal, patience, cleanly=True) != "sat":
-                return
+            status.misses += 1
             try:
-                status.witness, refinement = witness(
+                status.witness, is_sure = witness(
                     self._model, unrolling, goal, self._searcher, self._for_strings
                 )
+                status.abstract |= is_sure
             except GuardError as error:  # a regex or a `keep` refused this run; another may do
-                status.refusal = error.message
-                return
+                status.refusal, status.abstract = error.message, True
             if status.witness is not None:
                 status.outcome = "reached"
-            elif refinement.impossible or refinement.literals:
-                raise Refine(refinement)
