@@ -102,7 +102,8 @@ def test_what_no_conversation_gives(formula, at):
     ("formula", "at", "labels"),
     [
         (
-            '@Tool(event == "a" and prev event == "b") and once (event == "b" and prev event == "a")',
+            '@Tool(event == "a" and prev event == "b") '
+            'and not once (event == "a" and once event == "b")',
             "Assistant",
             "a b b a",
         ),
