@@ -133,8 +133,9 @@ def _race(problem: Problem, whole: Question, deadline: float, first: int) -> Dec
             prover.stop()
             with suppress(Stopped, Refused, GuardError):
                 search.make_plain()
-            is_better = search.best is not found and not (is_part and broken(whole, search.best))
-            return Decision("sat", search.best if is_better else found)
+            plainer = search.best or found
+            is_worse = is_part and plainer is not found and broken(whole, plainer)
+            return Decision("sat", found if is_worse else plainer)
         if (proof or pool.submit(prove)).result():
             return Decision("unsat")
         if search.refusal is not None:

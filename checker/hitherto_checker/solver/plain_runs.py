@@ -133,7 +133,7 @@ def _put(variables: dict[str, Any], path: str, value: object, whole: Container[s
 
 class PlainSlot(Slot):
     def __init__(self, run: PlainRuns) -> None:
-        super().__init__(run)  # type: ignore[arg-type]
+        super().__init__(run)
         self._plain = run
         self._remote: dict[syntax.Remote, Symbol] = {}
         self.values = {term: self._value(term) for term in run.problem.domains.terms}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Self
 
 from hitherto_checker.smt.policies.events import Event
 from hitherto_checker.smt.policies.realizing import Realized, realizations
@@ -76,7 +77,7 @@ def _variables(vocabulary: Vocabulary) -> list[str]:
     """
     read = [term.path for term in vocabulary.terms if isinstance(term, syntax.Variable)]
     typed = (path for path, types in vocabulary.declared.items() if Type("any") not in types)
-    bound, names = {*read, *typed}, {}
+    bound, names = {*read, *typed}, dict[str, None]()
     for path in read:
         outward = [name for name, _ in reversed(prefixes(path))]
         first = next(n for n, name in enumerate(outward) if name in bound)
@@ -86,7 +87,7 @@ def _variables(vocabulary: Vocabulary) -> list[str]:
 
 class PolicySlot(Slot):
     def __init__(self, run: PolicyRuns) -> None:
-        super().__init__(run)  # type: ignore[arg-type]
+        super().__init__(run)
         self._values = values = run.values
         is_read = syntax.Label() in values.vocabulary.terms
         self.label = values.variable(syntax.Label()) if is_read else values.literal("")
@@ -130,7 +131,7 @@ class PolicySlot(Slot):
             self._views[lifeline] = self._one_of({s: is_it for s, is_it in latest if s is not self})
         return self._views[lifeline]
 
-    def _one_of(self, choice: "dict[PolicySlot, str]") -> Memory:
+    def _one_of(self, choice: dict[Self, str]) -> Memory:
         memory = Memory.start(self._values)
         for slot, is_it in choice.items():
             memory = Memory.choose(self._values, is_it, slot.after, memory)

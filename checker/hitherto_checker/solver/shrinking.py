@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from hitherto_checker.solver.witness import Lines
-from hitherto_spec.values import ARITHMETIC, Number, canonical_number, exact, kind
+from hitherto_spec.values import Number, canonical_number, exact, kind
 
 _LONGEST_SHRUNK = 64
 _MOST_PLACES = 4
@@ -20,19 +20,19 @@ def simplest(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
 
 def with_small_numbers(lines: Lines, holds: Callable[[Lines], bool]) -> Lines:
     """Time starts at 0, and a number that only has to differ from others is a small one."""
-    if times := [Fraction(exact(line["time"])) for line in lines if "time" in line]:
+    if times := [exact(line["time"]) for line in lines if "time" in line]:
         start = math.floor(min(times))
         shifted = [
-            line | {"time": canonical_number(ARITHMETIC["-"](line["time"], start))}
+            line | {"time": canonical_number(exact(line["time"]) - start)}
             if "time" in line
-            else line  # type: ignore[arg-type]
+            else line
             for line in lines
         ]
         lines = next(filter(holds, [_at_once(lines), shifted]), lines)
     for number in sorted(_all_numbers(lines), key=exact)[:_LONGEST_SHRUNK]:
         taken = _all_numbers(lines)
         spare = next(n for n in count(1) if n not in taken)
-        smaller = (n for n in dict.fromkeys((spare, 1, 0, -1)) if abs(n) < abs(number) - 1)
+        smaller = (n for n in dict.fromkeys((spare, 1, 0, -1)) if abs(n) + 1 < abs(exact(number)))
         lines = next(filter(holds, (_everywhere(lines, number, n) for n in smaller)), lines)
     return lines
 

@@ -49,9 +49,9 @@ class Realized:
         self._compared = set(map(self._point, values.compared))
         self._parts: dict[tuple[str, Fraction], list[tuple[str, str, Symbol]]] = {}
         for kind, function in (("list", "item"), ("object", "field")):
-            for (whole, key), part in applied.get(function, {}).items():
+            for (whole, key), (sort, number) in applied.get(function, {}).items():
                 self._parts.setdefault((kind, model[whole]), []).append(
-                    (whole, key, Symbol(*part, ()))
+                    (whole, key, Symbol(sort, number, ()))
                 )
         self._sizes = {
             (kind, model[whole]): (whole, size)

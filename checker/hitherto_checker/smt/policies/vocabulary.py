@@ -111,7 +111,7 @@ class Vocabulary:
 
     def _widen(self, term: Term) -> None:
         if isinstance(term, syntax.Literal) and values.kind(term.value) == "number":
-            wanted = int(abs(term.value)) + 1  # type: ignore[arg-type]
+            wanted = abs(int(term.value)) + 1  # type: ignore[arg-type]
             self.widest = max(self.widest, wanted if wanted <= _GREATEST_WIDTH else 0)
 
     def _test(self, term: Term, test: Test) -> None:
