@@ -173,7 +173,7 @@ def _misfit(subject: Subject, rule: Definition, test: _Test, fits: Formula) -> Q
 
     copies: dict[str, Named] = {}
     rewrite = rewriter(strictly)
-    parts = [Named(rule.name), Not(rewrite(Named(rule.name)))]
+    parts: list[Formula] = [Named(rule.name), Not(rewrite(Named(rule.name)))]
     if rule.keyword == "guard":  # `silence` has its own word for the rest
         parts += [syntax.At(one, syntax.TRUE) for one in _viewed(subject, test, rule.at)]
     held = subject.invariants if rule.keyword == "invariant" else ()
