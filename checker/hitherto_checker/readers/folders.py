@@ -19,10 +19,10 @@ def files_in(inputs: Sequence[_Input]) -> list[_Input | str]:
     for one in inputs:
         if not isinstance(one, str | os.PathLike) or one == "-" or not os.path.isdir(one):
             found.append(one)
-        elif files := list(_walk(os.fspath(one), ())):
+        elif files := list(_walk(folder := os.fsdecode(one), ())):
             found += files
         else:
-            raise TraceError("this folder has no trace", file=os.fspath(one))
+            raise TraceError("this folder has no trace", file=folder)
     return found
 
 

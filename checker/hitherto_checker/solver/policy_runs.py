@@ -1,6 +1,6 @@
 """The values of an unrolling with collections, kept values or time (spec/solver.md, Q24 on)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Self
@@ -131,7 +131,7 @@ class PolicySlot(Slot):
             self._views[lifeline] = self._one_of({s: is_it for s, is_it in latest if s is not self})
         return self._views[lifeline]
 
-    def _one_of(self, choice: dict[Self, str]) -> Memory:
+    def _one_of(self, choice: Mapping[Self, str]) -> Memory:
         memory = Memory.start(self._values)
         for slot, is_it in choice.items():
             memory = Memory.choose(self._values, is_it, slot.after, memory)

@@ -93,7 +93,7 @@ Record: TypeAlias = Span | Heading
 
 def flattened(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Attributes under the dotted names that OTLP gives them. A call's values stay whole."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         name = f"{prefix}{key}"
         if isinstance(value, dict) and name not in _WHOLE:
