@@ -184,10 +184,11 @@ def test_checking_twice_gives_the_same_report():
 
 
 def test_keys_that_no_guard_reads_are_left_out_and_change_no_verdict():
-    guards = Guards.parse("var a.t: int\ninvariant i: a.x == 1 and b.c.d == 2 and len(w) == 2")
+    guards = Guards.parse("invariant i: a.x == 1 and b.c.d == 2 and len(w) == 2")
     values = {"a": {"x": 1, "t": 1, "y": 2}, "b.c": {"d": 2}, "w": {"k": 1, "l": 2}}
     assert check(guards, [{"lifeline": "A", "set": values}]).result == "holds"
     for change in {"a": [{"x": 1}]}, {"a": {"y": 1}}, {"b.c": {"e": 2}}, {"w": {"k": 1}}:
         assert check(guards, [{"lifeline": "A", "set": values | change}]).result == "violated"
+    declared = Guards.parse("var a.x: int\nvar a.t: int\ninvariant i: a.x == 1")
     with pytest.raises(TraceError, match=r"a\.t"):
-        check(guards, [{"lifeline": "A", "set": values | {"a": {"x": 1, "t": "text"}}}])
+        check(declared, [{"lifeline": "A", "set": {"a": {"x": 1, "t": "text"}}}])

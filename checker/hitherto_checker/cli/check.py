@@ -65,7 +65,7 @@ def command(
     delimiter: Annotated[str | None, typer.Option(help="ShiViz: what separates runs.")] = None,
     lifeline: Annotated[
         str | None,
-        typer.Option(metavar="ATTRIBUTE", help="Spans: the attribute that names the lifeline."),
+        typer.Option(metavar="ATTRIBUTE", help="Spans and group chats: what names the lifeline."),
     ] = None,
     late: Annotated[
         list[str] | None,

@@ -21,7 +21,8 @@ _CONTEXT = re.compile(r"\s*(?:<(\w+)[ >].*</\1>\s*$|# AGENTS\.md instructions)",
 
 def sessions(records: list[Any]) -> list[str] | None:
     """Each record's session, if any has one. A fork begins with its parent's record too."""
-    names, name, has_items = [], "", False
+    names: list[str] = []
+    name, has_items = "", False
     for fields in map(fields_of, records):
         if fields.get("type") == "session_meta" and (has_items or not name):
             name, has_items = str(fields_of(fields.get("payload")).get("id") or len(names)), False
