@@ -71,3 +71,4 @@ def results() -> Iterator[Result]:
         size = f"{len(runs) * COPIES:,} conversations, {large.stat().st_size / 1e6:.0f} MB"
     detail = f"{seconds:.2f} against {loading:.2f} s; {size}; {start:.2f} s is start-up"
     yield Result("check / json.load, airline transcripts", seconds / loading, detail, at_most=5)
+    yield Result("the same, less start-up", (seconds - start) / loading, "")

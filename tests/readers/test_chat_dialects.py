@@ -102,6 +102,12 @@ def test_claude_codes_sessions_are_apart_unless_one_resumes_another():
     assert said == [("first", "a"), ("first", "c"), ("first", "d"), ("other", "b")]
 
 
+def test_a_message_in_a_record_of_a_new_type_is_not_dropped():
+    assert story([claude("user", "No.") | {"type": "new"}]) == ["User: No."]
+    with pytest.raises(TraceError, match="`new`"):
+        read([typed("Pay."), typed("No.") | {"type": "new"}])
+
+
 def codex(type_, **payload):
     return {"timestamp": "2026-01-01T10:00:00Z", "type": type_, "payload": payload}
 
@@ -307,6 +313,7 @@ def test_answers_with_no_id_go_in_order():
         {"type": "note", "payload": "wipe"},
         {"author": "a", "text": "wipe"},
         item("robot_call"),
+        {"action": "message", "source": "robot", "args": {"content": "wipe"}},
     ],
 )
 def test_what_is_not_understood_is_an_error(record):

@@ -36,7 +36,9 @@ def _is_ours(fields: Fields) -> bool:
 
 
 def _is_a_message(fields: Fields) -> bool:
-    return type_of(fields) in ("user", "assistant") and isinstance(fields.get("message"), dict)
+    if not isinstance(message := fields.get("message"), dict):
+        return False
+    return type_of(fields) in ("user", "assistant") or "role" in fields_of(message)
 
 
 class ClaudeCode(Dialect):
@@ -55,11 +57,13 @@ class ClaudeCode(Dialect):
                 queued = fields_of(queued)  # what was typed while the agent worked
                 is_typed = queued.get("command_mode", "prompt") == "prompt" and _is_typed(queued)
                 return [user(queued.get("prompt"), is_meta=is_aside or not is_typed)]
+        if type_of(fields) in ("user", "assistant") and not _is_a_message(fields):
+            return None
         self.settle(fields.get("tool_use_result"))
-        if type_of(fields) not in ("user", "assistant") or self._is_a_repeat(fields):
+        if not _is_a_message(fields) or self._is_a_repeat(fields):
             return []
         message = {"role": type_of(fields)} | fields_of(fields.get("message"))
-        if message["role"] == "user":
+        if str(message["role"]).strip().lower() == "user":
             return [message | {"is_meta": is_aside or not _is_typed(fields)}]
         if is_aside or message.get("model") == "<synthetic>":  # no model said this to the user
             parts = listed(message.get("content"))

@@ -38,6 +38,8 @@ class Codex(Dialect):
         payload = fields_of(fields["payload"])
         if fields["type"] == "event_msg":
             return self._event(record, payload)
+        if fields["type"] != "response_item" and "role" in payload:
+            raise unknown("a message in a record of the type", fields["type"])
         if fields["type"] != "response_item" or type_of(payload) in _SILENT_ITEMS:
             return []
         if payload.get("role") == "user":

@@ -41,7 +41,9 @@ class OpenHands(Dialect):
         action, args, id_ = fields["action"], fields_of(fields.get("args")), str(fields.get("id"))
         source = "user" if fields.get("source") == "user" else "assistant"
         if action == "message":
-            is_spoken = fields.get("source") in ("user", "agent")
+            if fields.get("source") not in ("user", "agent", "environment"):
+                raise unknown("the source", fields.get("source"))
+            is_spoken = fields["source"] != "environment"
             return [{"role": source, "content": args.get("content")}] * is_spoken
         if action in _SILENT_ACTIONS:
             return []
