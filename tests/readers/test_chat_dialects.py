@@ -170,7 +170,12 @@ def test_swe_agent_without_function_calling():
         entry("user", "yes"),
         entry("user", "Your output was not formatted correctly."),
     ]
-    log = [{"trajectory": [{"action": "ls", "query": json.loads(json.dumps(history))}], "history": history}]
+    log = [
+        {
+            "trajectory": [{"action": "ls", "query": json.loads(json.dumps(history))}],
+            "history": history,
+        }
+    ]
     assert story(log) == [
         "User: Mend it.",
         "Assistant: Look.",

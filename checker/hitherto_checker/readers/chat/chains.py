@@ -22,7 +22,7 @@ def joined(source: Source, logs: Iterable[Log]) -> Iterator[Log]:
         else:
             yield log
     parents = _parents(source, held)
-    followed, reached = set(parents.values()), set()
+    followed, reached = set(parents.values()), set[int]()
     for last in range(len(held)):
         if last not in followed:
             path = {last: None}
