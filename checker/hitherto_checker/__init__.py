@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hitherto_checker.auditing.audit import audit
     from hitherto_checker.auditing.report import Audit
     from hitherto_checker.check_traces import check
-    from hitherto_checker.checking.report import Citation, Finding, Report, Verdicts
+    from hitherto_checker.checking.report import Citation, Finding, Report, Rule, Verdicts
     from hitherto_checker.conformance.differential import Crosscheck, crosscheck
     from hitherto_checker.conformance.runner import Conformance, conform
     from hitherto_checker.conformance.server import serve
@@ -41,6 +41,7 @@ __all__ = [
     "Finding",
     "Proofs",
     "Report",
+    "Rule",
     "TraceError",
     "Verdicts",
     "Verification",
@@ -75,7 +76,7 @@ _EXPORTS = {
     "hitherto_checker.auditing.audit": "audit",
     "hitherto_checker.auditing.report": "Audit",
     "hitherto_checker.check_traces": "check",
-    "hitherto_checker.checking.report": "Citation Finding Report Verdicts",
+    "hitherto_checker.checking.report": "Citation Finding Report Rule Verdicts",
     "hitherto_checker.conformance.differential": "Crosscheck crosscheck",
     "hitherto_checker.conformance.runner": "Conformance conform",
     "hitherto_checker.conformance.server": "serve",

@@ -96,25 +96,26 @@ def run_check(
     undecided = []
     if not lenient and not findings.violations:
         undecided = list(map(printable, wrong_unit + mismatches.reasons()))
-    differing = None
-    if log_order:
-        differing = findings.differing(evaluate(compiled, trace, sequential_order(trace), progress))
+    sequential = evaluate(compiled, trace, sequential_order(trace), progress) if log_order else None
+    rules = findings.rules([one for _, one in not_made])
     if html is not None:
         notes = [f"undecided: {reason}" for reason in undecided]
         notes += [f"warning: {w}" for w in map(printable, warnings) if w not in undecided]
         notes += _noted([one for _, one in not_made])
-        page.write_page(html, page.check_page(evaluation, findings, annotations, notes, progress))
+        chart = page.check_page(evaluation, findings, rules, annotations, notes, progress)
+        page.write_page(html, chart)
     return Report(
         result="violated" if findings.violations else "undecided" if undecided else "holds",
         undecided=undecided,
         runs=trace.runs,
         events=len(trace),
+        rules=rules,
         violations=Undecided(undecided) if undecided else findings.violations,
         violating_runs=findings.violating_runs,
         decisions=findings.decisions,
         denials=[one for _, one in denied],
         blocked=findings.blocked(not_made),
-        log_order=differing or [],
+        log_order=findings.differing(sequential),
         verdicts=findings.verdicts() if verdicts else [],
         warnings=[printable(warning) for warning in warnings],
     )

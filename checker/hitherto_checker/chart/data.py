@@ -6,10 +6,12 @@ event in question. The page gets every truth from here, and evaluates no formula
 """
 
 import base64
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from heapq import nsmallest
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, TypeAlias, assert_never
 
 from hitherto.guards.plan import Plan
@@ -127,7 +129,7 @@ class Formulas:
         text = clip(show_term(term), limits.FORMULA_CHARACTERS)
         reading: dict[str, Any] = {
             "text": text,
-            "kept": _shown(keep.name),
+            "kept": shown(keep.name),
             "isTable": keep.is_table,
         }
         if isinstance(term, syntax.RemoteKept):
@@ -164,18 +166,36 @@ class Mark(NamedTuple):
 Marks: TypeAlias = dict[int, list[Mark]]  # by event
 
 
-def marks_of(evaluation: Evaluation, findings: Findings, progress: Progress) -> Marks:
-    explainer = TraceExplainer(evaluation)
+def marks_of(
+    evaluation: Evaluation, findings: Findings, runs: Iterable[list[int]], progress: Progress
+) -> Marks:
+    """`runs` has the events in the order of the page."""
     marks: Marks = {}
-    explained = 0
     for count, (event, mark) in enumerate(_unexplained(evaluation, findings), 1):
         limits.refuse_over(limits.MARKS, count, "violations and decisions")
-        if mark.kind in LISTED and explained < limits.REASONS:
-            mark = mark._replace(reason=explainer.explain(mark.name, event)[0])
-            explained += 1
-            progress("explaining", explained, None)
         marks.setdefault(event, []).append(mark)
+    explainer, chosen = TraceExplainer(evaluation), _worth_a_reason(marks, runs)
+    for done, (event, place) in enumerate(sorted(chosen)):
+        progress("explaining", done, len(chosen))
+        mark = marks[event][place]
+        marks[event][place] = mark._replace(reason=explainer.explain(mark.name, event)[0])
     return marks
+
+
+def _worth_a_reason(marks: Marks, runs: Iterable[list[int]]) -> list[tuple[int, int]]:
+    """Each as its event, and its place among the marks there.
+
+    Rules take turns, so that a noisy one crowds out no other. Each has its first, even past the
+    limit, and violations have the rest before blocked decisions do.
+    """
+    met: Counter[tuple[Kind, str]] = Counter()
+    ranked = []
+    for event in chain.from_iterable(runs):
+        for place, (kind, name, _, _) in enumerate(marks.get(event, ())):
+            if kind in LISTED and (turn := met[kind, name]) < limits.REASONS:
+                met[kind, name] += 1
+                ranked.append((turn > 0, kind != "violation", turn, event, place))
+    return [(event, place) for *_, event, place in nsmallest(max(limits.REASONS, len(met)), ranked)]
 
 
 def add_witness(marks: Marks, evaluation: Evaluation, event: int) -> None:
@@ -189,7 +209,6 @@ def add_witness(marks: Marks, evaluation: Evaluation, event: int) -> None:
 
 
 def _unexplained(evaluation: Evaluation, findings: Findings) -> Iterator[tuple[int, Mark]]:
-    """Violations come first, so that they are the last to go without a reason."""
     for event, name, _, recorded in findings.bare_violations():
         yield event, Mark("violation", name, recorded)
     trace = evaluation.trace
@@ -254,17 +273,17 @@ def run_data(subject: Subject, events: list[int]) -> dict[str, Any]:
     quoted = [(texts[label], texts[spell(label)]) for label in labels]
     return columns | {
         "quoted": quoted,
-        "lifelines": [_shown(lifeline) for lifeline in lanes],
+        "lifelines": [shown(lifeline) for lifeline in lanes],
         "roles": [subject.formulas.role(lifeline) for lifeline in lanes],
         "watched": [lanes.get(name, NONE) for name in subject.evaluation.compiled.plan.watched],
         "lost": [(rows[event], lanes[to]) for event, to in _lost(subject, events)],
         "marks": [
-            mark._asdict() | {"row": row, "name": _shown(mark.name)}
+            mark._asdict() | {"row": row, "name": shown(mark.name)}
             for row, event in enumerate(events)
             for mark in subject.marks.get(event, ())
         ],
         "tables": [_bits(table) for table in tables],
-        "texts": [_shown(str(text)) for text in texts],
+        "texts": [shown(str(text)) for text in texts],
     }
 
 
@@ -279,7 +298,7 @@ def _kept_columns(kept: KeptChanges, events: list[int], texts: _Texts) -> dict[s
     return {"changes": changes, "now": nows}
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return printable(clip(text, limits.VALUE_CHARACTERS))
 
 

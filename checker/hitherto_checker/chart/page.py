@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from string import Template
+from typing import NamedTuple
 
 from hitherto.guards.compiled import Compiled
 from hitherto_checker.chart import limits
@@ -28,13 +29,15 @@ from hitherto_checker.chart.data import (
     marks_of,
     rows_by_run,
     run_data,
+    shown,
 )
 from hitherto_checker.checking.evaluation import Evaluation, causal_order, evaluate
 from hitherto_checker.checking.findings import Findings
+from hitherto_checker.checking.report import Rule
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.readers.inputs import Options, read_inputs
 from hitherto_spec.errors import HithertoError
-from hitherto_spec.text import clip, counted, printable
+from hitherto_spec.text import counted, printable
 
 
 @dataclass(frozen=True)
@@ -45,35 +48,45 @@ class Exhibit:
     compiled: Compiled
     lines: Sequence[Mapping[str, object]]
     is_witness: bool = True  # or else just a run
+    lists_actions: bool = False  # it is a workflow's, and its actions' results are what it shows
+
+
+class _Drawn(NamedTuple):
+    name: str  # in the page's address
+    title: str
+    subject: Subject
+    events: list[int]
+    lists_actions: bool = False
 
 
 def witness_page(heading: str, notes: Sequence[str], exhibits: Sequence[Exhibit]) -> str:
     """A page that lists `notes`, and has each exhibit as a run that opens on its last event."""
     formulas = {c: Formulas(c.plan) for c in dict.fromkeys(one.compiled for one in exhibits)}
     runs = [_exhibited(exhibit, formulas[exhibit.compiled]) for exhibit in exhibits]
-    return _page(heading, notes, runs, _ignore)
+    return _page(heading, notes, (), runs, _ignore)
 
 
 def check_page(
     evaluation: Evaluation,
     findings: Findings,
+    rules: Sequence[Rule],
     annotations: Annotations,
     notes: Sequence[str],
     progress: Progress,
 ) -> str:
     trace, compiled = evaluation.trace, evaluation.compiled
     rows = rows_by_run(evaluation)
-    marks = marks_of(evaluation, findings, progress)
+    marks = marks_of(evaluation, findings, rows.values(), progress)
     subject = Subject(evaluation, annotations, marks, Formulas(compiled.plan))
-    runs = [
-        (f"run {run}" if run else os.path.basename(trace.file(min(events))), subject, events)
-        for run, events in rows.items()
-    ]
+    runs = []
+    for run, events in rows.items():
+        title = f"run {run}" if run else os.path.basename(trace.file(min(events)))
+        runs.append(_Drawn(run, title, subject, events))
     files = [*dict.fromkeys(map(trace.file, range(len(trace))))]
     heading = os.path.basename(files[0]) if len(files) == 1 else counted(len(files), "trace")
     if compiled.file:
         heading += f" against {os.path.basename(compiled.file)}"
-    return _page(heading, notes, runs, progress)
+    return _page(heading, notes, rules, runs, progress)
 
 
 def refuse_overwriting(path: str | os.PathLike[str], inputs: Iterable[object]) -> None:
@@ -104,39 +117,44 @@ def _ignore(*_: object) -> None:
     pass
 
 
-def _exhibited(exhibit: Exhibit, formulas: Formulas) -> tuple[str, Subject, list[int]]:
+def _exhibited(exhibit: Exhibit, formulas: Formulas) -> _Drawn:
     plan, annotations = exhibit.compiled.plan, Annotations()
     trace = Trace(plan)
     for _, events in read_inputs([exhibit.lines], Options(), plan.source.variables, _ignore):
         trace.add("witness", annotations.tap(events), _ignore)
     trace.close()
     evaluation = evaluate(exhibit.compiled, trace, causal_order(trace), _ignore)
-    marks = marks_of(evaluation, Findings(evaluation, _ignore), _ignore)
+    rows = rows_by_run(evaluation)[trace.lanes[-1].run]
+    marks = marks_of(evaluation, Findings(evaluation, _ignore), [rows], _ignore)
     if exhibit.is_witness:
         add_witness(marks, evaluation, len(trace) - 1)
-    rows = rows_by_run(evaluation)[trace.lanes[-1].run]
-    return exhibit.title, Subject(evaluation, annotations, marks, formulas), rows
+    subject = Subject(evaluation, annotations, marks, formulas)
+    return _Drawn(exhibit.title, exhibit.title, subject, rows, exhibit.lists_actions)
 
 
 def _page(
     heading: str,
     notes: Sequence[str],
-    runs: Sequence[tuple[str, Subject, list[int]]],
+    rules: Sequence[Rule],
+    runs: Sequence[_Drawn],
     progress: Progress,
 ) -> str:
     """The data is an index and then a line for each run, which is parsed only when it is shown."""
     guards: dict[Formulas, int] = {}
     entries, lines, size = [], [], 0
-    for done, (title, subject, events) in enumerate(runs):
+    for done, (name, title, subject, events, lists_actions) in enumerate(runs):
         progress("charting", done, len(runs))
         data = run_data(subject, events)
-        kinds = Counter(mark["kind"] for mark in data["marks"])
+        found = Counter((m["name"], m["kind"]) for m in data["marks"] if m["kind"] in LISTED)
         entries.append(
             {
-                "title": printable(clip(title, 200)),
+                "name": shown(name),
+                "title": shown(title),
                 "guards": guards.setdefault(subject.formulas, len(guards)),
                 "events": len(events),
-                "findings": {kind: kinds[kind] for kind in LISTED},
+                "findings": [(*rule_and_kind, count) for rule_and_kind, count in found.items()],
+                "hasCalls": {"tool", "args"}.issubset(data["texts"]),
+                "listsActions": lists_actions,
             }
         )
         lines.append(data_line(data))
@@ -144,6 +162,7 @@ def _page(
         limits.refuse_over(limits.PAGE_BYTES, size, "bytes of data")
     index = {
         "notes": [printable(line) for note in notes for line in note.split("\n")],
+        "rules": [(shown(rule.name), rule.triggered) for rule in rules],
         "runs": entries,
         "guards": [formulas.data() for formulas in guards],
     }
@@ -151,7 +170,18 @@ def _page(
 
 
 # They are joined into one script, so each may use what those before it define.
-_SCRIPTS = ("dom", "run", "symbols", "drawing", "parts", "details", "findings", "main")
+_SCRIPTS = (
+    "dom",
+    "run",
+    "symbols",
+    "drawing",
+    "parts",
+    "context",
+    "details",
+    "findings",
+    "address",
+    "main",
+)
 
 
 def data_line(data: object) -> str:

@@ -5,8 +5,8 @@
 `trace` holds the events as columns, and an event is its position there. `evaluation` sorts them
 topologically by happens-before, and steps each lifeline through that order, keeping every
 subformula's truth at every event. `findings` picks out violations and decisions, and
-`TraceExplainer` says why. `mentions`, `vocabulary` and `warnings` notice guards that do not fit
-a trace.
+`TraceExplainer` says why. `triggers` counts where each invariant applied, and `display` puts a
+report into words. `mentions`, `vocabulary` and `warnings` notice guards that do not fit a trace.
 
 A verdict depends only on the causal order, and never on how the lines are interleaved. Checking
 nothing is an error. A check runs on one thread, and takes no lock.

@@ -4,12 +4,14 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from heapq import merge
 
 from hitherto.values.encoding import json_form
 from hitherto_checker.checking.evaluation import Evaluation
 from hitherto_checker.checking.explanation import TraceExplainer
-from hitherto_checker.checking.report import Finding, Lazy, Verdicts
+from hitherto_checker.checking.report import Finding, Lazy, Listing, Rule, Verdicts
+from hitherto_checker.checking.triggers import times_triggered
 from hitherto_checker.readers.source import Warn
 from hitherto_spec.errors import BadValue
 from hitherto_spec.text import clip, counted
@@ -38,18 +40,47 @@ class Findings:
         lanes = self._trace.lanes
         self.violating_runs = len({lanes[self._parts(key)[0]].run for key in violations})
         self._violations = violations
-        self.violations = Lazy(violations, self._finding)
+        self.violations = Listing(violations, self._finding, self._name)
         self.decisions = Lazy(self._decided, self._finding)
         self._blocked = blocked
 
-    def blocked(self, denials: Sequence[tuple[int, Finding]]) -> Sequence[Finding]:
+    def blocked(self, denials: Sequence[tuple[int, Finding]]) -> Listing:
         """The false decisions that are no violations, and `denials`, each before its event."""
 
         def event_of(key: int) -> int:
             return denials[~key][0] if key < 0 else self._parts(key)[0]
 
         keys = array("q", merge(range(-1, ~len(denials), -1), self._blocked, key=event_of))
-        return Lazy(keys, lambda key: denials[~key][1] if key < 0 else self._finding(key))
+        return Listing(
+            keys,
+            lambda key: denials[~key][1] if key < 0 else self._finding(key),
+            lambda key: denials[~key][1].name if key < 0 else self._name(key),
+        )
+
+    def rules(self, not_made: Sequence[Finding]) -> Sequence[Rule]:
+        """`not_made` are the calls that were denied. Nothing is counted until a rule is taken."""
+        counts = cache(lambda: self._rules(not_made))
+        return Lazy(range(len(self._names)), lambda place: counts()[place])
+
+    def _rules(self, not_made: Sequence[Finding]) -> list[Rule]:
+        denied = Counter(denial.name for denial in not_made)
+        decided = Counter(map(self._name, self._decided))
+        triggered = times_triggered(self._evaluation) + decided + denied
+        blocked = Counter(map(self._name, self._blocked)) + denied
+        violated: dict[str, Counter[str]] = {name: Counter() for name in self._names}  # by run
+        for event, name, _, _ in self.bare_violations():
+            violated[name][self._trace.lanes[event].run] += 1
+        return [
+            Rule(
+                name=name,
+                kind="guard" if definition.keyword == "guard" else "invariant",
+                triggered=triggered[name],
+                violated=violated[name].total(),
+                runs=tuple(violated[name]),
+                blocked=blocked[name],
+            )
+            for name, definition in self._evaluation.compiled.plan.asked.items()
+        ]
 
     def bare_violations(self) -> Iterator[tuple[int, str, bool, bool | None]]:
         """Each one's event, name, whether it is a decision, and recorded result, with no reason."""
@@ -63,8 +94,10 @@ class Findings:
 
         return Lazy(range(len(self._trace)), at)
 
-    def differing(self, sequential: Evaluation) -> Sequence[Finding]:
+    def differing(self, sequential: Evaluation | None) -> Listing:
         """The decisions that `sequential` answers otherwise, each with its reason for that."""
+        if sequential is None:
+            return Listing((), self._finding, self._name)
         explainer = TraceExplainer(sequential)
 
         def differs(key: int) -> bool:
@@ -78,13 +111,16 @@ class Findings:
                 self._finding(key), reason=f"read as one log, {reason}", evidence=evidence
             )
 
-        return Lazy(array("Q", filter(differs, self._decided)), finding)
+        return Listing(array("Q", filter(differs, self._decided)), finding, self._name)
 
     def _key(self, event: int, name: str, decision: bool, recorded: bool | None) -> int:
         return event << 24 | self._places[name] << 3 | decision << 2 | _RESULTS.index(recorded)
 
     def _parts(self, key: int) -> tuple[int, str, bool, bool | None]:
-        return key >> 24, self._names[(key & 0xFFFFFF) >> 3], bool(key & 4), _RESULTS[key & 3]
+        return key >> 24, self._name(key), bool(key & 4), _RESULTS[key & 3]
+
+    def _name(self, key: int) -> str:
+        return self._names[(key & 0xFFFFFF) >> 3]
 
     def _broken_invariants(self) -> "array[int]":
         keys, compiled, truths = array("Q"), self._evaluation.compiled, self._evaluation.truths

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, NoReturn, TypeVar, overload
 
 from hitherto_spec.errors import TraceError
@@ -51,6 +52,18 @@ class Verdicts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rule:
+    """How one guard or invariant fared, over all runs."""
+
+    name: str
+    kind: Literal["invariant", "guard"]
+    triggered: int  # its decisions, the calls that it denied, and what `triggers` counts
+    violated: int
+    runs: tuple[str, ...]  # those that violate it
+    blocked: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """Its sequences are in reading order. Their items are worked out as they are taken."""
 
@@ -58,35 +71,18 @@ class Report:
     undecided: Sequence[str]  # why, if it is
     runs: int
     events: int
-    violations: Sequence[Finding]  # if it is undecided, to look into this raises TraceError
+    rules: Sequence[Rule]  # in the order of the guard file
+    violations: "Listing"  # if it is undecided, to look into this raises TraceError
     violating_runs: int
     decisions: Sequence[Finding]
     denials: Sequence[Finding]  # also those that were only observed
-    blocked: Sequence[Finding]  # the false decisions that are no violations, and calls not made
-    log_order: Sequence[Finding]  # empty unless asked for
+    blocked: "Listing"  # the false decisions that are no violations, and calls not made
+    log_order: "Listing"  # empty unless asked for
     verdicts: Sequence[Verdicts]  # empty unless asked for
     warnings: Sequence[str]
 
     def __bool__(self) -> bool:
         raise TypeError("a check may be undecided, so it is no condition: compare its `result`")
-
-
-class Undecided(Sequence[Finding]):
-    """The violations of an undecided check. As an empty list, they would read as a pass."""
-
-    def __init__(self, reasons: Sequence[str]) -> None:
-        self._reasons = reasons
-
-    def _refuse(self, *_: object) -> NoReturn:
-        raise TraceError(
-            f"the check is undecided: {'; '.join(self._reasons[:3])}",
-            hint="mend the guards or the trace, or pass lenient=True if both are right",
-        )
-
-    __len__ = __getitem__ = __eq__ = _refuse
-
-    def __repr__(self) -> str:
-        return "<undecided>"
 
 
 class Lazy(Sequence[Item]):
@@ -118,3 +114,48 @@ class Lazy(Sequence[Item]):
 
     def __repr__(self) -> str:
         return repr(self[:]) if len(self) <= 3 else f"[{self[0]!r}, and {len(self) - 1:,} more]"
+
+
+class Listing(Lazy[Finding]):
+    """Findings whose rules are known without working out their reasons."""
+
+    def __init__(
+        self, keys: Sequence[int], make: Callable[[int], Finding], name: Callable[[int], str]
+    ) -> None:
+        super().__init__(keys, make)
+        self._name = name
+
+    def examples(self, at_least: int) -> list[Finding]:
+        """The first of every rule, and then the earliest others. They stay in order."""
+        chosen = {places[0] for places in self._places(1).values()}
+        others = (place for place in range(len(self)) if place not in chosen)
+        chosen |= set(islice(others, max(0, at_least - len(chosen))))
+        return [self[place] for place in sorted(chosen)]
+
+    def first_of_each(self, most: int) -> dict[str, list[Finding]]:
+        return {name: [self[n] for n in places] for name, places in self._places(most).items()}
+
+    def _places(self, most: int) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for place, name in enumerate(map(self._name, self._keys)):
+            if len(places := found.setdefault(name, [])) < most:
+                places.append(place)
+        return found
+
+
+class Undecided(Listing):
+    """The violations of an undecided check. As an empty list, they would read as a pass."""
+
+    def __init__(self, reasons: Sequence[str]) -> None:
+        self._reasons = reasons
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TraceError(
+            f"the check is undecided: {'; '.join(self._reasons[:3])}",
+            hint="mend the guards or the trace, or pass lenient=True if both are right",
+        )
+
+    __len__ = __getitem__ = __iter__ = __eq__ = _places = _refuse
+
+    def __repr__(self) -> str:
+        return "<undecided>"

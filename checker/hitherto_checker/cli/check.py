@@ -2,29 +2,26 @@
 
 import enum
 import sys
-import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
 
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled
+from hitherto_checker import junit
+from hitherto_checker.chart.page import refuse_overwriting
 from hitherto_checker.check_traces import run_check
-from hitherto_checker.checking.report import Finding, Report
+from hitherto_checker.checking import display
 from hitherto_checker.cli import terminal
 from hitherto_checker.readers.inputs import FORMATS, Options
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import HithertoError
 from hitherto_spec.guards.parser import parse_formula
 from hitherto_spec.guards.syntax import Definition, GuardFile
-from hitherto_spec.text import clip, counted, printable
-from hitherto_spec.values import spell
 
-_FIRST_FEW = 5
 _EXITS = {"holds": 0, "violated": terminal.FINDING, "undecided": terminal.UNDECIDED}
-_LENIENT = "if the guards are right, --lenient makes this a warning"
 _USAGE = "use `hitherto check GUARDS TRACE...` or `hitherto check -e FORMULA TRACE...`"
 
 
@@ -50,10 +47,14 @@ def command(
         typer.Option("--log-order", help="List decisions that a sequential log answers otherwise."),
     ] = False,
     show_all: Annotated[
-        bool, typer.Option("--all", help=f"Show every finding, not the first {_FIRST_FEW}.")
+        bool, typer.Option("--all", help="Show every finding, not just examples of each rule.")
     ] = False,
     html: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write the runs' chart, as one page.")
+    ] = None,
+    junit_file: Annotated[
+        str | None,
+        typer.Option("--junit", metavar="FILE", help="Also write JUnit XML: a test for each rule."),
     ] = None,
     format_: Annotated[
         FormatChoice | None,
@@ -80,7 +81,7 @@ def command(
     ] = False,
 ) -> None:
     """Check recorded runs against guards, and say what was violated and why."""
-    with terminal.reporting_errors():
+    with terminal.reporting_errors(), _reporting_to(junit_file, html, files or []):
         if verdicts and log_order and not as_json:
             raise HithertoError("--verdicts and --log-order go together only with --json")
         compiled, traces = _guards_and_traces(files or [], terminal.one_formula(formulas))
@@ -90,8 +91,8 @@ def command(
             report = run_check(
                 compiled, traces, options, verdicts, log_order, progress, html, lenient
             )
-        if report.undecided:  # here `result` says so, and none is to be listed
-            report = replace(report, violations=[])
+        if junit_file is not None:
+            junit.write(junit_file, display.as_junit(report, compiled.file or "-e"))
         for warning in report.warnings:
             if as_json or verdicts or warning not in report.undecided:
                 terminal.warn(warning)
@@ -102,19 +103,24 @@ def command(
                     "undecided",
                     "runs",
                     "events",
+                    "rules",
                     "violations",
                     "decisions",
                     "denials",
                     "warnings",
                 ]
                 keys += ["log_order"] * log_order + ["verdicts"] * verdicts
-                terminal.print_json_object({key: getattr(report, key) for key in keys}, progress)
+                members = {key: getattr(report, key) for key in keys}
+                if report.undecided:  # here `result` says so, and none is to be listed
+                    members["violations"] = []
+                terminal.print_json_object(members, progress)
             elif verdicts:
                 terminal.print_json_lines(report.verdicts)
                 if report.undecided:
-                    terminal.warn(f"the check is undecided: {report.undecided[0]} ({_LENIENT})")
+                    reason = report.undecided[0]
+                    terminal.warn(f"the check is undecided: {reason} ({display.LENIENT})")
             else:
-                for block in _blocks(report, log_order, None if show_all else _FIRST_FEW):
+                for block in display.as_text(report, log_order, show_all, terminal.emphasis):
                     print(block)
     raise typer.Exit(_EXITS[report.result])
 
@@ -133,57 +139,16 @@ def _guards_and_traces(files: list[str], formula: str | None) -> tuple[Compiled,
         raise
 
 
-def _blocks(report: Report, log_order: bool, limit: int | None) -> Iterator[str]:
-    calls = sum(not denial.recorded for denial in report.denials)
-    blocked = "blocked finding" if calls else "blocked decision"
-    yield from _section(report.violations, "VIOLATION", "red", "violation", limit)
-    yield from _section(report.blocked, "BLOCKED", "yellow", blocked, limit)
-    yield from _section(report.log_order, "LOG ORDER", "cyan", "such decision", limit)
-    parts = [counted(len(report.violations), "violation") if report.violations else "no violation"]
-    if report.undecided:
-        for reason in report.undecided:
-            yield f"{terminal.emphasis('UNDECIDED', 'yellow')} {reason}"
-        yield f"  That alone may be why nothing is violated; {_LENIENT}.\n"
-        parts = ["undecided"]
-    if report.violations and report.runs > 1:
-        parts[0] += f" in {counted(report.violating_runs, 'run')}"
-    if report.decisions:
-        decisions = counted(len(report.decisions), "decision")
-        parts.append(f"{decisions}, {len(report.blocked) - calls:,} blocked")
-    if calls:
-        parts.append(f"{counted(calls, 'call')} blocked")
-    if observed := len(report.denials) - calls:
-        parts.append(f"{counted(observed, 'denial')} only observed")
-    if log_order:
-        parts.append(f"{len(report.log_order):,} answered otherwise by log order")
-    extent = f"{counted(report.events, 'event')} in {counted(report.runs, 'run')}"
-    yield f"Checked {extent}: {'; '.join(parts)}."
-
-
-def _section(
-    findings: Sequence[Finding], title: str, colour: str, noun: str, limit: int | None
-) -> Iterator[str]:
-    for finding in findings if limit is None else findings[:limit]:
-        heading = _heading(finding, title == "LOG ORDER")
-        yield f"{terminal.emphasis(title, colour)} {heading}"
-        yield textwrap.indent(finding.reason, "  ") + "\n"
-    if limit is not None and len(findings) > limit:
-        yield f"... and {counted(len(findings) - limit, f'more {noun}')} (--all shows them)\n"
-
-
-def _heading(finding: Finding, by_log_order: bool) -> str:
-    subject = finding.name
-    if finding.kind == "denial":
-        subject = f"a call of `{clip(finding.event)}`" + f" ({clip(subject)})" * bool(subject)
-    parts = [f"{subject} at {finding.file}:{finding.line}"]
-    if finding.run:
-        parts.append(f"run {clip(finding.run)}")
-    if finding.time is not None:
-        time = finding.time if isinstance(finding.time, str) else spell(finding.time)
-        parts.append(f"time {clip(time)}")
-    text = ", ".join(parts)
-    if by_log_order:
-        text += f": {spell(finding.value)} on what {clip(finding.lifeline)} knew"
-    elif finding.recorded not in (None, finding.value):
-        text += f": the run recorded {spell(finding.recorded)}"
-    return printable(text)
+@contextmanager
+def _reporting_to(junit_file: str | None, html: str | None, inputs: list[str]) -> Iterator[None]:
+    if junit_file is None:
+        yield
+        return
+    refuse_overwriting(junit_file, inputs)
+    terminal.refuse_same_file({"--html": html, "--junit": junit_file})
+    try:
+        yield
+    except HithertoError as error:
+        with suppress(HithertoError):  # the first error is the one to tell
+            junit.write_error(junit_file, str(error))
+        raise

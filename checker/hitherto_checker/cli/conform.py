@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from hitherto_checker import junit
 from hitherto_checker.checking.trace import Progress
 from hitherto_checker.cli import terminal
-from hitherto_checker.conformance import junit, server, suites
+from hitherto_checker.conformance import server, suites
 from hitherto_checker.conformance.differential import (
     DEFAULT_CASES,
     SAVED_MARK,
@@ -20,6 +21,7 @@ from hitherto_checker.conformance.differential import (
     run_crosscheck,
 )
 from hitherto_checker.conformance.implementations import DEFAULT_TIMEOUT
+from hitherto_checker.conformance.junit import of_conformance, of_crosscheck
 from hitherto_checker.conformance.registry import NAMES
 from hitherto_checker.conformance.runner import Conformance, Outcome, run_suites
 from hitherto_spec.errors import HithertoError
@@ -66,7 +68,7 @@ def conform(
         ]
         _report(result, data if as_json else None, lines)
         if junit_file is not None:
-            _write(junit_file, junit.of_conformance(result))
+            junit.write(junit_file, of_conformance(result))
         if result.skipped == len(cases):
             raise HithertoError(
                 "every case was skipped, so nothing was checked",
@@ -128,7 +130,7 @@ def crosscheck(
         data = {**vars(result), "disagreements": found, "saved": path}
         _report(result, data if as_json else None, lines)
         if junit_file is not None:
-            _write(junit_file, junit.of_crosscheck(result))
+            junit.write(junit_file, of_crosscheck(result))
         if failure is not None:
             raise failure
     raise typer.Exit(0 if result.ok else terminal.FINDING)
@@ -150,7 +152,7 @@ def _running(junit_file: str | None) -> Iterator[Progress]:
             yield progress
     except HithertoError as error:
         if junit_file is not None:
-            _write(junit_file, junit.of_error(error.message))
+            junit.write_error(junit_file, error.message)
         raise
 
 
@@ -228,11 +230,3 @@ def _check_writable(path: str | None, others: list[str]) -> None:
         raise HithertoError("this is not a file in a folder that exists", file=path)
     if os.path.realpath(path) in map(os.path.realpath, others):
         raise HithertoError("this file is named twice, and would be overwritten", file=path)
-
-
-def _write(path: str, text: str) -> None:
-    try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise HithertoError(f"cannot write the report: {error.strerror}", file=path) from None

@@ -92,7 +92,7 @@ def draw(definition: Definition, verification: Verification, html: Path | None) 
     notes = [f"{one.name}: {one.result}. {one.message}" for one in verification.results]
     notes += [f"line {one.line}: {one.message}" for one in verification.branches]
     exhibits = [
-        page.Exhibit(one.name, definition.guards, one.witness)
+        page.Exhibit(one.name, definition.guards, one.witness, lists_actions=True)
         for one in verification.results
         if one.witness is not None and definition.guards is not None
     ]

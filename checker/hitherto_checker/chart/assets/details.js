@@ -1,21 +1,35 @@
 // All about the selected event.
 
-function details(run, row, follow) {
+// `chosen` is the mark whose reason comes first, and `choose` picks another.
+function details(run, row, chosen, follow, choose) {
   const link = (at) => button("link", () => follow(at), run.name(at));
   const section = (id, title, body) => html("section", { id }, html("h3", {}, title), body);
   const none = (text) => html("p", { class: "none" }, text);
-  const marks = run.marksAt(row);
+  const others = run.marksAt(row).filter((mark) => mark !== chosen);
+  const other = (mark) => html("li", {}, button("chip", () => choose(mark), markTitle(mark)));
+  const context = contextOf(run, row, link);
   const variables = run.variables(row);
   const kept = run.kept(row);
   const messages = messagesOf(run, row, link);
   return [
     html("h2", {}, span("name", run.name(row)), " ", span("label", clip(run.labelOf(row), 400))),
     html("p", { class: "place" }, placeOf(run, row)),
-    marks.length && pagedList("marks", marks, markCard, 4),
+    html(
+      "div",
+      { class: "lead" },
+      chosen &&
+        html(
+          "div",
+          { class: "marks" },
+          markCard(chosen),
+          others.length && section("others", "Also at this event", pagedList("", others, other)),
+        ),
+      context.length && html("div", { class: "context" }, context),
+    ),
     section(
       "guards",
       "Guards, part by part",
-      guardList(run, row, link) || none("None is asked here."),
+      guardList(run, row, chosen, link) || none("None is asked here."),
     ),
     section(
       "variables",
@@ -54,17 +68,21 @@ function placeOf(run, row) {
   ];
 }
 
+const markTitle = ({ kind, name }) => [
+  icon(symbol(kind)),
+  span(`word ${kind}`, WORDS[kind]),
+  html("code", {}, name),
+];
+
 function markCard({ kind, name, recorded, reason }) {
   const unargued = !reason && (kind === "violation" || kind === "blocked");
   return html(
-    "li",
+    "div",
     { class: `card ${kind}` },
     html(
       "div",
       { class: "card-title" },
-      icon(symbol(kind)),
-      span(`word ${kind}`, WORDS[kind]),
-      html("code", {}, name),
+      markTitle({ kind, name }),
       recorded !== null && span("remark", `the run recorded ${recorded}`),
     ),
     reason && html("div", { class: "reason" }, reason.split("\n").map(reasonLine)),
@@ -82,15 +100,16 @@ function reasonLine(line) {
   });
 }
 
-// The guards that something is said of come first, and open.
-function guardList(run, row, link) {
+// The chosen guard comes first, and opens. Then come the others that something is said of.
+function guardList(run, row, chosen, link) {
   const marks = run.marksAt(row);
   const named = new Set(marks.map((mark) => mark.name));
   const marked = run.asked(row).filter(({ name }) => named.has(name));
+  marked.sort((a, b) => (b.name === chosen.name) - (a.name === chosen.name));
   const others = run.asked(row).filter(({ name }) => !named.has(name));
   const tree = new PartTree(run, link);
-  const all = !marked.length || marks.some((mark) => mark.kind === "witness");
-  const make = (guard) => tree.guard(guard, row, all || named.has(guard.name));
+  const all = !marked.length || chosen.kind === "witness";
+  const make = (guard) => tree.guard(guard, row, all || guard.name === chosen.name);
   return run.asked(row).length && pagedList("tree", [...marked, ...others], make);
 }
 
@@ -112,18 +131,10 @@ function knownRow(run, row, lane, link) {
   if (latest === NONE)
     return item(span("", clip(run.lifelines[lane], 60)), span("none", "nothing"));
   if (latest === row) return item(span("", run.name(row)), span("none", "this event"));
-  const variables = run.variables(latest);
-  const assignment = ([name, value]) =>
-    html("li", {}, html("code", {}, name), " = ", valueOf(value));
   const label = run.labelOf(latest);
   return item(
     link(latest),
-    html(
-      "div",
-      {},
-      label && span("", clip(label, 120)),
-      pagedList("inline", variables, assignment, 6),
-    ),
+    html("div", {}, label && span("", clip(label, 120)), assignments(run.variables(latest))),
     span("remark", `${run.index[latest]} of ${run.histories[lane].length}`),
   );
 }

@@ -38,6 +38,13 @@ function clip(text, width) {
   return `${text.slice(0, Math.max(0, width - 1)).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
+// Names often differ only at their ends, so a long one loses its middle.
+function abridged(text, width) {
+  const letters = [...text];
+  if (letters.length > width) letters.splice((width >> 1) - 1, letters.length - width + 1, "…");
+  return letters.join("");
+}
+
 // How many of `sorted` are below `value`.
 function rank(sorted, value) {
   let [low, high] = [0, sorted.length];

@@ -27,9 +27,10 @@ class Drawing {
     return Math.max(1, Math.floor((this.#frame.clientHeight - HEAD) / ROW));
   }
 
-  show(run, row) {
+  // `mark` is the one chosen at `row`. Elsewhere, a caption names `rule` if it can.
+  show(run, row, mark, rule) {
     const [frame, changed] = [this.#frame, run !== this.run];
-    [this.run, this.selected] = [run, row];
+    [this.run, this.selected, this.mark, this.rule] = [run, row, mark, rule];
     if (changed) {
       this.#measure();
       frame.scrollTo(0, 0);
@@ -97,10 +98,8 @@ class Drawing {
   #heading(lane) {
     const name = this.run.lifelines[lane];
     const own = lane === this.run.lane[this.selected] ? "own" : "";
-    // Names often differ only at their ends, so a long one loses its middle.
-    const [letters, room] = [[...name], Math.floor((this.pitch - 22) / LETTER)];
-    if (letters.length > 2 * room) letters.splice(room - 1, letters.length - 2 * room + 1, "…");
-    const text = html("span", { class: own, title: name }, letters.join(""));
+    const room = Math.floor((this.pitch - 22) / LETTER);
+    const text = html("span", { class: own, title: name }, abridged(name, 2 * room));
     const node = html("div", {}, text);
     return placed(node, { left: lane * this.pitch, width: this.pitch });
   }
@@ -165,6 +164,10 @@ class Drawing {
     });
   }
 
+  #markAt(row) {
+    return row === this.selected ? this.mark : this.run.markAt(row, this.rule);
+  }
+
   #event(row) {
     const { run, selected, view } = this;
     const [x, y] = this.#point(row);
@@ -179,16 +182,17 @@ class Drawing {
       svg("title", {}, `${run.name(row)} ${run.labelOf(row)}`),
       svg("rect", { class: "target", x: -x, y: -ROW / 2, width: view.width, height: ROW }),
       row === selected && svg("circle", { class: "ring", r: run.marksAt(row).length ? 15 : 11 }),
-      symbol(run.marksAt(row)[0]?.kind ?? known),
+      symbol(this.#markAt(row)?.kind ?? known),
       this.#caption(row),
     );
   }
 
   // Beside the event, on a side with room, and above or below its messages on that side.
+  // The event's number is on the other side.
   #caption(row) {
     const { run } = this;
     const { scrollLeft, clientWidth } = this.#frame;
-    const pieces = captionOf(run, row);
+    const pieces = captionOf(run, row, this.#markAt(row));
     const length = Math.min(
       LONGEST_CAPTION,
       pieces.reduce((n, [, text]) => n + text.length, 0),
@@ -206,14 +210,19 @@ class Drawing {
       const merit = Math.min(room, length) + (clear && sign > 0 ? LONGEST_CAPTION : 0);
       return { sign, lift, merit, room: Math.min(room, length) };
     });
-    let { sign, lift, room } = sides[Number(sides[1].merit > sides[0].merit)];
+    const [side, opposite] = sides[1].merit > sides[0].merit ? sides.toReversed() : sides;
+    let { room } = side;
     const shown = pieces.map(([classes, text]) => {
       const piece = room > 0 && svg("tspan", { class: classes }, clip(text, room));
       room -= text.length;
       return piece;
     });
-    const anchor = sign > 0 ? "start" : "end";
-    return svg("text", { x: sign * gap, y: 4 + lift, "text-anchor": anchor }, shown);
+    const beside = ({ sign, lift }, classes, children) => {
+      const anchor = sign > 0 ? "start" : "end";
+      const place = { x: sign * gap, y: 4 + lift, "text-anchor": anchor };
+      return svg("text", { class: classes, ...place }, children);
+    };
+    return [beside(side, "caption", shown), beside(opposite, "number", `#${run.index[row]}`)];
   }
 }
 
@@ -224,12 +233,12 @@ function revealing(start, length, at, before, after, share) {
 }
 
 // A caption's pieces, as [classes, text].
-function captionOf(run, row) {
-  const [mark, ...others] = run.marksAt(row);
+function captionOf(run, row, mark) {
+  const others = run.marksAt(row).length - 1;
   const assignment = ([name, value]) => `${run.texts[name]} = ${clip(run.texts[value], 80)}`;
   const pieces = [
     [`word ${mark?.kind}`, mark && `${WORDS[mark.kind].toUpperCase()} ${mark.name}`.trim()],
-    ["word", others.length && `+${others.length}`],
+    ["word", others > 0 && `+${others}`],
     ["label", run.labelOf(row)],
     ["values", run.sets[row].slice(0, 12).map(assignment).join(", ")],
   ].filter(([, text]) => text);

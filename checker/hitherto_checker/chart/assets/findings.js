@@ -1,34 +1,66 @@
-// The findings of all runs as one list, of which only the lines on screen are made.
+// The findings of all runs, or those of one rule, as a list. Only the lines on screen are made.
 
-const FINDING_HEIGHT = 26;
+const NARROW = matchMedia("(max-width: 760px)"); // as in style.css: a finding takes two lines
+const TALLEST_SHEET = 33e6; // pixels that a browser can scroll
 
 class FindingList {
   #frame = byId("findings");
   #starts = []; // how many findings come before each run's
   #current = NONE;
+  #byRule; // for each rule, its counts in each run
+  rule; // the name to filter by, or null
 
-  constructor(entries, runAt, select) {
-    [this.entries, this.runAt, this.select] = [entries, runAt, select];
-    this.size = 0;
-    for (const { findings } of entries) {
-      this.#starts.push(this.size);
-      this.size += Object.values(findings).reduce((sum, count) => sum + count);
+  constructor({ runs, rules }, runAt, select) {
+    [this.entries, this.runAt, this.select] = [runs, runAt, select];
+    const counts = runs.flatMap((entry) => entry.findings);
+    this.#byRule = lookUp(counts.map((count) => [count[0], count]));
+    const triggered = new Map(rules);
+    const names = [...new Set([...triggered.keys(), ...counts.map(([name]) => name)])];
+    this.rules = [null, ...names.filter((name) => this.has(name))];
+    const option = (name, facts) => html("option", {}, `${clip(name, 80)} (${facts})`);
+    const quiet = (name) => {
+      const times = triggered.get(name);
+      return option(name, times ? `triggered ${counted(times, "time")}` : "never triggered");
+    };
+    const others = names.filter((name) => name && !this.has(name)).map(quiet);
+    byId("rules").append(option("All rules", tally(counts) || "no finding"));
+    for (const name of this.rules.slice(1)) {
+      byId("rules").append(option(name, tally(this.#byRule(name))));
     }
-    byId("findings-title").append(span("remark", ` ${tally(entries) || "none"}`));
-    this.#frame.hidden = !this.size;
-    placed(byId("findings-sheet"), { height: this.size * FINDING_HEIGHT });
+    if (others.length) {
+      byId("rules").append(html("optgroup", { label: "With no finding", disabled: "" }, others));
+    }
+    this.filter(null);
     this.#frame.addEventListener("scroll", () => this.#draw());
+    NARROW.addEventListener("change", () => this.#reveal());
     this.#frame.addEventListener("click", (click) => {
       const place = click.target.closest("[role=option]")?.getAttribute("aria-posinset");
       if (place) this.go(place - 1);
     });
+    byId("previous").addEventListener("click", () => this.step(-1));
+    byId("next").addEventListener("click", () => this.step(1));
+  }
+
+  has(rule) {
+    return rule !== "" && this.#byRule(rule).length > 0;
+  }
+
+  // The list is drawn at the next `follow`.
+  filter(rule) {
+    if (rule === this.rule) return;
+    [this.rule, this.size, this.#starts] = [rule, 0, []];
+    for (const { findings } of this.entries) {
+      this.#starts.push(this.size);
+      for (const [name, , count] of findings) this.size += name === (rule ?? name) ? count : 0;
+    }
+    byId("rules").selectedIndex = this.rules.indexOf(rule);
+    for (const id of ["findings", "stepper"]) byId(id).hidden = !this.size;
   }
 
   go(place) {
     if (!this.size) return;
-    this.#current = (place + this.size) % this.size;
-    const [number, mark] = this.#at(this.#current);
-    this.select(number, mark.row);
+    const [number, mark] = this.at((place + this.size) % this.size);
+    this.select(number, mark);
   }
 
   step(direction) {
@@ -37,29 +69,39 @@ class FindingList {
   }
 
   // Keep up with the selection, however it was made.
-  follow(number, row) {
-    const rows = this.runAt(number).findings.map((mark) => mark.row);
-    const start = this.#starts[number];
+  follow(number, row, mark) {
+    const marks = this.runAt(number).findingsOf(this.rule);
+    const [start, rows] = [this.#starts[number], marks.map((one) => one.row)];
     this.next = start + rank(rows, row);
-    if (rows[this.#current - start] !== row) {
-      this.#current = rows[this.next - start] === row ? this.next : NONE;
-    }
+    this.#current = marks.includes(mark) ? start + marks.indexOf(mark) : NONE;
+    const place = this.#current === NONE ? "–" : grouped(this.#current + 1);
+    byId("position").textContent = `${place} of ${grouped(this.size)}`;
+    this.#reveal();
+  }
+
+  at(place) {
+    const number = rank(this.#starts, place + 1) - 1;
+    return [number, this.runAt(number).findingsOf(this.rule)[place - this.#starts[number]]];
+  }
+
+  get #height() {
+    return Math.min(NARROW.matches ? 40 : 26, Math.floor(TALLEST_SHEET / this.size));
+  }
+
+  #reveal() {
+    const [frame, height] = [this.#frame, this.#height];
+    placed(byId("findings-sheet"), { height: this.size * height });
     if (this.#current !== NONE) {
-      const [frame, top] = [this.#frame, this.#current * FINDING_HEIGHT];
-      frame.scrollTop = clamp(frame.scrollTop, top + FINDING_HEIGHT - frame.clientHeight, top);
+      const top = this.#current * height;
+      frame.scrollTop = clamp(frame.scrollTop, top + height - frame.clientHeight, top);
     }
     this.#draw();
   }
 
-  #at(place) {
-    const number = rank(this.#starts, place + 1) - 1;
-    return [number, this.runAt(number).findings[place - this.#starts[number]]];
-  }
-
   #draw() {
     const { scrollTop, clientHeight } = this.#frame;
-    const first = Math.floor(scrollTop / FINDING_HEIGHT);
-    const end = Math.min(this.size, first + Math.ceil(clientHeight / FINDING_HEIGHT) + 2);
+    const first = Math.floor(scrollTop / this.#height);
+    const end = Math.min(this.size, first + Math.ceil(clientHeight / this.#height) + 2);
     byId("findings-sheet").replaceChildren(...range(first, end).map((place) => this.#line(place)));
     if (first <= this.#current && this.#current < end) {
       this.#frame.setAttribute("aria-activedescendant", `finding-${this.#current}`);
@@ -69,7 +111,7 @@ class FindingList {
   }
 
   #line(place) {
-    const [number, { kind, name, row }] = this.#at(place);
+    const [number, { kind, name, row }] = this.at(place);
     const run = this.runAt(number);
     const line = html(
       "div",
@@ -80,19 +122,21 @@ class FindingList {
         "aria-posinset": place + 1,
         "aria-setsize": this.size,
       },
-      icon(symbol(kind)),
-      span(`word ${kind}`, WORDS[kind]),
-      name && html("code", {}, name),
-      span("", `at ${run.name(row)}`),
-      this.entries.length > 1 && span("remark", run.title),
+      span("what", icon(symbol(kind)), span(`word ${kind}`, WORDS[kind]), html("code", {}, name)),
+      span(
+        "where",
+        span("", `at ${run.name(row)}`),
+        this.entries.length > 1 && span("remark", abridged(run.title, NARROW.matches ? 28 : 48)),
+      ),
     );
-    return placed(line, { top: place * FINDING_HEIGHT, height: FINDING_HEIGHT });
+    return placed(line, { top: place * this.#height, height: this.#height });
   }
 }
 
-function tally(entries) {
-  const [violations, blocked, shown] = ["violation", "blocked", "witness"].map((kind) =>
-    entries.reduce((sum, entry) => sum + entry.findings[kind], 0),
+// `counts` are [rule, kind, count].
+function tally(counts) {
+  const [violations, blocked, shown] = LISTED.map((wanted) =>
+    counts.reduce((sum, [, kind, count]) => sum + (kind === wanted ? count : 0), 0),
   );
   return [
     violations && counted(violations, "violation"),

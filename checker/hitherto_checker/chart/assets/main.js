@@ -5,22 +5,46 @@ const RUNS_KEPT = 16;
 class Viewer {
   #runs = new Map();
   #trail = [];
+  #address;
+  isKeyHeld = false; // browsers limit how fast an address may change, so it waits for the key
 
   constructor(index, lines) {
     [this.index, this.lines] = [index, lines];
-    this.drawing = new Drawing((row) => this.move(row));
+    this.drawing = new Drawing((row) => this.select(this.number, row));
     this.findings = new FindingList(
-      index.runs,
-      (n) => this.runAt(n),
-      (n, row) => this.select(n, row),
+      index,
+      (number) => this.runAt(number),
+      (number, mark) => this.select(number, mark.row, mark),
     );
-    for (const entry of index.runs) {
-      const facts = [counted(entry.events, "event"), tally([entry])].filter(Boolean).join(", ");
-      byId("runs").append(html("option", {}, `${clip(entry.title, 80)} (${facts})`));
+    for (const { title, events, findings } of index.runs) {
+      const facts = [counted(events, "event"), tally(findings)].filter(Boolean).join(", ");
+      byId("runs").append(html("option", {}, `${abridged(title, 80)} (${facts})`));
     }
-    byId("runs").addEventListener("change", () => this.open(byId("runs").selectedIndex));
-    const having = (kind) => index.runs.findIndex((entry) => entry.findings[kind]);
-    this.open(["witness", "violation", "blocked"].map(having).find((n) => n !== NONE) ?? 0);
+    onPick(byId("runs"), (number) => this.open(number));
+    onPick(byId("rules"), (place) => this.only(place));
+    const hasContext = index.runs.some((entry) => entry.hasCalls || entry.listsActions);
+    byId("main").classList.toggle("with-context", hasContext);
+    this.#address = new Address(this);
+    addEventListener("popstate", () => this.arrive());
+    this.arrive();
+  }
+
+  // Show what the address names. One that names nothing here is left as it is, with a notice.
+  arrive() {
+    const named = this.#address.read();
+    const { only = null, number, row, mark } = named ?? {};
+    this.findings.filter(only);
+    if (row === undefined) this.#showOpening(number ?? this.#firstRun());
+    else this.#show(number, row, mark);
+    byId("astray").hidden = named !== null;
+    if (named) this.#address.write("arrive");
+  }
+
+  #firstRun() {
+    if (this.findings.rule !== null) return this.findings.at(0)[0];
+    const having = (wanted) =>
+      this.index.runs.findIndex((entry) => entry.findings.some(([, kind]) => kind === wanted));
+    return ["witness", "violation", "blocked"].map(having).find((n) => n !== NONE) ?? 0;
   }
 
   runAt(number) {
@@ -34,39 +58,75 @@ class Viewer {
   }
 
   open(number) {
-    if (number in this.index.runs) this.select(number, this.runAt(number).opening);
+    if (!(number in this.index.runs)) return;
+    this.#showOpening(number);
+    this.#record("jump");
+  }
+
+  // Filter by the rule at this place in the picker. Stay at the event, if the rule is found there.
+  only(place) {
+    const { findings, run, row } = this;
+    const rule = findings.rules.at(place % findings.rules.length);
+    findings.filter(rule);
+    const here = run.findingsOf(rule).find((mark) => mark.row === row);
+    if (rule === null || here) this.select(this.number, row, rule === null ? this.mark : here);
+    else findings.go(0);
   }
 
   move(row = NONE) {
-    if (row !== NONE) this.select(this.number, row);
+    if (row !== NONE) this.select(this.number, row, undefined, "wander");
   }
 
   follow(row) {
     if (row === undefined) return;
-    this.#trail.push([this.number, this.row]);
-    this.move(row);
+    this.#trail.push([this.number, this.row, this.run.marksAt(this.row).indexOf(this.mark)]);
+    this.select(this.number, row);
   }
 
   back() {
-    if (this.#trail.length) this.select(...this.#trail.pop());
+    if (!this.#trail.length) return;
+    const [number, row, place] = this.#trail.pop();
+    this.select(number, row, this.runAt(number).marksAt(row)[place]);
   }
 
-  select(number, row) {
+  select(number, row, mark, how = "jump") {
+    this.#show(number, row, mark);
+    this.#record(how);
+  }
+
+  releaseKey() {
+    if (!this.isKeyHeld) return;
+    this.isKeyHeld = false;
+    this.#address.write("arrive");
+  }
+
+  #record(how) {
+    byId("astray").hidden = true;
+    if (!this.isKeyHeld) this.#address.write(how);
+  }
+
+  #showOpening(number) {
+    const mark = this.runAt(number).opening(this.findings.rule);
+    this.#show(number, mark?.row ?? 0, mark);
+  }
+
+  #show(number, row, mark = this.runAt(number).markAt(row, this.findings.rule)) {
+    this.run = this.runAt(number);
     if (number !== this.number) {
-      this.run = this.runAt(number);
       byId("runs").selectedIndex = number;
       byId("legend").replaceChildren(...legend(this.run));
     }
-    [this.number, this.row] = [number, row];
+    [this.number, this.row, this.mark] = [number, row, mark];
     const { run } = this;
     const panel = byId("details");
     // Whatever has the focus there is about to go.
     if (panel.contains(document.activeElement)) panel.focus();
-    panel.replaceChildren(...details(run, row, (other) => this.follow(other)));
+    const choose = (other) => this.select(number, row, other);
+    panel.replaceChildren(...details(run, row, mark, (other) => this.follow(other), choose));
     panel.scrollTop = 0;
-    this.findings.follow(number, row);
-    this.drawing.show(run, row);
-    const caption = captionOf(run, row).map(([, text]) => clip(text, 120));
+    this.findings.follow(number, row, mark);
+    this.drawing.show(run, row, mark, this.findings.rule);
+    const caption = captionOf(run, row, mark).map(([, text]) => clip(text, 120));
     byId("spoken").textContent = `${run.name(row)} ${caption.join("")}`;
   }
 
@@ -81,7 +141,7 @@ class Viewer {
     this.move(below - row < row - above ? below : history[place - 1]);
   }
 
-  // What `key` does, where it is pressed. Elsewhere, arrows scroll as they always do.
+  // What `key` does, where it is pressed. Elsewhere, arrows scroll or pick as they always do.
   action({ key, shiftKey, target }) {
     const { run, row, findings } = this;
     const by = (rows) => () => this.move(clamp(row + rows, 0, run.size - 1));
@@ -89,6 +149,8 @@ class Viewer {
     const anywhere = {
       n: () => findings.step(1),
       p: () => findings.step(-1),
+      N: () => this.only(byId("rules").selectedIndex + 1),
+      P: () => this.only(byId("rules").selectedIndex - 1),
       "]": () => this.open(this.number + 1),
       "[": () => this.open(this.number - 1),
       s: () => this.follow(run.senders[row][0]),
@@ -111,9 +173,21 @@ class Viewer {
       Home: () => findings.go(0),
       End: () => findings.go(-1),
     };
-    const local = target.id === "findings" ? inList : target.closest("#details") ? {} : inChart;
+    const hasOwnKeys = target.closest("#details, select");
+    const local = target.id === "findings" ? inList : hasOwnKeys ? {} : inChart;
     return anywhere[key] ?? local[key];
   }
+}
+
+// After a click, the arrows are the chart's again. Who picks with the arrows keeps them.
+function onPick(picker, pick) {
+  let byKey = false;
+  picker.addEventListener("keydown", () => (byKey = true));
+  for (const type of ["pointerdown", "blur"]) picker.addEventListener(type, () => (byKey = false));
+  picker.addEventListener("change", () => {
+    if (!byKey) byId("chart").focus({ preventScroll: true });
+    pick(picker.selectedIndex);
+  });
 }
 
 function switchTheme() {
@@ -133,16 +207,18 @@ function start() {
   byId("empty").hidden = lines.length > 0;
   for (const id of ["main", "picker", "show-keys"]) byId(id).hidden = !lines.length;
   const viewer = lines.length ? new Viewer(index, lines) : null;
-  byId("chart").focus();
+  byId("chart").focus({ preventScroll: true });
   document.addEventListener("keydown", (press) => {
     // AltGr, which types brackets on many keyboards, arrives as Ctrl with Alt.
     const chord = press.metaKey || (press.ctrlKey !== press.altKey && !"[]".includes(press.key));
-    if (chord || press.target.closest("select, dialog")) return;
+    if (chord || press.target.closest("dialog")) return;
     const action = { t: switchTheme, "?": showKeys }[press.key] ?? viewer?.action(press);
     if (!action) return;
     press.preventDefault();
+    if (viewer) viewer.isKeyHeld = press.repeat;
     action();
   });
+  for (const type of ["keyup", "blur"]) addEventListener(type, () => viewer?.releaseKey());
 }
 
 start();

@@ -1,17 +1,21 @@
-// One run, as runs.py wrote it. An event is its row, and every cause is in an earlier row.
+// One run, as data.py wrote it. An event is its row, and every cause is in an earlier row.
 // Truth values are only looked up here: all of them come from the checker's evaluation.
 
 const NONE = -1;
 const KINDS = ["violation", "blocked", "witness", "allowed", "unchecked"]; // most telling first
+const LISTED = KINDS.slice(0, 3); // the findings
 const PASTS_KEPT = 64;
 
 class Run {
   #pasts = new Map();
   #tables = new Map();
+  #findings;
+  #byRule;
 
   constructor(data, entry, guards) {
     Object.assign(this, data);
     this.title = entry.title;
+    this.listsActions = entry.listsActions;
     this.guards = guards;
     this.size = this.lane.length;
     this.quoted = new Map(data.quoted);
@@ -23,13 +27,26 @@ class Run {
     this.lostTo = lookUp(this.lost);
     this.marks.sort((a, b) => a.row - b.row || KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
     this.marksAt = lookUp(this.marks.map((mark) => [mark.row, mark]));
-    this.findings = this.marks.filter((mark) => mark.kind in entry.findings);
+    this.#findings = this.marks.filter((mark) => LISTED.includes(mark.kind));
+    this.#byRule = lookUp(this.#findings.map((mark) => [mark.name, mark]));
   }
 
-  // The row to show first.
-  get opening() {
+  // Of one rule, or of all if that is null.
+  findingsOf(rule) {
+    return rule === null ? this.#findings : this.#byRule(rule);
+  }
+
+  // The mark to show first. A witness may break other rules beside the one that it is named for.
+  opening(rule) {
     const first = (kind) => this.marks.find((mark) => mark.kind === kind);
-    return (first("witness") ?? first("violation") ?? first("blocked") ?? this.marks[0])?.row ?? 0;
+    const row = first("witness")?.row;
+    const own = this.marksAt(row).find((mark) => mark.name === this.title) ?? this.marksAt(row)[0];
+    return this.#byRule(rule)[0] ?? own ?? first("violation") ?? first("blocked") ?? this.marks[0];
+  }
+
+  // The mark to show at an event: that of `rule`, or else the most telling.
+  markAt(row, rule) {
+    return this.marksAt(row).find((mark) => mark.name === rule) ?? this.marksAt(row)[0];
   }
 
   name(row) {
@@ -94,6 +111,24 @@ class Run {
     }
     const { texts } = this;
     return [...found].map(([name, [value, setter]]) => [texts[name], texts[value], setter]);
+  }
+
+  // The text of the value that this very event gives a variable, if it does.
+  setAt(row, variable) {
+    return this.texts[this.sets[row].find(([name]) => this.texts[name] === variable)?.[1]];
+  }
+
+  // In the causal past of `row`, or NONE.
+  latestUserMessage(row) {
+    const isOne = (at) => this.labelOf(at) === "user" && this.setAt(at, "text");
+    let at = row;
+    while (at !== NONE && !(isOne(at) && this.knows(row, at))) at--;
+    return at;
+  }
+
+  // In a workflow's run, up to `row`: its first event, which sets the arguments, and its acts.
+  actions(row) {
+    return range(0, row + 1).filter((at) => this.sets[at].length && (!at || this.labelOf(at)));
   }
 
   // Each entry of a kept name at `row`, the latest written first. A single value has no key.
