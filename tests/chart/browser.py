@@ -30,3 +30,17 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def selected(page):
+    return page.locator("#details h2 .name").text_content()
+
+
+def after(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+    return selected(page)
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()

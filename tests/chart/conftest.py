@@ -26,9 +26,9 @@ def visit(browser):
     page.on("console", troubles.append)
     page.on("request", lambda request: request.url in opened or troubles.append(request))
 
-    def go(path):
+    def go(path, fragment=""):
         opened.add(path.as_uri())
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
         return page
 
     go.troubles = troubles

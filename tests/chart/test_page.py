@@ -9,6 +9,7 @@ from hitherto import Guards
 from hitherto_checker import check
 from hitherto_checker.chart import limits
 from hitherto_checker.chart.page import Exhibit, witness_page, write_page
+from tests.chart.browser import after, selected, texts
 from tests.support import REVIEW
 
 FAILURE_SEEN = REVIEW.with_name("failure_seen.jsonl")
@@ -20,20 +21,6 @@ MARKUP = [
     "__proto__",
     "constructor",
 ]
-
-
-def selected(page):
-    return page.locator("#details h2 .name").text_content()
-
-
-def after(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-    return selected(page)
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
 
 
 def elements(page):
@@ -78,7 +65,7 @@ def test_keys_move_the_selection(chart):
 
 def test_tab_and_enter_reach_the_parts_and_their_links(chart):
     page = chart(REVIEW, FAILURE_SEEN)
-    after(page, "Tab", "Tab", "Tab", "Enter")
+    after(page, "Tab", "Tab", "Enter")
     assert texts(page, ".part .part") == []
     after(page, "Enter", "Tab", "Tab")
     assert after(page, "Enter") == "Tests #3"
@@ -117,7 +104,7 @@ def test_markup_stays_text(chart, text):
     assert texts(page, "#variables code") == [text, f'"{quoted}"']
     assert texts(page, ".reads .value") == [f'"{quoted}"']
     assert texts(page, ".place") == [f"<lines>:1, time {text}"]
-    assert texts(page, "option")[0].startswith(f"run {text} (")
+    assert texts(page, "#runs option")[0].startswith(f"run {text} (")
     assert page.locator("#lifelines span").first.get_attribute("title") == text
     assert page.title() == "<lines> · Hitherto"
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
@@ -183,7 +170,7 @@ def test_findings_and_the_picker_cross_runs(chart):
     assert texts(page, ".card-title .remark") == ["the run recorded false"]
     assert [after(page, key) for key in "nnnpp"] == ["C #2", "B #1", "C #2", "B #1", "C #2"]
     assert [after(page, key) for key in "[[]"] == ["B #1", "A #1", "B #1"]
-    page.get_by_role("combobox").select_option(index=0)
+    page.locator("#runs").select_option(index=0)
     assert selected(page) == "A #1"
     page.locator("#findings").get_by_text("Blocked").click()
     assert (selected(page), after(page, "ArrowDown")) == ("B #1", "C #2")
@@ -205,7 +192,7 @@ def test_a_large_input_keeps_the_document_small(chart):
     lines += [{"lifeline": f"L{n * 7 % 300}", "recv": n} for n in range(2500)]
     lines += [{"lifeline": "A", "run": n % 99} for n in range(990)]
     page = chart("invariant i: x < 10", lines)
-    assert page.locator("option").count() == 100
+    assert page.locator("#runs option").count() == 100
     for keys in ([], ["End"], ["PageUp"] * 3, ["p"], ["]"], ["[", "Home"]):
         after(page, *keys)
         expect(page.locator("#drawing .ring")).to_be_in_viewport()

@@ -29,6 +29,7 @@ def test_examples(cli, trace, status, decisions, differing):
         "undecided",
         "runs",
         "events",
+        "rules",
         "violations",
         "decisions",
         "denials",
@@ -45,7 +46,7 @@ def test_a_recorded_result_that_differs_is_a_violation(cli, write):
     )
     result = cli("check", REVIEW, trace)
     assert result.exit_code == 1
-    assert result.stdout.startswith("VIOLATION may_merge at t:1, time 9.5: the run recorded true\n")
+    assert "\nVIOLATION may_merge at t:1, time 9.5: the run recorded true\n" in result.stdout
     assert result.stderr.startswith("warning: lifeline `Tests` has no event")
 
 

@@ -114,7 +114,7 @@ def test_the_command_says_why_in_every_form(cli, write):
     command = ("check", "-e", 'not stauts == "failed"', trace)
     plain, as_json, lines = (cli(*command, *more) for more in ([], ["--json"], ["--verdicts"]))
     assert [one.exit_code for one in (plain, as_json, lines)] == [3, 3, 3]
-    assert plain.stdout.startswith("UNDECIDED variable `stauts`")
+    assert "\nUNDECIDED variable `stauts`" in plain.stdout
     assert plain.stdout.endswith(": undecided.\n")
     report = json.loads(as_json.stdout)
     assert (report["result"], report["violations"]) == ("undecided", [])

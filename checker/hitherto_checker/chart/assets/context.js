@@ -1,14 +1,14 @@
 // What a reason is read against: the user's message and the call, or a workflow's action results.
 // Values are laid out from their JSON text and never parsed, so numbers and escapes stay exact.
 
-const FLAT_WIDTH = 60; // a collection of plain values that is no longer than this stays on a line
+const FLAT_WIDTH = 80; // an inner collection of plain values, up to this long, stays on its line
 const DEEPEST_INDENT = 12;
 
 function contextOf(run, row, link) {
   const block = (id, title, body) => html("section", { id }, html("h3", {}, title), body);
   const [args, text] = ["args", "text"].map((name) => run.setAt(row, name));
   const asked = run.latestUserMessage(row);
-  const actions = run.listsActions ? run.actions(row) : [];
+  const actions = run.listsActions ? run.actions() : [];
   return [
     asked !== NONE &&
       block(
@@ -53,10 +53,10 @@ function unquoted(text) {
   return text.replace(/\\r\\n|\\.|"/g, (token) => plain[token] ?? token);
 }
 
-// JSON text, which may be cut short, as [depth, line] with a member to a line.
+// JSON text, which may be cut short, as lines of [depth, pieces]. A line wraps between pieces.
 function jsonLines(text) {
   const tokens = text.match(/"(?:\\.|[^"\\])*"?|[[\]{},]|[^"[\]{},]+/g);
-  const lines = [[0, ""]];
+  const lines = [[0, [""]]];
   const [opens, closes] = [/^[[{]$/, /^[\]}]$/];
   let [depth, flatUntil] = [0, NONE];
   for (const [place, token] of tokens.entries()) {
@@ -67,13 +67,17 @@ function jsonLines(text) {
       if (end !== NONE && closes.test(ahead[end]) && isShort) flatUntil = place + 1 + end;
     }
     const breaks = place > flatUntil;
-    if (breaks && closes.test(token)) lines.push([--depth, ""]);
-    lines.at(-1)[1] += token;
+    if (breaks && closes.test(token)) lines.push([--depth, [""]]);
+    const [, pieces] = lines.at(-1);
+    pieces.push(pieces.pop() + token);
     if (breaks && opens.test(token)) depth++;
-    if (breaks && (opens.test(token) || token === ",")) lines.push([depth, ""]);
+    if (breaks && (opens.test(token) || token === ",")) lines.push([depth, [""]]);
+    else if (token === ",") pieces.push("");
   }
   return lines;
 }
 
-const indented = ([depth, line]) =>
-  placed(html("div", {}, line.trimStart()), { marginLeft: 12 * Math.min(depth, DEEPEST_INDENT) });
+function indented([depth, pieces]) {
+  const spans = pieces.flatMap((piece, place) => [place && " ", span("", piece.trimStart())]);
+  return placed(html("div", {}, spans), { marginLeft: 12 * Math.min(depth, DEEPEST_INDENT) });
+}

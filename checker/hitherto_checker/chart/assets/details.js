@@ -5,7 +5,9 @@ function details(run, row, chosen, follow, choose) {
   const link = (at) => button("link", () => follow(at), run.name(at));
   const section = (id, title, body) => html("section", { id }, html("h3", {}, title), body);
   const none = (text) => html("p", { class: "none" }, text);
-  const others = run.marksAt(row).filter((mark) => mark !== chosen);
+  const rest = run.marksAt(row).filter((mark) => mark !== chosen);
+  const answer = rest.find((mark) => mark.kind === "witness"); // it explains the other guards
+  const others = rest.filter((mark) => mark !== answer);
   const other = (mark) => html("li", {}, button("chip", () => choose(mark), markTitle(mark)));
   const context = contextOf(run, row, link);
   const variables = run.variables(row);
@@ -22,6 +24,7 @@ function details(run, row, chosen, follow, choose) {
           "div",
           { class: "marks" },
           markCard(chosen),
+          answer?.reason && markCard(answer),
           others.length && section("others", "Also at this event", pagedList("", others, other)),
         ),
       context.length && html("div", { class: "context" }, context),

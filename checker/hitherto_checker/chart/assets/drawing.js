@@ -235,14 +235,23 @@ function revealing(start, length, at, before, after, share) {
 // A caption's pieces, as [classes, text].
 function captionOf(run, row, mark) {
   const others = run.marksAt(row).length - 1;
-  const assignment = ([name, value]) => `${run.texts[name]} = ${clip(run.texts[value], 80)}`;
   const pieces = [
     [`word ${mark?.kind}`, mark && `${WORDS[mark.kind].toUpperCase()} ${mark.name}`.trim()],
     ["word", others > 0 && `+${others}`],
     ["label", run.labelOf(row)],
-    ["values", run.sets[row].slice(0, 12).map(assignment).join(", ")],
+    ["values", captionValues(run, row)],
   ].filter(([, text]) => text);
   return pieces.map(([classes, text], place) => [classes, place ? ` ${text}` : text]);
+}
+
+// The label of a call already names its tool, and the news in its answer is the result.
+function captionValues(run, row) {
+  const isOfCall = run.setAt(row, "tool") === run.texts[run.quoted.get(run.label[row])];
+  const pairs = run.sets[row].slice(0, 12).map((pair) => pair.map((text) => run.texts[text]));
+  const others = pairs.filter(([name]) => !isOfCall || name !== "tool");
+  const result = others.filter(([name]) => isOfCall && name === "result");
+  const assignment = ([name, value]) => `${name} = ${clip(value, 80)}`;
+  return (result.length ? result : others).map(assignment).join(", ");
 }
 
 // A message that ran through another event would seem to be relayed by it.

@@ -126,9 +126,9 @@ class Run {
     return at;
   }
 
-  // In a workflow's run, up to `row`: its first event, which sets the arguments, and its acts.
-  actions(row) {
-    return range(0, row + 1).filter((at) => this.sets[at].length && (!at || this.labelOf(at)));
+  // In a workflow's run: its first event, which sets the arguments, and its acts.
+  actions() {
+    return range(0, this.size).filter((at) => this.sets[at].length && (!at || this.labelOf(at)));
   }
 
   // Each entry of a kept name at `row`, the latest written first. A single value has no key.
