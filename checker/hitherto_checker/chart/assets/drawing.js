@@ -205,7 +205,7 @@ class Drawing {
       const arriving = run.senders[row].some((other) => towards(run.lane[other]));
       const leaving = [...run.receivers(row).map((to) => run.lane[to]), ...run.lostTo(row)];
       const room = Math.floor(((sign > 0 ? clientWidth - x : x) - gap - 6) / LETTER);
-      const lift = 7 * (arriving - leaving.some(towards));
+      const lift = arriving ? 8 : -7 * leaving.some(towards); // never over an arrow's head
       const clear = !arriving && !leaving.some(towards) && room >= Math.min(length, FAIR_CAPTION);
       const merit = Math.min(room, length) + (clear && sign > 0 ? LONGEST_CAPTION : 0);
       return { sign, lift, merit, room: Math.min(room, length) };
