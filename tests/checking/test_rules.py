@@ -199,6 +199,7 @@ def test_bad_input_replaces_the_last_junit_report(cli, write):
     [
         ("g t --junit t", "would overwrite this input"),
         ("g t --junit ./g", "would overwrite this input"),
+        ("-e true . --junit t", "would overwrite this input"),
         ("--junit g t", "both guards and a trace"),
         ("g t --junit out --html out", "name the same file"),
         ("g t --junit -", "needs a file"),
@@ -210,6 +211,11 @@ def test_junit_destroys_no_input(cli, write, arguments, error):
     result = cli("check", *arguments.split())
     assert (result.exit_code, error in result.stderr) == (2, True)
     assert {path.name: path.read_text() for path in Path().iterdir()} == before
+
+
+def test_a_report_may_be_kept_in_the_folder_that_is_checked(cli, write):
+    write("t", LINES[:1])
+    assert [cli("check", "-e", "true", ".", "--junit", "r.xml").exit_code for _ in "12"] == [0, 0]
 
 
 def test_the_airline_table_agrees_with_a_count_of_the_calls(corpus):

@@ -15,6 +15,7 @@ from hitherto_checker.chart.page import refuse_overwriting
 from hitherto_checker.check_traces import run_check
 from hitherto_checker.checking import display
 from hitherto_checker.cli import terminal
+from hitherto_checker.readers.folders import files_in
 from hitherto_checker.readers.inputs import FORMATS, Options
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_spec.errors import HithertoError
@@ -151,6 +152,7 @@ def _reporting_to(junit_file: str | None, html: str | None, inputs: list[str]) -
     refuse_overwriting(junit_file, inputs)
     terminal.refuse_same_file({"--html": html, "--junit": junit_file})
     try:
+        refuse_overwriting(junit_file, files_in(inputs))  # listing a folder may itself fail
         yield
     except HithertoError as error:
         with suppress(HithertoError):  # the first error is the one to tell
