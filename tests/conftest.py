@@ -5,12 +5,18 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from typer.testing import CliRunner
 
 from hitherto_checker.cli import application
 
 # A shell ignores Ctrl-C in a background job, and the children that tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Hypothesis also draws the constants of whichever modules are loaded. So even with a seed, a test's
+# examples would depend on which tests its process had run before.
+assert callable(providers._get_local_constants)
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.hookimpl(trylast=True)  # once `--quick` has chosen the number of examples

@@ -1,8 +1,10 @@
 """Ways to get verdicts from the fast implementations, in the shape that the oracle gives them."""
 
+from collections import Counter
 from pathlib import Path
 
 from hitherto import Guards
+from hitherto.guards.lineage import INCARNATIONS
 from hitherto_checker import check
 
 ROOT = Path(__file__).parent.parent
@@ -17,15 +19,21 @@ def received(line):
 def play(guards, trace, *, serialized=False, **options):
     """Drives a monitor for each lifeline, and yields it after each line.
 
-    With `serialized`, every stamp travels as text and every monitor is restored at each event.
+    With `serialized`, every stamp travels as text and every monitor is restored at each event,
+    unless that would leave a stamp of its own, still on its way, too far behind to be taken.
     """
     monitors, stamps = {}, {}
+    awaited = Counter(message for line in trace for message in received(line))
+    restores = {}  # of each lifeline's messages, how many its sender has had since
     options["clock"] = lambda: line.get("time")
     for line in trace:
         name = line["lifeline"]
         monitor = monitors.get(name) or guards.monitor(name, run="r", **options)
-        if serialized:
+        since = restores.setdefault(name, {})
+        if serialized and all(n + 1 < INCARNATIONS for one, n in since.items() if awaited[one]):
             monitor = guards.restore(monitor.save(), **options)
+            since.update({message: n + 1 for message, n in since.items()})
+        awaited.subtract(received(line))
         monitors[name] = monitor
         arguments = line.get("set"), line.get("event", "")
         incoming = [stamps[message] for message in received(line)]
@@ -37,6 +45,7 @@ def play(guards, trace, *, serialized=False, **options):
         else:
             monitor.act(*arguments)
         if "send" in line:
+            since[line["send"]] = 0
             stamps[line["send"]] = guards.decode(guards.encode(stamp)) if serialized else stamp
         yield monitor
 
