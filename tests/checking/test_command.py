@@ -77,10 +77,10 @@ def test_the_first_few_are_shown_and_the_rest_counted(cli, write):
         ([REVIEW], "error: both guards and a trace"),
         (["absent.cpl", "t"], "error: absent.cpl: cannot read"),
         ([REVIEW, "t"], "error: t:1: lifeline `A` is not declared"),
-        ([REVIEW, "."], "error: .: cannot read"),
+        ([REVIEW, "."], "error: ./t:1: lifeline `A` is not declared"),
         (["-e", "x", "t", "--format", "chat"], "error: t:1: this is not a conversation"),
         (["-e", "x", "t", "--format", "chat", "--regex", "a"], "error: a regex"),
-        (["-e", "x", "t", "--format", "csv"], "Usage"),
+        (["-e", "x", "t", "--format", "yaml"], "Usage"),
     ],
 )
 def test_bad_input_exits_with_2(cli, write, arguments, start):

@@ -135,7 +135,7 @@ class Listing(Lazy[Finding]):
     def first_of_each(self, most: int) -> dict[str, list[Finding]]:
         return {name: [self[n] for n in places] for name, places in self._places(most).items()}
 
-    def _places(self, most: int) -> dict[str, list[int]]:
+    def _places(self, most: int, /) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for place, name in enumerate(map(self._name, self._keys)):
             if len(places := found.setdefault(name, [])) < most:
