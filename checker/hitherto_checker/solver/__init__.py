@@ -12,6 +12,11 @@ If neither succeeds in time, the answer is `unknown`. The search runs in the cal
 the proof in another, each with its own Z3. They share the `Problem`, whose domains are refined only
 between races, so there is no lock.
 
-Only a file's `Fragment` is asked about, and the rest of it is `unknown`. Every match on a formula
-ends in `assert_never` or `not_in_fragment`: mypy lists what a new operator needs here.
+A question with no collection, kept value or time is *plain*, and takes a simpler encoding of values
+(`plain_files`, `plain_runs`). Any other takes that of `smt.policies` (`policy_runs`). For a proof,
+`encodings` has both.
+
+`scope` says whether a command is about all runs, or only `conversations`, which have an unrolling
+and clauses of their own. A tool list becomes `shapes` of their `arguments`. `actions` finds what
+the invariants constrain, and `assumptions` looks into a proof that has assumed them.
 """
