@@ -18,6 +18,7 @@ from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.syntax import Named
 
 _HEAD_START = 2  # most formulas have a witness this short, and then no proof is begun
+_COSTLY_SIZE = 6  # from here, one more search costs more than a larger script
 _FEW_RELATED = 3
 _LEAST_SHARE = 2.0  # seconds; less than this is not worth a question's start
 
@@ -63,7 +64,8 @@ def decide(question: Question, deadline: float) -> Decision:
         try:
             return _settle(problem, question, deadline, first)
         except _Broken as more:
-            assumed.update(world.held if assumed.issuperset(more.held) else more.held)
+            takes_all = more.size >= _COSTLY_SIZE or assumed.issuperset(more.held)
+            assumed.update(world.held if takes_all else more.held)
             first = more.size
 
 

@@ -100,6 +100,10 @@ class Search:
 
     def _best_at(self, run: Runs, too_few: int) -> Lines | None:
         """The shortest witness in `run` that takes little effort to find, given that it has one."""
+        if not (self._problem.question.polish or self._problem.is_plain):  # any witness will do
+            for lines in run.present(self._z3, self._z3_for_strings):
+                if self._accepted(lines) is not None:
+                    return lines
         size = enough = len(run.slots)
         while enough - too_few > 1 and self._problem.question.polish:
             middle = (too_few + enough) // 2

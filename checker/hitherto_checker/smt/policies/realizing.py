@@ -16,6 +16,7 @@ from hitherto_spec.values import UNDEFINED, MaybeValue, Value, equal
 _EFFORT = 3_000_000  # Z3's steps for one query: about a second
 _PATIENCE = 1000  # milliseconds for whole numbers, which can cost much time and few steps
 _MOST_TRIES, _PATIENT_TRIES = 8, 2
+_MOST_IN_VAIN = 2  # wishes that Z3 gives up on
 _FEW_NUMBERS = {"null": [0], "boolean": [0, 1]}
 _LARGEST = 2000  # items or keys
 _PLACES = (0, 3)  # the decimal places allowed to numbers, if a fraction has failed
@@ -169,10 +170,12 @@ def realizations(
     vocabulary could be improved, this raises Refine.
     """
     terms, symbols, refinement = list(terms), list(symbols), Refinement()
+    outcomes: list[str] = []
 
     def model(facts: Iterable[str], patience: int = 0, effort: int = _EFFORT) -> Realized | None:
         z3.send(f"(push) (assert {every(facts)})")
-        is_sat = z3.check(assumptions, effort, patience) == "sat"
+        outcomes.append(z3.check(assumptions, effort, patience))
+        is_sat = outcomes[-1] == "sat"
         found = Realized(values, z3, z3_for_strings, terms, symbols) if is_sat else None
         z3.send("(pop)")
         return found
@@ -183,6 +186,8 @@ def realizations(
         for wish in options if len(options) > 1 else ():
             if (better := model([*wishes, wish])) is not None:
                 found, wishes = better, [*wishes, wish]
+            if outcomes.count("unknown") >= _MOST_IN_VAIN:
+                break
     doubts: list[str] = []
     for tries in range(_MOST_TRIES):
         if found is None:
