@@ -1,9 +1,9 @@
 """The values of an unrolling with collections, kept values or time (spec/solver.md, Q24 on)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Self
+from typing import TypeVar
 
 from hitherto_checker.smt.policies.events import Event
 from hitherto_checker.smt.policies.realizing import Realized, realizations
@@ -19,6 +19,8 @@ from hitherto_checker.solver.witness import Lines
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local, Type
 from hitherto_spec.values import UNDEFINED, Value, prefixes
+
+_Slot = TypeVar("_Slot", bound="PolicySlot")
 
 
 class PolicyRuns(Unrolling["PolicySlot"]):
@@ -131,7 +133,7 @@ class PolicySlot(Slot):
             self._views[lifeline] = self._one_of({s: is_it for s, is_it in latest if s is not self})
         return self._views[lifeline]
 
-    def _one_of(self, choice: dict[Self, str]) -> Memory:
+    def _one_of(self, choice: Mapping[_Slot, str]) -> Memory:
         memory = Memory.start(self._values)
         for slot, is_it in choice.items():
             memory = Memory.choose(self._values, is_it, slot.after, memory)
