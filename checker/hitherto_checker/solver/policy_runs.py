@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Self
 
 from hitherto_checker.smt.policies.events import Event
 from hitherto_checker.smt.policies.realizing import Realized, realizations
@@ -19,8 +19,6 @@ from hitherto_checker.solver.witness import Lines
 from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Local, Type
 from hitherto_spec.values import UNDEFINED, Value, prefixes
-
-_Slot = TypeVar("_Slot", bound="PolicySlot")
 
 
 class PolicyRuns(Unrolling["PolicySlot"]):
@@ -133,7 +131,7 @@ class PolicySlot(Slot):
             self._views[lifeline] = self._one_of({s: is_it for s, is_it in latest if s is not self})
         return self._views[lifeline]
 
-    def _one_of(self, choice: Mapping[_Slot, str]) -> Memory:
+    def _one_of(self, choice: Mapping[Self, str]) -> Memory:
         memory = Memory.start(self._values)
         for slot, is_it in choice.items():
             memory = Memory.choose(self._values, is_it, slot.after, memory)
