@@ -66,7 +66,7 @@ example :=
     (historyOf {} shop (eventful ++ [.turn 5 1])) [] .queued .mail .denied
     (by decide) (by decide) nofun
 
-/-! Nothing stronger is true than `standing_writes_hold`, in these two ways. -/
+/-! Nothing stronger is true than `standing_writes_hold`, in these three ways. -/
 
 /-- A read stands though the write that allowed it has gone. -/
 example :
@@ -80,5 +80,11 @@ example :
     let commands := [.turn 1 1] ++ queue 1 .charge ++ queue 1 .ship ++ [.on 1 .decide]
     (historyOf {} shop (commands ++ [.on 1 (.settle [] [1])])).below 2 = [.called 2 .queued .ship] ∧
       ¬ shop.allows [] .ship := by decide
+
+/-- A write whose undo a person has abandoned stands, though the one that allowed it is undone. -/
+example :
+    let commands := [.turn 1 1] ++ charge 1 ++ [.on 1 (.call .reversible .ship), .on 1 .abort]
+    (historyOf {} shop (commands ++ [.on 1 (.settle [] [2])])).below 2 =
+      [.called 2 .reversible .ship] ∧ ¬ shop.allows [] .ship := by decide
 
 end Hitherto.Enforcement.Examples
