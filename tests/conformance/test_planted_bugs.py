@@ -11,17 +11,18 @@ import textwrap
 import pytest
 
 from hitherto import Engine, Guards, Monitor
-from hitherto.guards import envelope, wire
+from hitherto.guards import cells, clock, demand, envelope, state, windows, wire
 from hitherto.settlement.ledgers.sqlite import SqliteLedger
 from hitherto.settlement.runtime import attempts, completion, recovery, tools, transactions
 from hitherto.settlement.runtime.context import CallContext
 from hitherto.settlement.runtime.definitions import ToolDefinition
 from hitherto.settlement.runtime.manager import LocalManager, TransactionManager
 from hitherto_checker import cases, conform
-from hitherto_checker.conformance.builtin import REFERENCE, SPEC
+from hitherto_checker.conformance.builtin import REFERENCE, SPEC, defined_answer
 from hitherto_checker.conformance.generators.mixture import generate
+from hitherto_checker.conformance.suites import Case
 
-CASES = {case.name: case for case in cases(only=["stamps", "engine"])}
+CASES = {case.name: case for case in cases(only=["stamps", "engine", "sizes"])}
 
 # The bug: the function, a piece of its text, what replaces that, and a case that it breaks.
 BUGS = {
@@ -72,6 +73,26 @@ BUGS = {
     "restore forgets the past": (
         (wire.restore, "_truths(data.truths,", '_truths(data.truths.replace("1", "0"),'),
         "stamps/a-restore-keeps-the-past",
+    ),
+    "a stamp from other guards is accepted": (
+        (wire._open, "data[:1] != [plan.digest]", "False"),
+        "stamps/other-guards",
+    ),
+    "no fork is detected": (
+        (state.reconcile, "_check_history(held, offered, lifeline)", "pass"),
+        "stamps/a-fork-with-one-number",
+    ),
+    "a fork shows only by equal numbers": (
+        (state._check_history, "offered[1] != held[1] and", "False and"),
+        "stamps/a-fork-with-a-higher-number",
+    ),
+    "a monitor takes news of its own fork": (
+        (state.check_own, "if not offered[0]:", "if True:"),
+        "stamps/its-own-future",
+    ),
+    "a message that is out of reach is dropped": (
+        (state.check_sender, "offered[0] < held[0] and", "False and"),
+        "stamps/out-of-reach",
     ),
     "a failed look-up counts as not done": (
         (completion._perform, 'outcome, error = "unknown"', 'outcome, error = "not done"'),
@@ -159,6 +180,42 @@ BUGS = {
     ),
 }
 
+# Each shows only past some size.
+BUGS_OF_SIZE = {
+    "a full chunk never expires": (
+        (windows.aged, "if is_recent(", "if len(chunk) == _CHUNK or is_recent("),
+        "sizes/a-long-sum-expires",
+    ),
+    "the last write of a chunk never expires": (
+        (windows.aged, "entry[3] <= start:", "entry[3] <= start and start & _MASK != _MASK:"),
+        "sizes/a-long-table-expires",
+    ),
+    "clearing out dead writes loses the living": (
+        (windows.aged, "replayed(writes(window, adds), adds)", "EMPTY"),
+        "sizes/many-drops",
+    ),
+    "many writes that expire at once stay": (
+        (windows.aged, "base.later = now, window", "window = base"),
+        "sizes/hundreds-expire-at-once",
+    ),
+    "floats decide the age of a distant time": (
+        (clock.is_recent, "and now < _ORDINARY", ""),
+        "sizes/a-distant-future",
+    ),
+    "floats decide the age of an ancient time": (
+        (clock.is_recent, "and then > -_ORDINARY", ""),
+        "sizes/a-distant-past",
+    ),
+    "nothing is sent of a value with too many paths": (
+        (demand._Reader._looped, "else WHOLE", "else [_KEYS]"),
+        "sizes/hundreds-of-paths",
+    ),
+    "a sum past the limit is not restored": (
+        (cells._kept_value, "Decimal(value)", "0"),
+        "sizes/a-sum-of-too-many-digits",
+    ),
+}
+
 
 def plant(monkeypatch, function, old, new):
     text = textwrap.dedent(inspect.getsource(function))
@@ -193,6 +250,31 @@ def test_generated_cases_find_it_too(monkeypatch, bug):
     plant(monkeypatch, *edit)
     questions = (generate(0, number, CASES[name].features) for number in range(1000))
     assert any(SPEC(question) != REFERENCE(question) for question in questions)
+
+
+def shows_a_bug(case):
+    """It is an error if only the monitors that are restored, or only the others, go wrong."""
+    [outcome] = conform("reference", [case]).outcomes
+    return outcome.status == "wrong" or "the verdicts change" in (outcome.reason or "")
+
+
+@pytest.mark.parametrize("bug", BUGS_OF_SIZE)
+def test_a_large_case_fails(monkeypatch, bug):
+    edit, name = BUGS_OF_SIZE[bug]
+    plant(monkeypatch, *edit)
+    assert shows_a_bug(CASES[name])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "bug", [bug for bug, (edit, _) in BUGS_OF_SIZE.items() if edit[0] is windows.aged]
+)
+def test_generated_cases_have_long_windows(monkeypatch, bug):
+    plant(monkeypatch, *BUGS_OF_SIZE[bug][0])
+    features = frozenset({"local", "kept", "time", "collections"})
+    questions = (generate(0, number, features) for number in range(1000))
+    long = (question for question in questions if len(question["trace"]) > 20)
+    assert any(shows_a_bug(Case("long", "", [], one, defined_answer(one))) for one in long)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from hitherto_spec.settlement import engine, scripts
 from tests.conformance.test_schemas import SCHEMAS, SUITE, faults
 
 SEND = {"do": "send", "lifeline": "A", "id": "m"}
+RESTORE = {"do": "restore", "lifeline": "A"}
+BACK = RESTORE | {"back": True}
 CALL = {"do": "call", "id": "a", "tool": "pay"}
 
 
@@ -69,7 +71,10 @@ def test_generated_exchanges_are_well_formed_and_not_mostly_refused():
         (exchange(SEND | {"do": "receive", "id": []}), "earlier messages"),
         (exchange(SEND, {"do": "forge", "id": "f", "payload": "m", "tag": "m"}), "two earlier"),
         (exchange({"do": "decide", "lifeline": "B", "guard": "g"}), "asked at B"),
-        (exchange(*[{"do": "restore", "lifeline": "A"}] * 8), "step 8: .* 7 restores"),
+        (exchange(RESTORE, BACK, *[RESTORE] * 6, guards="guard g: @A.x"), "step 8: .* 7 restores"),
+        (exchange(BACK, guards="guard g: @A.x"), "step 1: .* has had none"),
+        (exchange(RESTORE, BACK, guards="let a = @A.x  guard g: x"), "named after `@`"),
+        (exchange() | {"guards_at": {"A": "guard g:"}}, "the guards are wrong"),
         (exchange(SEND | {"kye": "k"}), "no key `kye`"),
         (transact(CALL | {"tool": "pya"}), "no tool `pya`"),
         (transact(CALL, {"do": "savepoint", "block": [CALL]}), "have the id `a`"),

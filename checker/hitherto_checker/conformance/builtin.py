@@ -73,7 +73,7 @@ class Builtin:
     def _follow(self, question: Message) -> Sequence[msgspec.Struct]:
         asked = SCRIPTS[question["op"]].parsed(question)
         if question["op"] == "exchange":
-            return self.exchange(asked.guards, asked.steps)
+            return self.exchange(asked.guards, asked.guards_at, asked.steps)
         if question["op"] == "transact":
             return self.transact(asked.tools, asked.steps)
         return self.converse(asked.guards, asked.steps, asked.guarded, asked.mode == "observe")

@@ -1,9 +1,11 @@
-"""Exchanges of stamps: mostly honest, with some forged, wrongly keyed or from another run."""
+"""Exchanges of stamps: mostly honest, with some of every kind that is refused."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hitherto_checker.conformance.generators.random_source import RandomSource
-from hitherto_spec.exchanges import MOST_RESTORES
+from hitherto_spec.exchanges import LISTED, MOST_RESTORES, watched
+from hitherto_spec.guards.parser import parse_guards
 
 _LIFELINES = ("A", "B", "C")
 _KEYS = (None, "k", "l")
@@ -24,8 +26,47 @@ class Exchanger:
         lines += [f"guard h at B: {self._formula(1)}"] * rng.chance(0.5)
         at = rng.pick(["", " at A"])
         lines += [f"invariant {name}{at}: {self._formula(1)}" for name in "ji"[: rng.below(3)]]
-        steps = [self._step() for _ in range(rng.between(3, 16))]
-        return {"op": "exchange", "guards": "\n".join(lines) + "\n", "steps": steps}
+        text = "\n".join(lines) + "\n"
+        question: dict[str, Any] = {"op": "exchange", "guards": text}
+        if rng.chance(0.15):  # the same shape of stamp, and the same tree or another
+            other = rng.pick([f"# the same\n{text}", f"{text}guard more: true\n"])
+            question["guards_at"] = {rng.pick(_LIFELINES): other}
+        steps = self._steps(3, 16)
+        if (names := sorted(watched(parse_guards(text)))) and rng.chance(0.4):
+            has_room = self._restores <= MOST_RESTORES - 2
+            steps += (self._fork if has_room and rng.chance(0.7) else self._delay)(rng.pick(names))
+        return question | {"steps": steps}
+
+    def _steps(self, least: int, most: int) -> list[dict[str, Any]]:
+        return [self._step() for _ in range(self._rng.between(least, most))]
+
+    def _fork(self, lifeline: str) -> Iterator[dict[str, Any]]:
+        """It sends on each of two histories, and those messages are delivered."""
+        first = len(self._messages)
+        self._restores += 2
+        for back in ({}, {"back": True}):
+            yield {"do": "restore", "lifeline": lifeline, **back}
+            yield from (self._send(lifeline) for _ in range(self._rng.between(1, 2)))
+            yield from self._steps(0, 2)
+        for _ in range(self._rng.between(2, 6)):
+            yield self._receive(self._rng.pick(_LIFELINES), self._rng.pick(self._messages[first:]))
+            yield from self._steps(0, 1)
+
+    def _delay(self, lifeline: str) -> Iterator[dict[str, Any]]:
+        """Its messages come newest first, after about as many restores as an identity lists."""
+        first, receiver = len(self._messages), self._rng.pick(_LIFELINES)
+        for _ in range(LISTED + self._rng.below(3)):
+            yield from ({"do": "restore", "lifeline": lifeline}, self._send(lifeline))
+        for id_ in (self._messages[-1], *self._messages[max(first - 1, 0) : first + 2]):
+            yield self._receive(receiver, id_)
+
+    def _send(self, lifeline: str) -> dict[str, Any]:
+        self._messages.append(id_ := f"m{len(self._messages) + 1}")
+        step = {"do": "send", "lifeline": lifeline, "id": id_, "set": {"x": self._rng.below(3)}}
+        return step | _keyed(self._key)
+
+    def _receive(self, lifeline: str, id_: str) -> dict[str, Any]:
+        return {"do": "receive", "lifeline": lifeline, "id": id_} | _keyed(self._key)
 
     def _formula(self, depth: int) -> str:
         rng = self._rng
@@ -63,5 +104,8 @@ class Exchanger:
         else:
             several = rng.chance(0.2)
             step["id"] = rng.picks(self._messages, 2) if several else rng.pick(self._messages)
-        key = rng.pick(_KEYS) if rng.chance(0.15) else self._key
-        return step | ({} if key is None else {"key": key})
+        return step | _keyed(rng.pick(_KEYS) if rng.chance(0.15) else self._key)
+
+
+def _keyed(key: str | None) -> dict[str, Any]:
+    return {} if key is None else {"key": key}

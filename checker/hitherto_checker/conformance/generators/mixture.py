@@ -44,7 +44,8 @@ def policy(rng: RandomSource, features: frozenset[str]) -> Message:
         question = policies.Policy(rng, features).question()
         if len(set(defined_answer(question) or (True, False))) > 1:
             break
-    return question
+    expires = any(within is not None for _, _, within, *_ in question.get("kept", ()))
+    return policies.with_burst(rng, question) if expires and rng.chance(0.15) else question
 
 
 def _question(rng: RandomSource, kind: str, features: frozenset[str]) -> Message:

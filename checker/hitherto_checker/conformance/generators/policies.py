@@ -403,6 +403,18 @@ class Policy:
             yield line | ({"set": {n: self._value(self._sorts[n]) for n in names}} if names else {})
 
 
+def with_burst(rng: RandomSource, question: Message) -> Message:
+    """An early event is followed by dozens at its time, so a window fills and then empties.
+
+    A monitor may keep a long window quite differently from a short one.
+    """
+    trace = question["trace"]
+    place = rng.below(len(trace) // 2)
+    shared = {key: value for key, value in trace[place].items() if key in ("lifeline", "time")}
+    burst = [shared | {"set": rng.pick(trace).get("set", {})} for _ in range(rng.between(20, 70))]
+    return question | {"trace": [*trace[: place + 1], *burst, *trace[place + 1 :]]}
+
+
 class _Clock:
     """Its steps are of the size of the windows, so an age is often exactly a window's length."""
 

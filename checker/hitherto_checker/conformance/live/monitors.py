@@ -1,7 +1,7 @@
 """Monitors and their stamps."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -80,24 +80,29 @@ def _event(monitor: Monitor, line: Message, stamps: dict[str, Stamp]) -> tuple[b
 
 
 @quietly()
-def outcomes(guards: str, steps: Iterable[x.Step]) -> list[x.Outcome]:
-    return list(map(Exchange(guards).step, steps))
+def outcomes(guards: str, guards_at: Mapping[str, str], steps: Iterable[x.Step]) -> list[x.Outcome]:
+    return list(map(Exchange(guards, guards_at).step, steps))
 
 
 class Exchange:
-    def __init__(self, guards: str) -> None:
-        self._guards = Guards.parse(guards)
-        self._definitions = parse_guards(guards).definitions
+    def __init__(self, guards: str, guards_at: Mapping[str, str]) -> None:
+        self._usual, self._own = guards, guards_at
+        self._files = {
+            text: (Guards.parse(text), parse_guards(text).definitions)
+            for text in (guards, *guards_at.values())
+        }
+        self._saves: dict[tuple[str, str], str] = {}
         self._monitors: dict[tuple[str, str], Monitor] = {}
         self._texts: dict[str, str] = {}
         self._violations: list[Violation] = []
 
     def step(self, step: x.Step) -> x.Outcome:
-        guards, texts, report = self._guards, self._texts, self._violations.append
+        texts, report = self._texts, self._violations.append
         if isinstance(step, x.Forge):
             body, tag = texts[step.payload].rpartition(".")[0], texts[step.tag].rpartition(".")[2]
             texts[step.id] = f"{body}.{tag}"
             return x.Outcome()
+        guards, definitions = self._files[self._own.get(step.lifeline, self._usual)]
         if (who := (step.run, step.lifeline)) not in self._monitors:
             self._monitors[who] = guards.monitor(step.lifeline, run=step.run, on_violation=report)
         monitor, decided, refused = self._monitors[who], None, False
@@ -107,25 +112,26 @@ class Exchange:
                 stamp = monitor.send(step.set, step.event)
                 texts[step.id] = guards.encode(stamp, key=_bytes(step.key))
             case x.Receive():
-                refused = not self._receive(monitor, step)
+                refused = not self._receive(guards, monitor, step)
             case x.Act():
                 monitor.act(step.set, step.event)
             case x.Decide():
                 decided = monitor.decide(step.guard)
             case x.Restore():
-                monitor = self._monitors[who] = guards.restore(monitor.save(), on_violation=report)
+                saved = self._saves[who] = self._saves[who] if step.back else monitor.save()
+                monitor = self._monitors[who] = guards.restore(saved, on_violation=report)
         holds = [
             name
-            for name, one in self._definitions.items()
+            for name, one in definitions.items()
             if one.keyword == "guard" and one.at in (None, step.lifeline)
             if monitor.stamp.index and monitor.holds(name)
         ]
         return x.Outcome(holds, decided, [one.name for one in self._violations], refused)
 
-    def _receive(self, monitor: Monitor, step: x.Receive) -> bool:
+    def _receive(self, guards: Guards, monitor: Monitor, step: x.Receive) -> bool:
         texts = [self._texts[message] for message in x.messages(step)]
         try:
-            stamps = [self._guards.decode(text, key=_bytes(step.key)) for text in texts]
+            stamps = [guards.decode(text, key=_bytes(step.key)) for text in texts]
             monitor.receive(stamps[0] if isinstance(step.id, str) else stamps, step.set, step.event)
         except StampError:
             return False
