@@ -22,7 +22,7 @@ CALL = {"do": "call", "id": "a", "tool": "pay"}
 
 
 def exchange(*steps, guards="guard g at A: x"):
-    return {"op": "exchange", "guards": guards, "steps": list(steps)}
+    return {"op": "exchange", "guards": guards, "guards_at": {}, "steps": list(steps)}
 
 
 def transact(*block, after=(), **tool):

@@ -27,7 +27,7 @@ class Exchanger:
         at = rng.pick(["", " at A"])
         lines += [f"invariant {name}{at}: {self._formula(1)}" for name in "ji"[: rng.below(3)]]
         text = "\n".join(lines) + "\n"
-        question: dict[str, Any] = {"op": "exchange", "guards": text}
+        question: dict[str, Any] = {"op": "exchange", "guards": text, "guards_at": {}}
         if rng.chance(0.15):  # the same shape of stamp, and the same tree or another
             other = rng.pick([f"# the same\n{text}", f"{text}guard more: true\n"])
             question["guards_at"] = {rng.pick(_LIFELINES): other}

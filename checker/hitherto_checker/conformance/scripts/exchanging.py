@@ -18,8 +18,8 @@ _BY_KEY = {"run": "M7", "key": "M8", "tag": "M8", "id": "M4", "back": "M11"}
 
 class Question(msgspec.Struct):
     guards: str
+    guards_at: dict[str, str]
     steps: list[x.Step]
-    guards_at: dict[str, str] = {}
 
 
 class Exchanging(Script[Question]):
@@ -49,13 +49,13 @@ class Exchanging(Script[Question]):
 
     def heading(self, question: Message) -> Iterator[str]:
         yield from question["guards"].strip().split("\n")
-        for lifeline, text in question.get("guards_at", {}).items():
+        for lifeline, text in question["guards_at"].items():
             yield from ("", f"At {lifeline}:", *text.strip().split("\n"))
 
     def rules_of(self, question: Message) -> set[str]:
         steps = question["steps"]
         rules = {"M1", *(_BY_KEY[key] for step in steps for key in step if key in _BY_KEY)}
-        rules |= {"M7"} if question.get("guards_at") else set()
+        rules |= {"M7"} if question["guards_at"] else set()
         return rules | {"M9" for step in steps if step["do"] == "restore"}
 
 
