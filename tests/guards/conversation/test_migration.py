@@ -190,6 +190,11 @@ CARRIED = [
     ("Tool: args.n < 9", "Tool: args.n < 9; Assistant: true", WAITING),
     ("Assistant: args.n < 9", "Tool: args.n < 4", WAITING),
     ("Tool: result; Assistant: @Tool(failed)", "Assistant: @Tool(result == 4)", PAST),
+    (
+        "Tool: (@Assistant.args).n == 3",
+        "Tool: (@Assistant.args).m == 3 and @Assistant(args.n == 3)",
+        "call a 3 3",
+    ),
     # What has not happened yet.
     ("keep k at Tool = 1; User: @Tool.k", "keep k at Tool = 2; User: @Tool.k", "user hi"),
     ("User: true", "Assistant: @Tool(args.n < 5)", "user hi"),

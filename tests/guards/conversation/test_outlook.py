@@ -51,6 +51,7 @@ def test_equal_outlooks_give_equal_outcomes():
             False,
         ),
         ('@Tool(@User.text == "a")', "user a, call a, user c", "user b, call a, user c", False),
+        ("@Tool(true)", "call a, answer a ok, reply so", "call b, answer b ok, reply so", False),
         ("@Auditor(true)", "user hi", "user hi, user hi", True),
         ("seen failed", "call a, fail a no, call a, answer a ok", "call a, answer a ok", False),
     ],
@@ -59,3 +60,13 @@ def test_an_outlook_has_all_that_is_known_but_not_how_long_it_took(rule, one, ot
     guards = Guards.parse(f"invariant i at Assistant: {rule}")
     first, second = (play(start(guards), script).outlook() for script in (one, other))
     assert (first == second) == alike
+
+
+def test_an_outlook_has_whose_stamps_would_be_refused():
+    guards = Guards.parse("invariant i at Assistant: not @Auditor.risk == 1")
+    first = start(guards, run="r")
+    second = first.copy()
+    assert first.outlook() == second.outlook()
+    for talk in (first, second):
+        talk.receive([guards.monitor("Auditor", run="r").send()])
+    assert first.outlook() != second.outlook()

@@ -12,6 +12,7 @@ from hitherto.guards import wire
 from hitherto.guards.conversation import steps
 from hitherto.guards.conversation.conversation import Conversation
 from hitherto.guards.conversation.steps import Answered, Called, Numbered, Received, Said
+from hitherto.guards.state import CELLS
 from tests.guards.conversation.scripts import TYPED, play, start
 
 DIGITS = "0.10000000000000000001"
@@ -125,6 +126,14 @@ def test_events_are_numbered_from_above_a_floor_and_mean_what_they_did(before, f
     numbered.receive([auditor.send()])  # which knows those numbers
     counts = sorted(record[0] for record in stamps[0]._known)
     assert counts == [0, floor + 1, floor + 2]
+
+
+def test_a_floor_does_not_renumber_what_a_first_event_kept():
+    guards = Guards.parse("keep t[tool] at Assistant = 1\ninvariant i at Assistant: len(t) < 9")
+    talk = play(start(guards, run="r"), "call a")
+    steps.take(talk, Numbered(0, None, 50), {})
+    [table] = play(talk, "call b").state("Assistant")[CELLS]
+    assert sorted(table.values()) == [("a", 1, 1), ("b", 1, 51)]
 
 
 def test_what_others_know_of_events_that_were_undone_is_no_news():
