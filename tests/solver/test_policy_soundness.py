@@ -192,6 +192,11 @@ DELICATE = {
         "sum(a for a in xs) == 1 and xs[0] == 5",
         [line(xs=[5, -4])],
     ),
+    "two keys name one item": (
+        "keep t[k] = true",
+        "sum(1 for j in t if defined(xs[j])) > sum(1 for a in xs)",
+        [line(xs=[7], k=0), line(k=-1)],
+    ),
     "a loop adds twice": (
         "keep t[a] += 1 for a in xs",
         "t[k] == old(t)[k] + 2",

@@ -179,8 +179,10 @@ class Values(Structures):
             )
 
     def _share(self, of: _Sum, key: Symbol) -> Symbol:
+        """Each round counts at one key only, though a list is also read at a negative index."""
         one = of.over.round_at(key)
-        return self.choose(one.exists, of.addend(one), self.literal(0))
+        counts = both(one.exists, self.equal(one.key, key))
+        return self.choose(counts, of.addend(one), self.literal(0))
 
     def _any_round(self, over: Collection) -> Round:
         self.keys_read.setdefault(over.source, {})[key := self.unknown()] = None
