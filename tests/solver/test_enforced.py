@@ -162,6 +162,18 @@ def test_two_rules_that_together_forbid_an_action(cli, write):
     assert [action["result"] for action in first["actions"]] == ["never-allowed"]
 
 
+def test_never_allowed_says_when_denying_calls_is_not_enough():
+    text = """
+        invariant calm at Tool: not failed
+        invariant r at Assistant: event == "retry" -> @Tool.failed
+    """
+    (retry,) = sat(Guards.parse(text), timeout=TIME)[1].actions
+    assert retry.result == "never-allowed"
+    assert "Enforcement may not ensure this" in retry.message
+    assert retry.second_witness[-1]["event"] == "retry"
+    assert [v.name for v in check(Guards.parse(text), retry.second_witness).violations] == ["calm"]
+
+
 def test_an_action_that_waits_for_one_that_waits_for_it():
     text = """
         invariant x at Assistant: event == "a" -> once event == "b"

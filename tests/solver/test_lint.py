@@ -84,6 +84,9 @@ SMALL, LARGE = (
     on("refund", "args.amount >= 99", "large"),
 )
 OTHER = on("mail", 'args.to == "me"', "other")
+# No call is denied by these, so they make no rule about calls needless.
+CALM = "invariant calm at Tool: failed == false\n"
+UNHEARD = 'invariant deaf at Assistant: event == "" -> not @Tool(true)'
 EACH_OTHER = [(name, "never-allowed", "`i` and `j`") for name in "ab"]
 
 
@@ -111,6 +114,13 @@ EACH_OTHER = [(name, "never-allowed", "`i` and `j`") for name in "ab"]
         ),
         (SMALL + SMALL.replace("small", "twin"), [("twin", "equivalent", "`small`")]),
         (SMALL + OTHER, []),
+        (CALM + on("pay", "@Tool(not failed) or not @Tool(true)"), []),
+        (UNHEARD + on("pay", "not once @Tool(true)"), []),
+        (CALM + "invariant j at Tool: once failed == false", [("j", "implied", "to `calm`.")]),
+        (
+            SMALL.replace(" at Assistant", "") + on("refund", "args.amount <= 70"),
+            [("i", "implied", "nothing to `small`.")],
+        ),
     ],
 )
 def test_what_the_invariants_come_to_together(text, expected):

@@ -19,6 +19,7 @@ from hitherto_spec.guards.syntax import Definition, GuardFile
 from hitherto_spec.text import clip
 
 _MAIN_SHARE = 0.8  # of the time, so that some is left to look into the proofs
+_AT_CALLS = " at calls"  # after the name of an invariant that is assumed only there
 _IS_A_CALL = syntax.Compare("not in", syntax.Label(), syntax.Literal(["", chat.REPLY_LABEL]))
 
 
@@ -42,7 +43,7 @@ def caveats(proved: Sequence[Question], deadline: float, progress: Progress) -> 
             any_event = replace(question, formula=syntax.TRUE, at=at, polish=False)
             follow_ups[question.world.held, at] = any_event
         if _undeniable(question):
-            follow_ups[n] = _by_denial(question)
+            follow_ups[n] = by_denial(question)
     found = decide_all([partial(replace, one) for one in follow_ups.values()], deadline, progress)
     decisions = dict(zip(follow_ups, found, strict=True))
     return [
@@ -66,19 +67,20 @@ def _undeniable(question: Question) -> list[str]:
     return [rule.name for rule in rules if not binds_only_calls(rule, file)]
 
 
-def _by_denial(question: Question) -> Question:
-    """The same, but it assumes only that the invariants have held at the calls."""
-    at_calls = {
-        f"{name} at calls": syntax.Implies(_IS_A_CALL, syntax.Named(name))
-        for name, at in question.world.held
-        if at in (None, chat.ASSISTANT)
-    }
-    world = replace(question.world, held=tuple(Held(name, chat.ASSISTANT) for name in at_calls))
-    return replace(question, bodies={**question.bodies, **at_calls}, world=world)
+def by_denial(question: Question) -> Question:
+    """The same, but of a conversation it assumes only that the invariants have held at calls."""
+    undeniable, bodies, held = _undeniable(question), dict(question.bodies), []
+    for one in question.world.held:
+        if one.name not in undeniable:
+            held.append(one)
+        elif one.at in (None, chat.ASSISTANT):
+            bodies[one.name + _AT_CALLS] = syntax.Implies(_IS_A_CALL, syntax.Named(one.name))
+            held.append(Held(one.name + _AT_CALLS, chat.ASSISTANT))
+    return replace(question, bodies=bodies, world=replace(question.world, held=tuple(held)))
 
 
 def _caveat(
-    question: Question, events: dict[str | None, Decision], by_denial: Decision | None
+    question: Question, events: dict[str | None, Decision], denied: Decision | None
 ) -> Caveat:
     text = ""
     for at, decision in events.items():
@@ -89,17 +91,17 @@ def _caveat(
             text = f" That may be vacuous: no event{where} was found at which they hold."
     if question.world.held and question.world.chat is None:
         return Caveat(f"{text} A monitor reports a broken invariant, and does not prevent it.")
-    if by_denial is None or by_denial.outcome == "unsat":
+    if denied is None or denied.outcome == "unsat":
         return Caveat(text)
     text += (
         " Enforcement may not ensure this: it denies only calls, and "
         f"{listed(_undeniable(question), 'or')} may be false at another event."
     )
     # `_IS_A_CALL` misses the calls of a tool that is named like a reply.
-    tools = (line.get("set", {}).get("tool") for line in by_denial.witness or ())
-    if by_denial.witness is None or chat.REPLY_LABEL in tools:
+    tools = (line.get("set", {}).get("tool") for line in denied.witness or ())
+    if denied.witness is None or chat.REPLY_LABEL in tools:
         return Caveat(text)
-    return Caveat(text, witness=by_denial.witness)
+    return Caveat(text, witness=denied.witness)
 
 
 def needed(question: Question, likely: Collection[str], deadline: float) -> list[str]:
@@ -125,7 +127,7 @@ def needed(question: Question, likely: Collection[str], deadline: float) -> list
     for left, one in zip(range(len(chosen), 0, -1), tuple(chosen), strict=True):
         if under(fewer := [other for other in chosen if other != one], left).outcome == "unsat":
             chosen = fewer
-    return [one.name for one in question.world.held if one in chosen]
+    return [one.name.removesuffix(_AT_CALLS) for one in question.world.held if one in chosen]
 
 
 def listed(names: Sequence[str], word: str = "and") -> str:

@@ -118,6 +118,10 @@ def _keeper(formula: Formula, source: GuardFile) -> str | None:
     return keepers.pop() if len(keepers) == 1 else None
 
 
+def _worded(caveat: Caveat) -> str:
+    return caveat.text + " The witness gets round it with no call denied." * bool(caveat.witness)
+
+
 class _Inquiry:
     def __init__(
         self,
@@ -196,8 +200,7 @@ class _Inquiry:
         result, message = _WORDING[self._verb, decision.outcome]
         others = "other " * (len(held) < len(self._world.held))
         runs = self._scope.noun_where(*[f"the {others}invariants have held"] * bool(held))
-        message = message.format(f" of {d.at}" if d.at else "", runs) + caveat.text
-        message += " No call is denied in this conversation." * bool(caveat.witness)
+        message = message.format(f" of {d.at}" if d.at else "", runs) + _worded(caveat)
         if caveat.is_vacuous and result == "valid":
             result = "vacuous"
         witness = answers.as_decision(decision.witness, d)
@@ -226,15 +229,23 @@ class _Inquiry:
         if decision.outcome == "unknown":
             message = answers.undecided(decision)
             return answer(result="unknown", message=message, bound=decision.bound)
+        asked = {name: self._source.definitions[name].at for name in action.invariants}
         if decision.outcome == "sat":
-            asked = {name: self._source.definitions[name].at for name in action.invariants}
             self._outcome.show(
                 action.name, decision.witness, self._bodies, asked, self._source.kept
             )
             message = f"It is the witness's last event{where}, and all the invariants have held."
             return answer(result="allowed", message=message, witness=decision.witness)
-        until = (time.monotonic() + deadline) / 2  # another action may need the same
-        rules = assumptions.needed(self._allowing(action), action.invariants, until)
+
+        def halfway() -> float:  # another action may need the same
+            return (time.monotonic() + deadline) / 2
+
+        rules = assumptions.needed(self._allowing(action), action.invariants, halfway())
         held = [f"{listed(rules)} {'have' if rules[1:] else 'has'} held"] if rules else []
         message = f"It happens{where} in no {self._scope.noun_where(*held)}."
-        return answer(result="never-allowed", message=message)
+        caveat = Caveat()
+        if self._scope.chat is not None:
+            (caveat,) = assumptions.caveats([self._allowing(action)], halfway(), lambda *_: None)
+        self._outcome.show(action.name, caveat.witness, self._bodies, asked, self._source.kept)
+        message += _worded(caveat)
+        return answer(result="never-allowed", message=message, second_witness=caveat.witness)

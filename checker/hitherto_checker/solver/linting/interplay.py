@@ -1,10 +1,12 @@
 """What the invariants come to together: an action that they forbid, and one that others imply."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from hitherto_checker.solver.actions import Action
 from hitherto_checker.solver.linting.probes import Finding, Probe, Subject, about
+from hitherto_checker.solver.problem import Held, Question
+from hitherto_spec.chat import ASSISTANT
 from hitherto_spec.guards.syntax import Named, Not
 
 # Each message is ended by the invariants that the proof needs.
@@ -23,6 +25,10 @@ def implied(subject: Subject, excused: Collection[str]) -> Iterator[Probe]:
     for rule in rules if len(rules) > 1 else ():
         finding = about(subject.asked[rule.name], "implied", "It adds nothing to")
         others = [other for other in rules if other != rule]
-        yield Probe(
-            finding, partial(subject.question, Not(Named(rule.name)), rule.at, others), "unsat"
-        )
+        yield Probe(finding, partial(_broken_alone, subject, rule, others), "unsat")
+
+
+def _broken_alone(subject: Subject, rule: Held, others: Sequence[Held]) -> Question:
+    """A rule that denies calls is not made needless by one that can only report a violation."""
+    question = subject.question(Not(Named(rule.name)), rule.at, others)
+    return subject.by_denial(question) if rule.at in (None, ASSISTANT) else question

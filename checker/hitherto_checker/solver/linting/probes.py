@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal, NamedTuple
 
-from hitherto_checker.solver import answers
+from hitherto_checker.solver import answers, assumptions
 from hitherto_checker.solver.problem import Held, Question, World
 from hitherto_checker.solver.scope import Scope
 from hitherto_spec.guards import syntax
@@ -52,6 +52,12 @@ class Subject:
     def question(self, formula: Formula, at: str | None, held: Sequence[Held] = ()) -> Question:
         world = replace(self._world, held=tuple(held))
         return Question(formula, at, self.bodies, world, polish=False)
+
+    def by_denial(self, question: Question) -> Question:
+        """With the shared `bodies`, since probes are asked together."""
+        weaker = assumptions.by_denial(question)
+        self.bodies.update(weaker.bodies)
+        return replace(weaker, bodies=self.bodies)
 
     def leave_out(self, names: Collection[str]) -> None:
         """These rules are no longer asked about, or assumed."""
