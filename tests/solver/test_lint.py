@@ -200,7 +200,7 @@ def test_a_comparison_that_looks_meant_for_the_present(text, is_found):
     ],
 )
 def test_an_addition_that_counts_twice(line, is_found):
-    found = results(f"\n\nkeep n {line}" + on("a", "n < 9"), "counts-twice")
+    found = results(f"\n\nkeep n {line}" + on("a", "n < 2"), "counts-twice")
     assert [(f.name, f.line, bool(f.witness)) for f in found] == [("n", 3, True)] * is_found
 
 
