@@ -10,14 +10,14 @@ from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking.denials import Denials
 from hitherto_checker.checking.evaluation import causal_order, evaluate, sequential_order
 from hitherto_checker.checking.findings import Findings
-from hitherto_checker.checking.mentions import paths_read
+from hitherto_checker.checking.mentions import looks_back, paths_read
 from hitherto_checker.checking.report import Finding, Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.checking.warnings import Mismatches
 from hitherto_checker.readers.detection import Format
 from hitherto_checker.readers.folders import files_in
 from hitherto_checker.readers.inputs import Input, Options, read_inputs
-from hitherto_checker.readers.source import Gap
+from hitherto_checker.readers.source import Cut, Gap
 from hitherto_checker.readers.spans.runs import SpanOptions
 from hitherto_checker.readers.timestamps import is_no_count_of_seconds
 from hitherto_spec.errors import TraceError
@@ -101,7 +101,8 @@ def run_check(
         )
     undecided = []
     if not lenient and not findings.violations:
-        gaps = [warning for warning in warnings if isinstance(warning, Gap)]
+        kinds = (Gap, Cut) if looks_back(compiled.plan) else (Gap,)
+        gaps = [warning for warning in warnings if isinstance(warning, kinds)]
         undecided = list(map(printable, gaps + wrong_unit + mismatches.reasons()))
     sequential = evaluate(compiled, trace, sequential_order(trace), progress) if log_order else None
     rules = findings.rules([one for _, one in not_made])

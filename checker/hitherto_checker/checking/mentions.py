@@ -51,6 +51,15 @@ def paths_read(plan: Plan) -> set[str]:
     return {term.path for term in local if isinstance(term, syntax.Variable)}
 
 
+def looks_back(plan: Plan) -> bool:
+    """Whether the guards keep values, or have a temporal operator or an `@`."""
+    return bool(plan.source.kept) or any(
+        isinstance(formula, syntax.Temporal | syntax.At)
+        or any(isinstance(term, syntax.Remote) for term in syntax.readings(formula))
+        for formula, _ in plan.parts
+    )
+
+
 def mentions(plan: Plan, occurs: Callable[[Name], bool] = lambda _: True) -> list[Mention]:
     """All of them, but for those in a formula that is settled by a name which never `occurs`.
 

@@ -5,6 +5,7 @@ right for a tool that was not called, and wrong for a typo. What the trace has i
 Since that decides an exit status, the test for a typo is narrow.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 
@@ -18,6 +19,7 @@ from hitherto_spec.values import prefixes
 
 _MOST_WARNINGS = 50
 _NOUNS = {"label": "event label", "tool": "tool"}
+_NAMESPACE = re.compile(r"mcp__.+?__|functions\.")  # what a log puts before a tool's own name
 _SOURCES = {
     "context": "a transcript has it as `context`, beside its `messages`",
     "failed": "a tool's answer sets it, and there is none",
@@ -111,6 +113,13 @@ class Mismatches:
                 # Guards that name both mean two things, as with `get_user` and `get_users`.
                 if (is_swap if other in self._named[name.sort] else is_typo)(text, other):
                     return other + name.text[len(text) :]
+                is_unnamed_tool = name.sort in _NOUNS and other not in self._named[name.sort]
+                if (
+                    is_unnamed_tool
+                    and (found := _NAMESPACE.match(other))
+                    and found[0] + text == other
+                ):
+                    return other
         return None
 
     def _complaint(self, mention: Name | Comparison) -> str:

@@ -35,7 +35,7 @@ def _walk(folder: str, around: tuple[str, ...]) -> Iterator[str]:
         raise TraceError(f"cannot read the folder: {error.strerror}", file=folder) from None
     for name in names:
         path = os.path.join(folder, name)
-        if name.startswith("."):
+        if name.startswith(".") or _is_claude_codes_own(folder, name):
             continue
         if os.path.isdir(path):
             yield from _walk(path, (*around, real))
@@ -43,6 +43,14 @@ def _walk(folder: str, around: tuple[str, ...]) -> Iterator[str]:
             raise TraceError("this is neither a file nor a folder", file=path)
         elif not name.lower().endswith(_NO_TRACES):
             yield path
+
+
+def _is_claude_codes_own(folder: str, name: str) -> bool:
+    """Beside a session's log it keeps a folder with long answers, and notes on its sub-agents."""
+    if name == "tool-results":
+        return os.path.isfile(f"{os.path.abspath(folder)}.jsonl")
+    log = os.path.join(folder, f"{name.removesuffix('.meta.json')}.jsonl")
+    return name.startswith("agent-") and name.endswith(".meta.json") and os.path.isfile(log)
 
 
 def _natural(name: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from itertools import groupby, starmap
 from typing import Any, NamedTuple, TypeAlias
 
 from hitherto_checker.readers import chat, jsonl, shiviz, tables
+from hitherto_checker.readers.chat.pieces import Pieces
 from hitherto_checker.readers.detection import Format, detect
 from hitherto_checker.readers.source import Located, Source, Warn, open_source
 from hitherto_checker.readers.spans import (
@@ -67,6 +68,7 @@ class _Reading(NamedTuple):
     paths: Collection[str]  # those that the guards read
     warn: Warn
     several: bool  # whether there is more than one input
+    pieces: Pieces
 
 
 class TraceFormat(NamedTuple):
@@ -94,7 +96,8 @@ def _read_table(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[
 def _read_chat(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[Located]:
     prefix = f"{source.name}#" * reading.several
     values = None if loaded is None else list(loaded)
-    return chat.read_chat(source, prefix, values, reading.paths, reading.options.spans.lifeline)
+    lifeline = reading.options.spans.lifeline
+    return chat.read_chat(source, prefix, values, reading.paths, lifeline, reading.pieces)
 
 
 def _read_shiviz(source: Source, loaded: _Loaded, reading: _Reading) -> Iterable[shiviz.Entry]:
@@ -170,7 +173,7 @@ def read_inputs(
     `paths` are those that the guards read.
     """
     _refuse_repeats([os.fspath(one) for one in inputs if isinstance(one, str | os.PathLike)])
-    reading = _Reading(options, declared, paths, warn, len(inputs) > 1)
+    reading = _Reading(options, declared, paths, warn, len(inputs) > 1, Pieces())
     named: Format | None = "shiviz" if options.implies_shiviz else options.format
     pending: dict[object, list[Any]] = {}  # for each `assemble` that was met, None included
     has_chat = False

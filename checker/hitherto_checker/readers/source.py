@@ -22,6 +22,10 @@ class Gap(str):
     """A warning that the input lacks something that the guards judge. So a pass shows nothing."""
 
 
+class Cut(str):
+    """A warning that a run lacks its start. That is a gap for guards that look at the past."""
+
+
 _CHUNK = 1 << 18
 _SAVE_AS = "save the file as UTF-8"
 _GZIP = b"\x1f\x8b"
@@ -43,8 +47,8 @@ class Source:
     ) -> TraceError:
         return TraceError(message, hint=hint, file=self.name, line=line, column=column)
 
-    def warn(self, message: str, line: int) -> None:
-        self._warn(f"{self.name}:{line}: {message}")
+    def warn(self, message: str, line: int, kind: type[str] = str) -> None:
+        self._warn(kind(f"{self.name}:{line}: {message}"))
 
     def first_line(self) -> str:
         """The first line that is not blank. Extends `head` to hold it, up to the line limit."""

@@ -27,6 +27,7 @@ _TEXT_KEYS = {"lifeline", "event", "send", "decide", "run", "reason"}
 _WORDS = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.IGNORECASE)
+_RUN_LIKE = re.compile(r"(?:conversation|session|thread|run)[ _]?id", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 
 
@@ -35,6 +36,7 @@ class _Column(NamedTuple):
     is_key: bool  # of a trace line, and no variable
     is_read: bool  # by the guards
     declared: Type | None
+    may_name_runs: bool = False
 
 
 def has_header(head: str) -> bool:
@@ -105,7 +107,8 @@ def _columns(
                 name = name if start in known else ".".join([spelt[start.lower()], *rest])
                 break
         is_read = any(f"{a}.".startswith(f"{b}.") for p in paths for a, b in ((p, name), (name, p)))
-        columns.append(_Column(name, False, is_read, declared.get(name)))
+        is_an_id = "run" not in lowered and not is_read and bool(_RUN_LIKE.fullmatch(title))
+        columns.append(_Column(name, False, is_read, declared.get(name), is_an_id))
     met = set()
     for column in columns:
         if column.name and column[:2] in met:
@@ -122,6 +125,7 @@ class _Table:
         self._has_args = any(_is_argument(column) for column in columns)
         self._examples: dict[tuple[str, bool], tuple[str, int]] = {}  # of text, and of the rest
         self._filled: dict[tuple[Any, ...], int] = {}  # by run, lifeline, label and column
+        self._run_marks: dict[str, str | bool] = {}  # the first id, or whether there is a `run`
 
     def trace_line(self, cells: list[str], line: int) -> dict[str, Any]:
         if len(cells) > len(self._columns) or len(cells) == 1 < len(self._columns):
@@ -134,6 +138,7 @@ class _Table:
         if fields.keys() == {"lifeline"} and _TOTAL.fullmatch(fields["lifeline"]):
             hint = "remove the row, or give it an `event`"
             raise self._source.error("this looks like a row of totals", line, hint=hint)
+        self._refuse_mixed_runs(row, line)
         if not isinstance(variables := fields.setdefault("set", {}), dict):
             raise self._source.error("`set` must be a JSON object", line)
         if self._has_args and fields.get("event"):
@@ -141,6 +146,8 @@ class _Table:
         for column, cell in row:
             if column.is_key:
                 continue
+            if column is self._columns[0] and not column.name and cell.isdigit():
+                continue  # the number that pandas and R give each row
             if cell and not column.name:
                 raise self._source.error(f"`{clip(cell)}` is in a column with no name", line)
             if cell:
@@ -148,6 +155,19 @@ class _Table:
             if column.is_read and not _is_argument(column) and "event" in fields:
                 self._refuse_gap(fields, column.name, line)
         return fields
+
+    def _refuse_mixed_runs(self, row: list[tuple[_Column, str]], line: int) -> None:
+        """A run's past must be all its own, and no other's."""
+        for column, cell in row:
+            is_the_run = column.is_key and column.name == "run"
+            if is_the_run and self._run_marks.setdefault("run", bool(cell)) != bool(cell):
+                hint = "name the run in every row; a merged cell is saved only in its first"
+                raise self._source.error("only some rows have a `run`", line, hint=hint)
+            is_an_id = column.may_name_runs and cell != ""
+            if is_an_id and self._run_marks.setdefault(column.name, cell) != cell:
+                message = f"`{column.name}` has several values, and all the rows make one run"
+                hint = f"name the column `run`, or `set.{column.name}` if it is only a variable"
+                raise self._source.error(message, line, hint=hint)
 
     def _set(self, variables: dict[str, Any], column: _Column, value: Any, line: int) -> None:
         *outer, last = column.name.split(".") if _is_argument(column) else [column.name]

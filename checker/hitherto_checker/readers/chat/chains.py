@@ -10,7 +10,7 @@ from typing import Any
 
 from hitherto_checker.readers.chat.keys import fields_of
 from hitherto_checker.readers.chat.layouts import Log, reply_in, response_time
-from hitherto_checker.readers.source import Source
+from hitherto_checker.readers.source import Cut, Source
 from hitherto_spec.text import clip, counted
 
 
@@ -62,6 +62,7 @@ def _parents(source: Source, logs: list[Log]) -> dict[int, int]:
             f"the past of {counted(len(cut), 'run')} is unknown to the guards: this response "
             f"follows `{clip(_previous(cut[0]))}`, which is not in this file",
             cut[0].line,
+            Cut,
         )
     return parents
 

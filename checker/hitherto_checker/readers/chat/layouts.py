@@ -20,7 +20,8 @@ _OTHER_HOLDERS = ("history", "chat_history", "contents", "events", "items", "tra
 _WRAPPERS = ("request", "values")  # objects that have the holder
 _COLLECTIONS = ("simulations", "conversations", "sessions")
 _OF_A_RECORD = ("role", "type", "kind", "parts", "author", "action", "observation", "record_type")
-_IDS = ("conversation_id", "session_id", "thread_id", "id", "instance_id")
+_CONVERSATION_IDS = ("conversation_id", "session_id", "thread_id")
+_IDS = (*_CONVERSATION_IDS, "id", "instance_id")
 _COMPOUND_IDS = (("task_id", "trial"), ("suite_name", "user_task_id", "injection_task_id"))
 
 
@@ -35,6 +36,7 @@ class Log:
     beside: Fields = field(default_factory=dict)  # the other members of the object that holds it
     is_exchange: bool = False  # whether its records are a Responses `input` and `output`
     times: dict[int, Any] = field(default_factory=dict)  # by place, for records that have none
+    conversation: str = ""  # its id, if that is sure to be a conversation's
 
 
 def logs_in(source: Source, values: Iterable[Node | Iterator[Node]]) -> Iterator[Log]:
@@ -48,7 +50,7 @@ def logs_in(source: Source, values: Iterable[Node | Iterator[Node]]) -> Iterator
             loose.append(value)
         else:
             yield from _held(source, value)
-    yield from _sessions(loose)
+    yield from _sessions(source, loose)
 
 
 def _listed(source: Source, nodes: Iterator[Node]) -> Iterator[Log]:
@@ -60,20 +62,36 @@ def _listed(source: Source, nodes: Iterator[Node]) -> Iterator[Log]:
         for node in nodes:
             yield from _held(source, node)
     else:
-        yield from _sessions(list(nodes))
+        yield from _sessions(source, list(nodes))
 
 
-def _sessions(nodes: list[Node]) -> Iterator[Log]:
-    """Coding agents' logs may have been joined, and one session must not lend another its past."""
+def _sessions(source: Source, nodes: list[Node]) -> Iterator[Log]:
+    """Logs may have been joined, and one session must not lend another its past."""
     records = [node.value for node in nodes]
-    names = claude_code.sessions(records) or codex.sessions(records) or [""] * len(records)
+    names = claude_code.sessions(records) or codex.sessions(records) or _of_rows(source, nodes)
     logs: dict[str, Log] = {}
     for node, name in zip(nodes, names, strict=True):
         if name not in logs:
-            logs[name] = Log([], [], node.line, name or _name_within(records))
+            logs[name] = Log([], [], node.line, name, conversation=name)
         logs[name].records.append(node.value)
         logs[name].lines.append(node.line)
     yield from logs.values()
+
+
+def _of_rows(source: Source, nodes: list[Node]) -> list[str]:
+    """Each message's conversation, where they name it as the rows of a table do."""
+    rows = [fields_of(node.value) for node in nodes]
+    by_key = {key: [_id(row.get(key)) for row in rows] for key in _CONVERSATION_IDS}
+    key = next((key for key, names in by_key.items() if any(names)), None)
+    if key is None:
+        return [""] * len(rows)
+    names = by_key[key]
+    if len(distinct := set(filter(None, names))) == 1:
+        return [*distinct] * len(rows)
+    if not all(names):
+        complaint = f"this message has no `{key}`, and the others are of several conversations"
+        raise source.error(complaint, nodes[names.index("")].line, hint="give it one")
+    return names
 
 
 def _held(source: Source, node: Node) -> Iterator[Log]:
@@ -82,7 +100,11 @@ def _held(source: Source, node: Node) -> Iterator[Log]:
         return
     fields = fields_of(node.value)
     if keys := _holding_keys(fields):
-        yield _log(node, fields, keys)
+        if fields.keys().isdisjoint((*_IDS, *REPLIES, "context")) and _is_a_table(fields[keys[0]]):
+            yield from _sessions(source, list(node.member(keys[0]).items()))
+            yield Log([], [], node.line, beside={k: v for k, v in fields.items() if k != keys[0]})
+        else:
+            yield _log(node, fields, keys)
     elif wrapper := _wrapper(fields):
         inner = fields_of(fields[wrapper])
         log = _log(node.member(wrapper), inner, _holding_keys(_with_response(inner, fields)))
@@ -90,6 +112,7 @@ def _held(source: Source, node: Node) -> Iterator[Log]:
         own = {f"{wrapper}.{k}" if k in outer else k: value for k, value in log.beside.items()}
         log.beside = own | outer
         log.name = _name(fields) or log.name
+        log.conversation = _conversation(fields) or log.conversation
         yield log
     elif key := _list_under(fields, _COLLECTIONS):
         for item in node.member(key).items():
@@ -115,6 +138,7 @@ def _log(node: Node, fields: Fields, keys: list[str]) -> Log:
             log.records.append({"role": role, "content": side.value})
             log.lines.append(node.line)
     log.name = log.name or _name_within(log.records)
+    log.conversation = _conversation(fields)
     return log
 
 
@@ -165,6 +189,18 @@ def _name(fields: Fields) -> str:
         if keys[0] in fields and keys[1] in fields:
             return "/".join(filter(None, (_id(fields.get(key)) for key in keys)))
     return ""
+
+
+def _conversation(fields: Fields) -> str:
+    return next(filter(None, (_id(fields.get(key)) for key in _CONVERSATION_IDS)), "")
+
+
+def _is_a_table(records: Any) -> bool:
+    """Whether these are the messages of several conversations, each with its own id."""
+    if not isinstance(records, list) or not records:
+        return False
+    first = _conversation(fields_of(records[0]))
+    return bool(first) and any(_conversation(fields_of(one)) not in (first, "") for one in records)
 
 
 def _name_within(records: list[Any]) -> str:

@@ -14,6 +14,7 @@ _NOT_MADE = re.compile(
     r'(?:\{"error": ?"|Error: |PreToolUse:\S+ hook error: \[.{0,2000}?\]: )?'
     rf"(?={re.escape(DENIED)}|This call was not made[.,]"
     r"|The user doesn't want to proceed with this tool use\."
+    r"|Claude requested permissions to .{1,2000}, but you haven't granted it yet\.$"
     r"|(?:exec command|patch) rejected by user$)"
 )
 _NOT_TYPED = ("is_meta", "is_synthetic", "is_compact_summary", "is_sidechain")

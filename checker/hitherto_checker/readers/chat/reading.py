@@ -12,6 +12,7 @@ from typing import Any
 from hitherto_checker.readers.chat import chains, documents, layouts
 from hitherto_checker.readers.chat.events import Hindsight
 from hitherto_checker.readers.chat.messages import Reader
+from hitherto_checker.readers.chat.pieces import Pieces
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec.events import Denial
 from hitherto_spec.text import clip
@@ -23,17 +24,23 @@ def read_chat(
     loaded: list[Any] | None = None,
     paths: Collection[str] = (),
     lifeline: str | None = None,
+    pieces: Pieces | None = None,
 ) -> Iterator[Located]:
     """A run's name is `prefix`, and then its own id or else its place in the file, from 1.
 
     `loaded` is the file's content, if that is already in memory. The guards read `paths`.
-    `lifeline` is the key that names a message's speaker.
+    `lifeline` is the key that names a message's speaker. `pieces` has the earlier files'.
     """
-    return chain.from_iterable(_runs(source, prefix, loaded, paths, lifeline))
+    return chain.from_iterable(_runs(source, prefix, loaded, paths, lifeline, pieces or Pieces()))
 
 
 def _runs(
-    source: Source, prefix: str, loaded: list[Any] | None, paths: Collection[str], key: str | None
+    source: Source,
+    prefix: str,
+    loaded: list[Any] | None,
+    paths: Collection[str],
+    key: str | None,
+    pieces: Pieces,
 ) -> Iterator[list[Located]]:
     values = documents.top_values(source) if loaded is None else [documents.Node(loaded, 1)]
     names = _Names()
@@ -41,6 +48,7 @@ def _runs(
     show_failure: set[bool] = set()
     has_speakers = False
     for place, log in enumerate(chains.joined(source, layouts.logs_in(source, values)), 1):
+        pieces.add(source, log)
         run = prefix + names.unused(log.name or str(place))
         reader = Reader(source, log, run, key, Hindsight())
         events = reader.read()

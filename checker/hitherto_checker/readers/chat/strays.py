@@ -19,7 +19,7 @@ _CALLING = re.compile(
     re.IGNORECASE,
 )
 _NAMES = ("name", "tool_name", "tool", "function_name", "function")
-_ARGUMENTS = ("arguments", "args", "input", "tool_input", "tool_args")
+_ARGUMENTS = ("arguments", "args", "input", "tool_input", "tool_args", "params", "action_input")
 _APPROVALS = ("mcp_approval_request", "tool-approval-request")
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "id")
 # What was offered, wished for or counted, and not what was done; and the integrations' own notes.
@@ -98,6 +98,10 @@ def _is_call(fields: Fields, is_due: bool) -> bool:
     # A step of a pipeline has a `name` and an `input` too.
     telling = ("arguments", "args") if "name" in inner else _ARGUMENTS
     if _tool(inner) is not None and not inner.keys().isdisjoint(telling):
+        return True
+    if "action" in fields and "action_input" in fields:  # a step of ReAct
+        return True
+    if str(fields.get("recipient")).startswith("functions."):  # OpenAI's harmony format
         return True
     kind = fields.get("type") or fields.get("part_kind")
     if isinstance(kind, str) and (_CALLING.search(kind) or kind.endswith("_call")):

@@ -174,6 +174,8 @@ class Graph:
     def _is_named(self, span: Span, tool: str) -> bool:
         """Whether a call has an event with its tool's name already, perhaps by a second tracer."""
         parent = self._tree.parent(span)
+        if parent and _is_same_call(self._placed[parent], self._placed[span]):
+            return True
         near = [
             one for one in self._children.get(span, ()) if not _named(one.attributes, self._naming)
         ]
@@ -224,6 +226,13 @@ def _named(attributes: dict[str, object], naming: Sequence[str]) -> str:
 def _is_remote(parent: Span, child: Span) -> bool:
     over_a_wire = parent.kind in CALLERS and child.kind in CALLEES
     return over_a_wire or parent.process.clock != child.process.clock
+
+
+def _is_same_call(outer: Placed, inner: Placed) -> bool:
+    """As when a framework and its MCP client both trace it."""
+    if outer.call is None or inner.call is None or outer.lifeline != inner.lifeline:
+        return False
+    return (outer.call.tool, outer.call.args) == (inner.call.tool, inner.call.args)
 
 
 def _fits(parent: Placed, child: Placed) -> bool:

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 from hitherto_checker.readers.embedded import NO_VALUE, value_in
 
 _EXECUTE = "execute_tool"
-_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
-# The GenAI conventions, Langfuse, OpenInference, pydantic-ai, ADK and Vercel's AI SDK.
+_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+# The GenAI conventions, Langfuse, OpenInference, pydantic-ai, ADK, Vercel and OpenLLMetry.
 ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "langfuse.observation.input", "input.value"),
     *("tool_arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args"),
+    "traceloop.entity.input",
 )
 RESULTS = (
     *("gen_ai.tool.call.result", "langfuse.observation.output", "output.value"),
     *("tool_response", "gcp.vertex.agent.tool_response", "ai.toolCall.result"),
+    "traceloop.entity.output",
 )
 ASKED = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"  # by a model
 
@@ -35,6 +37,11 @@ def call_of(name: str, attributes: dict[str, Any]) -> Call | None:
     args, result = _first(attributes, ARGUMENTS), _first(attributes, RESULTS)
     if isinstance(args, str) and (parsed := value_in(args)) is not NO_VALUE:
         args = parsed
+    match args:
+        case {"type": "tool_call", "name": _, "args": inner} | {"input_str": _, "inputs": inner}:
+            args = inner  # LangChain's whole call, or all that its callback was given
+        case {"kwargs": dict(inner), **others} if not others:
+            args = inner
     is_by_name = isinstance(args, dict)
     if is_by_name and "args" in args and isinstance(args.get("kwargs"), dict):
         # So a decorator records a Python call, whose positional arguments have no names.
@@ -54,6 +61,7 @@ def _is_of_a_tool(name: str, attributes: dict[str, Any]) -> bool:
         or name.startswith(f"{_EXECUTE} ")
         or attributes.get("openinference.span.kind") in ("TOOL", "tool")
         or attributes.get("langfuse.observation.type") == "tool"
+        or attributes.get("traceloop.span.kind") == "tool"
         or "ai.toolCall.name" in attributes
     )
 

@@ -11,16 +11,22 @@ _INJECTED = (
     *("<local-command-stderr>", "<local-command-caveat>", "<bash-stderr>"),
     *("[Request interrupted by user", "<user_shell_command>", "<turn_aborted>"),
     *("Stop hook feedback:", "This session is being continued from a previous conversation"),
+    "<tool_response>",
 )
-_OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"
+# What they put beside a person's words.
+_INSERTS = tuple(
+    (f"<{tag}>", f"</{tag}>")
+    for tag in ("system-reminder", "ide_selection", "ide_opened_file", "user-prompt-submit-hook")
+)
 
 
 def written_by_a_person(text: str) -> str | None:
     """What is left of a text in the user's role without what is marked as another's, if any is."""
-    if _OPENS in text:
-        # To the last end mark, since a reminder may quote a file that holds one.
-        before, _, rest = text.partition(_OPENS)
-        after = rest.rpartition(_CLOSES)[2] if _CLOSES in rest else ""
+    while "<" in text and (found := [one for one in _INSERTS if one[0] in text]):
+        opens, closes = min(found, key=lambda one: text.index(one[0]))
+        # To the last end mark, since an insert may quote a file that holds one.
+        before, _, rest = text.partition(opens)
+        after = rest.rpartition(closes)[2] if closes in rest else ""
         if not (text := (before + after).strip()):
             return None
     return None if text.lstrip().startswith(_INJECTED) else text

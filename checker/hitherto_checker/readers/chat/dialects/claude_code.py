@@ -9,6 +9,7 @@ from hitherto_checker.readers.chat.dialects.common import Dialect, user
 from hitherto_checker.readers.chat.keys import Fields, fields_of, listed, type_of
 
 _WITHOUT_A_SESSION = ("summary", "file-history-snapshot")
+_IDLE = (*_WITHOUT_A_SESSION, "queue-operation")
 
 
 def sessions(records: list[Any]) -> list[str] | None:
@@ -73,7 +74,10 @@ class ClaudeCode(Dialect):
 
     @cached_property
     def _has_messages(self) -> bool:
-        return any(_is_a_message(fields_of(record)) for record in self.records)
+        """Or only what a session that was opened and left has in its file."""
+        records = [*map(fields_of, self.records)]
+        is_idle = all(type_of(fields) in _IDLE for fields in records)
+        return is_idle or any(map(_is_a_message, records))
 
     def _is_a_repeat(self, fields: Fields) -> bool:
         if not fields.get("uuid"):

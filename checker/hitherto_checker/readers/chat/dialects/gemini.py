@@ -14,6 +14,7 @@ from hitherto_checker.readers.chat.keys import Fields, fields_of, listed
 
 _SILENT = {"inline_data", "file_data", "thought_signature", "thought", "audio_transcription"}
 _ABOUT_MEDIA = ("_metadata", "media_resolution", "media_processing")
+_RELAYED = "For context:"  # ADK's first part, where it gives a model another agent's words
 
 
 class Gemini(Dialect):
@@ -36,7 +37,9 @@ class Gemini(Dialect):
         if role == "model":
             return assistant(blocks, name=author)
         if role in ("user", "function", "tool"):
-            return user(blocks, name=author, is_meta=role != "user" or author not in (None, "user"))
+            is_relayed = blocks[:1] == [_RELAYED]
+            is_meta = role != "user" or author not in (None, "user") or is_relayed
+            return user(blocks, name=author, is_meta=is_meta)
         return {"role": role, "content": blocks}
 
     def _part(self, part: Any) -> list[Any]:
