@@ -102,7 +102,7 @@ def run_check(
     undecided = []
     if not lenient and not findings.violations:
         kinds = (Gap, Cut) if looks_back(compiled.plan) else (Gap,)
-        gaps = [warning for warning in warnings if isinstance(warning, kinds)]
+        gaps = [str(warning) for warning in warnings if isinstance(warning, kinds)]
         undecided = list(map(printable, gaps + wrong_unit + mismatches.reasons()))
     sequential = evaluate(compiled, trace, sequential_order(trace), progress) if log_order else None
     rules = findings.rules([one for _, one in not_made])
@@ -125,7 +125,7 @@ def run_check(
         blocked=findings.blocked(not_made),
         log_order=findings.differing(sequential),
         verdicts=findings.verdicts() if verdicts else [],
-        warnings=[printable(warning) for warning in warnings],
+        warnings=[printable(str(warning)) for warning in warnings],  # JSON takes no subclass
     )
 
 

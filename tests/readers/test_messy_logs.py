@@ -184,3 +184,20 @@ def test_a_tables_runs_are_neither_cut_nor_joined():
 
 def test_a_data_frames_row_numbers():
     assert check(BUDGET, table("", 0, 1), format="csv").result == "violated"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [span(1, {"gen_ai.tool.name": "refund"})],
+        [{"session_id": "s", "messages": [refund(id_)]} for id_ in "ab"],
+    ],
+)
+def test_every_output_tells_of_what_the_log_lacks(tmp_path, cli, log):
+    rule = 'event == "refund" -> not once args.amount > 50'
+    outputs = ["--json", "--html", tmp_path / "a.html", "--junit", tmp_path / "a.xml"]
+    ran = cli("check", "-e", rule, saved(tmp_path / "log", *log), *outputs)
+    (reason,) = json.loads(ran.stdout)["undecided"]
+    assert ran.exit_code == 3
+    for name in ("a.html", "a.xml"):
+        assert reason[-25:] in (tmp_path / name).read_text()

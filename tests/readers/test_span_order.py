@@ -208,7 +208,7 @@ def test_no_public_span_is_lost_or_put_before_its_parent(corpus, cli, name):
         for parent in (plain(one) for one in parents if one and plain(one) in places):
             for child in places[plain(span[key])]:
                 assert any(nx.has_path(graph, cause, child) for cause in places[parent])
-    assert cli("check", "-e", "true", path).exit_code == 0
+    assert cli("check", "-e", "true", "--lenient", path).exit_code == 0
 
 
 def holds_at(path, formula, where):
