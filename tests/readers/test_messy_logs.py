@@ -182,6 +182,18 @@ def test_a_tables_runs_are_neither_cut_nor_joined():
         assert check(BUDGET, one_run, format="csv").result == "violated"
 
 
+def test_a_table_that_is_sorted_newest_first():
+    with pytest.raises(TraceError, match=r":4: the rows are newest first"):
+        check(BUDGET, table("time", "2026-01-02", "2026-01-02", "2026-01-01"), format="csv")
+    for times in (1, 2, 3), (2, 1, 3), (1, 1, 1):
+        assert check(BUDGET, table("time", *times), format="csv").result == "violated"
+
+
+def test_a_call_that_wraps_others():
+    with pytest.raises(TraceError, match="wraps other calls"):
+        check(SMALL, [user("hi"), refund("c", tool="multi_tool_use.parallel")], format="chat")
+
+
 def test_a_data_frames_row_numbers():
     assert check(BUDGET, table("", 0, 1), format="csv").result == "violated"
 

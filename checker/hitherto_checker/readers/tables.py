@@ -7,6 +7,7 @@ a cell that the guards read could mean two things, the reader stops.
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from hitherto_checker.readers.embedded import NO_VALUE, value_in
 from hitherto_checker.readers.jsonl import Shaper
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import limits
+from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
 from hitherto_spec.text import clip, counted
-from hitherto_spec.values import prefixes
+from hitherto_spec.values import Number, exact, prefixes, read_time
 
 _TITLE_LINES = 10
 _HEADER = re.compile(r"""(?:^|([,;\t|])) *"? *lifeline *"? *(?:$|([,;\t|]))""", re.IGNORECASE)
@@ -63,6 +65,7 @@ def read_table(
     for cells, line in rows:
         if any(cells) and cells != titles:  # joined files repeat the header
             yield shaper.event(table.trace_line(cells, line), line), line, 0
+    table.refuse_newest_first()
 
 
 def _rows(
@@ -126,6 +129,8 @@ class _Table:
         self._examples: dict[tuple[str, bool], tuple[str, int]] = {}  # of text, and of the rest
         self._filled: dict[tuple[Any, ...], int] = {}  # by run, lifeline, label and column
         self._run_marks: dict[str, str | bool] = {}  # the first id, or whether there is a `run`
+        self._times: dict[tuple[Any, Any], Number] = {}  # the last of each run's lifeline
+        self._steps: dict[bool, int] = {}  # the first line whose time goes forward, and back
 
     def trace_line(self, cells: list[str], line: int) -> dict[str, Any]:
         if len(cells) > len(self._columns) or len(cells) == 1 < len(self._columns):
@@ -139,6 +144,7 @@ class _Table:
             hint = "remove the row, or give it an `event`"
             raise self._source.error("this looks like a row of totals", line, hint=hint)
         self._refuse_mixed_runs(row, line)
+        self._note_time(fields, line)
         if not isinstance(variables := fields.setdefault("set", {}), dict):
             raise self._source.error("`set` must be a JSON object", line)
         if self._has_args and fields.get("event"):
@@ -155,6 +161,20 @@ class _Table:
             if column.is_read and not _is_argument(column) and "event" in fields:
                 self._refuse_gap(fields, column.name, line)
         return fields
+
+    def _note_time(self, fields: dict[str, Any], line: int) -> None:
+        if "time" in fields and True not in self._steps:
+            with suppress(BadValue):
+                time, lane = read_time(fields["time"]), (fields.get("run"), fields.get("lifeline"))
+                if time != (last := self._times.get(lane, time)):
+                    self._steps.setdefault(exact(time) > exact(last), line)
+                self._times[lane] = time
+
+    def refuse_newest_first(self) -> None:
+        """Many exports are sorted so. A clock that only ever runs backwards is no clock's fault."""
+        if self._steps.keys() == {False}:
+            hint = "sort them oldest first"
+            raise self._source.error("the rows are newest first", self._steps[False], hint=hint)
 
     def _refuse_mixed_runs(self, row: list[tuple[_Column, str]], line: int) -> None:
         """A run's past must be all its own, and no other's."""

@@ -284,6 +284,9 @@ class Reader:
         return self._noted(id_, name, args)
 
     def _noted(self, id_: Any, tool: str, args: Any) -> Call:
+        if tool == "multi_tool_use.parallel":  # which OpenAI's models make up
+            hint = "list those that ran as calls of their own, or remove it if none did"
+            raise self._error(f"`{tool}` wraps other calls, which may or may not have run", hint)
         self._made.append(call := Call(str(id_ or tool), tool, {} if args is None else args))
         return call
 
