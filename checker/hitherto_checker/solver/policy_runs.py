@@ -1,9 +1,8 @@
 """The values of an unrolling with collections, kept values or time (spec/solver.md, Q24 on)."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Self
 
 from hitherto_checker.smt.policies.events import Event
 from hitherto_checker.smt.policies.realizing import Realized, realizations
@@ -123,17 +122,17 @@ class PolicySlot(Slot):
         return self._read[term]
 
     def memory(self) -> Memory:
-        return self._one_of(self.previous)
+        return self._one_of(self.previous.items())
 
     def view(self, lifeline: str) -> Memory:
         if lifeline not in self._views:
             latest = self._latest_on(lifeline).items()
-            self._views[lifeline] = self._one_of({s: is_it for s, is_it in latest if s is not self})
+            self._views[lifeline] = self._one_of(one for one in latest if one[0] is not self)
         return self._views[lifeline]
 
-    def _one_of(self, choice: Mapping[Self, str]) -> Memory:
+    def _one_of(self, choice: Iterable[tuple["PolicySlot", str]]) -> Memory:
         memory = Memory.start(self._values)
-        for slot, is_it in choice.items():
+        for slot, is_it in choice:
             memory = Memory.choose(self._values, is_it, slot.after, memory)
         return memory
 
