@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo cluster quick test lint bench pins
+.PHONY: demo cluster quick test lint bench parser pins
 
 demo: .venv/installed
 	$(BIN)/hitherto check examples/code_review/review.cpl examples/code_review/failure_seen.jsonl
@@ -29,6 +29,10 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# After a change to the grammar of guards.
+parser: .venv/installed
+	$(BIN)/python -c 'from hitherto_spec.guards import lalr; lalr.write()'
 
 # Needs uv.
 pins:

@@ -5,15 +5,23 @@ import sys
 
 from hitherto_checker import hook_command
 
+# A user's object may have work to do when it is freed, such as to flush a file.
+_RUN_NO_USER_CODE = ("check", "lint", "sat", "valid", "compare")
+
 
 def main() -> None:
-    if sys.argv[1:2] == ["hook"]:  # it need not wait for every other command to load
+    command = "".join(sys.argv[1:2])
+    if command == "hook":  # it need not wait for every other command to load
         sys.exit(hook_command.run(sys.argv[2:]))
     # Loading modules and traces makes many objects and little garbage.
     gc.set_threshold(100_000)
     from hitherto_checker import cli
 
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        if command in _RUN_NO_USER_CODE:
+            gc.freeze()  # Python then exits without freeing each object that remains
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled
-from hitherto_checker.chart import page
 from hitherto_checker.chart.annotations import Annotations
 from hitherto_checker.checking.denials import Denials
 from hitherto_checker.checking.evaluation import causal_order, evaluate, sequential_order
@@ -14,6 +13,7 @@ from hitherto_checker.checking.mentions import paths_read
 from hitherto_checker.checking.report import Finding, Report, Undecided
 from hitherto_checker.checking.trace import Progress, Trace
 from hitherto_checker.checking.warnings import Mismatches
+from hitherto_checker.outputs import refuse_overwriting
 from hitherto_checker.readers.detection import Format
 from hitherto_checker.readers.folders import files_in
 from hitherto_checker.readers.inputs import Input, Options, read_inputs
@@ -69,7 +69,7 @@ def run_check(
 ) -> Report:
     inputs = files_in(inputs)
     if html is not None:
-        page.refuse_overwriting(html, [compiled.file, *inputs])
+        refuse_overwriting(html, [compiled.file, *inputs])
     warnings: list[str] = []
     trace, annotations = Trace(compiled.plan), Annotations()
     declared, paths = compiled.plan.source.variables, paths_read(compiled.plan)
@@ -106,6 +106,8 @@ def run_check(
     sequential = evaluate(compiled, trace, sequential_order(trace), progress) if log_order else None
     rules = findings.rules([one for _, one in not_made])
     if html is not None:
+        from hitherto_checker.chart import page  # slow to load, and seldom wanted
+
         notes = [f"undecided: {reason}" for reason in undecided]
         notes += [f"warning: {w}" for w in map(printable, warnings) if w not in undecided]
         notes += _noted([one for _, one in not_made])

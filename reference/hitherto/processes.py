@@ -11,7 +11,6 @@ it does however the parent ends. Linux's PR_SET_PDEATHSIG would not do: it follo
 started the child, it does not reach grandchildren, and setting it rules out the quick `vfork`.
 """
 
-import asyncio
 import atexit
 import contextlib
 import math
@@ -23,7 +22,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Final, Literal, Self
+from typing import TYPE_CHECKING, Any, Final, Literal, Self
+
+if TYPE_CHECKING:
+    import asyncio
 
 PIPE: Final = subprocess.PIPE
 DEVNULL: Final = subprocess.DEVNULL
@@ -294,12 +296,14 @@ class ReadinessPipe:
 @contextlib.asynccontextmanager
 async def piped(
     command: Command, *, grace: float, **options: Any
-) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+) -> AsyncIterator["tuple[asyncio.StreamReader, asyncio.StreamWriter]"]:
     """For asyncio: a child's standard output and input. Raises OSError.
 
     The end of the block closes its input, then sends its group SIGTERM, then SIGKILL, and gives it
     `grace` seconds after each.
     """
+    import asyncio  # slow to load, and a command that starts a solver does without it
+
     _reaper.start()
     child = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, start_new_session=True, **options

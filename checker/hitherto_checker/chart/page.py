@@ -9,10 +9,8 @@ import hashlib
 import html
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from string import Template
@@ -87,20 +85,6 @@ def check_page(
     if compiled.file:
         heading += f" against {os.path.basename(compiled.file)}"
     return _page(heading, notes, rules, runs, progress)
-
-
-def refuse_overwriting(path: str | os.PathLike[str], inputs: Iterable[object]) -> None:
-    """Raise if `path` is one of the files among `inputs`, under any name. "-" is standard input."""
-    file = os.fspath(path)
-    if file in ("", "-"):
-        raise HithertoError("an output needs a file's name", hint="give one, as in chart.html")
-    for one in inputs:
-        if isinstance(one, str | os.PathLike):
-            with suppress(OSError, ValueError):
-                source = os.fstat(sys.stdin.fileno()) if os.fspath(one) == "-" else os.stat(one)
-                if os.path.samestat(source, os.stat(file)):
-                    message = "the output would overwrite this input"
-                    raise HithertoError(message, hint="give it a file of its own", file=file)
 
 
 def write_page(path: str | os.PathLike[str], html: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -81,6 +81,8 @@ def _hook(context: typer.Context) -> None:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata  # slow to load, and no command needs it
+
         print(f"hitherto {metadata.version('hitherto')}")
         raise typer.Exit
 

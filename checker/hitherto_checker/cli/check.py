@@ -11,10 +11,10 @@ import typer
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled
 from hitherto_checker import junit
-from hitherto_checker.chart.page import refuse_overwriting
 from hitherto_checker.check_traces import run_check
 from hitherto_checker.checking import display
 from hitherto_checker.cli import terminal
+from hitherto_checker.outputs import refuse_overwriting
 from hitherto_checker.readers.folders import files_in
 from hitherto_checker.readers.inputs import FORMATS, Options
 from hitherto_checker.readers.spans.runs import SpanOptions

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from hitherto import Guards
 from hitherto.guards.compiled import Compiled, read_guards
-from hitherto_checker.chart import page
+from hitherto_checker import outputs
 from hitherto_checker.solver import transcripts
 from hitherto_checker.solver.decide import Decision
 from hitherto_checker.solver.search import NARROW
@@ -85,6 +85,8 @@ class Outcome:
 
     def draw(self, html: Path | None) -> None:
         if html is not None:
+            from hitherto_checker.chart import page  # slow to load, and seldom wanted
+
             notes = [f"{a.name}: {a.result}. {a.message}" for a in self.listed()] or ["No finding."]
             exhibits = [
                 page.Exhibit(title, Compiled(file), lines) for title, file, lines in self.drawn
@@ -105,7 +107,7 @@ def file_of(guards: Guards | Path | None) -> str | None:
 def refuse_overwriting(output: Path | None, inputs: Iterable[object]) -> None:
     if output is not None:
         files = [one._compiled.file if isinstance(one, Guards) else one for one in inputs]
-        page.refuse_overwriting(output, files)
+        outputs.refuse_overwriting(output, files)
 
 
 def bodies_of(source: GuardFile) -> dict[str, Formula]:

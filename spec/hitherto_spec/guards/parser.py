@@ -5,18 +5,16 @@ grammar.lark, so that it can bound nesting as it goes, and name the likely slip 
 not fit. `builder` then tells terms from formulas, resolves names, and checks the declarations.
 """
 
-import functools
-from collections.abc import Callable, Iterator
-from importlib import resources
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lark import Lark, Token, UnexpectedToken
-from lark.lexer import Lexer
+from lark import Token, UnexpectedToken
 
 from hitherto_spec import limits
 from hitherto_spec.errors import GuardError
 from hitherto_spec.guards.builder import build_file
 from hitherto_spec.guards.expressions import Expressions
+from hitherto_spec.guards.lalr import stored
 from hitherto_spec.guards.parse_trees import ParseTree, too_deep
 from hitherto_spec.guards.parse_trees import compile_pattern as compile_pattern
 from hitherto_spec.guards.syntax import Formula, GuardFile
@@ -51,22 +49,8 @@ _EXPECTED = {
 }
 
 
-class _FedByHand(Lexer):
-    def __init__(self, _: object) -> None:
-        pass
-
-    def lex(self, *_: Any) -> Iterator[Token]:
-        return iter(())
-
-
-@functools.cache
-def _parser(start: str) -> Lark:
-    grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer=_FedByHand, start=start)
-
-
 def parse_tree(text: str, start: str) -> ParseTree:
-    parser = _parser(start).parse_interactive("", start=start)
+    parser = stored(start).parse_interactive("", start=start)
     brackets = 0
     previous = Token("", "")
     for token in tokens(text):
