@@ -14,7 +14,7 @@ def main() -> None:
     if command == "hook":  # it need not wait for every other command to load
         sys.exit(hook_command.run(sys.argv[2:]))
     # Loading modules and traces makes many objects and little garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000 if command == "check" else 100_000)
     from hitherto_checker import cli
 
     try:

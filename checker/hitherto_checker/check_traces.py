@@ -144,7 +144,7 @@ def _wrong_unit(compiled: Compiled, trace: Trace) -> list[str]:
     """Milliseconds read as seconds would let every window and budget lapse at once."""
     if not compiled.plan.has_cells:
         return []
-    for lane in dict.fromkeys(trace.lanes):
+    for lane in trace.distinct_lanes:
         time = trace.unpack(lane.last)[1] if compiled.plan.is_timed(lane.lifeline) else None
         if is_no_count_of_seconds(time):
             return [

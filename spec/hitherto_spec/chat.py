@@ -16,6 +16,8 @@ REPLY_LABEL: Final = "reply"
 
 FROM_RESULT: Final[Any] = object()  # an answer has no structured content apart from its result
 
+_STARTS_OF_JSON = frozenset('{["-0123456789tfn \t\n\r')
+
 
 def text_values(text: str) -> dict[str, Any]:
     return {"text": text}
@@ -29,9 +31,20 @@ def answer_values(
     tool: str, args: Any, result: Any, failed: bool = False, structured: Any = FROM_RESULT
 ) -> dict[str, Any]:
     if structured is FROM_RESULT:
-        try:
-            structured = exact_json.loads(result) if isinstance(result, str) else result
-        except (ValueError, RecursionError):
-            structured = None
-    values = {"tool": tool, "args": args, "result": result}
-    return values | {"result_json": structured, "failed": failed}
+        structured = _json_in(result) if isinstance(result, str) else result
+    return {
+        "tool": tool,
+        "args": args,
+        "result": result,
+        "result_json": structured,
+        "failed": failed,
+    }
+
+
+def _json_in(text: str) -> Any:
+    if text[:1] not in _STARTS_OF_JSON:  # many results are prose, and a failed parse is slow
+        return None
+    try:
+        return exact_json.loads(text)
+    except (ValueError, RecursionError):
+        return None

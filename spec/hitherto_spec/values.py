@@ -196,6 +196,8 @@ def unequal(left: MaybeValue, right: MaybeValue) -> bool:
 
 def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     def compare(left: Any, right: Any) -> bool:
+        if left is UNDEFINED:  # as a variable often is, so it is tested first
+            return False
         if (its := kind(left)) == "number":
             return kind(right) == its and holds(exact(left), exact(right))
         return its == "string" and kind(right) == its and holds(left, right)
@@ -245,7 +247,7 @@ def index(whole: "MaybeValue | Table", key: Any) -> MaybeValue:
 def length(whole: "MaybeValue | Table") -> MaybeValue:
     if isinstance(whole, Table):
         return len(whole.entries)
-    return len(whole) if isinstance(whole, list | dict | str) else UNDEFINED
+    return len(whole) if isinstance(whole, (list, dict, str)) else UNDEFINED
 
 
 def list_of(items: list[Any]) -> MaybeValue:

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hitherto.guards.compiled import Compiled
-from hitherto.guards.state import KNOWN, SOUND, TRUTHS, Known, State
+from hitherto.guards.state import KNOWN, SOUND, TRUTHS, Known
 from hitherto_checker.checking.trace import (
     NONE,
-    PROGRESS_MASK,
-    Lane,
+    PROGRESS_STEP,
     Progress,
     Senders,
     Trace,
@@ -117,57 +116,64 @@ class Evaluation:
 
 def evaluate(compiled: Compiled, trace: Trace, order: Order, progress: Progress) -> Evaluation:
     size, lanes, labels, senders = len(trace), trace.lanes, trace.labels, order.senders
-    awaited = [0] * size  # how many receives of each event's stamp are to come
-    for received in senders:
-        if isinstance(received, int):
-            awaited[received] += 1
-        elif received is not None:
-            for sender in received:
-                awaited[sender] += 1
+    awaited = _receives_of_each(senders)  # how many are still to come
     stamps: list[Known] = [()] * size
     truths, distinct, unsound = [b""] * size, dict[bytes, bytes](), []
     held, unpack = trace.held, trace.unpack
+    # The loop is a large part of a check's time, so what it needs of a lane is listed by number.
     programs = {name: compiled.program(name) for name in trace.vocabulary.lifelines}
-    states: dict[Lane, State] = {}
+    starts = {name: compiled.start(name, IDENTITY) for name in programs}
+    steps = [programs[lane.lifeline].step for lane in trace.distinct_lanes]
+    is_timed = [programs[lane.lifeline].timed for lane in trace.distinct_lanes]
+    states = [starts[lane.lifeline] for lane in trace.distinct_lanes]
     incoming: Sequence[Known]
-    for done, event in enumerate(order.events):
-        lane = lanes[event]
-        program = programs[lane.lifeline]
-        state = states.get(lane) or compiled.start(lane.lifeline, IDENTITY)
-        if (received := senders[event]) is None:
-            incoming = ()
-        elif isinstance(received, int):
-            incoming = (stamps[received],)
-            awaited[received] = left = awaited[received] - 1
-            if not left:
-                stamps[received] = ()
-        else:
-            incoming = [stamps[sender] for sender in received]
-            for sender in received:
-                awaited[sender] -= 1
-                if not awaited[sender]:
-                    stamps[sender] = ()
-        try:
-            if program.timed:
-                values, time = trace.unpack_timed(event)
-                state = program.step(state, values, labels[event], incoming, time)
+    for done in range(0, size, PROGRESS_STEP):
+        progress("checking", done, size)
+        for event in order.events[done : done + PROGRESS_STEP]:
+            lane = lanes[event]
+            number = lane.number
+            if (received := senders[event]) is None:
+                incoming = ()
+            elif isinstance(received, int):
+                incoming = (stamps[received],)
+                awaited[received] = left = awaited[received] - 1
+                if not left:
+                    stamps[received] = ()
             else:
-                one = held[event]
-                values = unpack(event)[0] if isinstance(one, bytes) else one
-                state = program.step(state, values, labels[event], incoming)
-        except GuardError as error:
-            raise trace.error(event, error.message, error.hint) from None
-        if event == lane.last:
-            states.pop(lane, None)
-        else:
-            states[lane] = state
-        if awaited[event]:
-            stamps[event] = state[KNOWN]
-        if now := state[TRUTHS]:
-            row = bytes(now)
-            truths[event] = distinct.setdefault(row, row)
-        if not state[SOUND]:
-            unsound.append(event)
-        if not done & PROGRESS_MASK:
-            progress("checking", done, size)
+                incoming = [stamps[sender] for sender in received]
+                for sender in received:
+                    awaited[sender] -= 1
+                    if not awaited[sender]:
+                        stamps[sender] = ()
+            try:
+                if is_timed[number]:
+                    values, time = trace.unpack_timed(event)
+                    state = steps[number](states[number], values, labels[event], incoming, time)
+                else:
+                    one = held[event]
+                    values = one if one is None or isinstance(one, dict) else unpack(event)[0]
+                    state = steps[number](states[number], values, labels[event], incoming)
+            except GuardError as error:
+                raise trace.error(event, error.message, error.hint) from None
+            states[number] = starts[lane.lifeline] if event == lane.last else state
+            if awaited[event]:
+                stamps[event] = state[KNOWN]
+            if now := state[TRUTHS]:
+                row = bytes(now)
+                truths[event] = distinct.setdefault(row, row)
+            if not state[SOUND]:
+                unsound.append(event)
     return Evaluation(compiled, trace, order, truths, sorted(unsound))
+
+
+def _receives_of_each(senders: Sequence[Senders]) -> list[int]:
+    counts = [0] * len(senders)
+    for received in senders:
+        if received is None:
+            continue
+        if isinstance(received, int):
+            counts[received] += 1
+        else:
+            for sender in received:
+                counts[sender] += 1
+    return counts

@@ -30,7 +30,7 @@ Held: TypeAlias = tuple[dict[str, Any] | None, Any]  # what an event sets, and i
 Progress: TypeAlias = Callable[[str, int, int | None], object]
 
 NONE = -1
-PROGRESS_MASK = (1 << 14) - 1
+PROGRESS_STEP = 1 << 14  # events between two reports
 
 _FORMS = 'in seconds, or as ISO 8601 text such as "2026-01-31T09:30:00Z"'
 _TIME = f"give `time` {_FORMS}; in a ShiViz log, a group of that name"
@@ -45,6 +45,7 @@ class Lane:
     run: str
     lifeline: str
     words: Words
+    number: int  # its place in `Trace.distinct_lanes`
     last: int = NONE
     length: int = 0
 
@@ -55,6 +56,7 @@ def senders_of(senders: Senders) -> Sequence[int]:
 
 class Trace:
     def __init__(self, plan: Plan) -> None:
+        self.distinct_lanes: list[Lane] = []
         self.lanes: list[Lane] = []
         self.indexes = array("I")
         self.previous = array("i")
@@ -175,7 +177,7 @@ class Trace:
                 held.append(self._packed(values, event, number))
             if event.decide is not None or event.result is not None:
                 self._note_decision(event, number)
-            if not number & PROGRESS_MASK:
+            if not number % PROGRESS_STEP:
                 progress("reading", number, None)
 
     def close(self) -> None:
@@ -210,7 +212,9 @@ class Trace:
         except GuardError as error:
             raise TraceError._from(error, file, line) from None
         words = self.vocabulary.of(lifeline)
-        return Lane(run, words.lifeline, words)
+        lane = Lane(run, words.lifeline, words, len(self.distinct_lanes))
+        self.distinct_lanes.append(lane)
+        return lane
 
     def _receive(self, event: Event, sent: dict[str, int], number: int) -> Senders:
         if isinstance(event.recv, list):

@@ -15,6 +15,7 @@ from hitherto_spec.errors import BadValue
 from hitherto_spec.values import KINDS, copy_value, kind, prefixes
 
 _MOST_FIELDS = 10_000  # on one lifeline. More than that are data, not names
+_NO_KEY_READ: dict[str, Any] = {}  # shared, and never written to
 
 
 @dataclass(slots=True)
@@ -105,10 +106,12 @@ class Vocabulary:
                 # A tool's result may be large, and each step would copy all of it.
                 if (read := needed[name]) is None:
                     kept[name] = value
-                elif type(value) is dict:
-                    kept[name] = {key: value[key] for key in read if key in value}
-                else:
+                elif type(value) is not dict:
                     kept[name] = [] if type(value) is list else value
+                elif value.keys().isdisjoint(read):
+                    kept[name] = _NO_KEY_READ
+                else:
+                    kept[name] = {key: value[key] for key in read if key in value}
         return kept
 
     def _follow(self, words: Words, path: str, reached: str, keys: list[str], value: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from hitherto.guards.plan import Plan
 from hitherto.guards.source import Source
-from hitherto.values.encoding import as_seen
+from hitherto.values.encoding import json_form
 from hitherto_spec import values
 from hitherto_spec.errors import BadValue, GuardError
 from hitherto_spec.guards import declarations, syntax
@@ -32,9 +32,11 @@ def admit(
     given: object,
 ) -> Value:
     try:
-        value = as_seen(given)
+        value = values.copy_value(given, json_form)
     except BadValue as error:
         raise GuardError(f"cannot set `{name}`: {error.message}", hint=error.hint) from None
+    if not declared:
+        return value
     try:
         declarations.check_value(declared, name, value)
         for path, keys in fields.get(name, ()):
