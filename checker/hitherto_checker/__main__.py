@@ -13,7 +13,7 @@ def main() -> None:
     command = "".join(sys.argv[1:2])
     if command == "hook":  # it need not wait for every other command to load
         sys.exit(hook_command.run(sys.argv[2:]))
-    # Loading modules and traces makes many objects and little garbage.
+    # Loading modules makes many objects and little garbage, and loading traces many more.
     gc.set_threshold(1_000_000 if command == "check" else 100_000)
     from hitherto_checker import cli
 

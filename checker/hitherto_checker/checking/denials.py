@@ -16,7 +16,7 @@ from hitherto_checker.checking.trace import Trace
 from hitherto_checker.readers.chat import ClaimedDenial
 from hitherto_checker.readers.source import Located, Warn
 from hitherto_spec.errors import TraceError
-from hitherto_spec.events import Denial
+from hitherto_spec.events import Denial, Event
 from hitherto_spec.text import clip, counted, printable
 
 _CLAIMED = "Only its answer's text says that this call was not made, and a tool can write that too."
@@ -45,7 +45,8 @@ class Denials:
         """Passes on all but the denials."""
         vocabulary = self._trace.vocabulary
         for located in events:
-            if not isinstance(denial := located[0], Denial):
+            # The first test is several times quicker, and settles nearly all.
+            if type(denial := located[0]) is Event or not isinstance(denial, Denial):
                 yield located
                 continue
             self._met.append(_Met(denial, file, located[1], len(self._trace)))

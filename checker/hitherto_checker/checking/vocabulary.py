@@ -35,6 +35,7 @@ class Vocabulary:
     def __init__(self, plan: Plan) -> None:
         # Each variable that is read, with its keys that are, or None for all of it.
         self._needed = {n: None if "." in n else plan.keys_read(n) for n in plan.variables}
+        self._read_whole = {name for name, keys in self._needed.items() if keys is None}
         self.lifelines: dict[str, Words] = {}
         self.first_set: dict[str, int] = {}
         # By path, what is still hoped of it: to have a value, and one of the right kind.
@@ -97,12 +98,16 @@ class Vocabulary:
         for name in self._tools:
             if isinstance(tool := values.get(name), str):
                 words.tools.add(tool)
-        needed, through, kept = self._needed, self._through, {}
-        for name, value in values.items():
-            if name in through:
-                for path, keys in list(through[name].items()):
+        if (through := self._through) and not through.keys().isdisjoint(values):
+            for name, value in values.items():
+                for path, keys in list(through.get(name, {}).items()):
                     self._follow(words, path, name, keys, value)
+        if self._read_whole.issuperset(values):
+            return {**values}
+        needed, kept = self._needed, {}
+        for name in values:
             if name in needed:
+                value = values[name]
                 # A tool's result may be large, and each step would copy all of it.
                 if (read := needed[name]) is None:
                     kept[name] = value
