@@ -21,7 +21,7 @@ EXPORTS = {
     "hitherto.integrations.otel": "StampPropagator trace_decisions trace_settlements",
     "hitherto_spec": "GuardError HithertoError TraceError parse_formula parse_guards "
     "show_formula show_guards verdicts",
-    "hitherto_checker": "Answer Audit Citation Conformance Crosscheck Finding Proofs Report "
+    "hitherto_checker": "Answer Audit Citation Conformance Crosscheck Finding Proofs Report Rule "
     "TraceError Verdicts Verification answer audit cases check cluster compare conform crosscheck "
     "ledger_backup ledger_list ledger_move ledger_resolve ledger_run ledger_runs ledger_show "
     "lint project prove questions "
