@@ -84,6 +84,9 @@ SMALL, LARGE = (
     on("refund", "args.amount >= 99", "large"),
 )
 OTHER = on("mail", 'args.to == "me"', "other")
+# No call is denied by these, so they make no rule about calls needless.
+CALM = "invariant calm at Tool: failed == false\n"
+UNHEARD = 'invariant deaf at Assistant: event == "" -> not @Tool(true)'
 EACH_OTHER = [(name, "never-allowed", "`i` and `j`") for name in "ab"]
 
 
@@ -111,6 +114,13 @@ EACH_OTHER = [(name, "never-allowed", "`i` and `j`") for name in "ab"]
         ),
         (SMALL + SMALL.replace("small", "twin"), [("twin", "equivalent", "`small`")]),
         (SMALL + OTHER, []),
+        (CALM + on("pay", "@Tool(not failed) or not @Tool(true)"), []),
+        (UNHEARD + on("pay", "not once @Tool(true)"), []),
+        (CALM + "invariant j at Tool: once failed == false", [("j", "implied", "to `calm`.")]),
+        (
+            SMALL.replace(" at Assistant", "") + on("refund", "args.amount <= 70"),
+            [("i", "implied", "nothing to `small`.")],
+        ),
     ],
 )
 def test_what_the_invariants_come_to_together(text, expected):
@@ -190,7 +200,7 @@ def test_a_comparison_that_looks_meant_for_the_present(text, is_found):
     ],
 )
 def test_an_addition_that_counts_twice(line, is_found):
-    found = results(f"\n\nkeep n {line}" + on("a", "n < 9"), "counts-twice")
+    found = results(f"\n\nkeep n {line}" + on("a", "n < 2"), "counts-twice")
     assert [(f.name, f.line, bool(f.witness)) for f in found] == [("n", 3, True)] * is_found
 
 

@@ -7,6 +7,7 @@ a cell that the guards read could mean two things, the reader stops.
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from hitherto_checker.readers.embedded import NO_VALUE, value_in
 from hitherto_checker.readers.jsonl import Shaper
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import limits
+from hitherto_spec.errors import BadValue
 from hitherto_spec.guards.syntax import Type
 from hitherto_spec.text import clip, counted
-from hitherto_spec.values import prefixes
+from hitherto_spec.values import Number, exact, prefixes, read_time
 
 _TITLE_LINES = 10
 _HEADER = re.compile(r"""(?:^|([,;\t|])) *"? *lifeline *"? *(?:$|([,;\t|]))""", re.IGNORECASE)
@@ -27,6 +29,7 @@ _TEXT_KEYS = {"lifeline", "event", "send", "decide", "run", "reason"}
 _WORDS = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?", re.IGNORECASE)
+_RUN_LIKE = re.compile(r"(?:conversation|session|thread|run)[ _]?id", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 
 
@@ -35,6 +38,7 @@ class _Column(NamedTuple):
     is_key: bool  # of a trace line, and no variable
     is_read: bool  # by the guards
     declared: Type | None
+    may_name_runs: bool = False
 
 
 def has_header(head: str) -> bool:
@@ -61,6 +65,7 @@ def read_table(
     for cells, line in rows:
         if any(cells) and cells != titles:  # joined files repeat the header
             yield shaper.event(table.trace_line(cells, line), line), line, 0
+    table.refuse_newest_first()
 
 
 def _rows(
@@ -105,7 +110,8 @@ def _columns(
                 name = name if start in known else ".".join([spelt[start.lower()], *rest])
                 break
         is_read = any(f"{a}.".startswith(f"{b}.") for p in paths for a, b in ((p, name), (name, p)))
-        columns.append(_Column(name, False, is_read, declared.get(name)))
+        is_an_id = "run" not in lowered and not is_read and bool(_RUN_LIKE.fullmatch(title))
+        columns.append(_Column(name, False, is_read, declared.get(name), is_an_id))
     met = set()
     for column in columns:
         if column.name and column[:2] in met:
@@ -122,6 +128,9 @@ class _Table:
         self._has_args = any(_is_argument(column) for column in columns)
         self._examples: dict[tuple[str, bool], tuple[str, int]] = {}  # of text, and of the rest
         self._filled: dict[tuple[Any, ...], int] = {}  # by run, lifeline, label and column
+        self._run_marks: dict[str, str | bool] = {}  # the first id, or whether there is a `run`
+        self._times: dict[tuple[Any, Any], Number] = {}  # the last of each run's lifeline
+        self._steps: dict[bool, int] = {}  # the first line whose time goes forward, and back
 
     def trace_line(self, cells: list[str], line: int) -> dict[str, Any]:
         if len(cells) > len(self._columns) or len(cells) == 1 < len(self._columns):
@@ -134,6 +143,8 @@ class _Table:
         if fields.keys() == {"lifeline"} and _TOTAL.fullmatch(fields["lifeline"]):
             hint = "remove the row, or give it an `event`"
             raise self._source.error("this looks like a row of totals", line, hint=hint)
+        self._refuse_mixed_runs(row, line)
+        self._note_time(fields, line)
         if not isinstance(variables := fields.setdefault("set", {}), dict):
             raise self._source.error("`set` must be a JSON object", line)
         if self._has_args and fields.get("event"):
@@ -141,6 +152,8 @@ class _Table:
         for column, cell in row:
             if column.is_key:
                 continue
+            if column is self._columns[0] and not column.name and cell.isdigit():
+                continue  # the number that pandas and R give each row
             if cell and not column.name:
                 raise self._source.error(f"`{clip(cell)}` is in a column with no name", line)
             if cell:
@@ -148,6 +161,33 @@ class _Table:
             if column.is_read and not _is_argument(column) and "event" in fields:
                 self._refuse_gap(fields, column.name, line)
         return fields
+
+    def _note_time(self, fields: dict[str, Any], line: int) -> None:
+        if "time" in fields and True not in self._steps:
+            with suppress(BadValue):
+                time, lane = read_time(fields["time"]), (fields.get("run"), fields.get("lifeline"))
+                if time != (last := self._times.get(lane, time)):
+                    self._steps.setdefault(exact(time) > exact(last), line)
+                self._times[lane] = time
+
+    def refuse_newest_first(self) -> None:
+        """Many exports are sorted so. A clock that only ever runs backwards is no clock's fault."""
+        if self._steps.keys() == {False}:
+            hint = "sort them oldest first"
+            raise self._source.error("the rows are newest first", self._steps[False], hint=hint)
+
+    def _refuse_mixed_runs(self, row: list[tuple[_Column, str]], line: int) -> None:
+        """A run's past must be all its own, and no other's."""
+        for column, cell in row:
+            is_the_run = column.is_key and column.name == "run"
+            if is_the_run and self._run_marks.setdefault("run", bool(cell)) != bool(cell):
+                hint = "name the run in every row; a merged cell is saved only in its first"
+                raise self._source.error("only some rows have a `run`", line, hint=hint)
+            is_an_id = column.may_name_runs and cell != ""
+            if is_an_id and self._run_marks.setdefault(column.name, cell) != cell:
+                message = f"`{column.name}` has several values, and all the rows make one run"
+                hint = f"name the column `run`, or `set.{column.name}` if it is only a variable"
+                raise self._source.error(message, line, hint=hint)
 
     def _set(self, variables: dict[str, Any], column: _Column, value: Any, line: int) -> None:
         *outer, last = column.name.split(".") if _is_argument(column) else [column.name]
