@@ -32,6 +32,17 @@ def test_nothing_in_a_reminder_or_a_notification_is_a_persons(text, left):
     assert written_by_a_person(text) == left
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<system-reminder><ide_selection></system-reminder> no",
+        "<ide_selection><system-reminder></ide_selection><ide_selection></ide_selection> no",
+    ],
+)
+def test_a_mark_that_an_insert_quotes_opens_nothing(text):
+    assert written_by_a_person(text) == "no"
+
+
 TEXT = {"type": "text", "text": "a"}
 
 
