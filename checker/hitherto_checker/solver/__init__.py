@@ -19,4 +19,5 @@ A question with no collection, kept value or time is *plain*, and takes a simple
 `scope` says whether a command is about all runs, or only `conversations`, which have an unrolling
 and clauses of their own. A tool list becomes `shapes` of their `arguments`. `actions` finds what
 the invariants constrain, and `assumptions` looks into a proof that has assumed them.
+`sieve` finds witnesses of many like questions at once, for `linting`.
 """
