@@ -69,18 +69,24 @@ def test_invariants_that_leave_no_run_prove_nothing(cli, write, at):
     )
 
 
-def test_a_proof_says_when_denying_calls_is_not_enough():
+def test_a_proof_says_when_denying_calls_is_not_enough(cli, write):
     text = """
         keep paid at Assistant += @Tool.result_json.n when event == "" and @Tool.event == "refund"
         invariant budget at Assistant: paid <= 100
     """
     answer = proof(text, "paid <= 100")
-    assert answer.result == "valid"
+    assert answer.result == "unenforced"
     assert "Enforcement may not ensure this" in answer.message
     assert "`budget` may be false" in answer.message
     (violation,) = check(Guards.parse(text), answer.second_witness).violations
     assert violation.name == "budget"
     assert "event" not in answer.second_witness[-1]
+    ran = cli("valid", write("a.cpl", text), "--enforced", "-e", "paid <= 100", "--timeout", TIME)
+    assert ran.exit_code == 1
+    old, new = (
+        Guards.parse(f"{text} guard g at Assistant: {g}") for g in ("not paid > 200", "true")
+    )
+    assert compare(old, new, enforced=True, timeout=TIME)[-1].result == "unenforced"
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ class Caveat:
     is_vacuous: bool = False
     witness: Lines | None = None  # that every call passes, and that the proof does not cover
 
+    @property
+    def demotion(self) -> str | None:
+        """The result that takes the place of a good one."""
+        return "vacuous" if self.is_vacuous else "unenforced" if self.witness else None
+
 
 def main_deadline(deadline: float) -> float:
     now = time.monotonic()

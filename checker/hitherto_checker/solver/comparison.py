@@ -18,6 +18,7 @@ from hitherto_spec.guards import syntax
 from hitherto_spec.guards.syntax import Definition, Formula, GuardFile, Keep
 from hitherto_spec.text import clip
 
+_DEMOTED = ("vacuous", "unenforced")
 _SIDES = ("old", "new")
 _LETS_THROUGH = "The new one holds at the witness's last event, and the old one does not"
 _NO_REVERSE = "The reverse never happens{}."
@@ -85,7 +86,7 @@ def run_compare(
             note = f" The files declare {changed} differently; the values of either were tried."
             answer = replace(answer, message=answer.message + note)
         outcome.answers.append(replace(answer, line=after[name].line, chat=bool(scope.chat)))
-        outcome.has_finding |= answer.witness is not None or answer.result == "vacuous"
+        outcome.has_finding |= answer.witness is not None or answer.result in _DEMOTED
         asked = {f"old {name}": before[name].at, f"new {name}": after[name].at}
         for side, decision in (("new", more), ("old", less)):
             title = f"{name}: only the {side} one holds"
@@ -202,6 +203,6 @@ def _answer(
 def _with_caveats(answer: Answer, caveats: list[Caveat]) -> Answer:
     """The second witness keeps its one meaning here, so a caveat's is not shown."""
     text = "".join(dict.fromkeys(one.text for one in caveats))
-    is_vacuous = answer.result == "equivalent" and any(one.is_vacuous for one in caveats)
-    result = "vacuous" if is_vacuous else answer.result
+    demotions = (one.demotion for one in caveats if answer.result == "equivalent")
+    result = next(filter(None, demotions), answer.result)
     return replace(answer, result=result, message=answer.message + text)

@@ -29,7 +29,7 @@ _WORDING = {
     ("valid", "sat"): ("invalid", "It fails at the witness's last event."),
     ("valid", "unsat"): ("valid", "It holds at every event{}, in every {}."),
 }
-_FINDINGS = ("unsat", "invalid", "vacuous", "never-allowed")
+_FINDINGS = ("unsat", "invalid", "vacuous", "unenforced", "never-allowed")
 
 
 def sat(
@@ -65,7 +65,7 @@ def valid(
 ) -> list[Answer]:
     """Whether `formula`, or else each guard and invariant, always holds.
 
-    A result is valid, invalid, vacuous or unknown.
+    A result is valid, invalid, vacuous, unenforced or unknown.
     """
     answers.refuse_overwriting(html, [guards, tools])
     asked = ask("valid", guards, formula, at, timeout, lambda *_: None, enforced, chat, tools)
@@ -201,8 +201,8 @@ class _Inquiry:
         others = "other " * (len(held) < len(self._world.held))
         runs = self._scope.noun_where(*[f"the {others}invariants have held"] * bool(held))
         message = message.format(f" of {d.at}" if d.at else "", runs) + _worded(caveat)
-        if caveat.is_vacuous and result == "valid":
-            result = "vacuous"
+        if result == "valid":
+            result = caveat.demotion or result
         witness = answers.as_decision(decision.witness, d)
         if shared := [one.name for one in actions if witness and one.witness is witness]:
             message = f"It holds where {listed(shared[:1])} is allowed."
