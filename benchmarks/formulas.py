@@ -9,7 +9,7 @@ from contextlib import closing
 from hitherto import Guards
 from hitherto_checker.smt.z3_process import Z3
 from hitherto_checker.solver.problem import Problem, Question, World
-from hitherto_checker.solver.unrolling import Unrolling
+from hitherto_checker.solver.search import load, unroll
 from hitherto_spec import parse_formula
 from hitherto_spec.guards.syntax import CONNECTIVES, OPERATORS
 
@@ -127,7 +127,7 @@ def without_short_witness(rng: random.Random) -> Iterator[str]:
                 if text not in refuter.held and text not in met:
                     met.add(text)
                     problem = Problem(Question(parse_formula(text), None, {}, World()))
-                    z3.send("(reset)" + Unrolling(problem, SHORT, z3.poll).script.text())
+                    load(unroll(problem, SHORT, z3.poll), z3)
                     if z3.check() == "unsat":
                         yield text
 

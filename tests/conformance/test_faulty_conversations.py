@@ -71,7 +71,10 @@ class IgnoresTypes(c.Definition):
         return True
 
 
-@pytest.fixture(params=c.Definition.__subclasses__(), ids=lambda kind: kind.__name__)
+FAULTY = [kind for kind in c.Definition.__subclasses__() if kind.__module__ == __name__]
+
+
+@pytest.fixture(params=FAULTY, ids=lambda kind: kind.__name__)
 def faulty(request):
     def converse(guards, steps, guarded, observe):
         return list(map(request.param(guards, guarded, observe).step, steps))
