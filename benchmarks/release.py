@@ -23,11 +23,11 @@ def last_release() -> Iterator[Path]:
 
 
 def hitherto(tree: Path, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    """The command line of the source in `tree`."""
+    """The command line of the source in `tree`. Its first run compiles the modules."""
     path = os.pathsep.join(str(tree / package) for package in _PACKAGES)
     return subprocess.run(
         [sys.executable, "-m", "hitherto_checker", *arguments],
-        env=os.environ | {"PYTHONPATH": path},
+        env=os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )

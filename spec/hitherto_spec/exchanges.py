@@ -80,7 +80,7 @@ def watched(guards: GuardFile) -> set[str]:
     """M2. A `let` that nothing uses counts for nothing."""
     used = {name for name, one in guards.definitions.items() if one.keyword != "let"}
     found = set()
-    for name, one in reversed(guards.definitions.items()):
+    for name, one in reversed(list(guards.definitions.items())):
         for node in walk(one.body) if name in used else ():
             if isinstance(node, Named):
                 used.add(node.name)
