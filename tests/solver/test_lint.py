@@ -241,3 +241,11 @@ NOT_CLEAN = ("new.cpl", "tangled.cpl", "policy.cpl")
 )
 def test_the_examples_are_clean(path):
     assert lint(path, timeout=AMPLE) == []
+
+
+@pytest.mark.parametrize(
+    ("policy", "rule"), [("airline", "reservation_is_looked_up"), ("retail", "order_is_looked_up")]
+)
+def test_a_whole_policy_has_only_a_rule_that_is_there_for_its_clearer_denial(policy, rule):
+    found = lint(ROOT / "examples" / policy / "policy.cpl", timeout=10 * AMPLE)
+    assert [(finding.name, finding.result) for finding in found] == [(rule, "implied")]
