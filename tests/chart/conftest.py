@@ -31,7 +31,7 @@ def visit(browser):
         page.goto(path.as_uri() + fragment)
         return page
 
-    go.troubles = troubles
+    go.troubles, go.page = troubles, page
     yield go
     context.close()
     assert not troubles

@@ -154,7 +154,9 @@ def test_every_screen_agrees_with_the_oracle(chart):
     agree()
 
 
-def test_kept_values_and_times_agree_with_the_oracle(chart):
+def test_kept_values_and_times_agree_with_the_oracle(chart, visit):
+    # Only the rows near the window are drawn, and some runs are long.
+    visit.page.set_viewport_size({"width": 1400, "height": 6000})
     for guards, lines, _ in generated(range(30)):
         screens = chart(show_guards(guards), lines).evaluate(TOUR, len(lines))
         judge = Judge(guards, lines, screens)
