@@ -13,6 +13,7 @@ PARTS = 3
 SECONDS = 6  # a few cases use it all. On a slow machine more do, which can contradict nothing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(PARTS))
 def test_no_answer_is_contradicted(part, monkeypatch):
     monkeypatch.setattr(decide, "_MOST_EVENTS", 200)
