@@ -189,6 +189,17 @@ def test_a_table_that_is_sorted_newest_first():
         assert check(BUDGET, table("time", *times), format="csv").result == "violated"
 
 
+def test_arguments_that_were_encoded_twice():
+    def log(arguments):
+        call = {"id": "c", "function": {"name": "refund", "arguments": arguments}}
+        return [user("hi"), {"role": "assistant", "tool_calls": [call]}]
+
+    once = json.dumps({"amount": 500})
+    assert check(SMALL, log(once), format="chat").result == "violated"
+    with pytest.raises(TraceError, match="`refund` are encoded as JSON twice"):
+        check(SMALL, log(json.dumps(once)), format="chat")
+
+
 def test_a_call_that_wraps_others():
     with pytest.raises(TraceError, match="wraps other calls"):
         check(SMALL, [user("hi"), refund("c", tool="multi_tool_use.parallel")], format="chat")

@@ -22,6 +22,7 @@ from hitherto_checker.readers.chat.events import USERS_TOOL, Hindsight, Recorder
 from hitherto_checker.readers.chat.keys import Fields, fields_of, listed, spelt, type_of
 from hitherto_checker.readers.chat.layouts import REPLIES, Log, is_item, reply_in, response_time
 from hitherto_checker.readers.chat.strays import Strays
+from hitherto_checker.readers.embedded import value_in
 from hitherto_checker.readers.source import Located, Source
 from hitherto_spec import chat
 from hitherto_spec.errors import GuardError, TraceError
@@ -280,7 +281,11 @@ class Reader:
         except (ValueError, RecursionError):
             complaint = f"the arguments of `{clip(name)}` are not JSON, so `args` is their text"
             self.complaints.append((f"{self._where()}: {complaint}", self.recorder.line))
-            args = arguments
+            return self._noted(id_, name, arguments)
+        # As text, they would pass `not (args.amount > 50)`. Whether the tool got them is unknown.
+        if isinstance(args, str) and isinstance(value_in(args), dict):
+            hint = "write them as the object that the tool got"
+            raise self._error(f"the arguments of `{clip(name)}` are encoded as JSON twice", hint)
         return self._noted(id_, name, args)
 
     def _noted(self, id_: Any, tool: str, args: Any) -> Call:
